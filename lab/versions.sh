@@ -1,0 +1,9 @@
+# The conda-forge builds that the lab and the tests run.
+NODE=nodejs=22.22.3
+TERRAFORM=terraform=1.15.5
+OPENTOFU=opentofu=1.11.5
+PROVIDER=terraform-provider-docker=3.9.0
+TRAEFIK=traefik=3.7.1
+VALKEY=valkey-server=9.1.0
+POSTGRES=postgresql=18.6
+BUN=bun=1.3.11
