@@ -1,0 +1,147 @@
+import { LimiterError, type LimiterErrorCode } from "../errors.ts";
+import { parseRange } from "../request/address.ts";
+import { DEFAULT_LIMITS } from "./defaults.ts";
+import { parseDuration } from "./duration.ts";
+import {
+  child,
+  describeProblems,
+  expecting,
+  flag,
+  isRecord,
+  type LimitProblem,
+  listOf,
+  namedEntries,
+  objectOf,
+  type Shape,
+} from "./shapes.ts";
+import { type LimitSettings, RULE_NAMES } from "./types.ts";
+
+export type { LimitProblem };
+
+const LONGEST_MS = 400 * 86_400_000;
+const METHODS = ["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS", "QUERY"];
+
+const count = expecting(
+  "a whole number of at least 1",
+  "Write a number such as 100, without quotes.",
+  (value) => Number.isSafeInteger(value) && (value as number) >= 1,
+);
+
+export const duration = expecting(
+  "a duration from 1ms to 400d",
+  'Write a number and one of ms, s, m, h or d, such as "60s".',
+  (value) => (parseDuration(value) ?? Infinity) <= LONGEST_MS,
+);
+
+const range = expecting(
+  "an address or a CIDR range",
+  'Write it like "203.0.113.7", "203.0.113.0/24" or "2001:db8::/32".',
+  (value) => typeof value === "string" && parseRange(value) !== undefined,
+);
+
+const method = expecting(
+  "an HTTP method",
+  `Use one of: ${METHODS.join(", ")}.`,
+  (value) => typeof value === "string" && METHODS.includes(value.trim().toUpperCase()),
+);
+
+export const pathPattern = expecting(
+  "a path",
+  'Start with "/", leave out the query, and use "*" only as the last segment: "/api/files/*".',
+  (value) => typeof value === "string" && /^(?=\/)[^*?#]*(\/\*)?$/.test(value.trim()),
+);
+
+const windowFields = { limit: count, window: duration };
+const eachWindow = listOf(objectOf(windowFields, ["limit", "window"]));
+
+const windows: Shape = (value, path) => {
+  const problems = eachWindow(value, path);
+  if (problems.length > 0 || !Array.isArray(value)) return problems;
+  if (value.length === 0) return [{ path, message: "has no window", fix: "Add a { limit, window }." }];
+  const lengths = new Set(value.map((entry) => parseDuration(entry.window)));
+  if (lengths.size === value.length) return [];
+  return [{ path, message: "has two windows of the same length", fix: "Keep the stricter one." }];
+};
+
+function ruleWith(fields: Record<string, Shape>, required: readonly string[] = []): Shape {
+  const single = objectOf({ ...windowFields, shadow: flag, ...fields }, ["limit", "window", ...required]);
+  const several = objectOf({ windows, shadow: flag, ...fields }, ["windows", ...required]);
+  return (value, path) => (isRecord(value) && "windows" in value ? several : single)(value, path);
+}
+
+const ruleObject = ruleWith({});
+export const checkRule: Shape = (value, path) => (Array.isArray(value) ? windows : ruleObject)(value, path);
+
+const routeFields = ruleWith(
+  {
+    path: pathPattern,
+    method: (value, path) =>
+      (Array.isArray(value) && value.length > 0 ? listOf(method) : method)(value, path),
+    by: expecting('"ip" or "caller"', "Use one of the two.", (value) => value === "ip" || value === "caller"),
+    replace: flag,
+    account: expecting(
+      "a field name",
+      'Name the body field that holds the account, such as "email".',
+      (value) => typeof value === "string" && value !== "",
+    ),
+    signIn: flag,
+    mail: flag,
+  },
+  ["path"],
+);
+
+const route: Shape = (value, path) => {
+  const problems = routeFields(value, path);
+  if (isRecord(value) && value.signIn === true && value.account === undefined) {
+    const fix = 'Add account: "email", or whichever body field names it.';
+    problems.push({ path: child(path, "signIn"), message: "needs an account to lock", fix });
+  }
+  return problems;
+};
+
+const lockoutFields = objectOf({
+  after: count,
+  first: duration,
+  max: duration,
+  forgetAfter: duration,
+  shadow: flag,
+});
+
+const lockout: Shape = (value, path) => {
+  const problems = lockoutFields(value, path);
+  if (problems.length > 0 || !isRecord(value)) return problems;
+  const { first = DEFAULT_LIMITS.lockout.first, max = DEFAULT_LIMITS.lockout.max } = value;
+  if (Number(parseDuration(first)) <= Number(parseDuration(max))) return [];
+  return [
+    { path, message: `first (${first}) is longer than max (${max})`, fix: "Shorten first, or raise max." },
+  ];
+};
+
+const limits = objectOf({
+  ...Object.fromEntries(RULE_NAMES.map((name) => [name, checkRule])),
+  plans: namedEntries(checkRule),
+  routes: namedEntries(route),
+  allow: listOf(range),
+  deny: listOf(range),
+  lockout,
+  state: objectOf({ processMegabytes: count, valkeyMegabytes: count }),
+});
+
+/** Every problem with a would-be `LimitSettings`; none if it is sound. */
+export function checkLimits(input: unknown): LimitProblem[] {
+  return limits(input, "");
+}
+
+export function assertLimits(
+  input: unknown,
+  code: LimiterErrorCode,
+  root: string,
+): asserts input is LimitSettings {
+  const problems = checkLimits(input);
+  if (problems.length === 0) return;
+  throw new LimiterError(
+    code,
+    `${root} cannot be used:${describeProblems(root, problems)}\n`,
+    "See docs/limiter.md.",
+  );
+}

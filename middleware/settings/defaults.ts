@@ -1,0 +1,37 @@
+import type { LimitSettings, Limits } from "./types.ts";
+
+export const DEFAULT_LIMITS: Limits = {
+  credentialIp: { limit: 3, window: "10s" },
+  credentialAccount: { limit: 10, window: "15m" },
+  mailIp: { limit: 3, window: "60s" },
+  writeIp: { limit: 100, window: "60s" },
+  writeUser: { limit: 300, window: "60s" },
+  apiKey: { limit: 600, window: "60s" },
+  failedLookups: { limit: 20, window: "60s" },
+  plans: {},
+  routes: {},
+  allow: [],
+  deny: [],
+  lockout: { after: 10, first: "1m", max: "1h", forgetAfter: "1h", shadow: false },
+  state: { processMegabytes: 48, valkeyMegabytes: 64 },
+};
+
+/** Later layers win. Routes, plans and denied ranges add up, as an environment need not know the app's own. */
+export function resolveLimits(...layers: readonly LimitSettings[]): Limits {
+  return layers.reduce<Limits>(
+    (below, layer) => ({
+      ...below,
+      ...defined(layer),
+      plans: { ...below.plans, ...layer.plans },
+      routes: { ...below.routes, ...layer.routes },
+      deny: [...new Set([...below.deny, ...(layer.deny ?? [])])],
+      lockout: { ...below.lockout, ...defined(layer.lockout ?? {}) },
+      state: { ...below.state, ...defined(layer.state ?? {}) },
+    }),
+    DEFAULT_LIMITS,
+  );
+}
+
+function defined<T extends object>(object: T): T {
+  return Object.fromEntries(Object.entries(object).filter(([, value]) => value !== undefined)) as T;
+}
