@@ -1,6 +1,6 @@
 # The conda-forge builds that the lab and the tests run.
 NODE=nodejs=22.22.3
-TERRAFORM=terraform=1.15.5
+TERRAFORM=terraform=1.11.2
 OPENTOFU=opentofu=1.11.5
 PROVIDER=terraform-provider-docker=3.9.0
 TRAEFIK=traefik=3.7.1
