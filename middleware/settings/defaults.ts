@@ -18,18 +18,19 @@ export const DEFAULT_LIMITS: Limits = {
 
 /** Later layers win. Routes, plans and denied ranges add up, as an environment need not know the app's own. */
 export function resolveLimits(...layers: readonly LimitSettings[]): Limits {
-  return layers.reduce<Limits>(
-    (below, layer) => ({
-      ...below,
-      ...defined(layer),
-      plans: { ...below.plans, ...layer.plans },
-      routes: { ...below.routes, ...layer.routes },
-      deny: [...new Set([...below.deny, ...(layer.deny ?? [])])],
-      lockout: { ...below.lockout, ...defined(layer.lockout ?? {}) },
-      state: { ...below.state, ...defined(layer.state ?? {}) },
-    }),
-    DEFAULT_LIMITS,
-  );
+  return layers.reduce<Limits>(overlay, DEFAULT_LIMITS);
+}
+
+function overlay(below: Limits, layer: LimitSettings): Limits {
+  return {
+    ...below,
+    ...defined(layer),
+    plans: { ...below.plans, ...layer.plans },
+    routes: { ...below.routes, ...layer.routes },
+    deny: [...new Set([...below.deny, ...(layer.deny ?? [])])],
+    lockout: { ...below.lockout, ...defined(layer.lockout ?? {}) },
+    state: { ...below.state, ...defined(layer.state ?? {}) },
+  };
 }
 
 function defined<T extends object>(object: T): T {

@@ -1,0 +1,73 @@
+/** What the limiter tells the app. No event holds an email, a user id, a key or a cookie. */
+export type LimiterEvent =
+  | { readonly type: "store-down"; readonly reason: string }
+  | { readonly type: "store-up" }
+  | {
+      readonly type: "refused" | "shadow-refused";
+      readonly rule: string;
+      /** The counter's key: an address, or a keyed hash. */
+      readonly key: string;
+      readonly retryAfter: number;
+    }
+  | { readonly type: "no-client-ip"; readonly reason: string }
+  | { readonly type: "state-full"; readonly store: "process" | "valkey" }
+  /** `error` is the name alone, since a message may quote the credential. */
+  | { readonly type: "lookup-error"; readonly error: string }
+  | { readonly type: "settings-overridden"; readonly names: readonly string[] }
+  | { readonly type: "no-secret" };
+
+export type Reporter = (event: LimiterEvent) => void;
+
+const REPEAT_AFTER_MS = 60_000;
+
+/** Warnings that a flood could repeat are logged once a minute. `onEvent` sees every event. */
+export function createReporter(onEvent: Reporter | undefined): Reporter {
+  const lastLogged = new Map<string, number>();
+  const isDue = (event: LimiterEvent) => {
+    if (event.type === "store-down" || event.type === "store-up") return true;
+    const topic = event.type + ("rule" in event ? event.rule : "store" in event ? event.store : "");
+    const now = Date.now();
+    if (now - (lastLogged.get(topic) ?? -Infinity) < REPEAT_AFTER_MS) return false;
+    lastLogged.set(topic, now);
+    return true;
+  };
+  return (event) => {
+    if (event.type !== "refused" && isDue(event)) logEvent(event);
+    try {
+      const result: unknown = onEvent?.(event);
+      if (result instanceof Promise) result.catch(logListenerError);
+    } catch (error) {
+      logListenerError(error);
+    }
+  };
+}
+
+function logListenerError(error: unknown): void {
+  console.error("firsthop: onEvent threw.", error);
+}
+
+function logEvent(event: LimiterEvent): void {
+  console.warn(`firsthop: ${describe(event)} [${event.type}]`);
+}
+
+function describe(event: LimiterEvent): string {
+  switch (event.type) {
+    case "store-down":
+      return `Valkey is unusable (${event.reason}). Limits now apply per process.`;
+    case "store-up":
+      return "Valkey is back. Limits are shared again.";
+    case "refused":
+    case "shadow-refused":
+      return `${event.rule} is over its limit for ${event.key}${event.type === "refused" ? "" : ", in shadow mode"}.`;
+    case "no-client-ip":
+      return `A request has no usable client address: ${event.reason}. All such requests share ONE budget.`;
+    case "state-full":
+      return `Counters have reached limits.state.${event.store}Megabytes. New keys share budgets until old ones expire.`;
+    case "lookup-error":
+      return `Looking up a caller threw ${event.error}. The request counts as anonymous.`;
+    case "settings-overridden":
+      return `RATE_LIMITS overrides these limits in code: ${event.names.join(", ")}. Set them in the environment's description.`;
+    case "no-secret":
+      return "RATE_LIMIT_SECRET is not set, so one is derived from the Valkey connection. Production needs its own.";
+  }
+}

@@ -1,0 +1,122 @@
+import type { Config } from "./config.ts";
+import { Accounts } from "./credentials/accounts.ts";
+import { Attempts, type Settle } from "./credentials/attempts.ts";
+import { type Fields, readFields } from "./credentials/body.ts";
+import { DeviceCookies } from "./credentials/device-cookies.ts";
+import { readEnv } from "./env.ts";
+import type { Reporter } from "./events.ts";
+import type { LimiterOptions } from "./options.ts";
+import { type Address, AddressList } from "./request/address.ts";
+import { Callers } from "./request/callers.ts";
+import type { AddressSource } from "./request/client-address.ts";
+import type { Target } from "./request/scope.ts";
+import { denied, type HeaderList, rateLimitHeaders, tooManyRequests, wholeSeconds } from "./responses.ts";
+import { Rules } from "./rules.ts";
+import { addChecks, type Check, EXCEEDED, longestWait, type Store, type Verdict } from "./store/meter.ts";
+import type { Stores } from "./store/open.ts";
+
+/** Requests with no usable address are all counted as this one client. */
+const NO_ADDRESS = "unknown";
+
+export interface Admission {
+  readonly refusal?: Response;
+  /** For the response to an admitted request. */
+  readonly headers?: HeaderList;
+  /** Present on an admitted credential request. */
+  readonly settle?: Settle | undefined;
+}
+
+/** Gathers the checks that a request falls under, and has the store decide them together. */
+export class Gate {
+  readonly accounts: Accounts;
+  readonly #rules: Rules;
+  readonly #store: Store;
+  readonly #callers: Callers;
+  readonly #attempts: Attempts;
+  readonly #source: AddressSource;
+  readonly #allow: AddressList;
+  readonly #deny: AddressList;
+  readonly #report: Reporter;
+  readonly #sendsHeaders: boolean;
+
+  constructor(
+    options: LimiterOptions,
+    config: Config,
+    source: AddressSource,
+    stores: Stores,
+    report: Reporter,
+  ) {
+    // Behind a proxy that ends TLS, the request's own URL says http.
+    const isHttps = /^https:/i.test(readEnv(config.env, "BETTER_AUTH_URL") ?? "");
+    const devices = new DeviceCookies(config.hash, config.now, isHttps);
+    this.#rules = new Rules(config.limits, config.hash);
+    this.#store = stores.rules;
+    this.#callers = new Callers(options, this.#rules.failedLookups, stores.lookups, report);
+    this.accounts = new Accounts(config.hash, this.#callers);
+    this.#attempts = new Attempts(this.#rules, stores.rules, devices, this.accounts);
+    this.#source = source;
+    this.#allow = new AddressList(config.limits.allow);
+    this.#deny = new AddressList(config.limits.deny);
+    this.#report = report;
+    this.#sendsHeaders = options.headers === true;
+  }
+
+  /** With a deny list, even a request that no rule covers has to be looked at. */
+  get screensEveryRequest(): boolean {
+    return !this.#deny.isEmpty;
+  }
+
+  /** `parsedBody` is for a direct call to an endpoint, whose arguments are not the request's body. */
+  async admit(request: Request, target: Target | undefined, parsedBody?: Fields): Promise<Admission> {
+    const address = this.#addressOf(request, target !== undefined);
+    if (this.#deny.includes(address)) return { refusal: denied() };
+    if (!target) return {};
+    const { endpoint, routes, general } = target;
+    const ip = address?.subject ?? NO_ADDRESS;
+    const checks: Check[] = [];
+
+    let settle: Settle | undefined;
+    if (endpoint) {
+      const body = parsedBody ?? (await readFields(request, endpoint));
+      if (body instanceof Response) return { refusal: body };
+      const names = await this.accounts.find(request, ip, endpoint, body);
+      if (typeof names === "number") return { refusal: tooManyRequests(names) };
+      settle = this.#attempts.begin(checks, request, endpoint, names);
+    }
+
+    if (!this.#allow.includes(address)) {
+      const needsIdentity = this.#callers.canIdentify && (general || routes.some((route) => route.byCaller));
+      const identity = needsIdentity ? (await this.#callers.identify(request, ip)).found : undefined;
+      const caller = this.#rules.caller(identity, ip);
+      if (general) addChecks(checks, caller.meters, caller.subject);
+      if (endpoint) addChecks(checks, this.#rules.credentialIp, ip);
+      if (endpoint?.mail || routes.some((route) => route.mail)) addChecks(checks, this.#rules.mailIp, ip);
+      for (const route of routes) addChecks(checks, route.meters, route.byCaller ? caller.subject : ip);
+    }
+    if (checks.length === 0) return { settle };
+
+    const verdict = await this.#store.decide(checks);
+    this.#reportExceeded(checks, verdict);
+    const headers = this.#sendsHeaders ? rateLimitHeaders(checks, verdict) : undefined;
+    return verdict.admitted
+      ? { headers, settle }
+      : { refusal: tooManyRequests(longestWait(checks, verdict), headers) };
+  }
+
+  #addressOf(request: Request, warn: boolean): Address | undefined {
+    const address = this.#source.read(request);
+    if (typeof address !== "string") return address;
+    if (warn) this.#report({ type: "no-client-ip", reason: address });
+    return undefined;
+  }
+
+  /** A shadow rule is reported only when it would have made the difference. */
+  #reportExceeded(checks: readonly Check[], { admitted, left, waitMs }: Verdict): void {
+    if (!left.includes(EXCEEDED)) return;
+    checks.forEach(({ meter, key }, index) => {
+      if (left[index] !== EXCEEDED || meter.shadow !== admitted) return;
+      const retryAfter = wholeSeconds(waitMs[index] ?? 0);
+      this.#report({ type: admitted ? "shadow-refused" : "refused", rule: meter.rule, key, retryAfter });
+    });
+  }
+}

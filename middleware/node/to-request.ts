@@ -1,0 +1,67 @@
+import type { IncomingMessage } from "node:http";
+import { MAX_BODY_BYTES } from "../credentials/body.ts";
+import { LimiterError } from "../errors.ts";
+import { peekBody } from "./peek-body.ts";
+
+/** What Express adds, where it is in use. */
+export type NodeRequest = IncomingMessage & { originalUrl?: string; body?: unknown };
+
+/** Fetch refuses to build a Request with these methods. */
+const FORBIDDEN_METHODS = new Set(["CONNECT", "TRACE", "TRACK"]);
+
+/** The path and query as sent. `originalUrl` still has the prefix that an Express mount strips. */
+export function targetOf(incoming: NodeRequest): string {
+  const target = (incoming.originalUrl ?? incoming.url ?? "/").replace(
+    /^[a-z][a-z0-9+.-]*:\/\/[^/?#\\]*/i,
+    "",
+  );
+  return target.startsWith("/") ? target : `/${target}`;
+}
+
+/** Joined as text, since `new URL("//api/x", base)` would take "api" for a host. */
+export function urlOf(incoming: NodeRequest): URL {
+  const url = new URL(
+    `${"encrypted" in incoming.socket ? "https" : "http"}://localhost${targetOf(incoming)}`,
+  );
+  url.host = incoming.headers.host ?? "";
+  return url;
+}
+
+/** Undefined if the client goes away while its body is being read. */
+export async function toRequest(incoming: NodeRequest, withBody: boolean): Promise<Request | undefined> {
+  const { method = "GET" } = incoming;
+  const headers = new Headers();
+  for (const [name, value] of Object.entries(incoming.headers)) {
+    if (value !== undefined && !name.startsWith(":")) headers.set(name, String(value));
+  }
+  const body = withBody && method !== "GET" && method !== "HEAD" ? await bodyOf(incoming, headers) : null;
+  if (body === undefined) return undefined;
+  const request = new Request(urlOf(incoming), {
+    method: FORBIDDEN_METHODS.has(method) ? "POST" : method,
+    headers,
+    body,
+  });
+  return Object.assign(request, { ip: incoming.socket.remoteAddress });
+}
+
+async function bodyOf(
+  incoming: NodeRequest,
+  headers: Headers,
+): Promise<Uint8Array | string | null | undefined> {
+  if (!incoming.readableDidRead) {
+    return Number(headers.get("content-length")) > MAX_BODY_BYTES ? null : peekBody(incoming, MAX_BODY_BYTES);
+  }
+  const { body } = incoming;
+  if (body === undefined) {
+    throw new LimiterError(
+      "BODY_ALREADY_READ",
+      "A credential request's body was read before the limiter saw it, and is not in req.body.",
+      "Mount the limiter ahead of whatever reads the body.",
+    );
+  }
+  // A body parser has been here first, and has already undone any compression.
+  headers.delete("content-encoding");
+  if (typeof body === "string" || body instanceof Uint8Array) return body;
+  headers.set("content-type", "application/json");
+  return JSON.stringify(body);
+}

@@ -1,0 +1,129 @@
+import { hash } from "node:crypto";
+import type { Reporter } from "../events.ts";
+import type { Identity, LimiterOptions } from "../options.ts";
+import type { MemoryStore } from "../store/memory.ts";
+import { addChecks, type Meter } from "../store/meter.ts";
+
+/** Credentials remembered as verified, in each of two generations. */
+const REMEMBERED = 10_000;
+
+export interface Lookup<T> {
+  readonly found?: T | undefined;
+  readonly threw?: boolean;
+  /** The look-up was not made: the address has used up its budget for this long. */
+  readonly waitMs?: number;
+}
+
+interface InFlight {
+  count: number;
+  readonly queue: (() => void)[];
+}
+
+/** Runs the app's look-ups, so that invented keys and cookies cannot buy unbounded database work. */
+export class Callers {
+  readonly credentialOf: (request: Request) => string | undefined;
+  readonly #identify: LimiterOptions["identify"];
+  readonly #meters: readonly Meter[];
+  readonly #failures: MemoryStore;
+  readonly #report: Reporter;
+  readonly #inFlight = new Map<string, InFlight>();
+  #verified = new Set<string>();
+  #verifiedBefore = new Set<string>();
+
+  constructor(options: LimiterOptions, meters: readonly Meter[], failures: MemoryStore, report: Reporter) {
+    const { credentialOf = usualCredentials } = options;
+    this.credentialOf = (request) => credentialOf(request) || undefined;
+    this.#identify = options.identify;
+    this.#meters = meters;
+    this.#failures = failures;
+    this.#report = report;
+  }
+
+  get canIdentify(): boolean {
+    return this.#identify !== undefined;
+  }
+
+  async identify(request: Request, address: string): Promise<Lookup<Identity>> {
+    const identify = this.#identify;
+    if (!identify) return {};
+    const find = async () => {
+      const identity = await identify(request);
+      const isNamed =
+        identity && (("apiKey" in identity && identity.apiKey) || ("user" in identity && identity.user));
+      return isNamed ? identity : undefined;
+    };
+    const credential = this.credentialOf(request);
+    return credential === undefined ? this.#attempt(find) : this.lookUp(address, credential, find);
+  }
+
+  /** A credential that verified before skips the budget, so a stranger behind the same NAT cannot demote its owner. */
+  async lookUp<T>(
+    address: string,
+    credential: string | undefined,
+    find: () => Promise<T | undefined>,
+  ): Promise<Lookup<T>> {
+    const fingerprint = credential && hash("sha256", credential, "base64url");
+    const trusted = fingerprint && (this.#verified.has(fingerprint) || this.#verifiedBefore.has(fingerprint));
+    const waitMs = trusted ? 0 : await this.#enter(address);
+    if (waitMs > 0) return { waitMs };
+    const lookup = await this.#attempt(find);
+    if (!lookup.found) this.#failures.decide(addChecks([], this.#meters, address));
+    if (fingerprint) this.#remember(fingerprint, Boolean(lookup.found));
+    if (!trusted) this.#leave(address);
+    return lookup;
+  }
+
+  async #attempt<T>(find: () => Promise<T | undefined>): Promise<Lookup<T>> {
+    try {
+      return { found: await find() };
+    } catch (error) {
+      this.#report({ type: "lookup-error", error: error instanceof Error ? error.name : typeof error });
+      return { threw: true };
+    }
+  }
+
+  /** Look-ups in flight may all fail, so no more run at once than the budget has left. The rest queue. */
+  async #enter(address: string): Promise<number> {
+    const checks = addChecks([], this.#meters, address);
+    for (;;) {
+      const { room, waitMs } = this.#failures.peek(checks);
+      const shadow = this.#meters[0]?.shadow;
+      if (room === 0) {
+        const type = shadow ? "shadow-refused" : "refused";
+        this.#report({ type, rule: "failedLookups", key: address, retryAfter: Math.ceil(waitMs / 1000) });
+        if (!shadow) return waitMs;
+      }
+      const inFlight = this.#inFlight.get(address) ?? { count: 0, queue: [] };
+      this.#inFlight.set(address, inFlight);
+      if (shadow || inFlight.count < room) {
+        inFlight.count += 1;
+        return 0;
+      }
+      await new Promise<void>((resolve) => inFlight.queue.push(resolve));
+    }
+  }
+
+  #leave(address: string): void {
+    const inFlight = this.#inFlight.get(address) as InFlight;
+    inFlight.count -= 1;
+    if (inFlight.count === 0) this.#inFlight.delete(address);
+    for (const wake of inFlight.queue.splice(0, inFlight.count === 0 ? Infinity : 1)) wake();
+  }
+
+  #remember(fingerprint: string, verified: boolean): void {
+    if (!verified) {
+      this.#verified.delete(fingerprint);
+      this.#verifiedBefore.delete(fingerprint);
+    } else if (this.#verified.add(fingerprint).size >= REMEMBERED) {
+      this.#verifiedBefore = this.#verified;
+      this.#verified = new Set();
+    }
+  }
+}
+
+function usualCredentials({ headers }: Request): string {
+  return ["authorization", "x-api-key", "cookie"]
+    .map((name) => headers.get(name) ?? "")
+    .join("\n")
+    .trim();
+}

@@ -1,0 +1,76 @@
+import { type Endpoint, findEndpoint, routeEndpoint } from "../credentials/endpoints.ts";
+import type { Limits } from "../settings/types.ts";
+import { type Meter, windowMeters } from "../store/meter.ts";
+import { isUnder, pathMatcher, spellingsOf } from "./path.ts";
+
+export interface Route {
+  readonly meters: readonly Meter[];
+  readonly byCaller: boolean;
+  readonly replaces: boolean;
+  readonly mail: boolean;
+  readonly endpoint: Endpoint | undefined;
+  matches(method: string, path: string): boolean;
+}
+
+/** Which rules a request falls under, from its method and path alone. */
+export interface Target {
+  readonly endpoint: Endpoint | undefined;
+  readonly routes: readonly Route[];
+  /** Whether one of `apiKey`, `writeUser` and `writeIp` applies. */
+  readonly general: boolean;
+}
+
+const NO_ROUTES: readonly Route[] = [];
+const GENERAL: Target = { endpoint: undefined, routes: NO_ROUTES, general: true };
+
+export class Scope {
+  readonly #authBasePath: string;
+  readonly #routes: readonly Route[];
+
+  constructor(routes: Limits["routes"], authBasePath: string) {
+    this.#authBasePath = authBasePath;
+    this.#routes = Object.entries(routes).map(([name, route]) => {
+      const matchesPath = pathMatcher(route.path);
+      const methods = route.method
+        ? [route.method].flat().map((method) => method.trim().toUpperCase())
+        : undefined;
+      // Frameworks answer HEAD with the GET handler.
+      if (methods?.includes("GET")) methods.push("HEAD");
+      return {
+        meters: windowMeters(`routes.${name}`, `r.${name}`, route),
+        byCaller: route.by === "caller",
+        replaces: route.replace === true,
+        mail: route.mail === true,
+        endpoint: routeEndpoint(route),
+        matches: (method, path) => (!methods || methods.includes(method)) && matchesPath(path),
+      };
+    });
+  }
+
+  /** Undefined for a request that no rule covers. */
+  targetOf(rawMethod: string, path: string): Target | undefined {
+    const method = rawMethod.toUpperCase();
+    const spellings = spellingsOf(path);
+    let covered = method !== "GET" && method !== "HEAD";
+    let endpoint: Endpoint | undefined;
+    for (const spelling of spellings) {
+      const isAuth = isUnder(spelling, this.#authBasePath);
+      if (isAuth) endpoint ??= findEndpoint(method, spelling.slice(this.#authBasePath.length));
+      covered ||= (isAuth && this.#authBasePath !== "") || isUnder(spelling, "/api");
+    }
+    const routes = this.#routesFor(method, spellings);
+    if (routes.length === 0 && !endpoint) return covered ? GENERAL : undefined;
+
+    if (method !== "OPTIONS") endpoint ??= routes.find((route) => route.endpoint)?.endpoint;
+    // A replacing rule may be looser, so it must match however the path is read.
+    const replaced = routes.some(
+      (route) => route.replaces && spellings.every((spelling) => route.matches(method, spelling)),
+    );
+    return { endpoint, routes, general: covered && !endpoint && !replaced };
+  }
+
+  #routesFor(method: string, spellings: readonly string[]): readonly Route[] {
+    if (this.#routes.length === 0) return NO_ROUTES;
+    return this.#routes.filter((route) => spellings.some((spelling) => route.matches(method, spelling)));
+  }
+}
