@@ -1,0 +1,36 @@
+import { Worker } from "bullmq";
+import { Redis } from "ioredis";
+import { requiredEnv } from "../server/env.ts";
+import { countWords, uncountedNoteIds } from "../server/notes.ts";
+import { openWordCounts, WORD_COUNTS, type WordCountJob } from "../server/word-counts.ts";
+import { onStop } from "./on-stop.ts";
+
+const SWEEP_EVERY_MS = 30_000;
+
+const connection = new Redis(requiredEnv("VALKEY_URL"), { maxRetriesPerRequest: null });
+const worker = new Worker<WordCountJob>(WORD_COUNTS, (job) => countWords(job.data.noteId), { connection });
+
+let lastProblem: string | undefined;
+function report(error: Error): void {
+  if (error.message !== lastProblem) console.warn(`Word counts: ${error.message}`);
+  lastProblem = error.message;
+}
+worker.on("error", report);
+worker.on("failed", (_job, error) => report(error));
+worker.on("completed", () => {
+  lastProblem = undefined;
+});
+
+// Notes written while Valkey was away have no job.
+const wordCounts = openWordCounts();
+setInterval(() => {
+  uncountedNoteIds().then((ids) => {
+    for (const id of ids) wordCounts?.request(id);
+  }, report);
+}, SWEEP_EVERY_MS);
+
+onStop(async () => {
+  // BullMQ's close waits for Valkey to come back.
+  if (connection.status === "ready") await worker.close();
+});
+console.log("Counting words");

@@ -1,0 +1,27 @@
+import type { Account, AccountResolver } from "../bridge.ts";
+import { sessionReader } from "./read-session.ts";
+import type { AuthContext } from "./types.ts";
+
+export function accountOf({ id, email, username, phoneNumber }: Account & { id: string }): Account {
+  return { user: id, email, username, phoneNumber };
+}
+
+/** Finds the account that Better Auth will act on when a request's body does not name one. */
+export function accountResolver(context: AuthContext): AccountResolver {
+  const sessions = sessionReader(context);
+
+  async function ownerOfResetToken(token: unknown): Promise<Account | undefined> {
+    if (typeof token !== "string") return undefined;
+    const reset = await context.internalAdapter.findVerificationValue(`reset-password:${token}`);
+    const user = reset && (await context.internalAdapter.findUserById(reset.value));
+    return user ? accountOf(user) : undefined;
+  }
+
+  return async ({ url, headers }, { path, body }) => {
+    if (path === "/reset-password")
+      return ownerOfResetToken(body.token || new URL(url).searchParams.get("token"));
+    const user =
+      (await sessions.throughPlugins(headers))?.user.id ?? (await sessions.challengedUser(headers));
+    return user ? { user } : undefined;
+  };
+}

@@ -1,0 +1,46 @@
+import { createHash } from "node:crypto";
+import type { User } from "better-auth";
+import type { AuthContext } from "./types.ts";
+
+/** The fields of an `@better-auth/api-key` row that say who is calling and what they may do. */
+export interface ApiKey {
+  readonly id: string;
+  readonly name: string | null;
+  readonly configId: string;
+  /** The user or organization that owns the key. */
+  readonly referenceId: string;
+  readonly permissions: Readonly<Record<string, string[]>> | null;
+}
+
+interface Row extends Omit<ApiKey, "permissions"> {
+  permissions: string | null;
+  enabled: boolean | null;
+  expiresAt: Date | null;
+  remaining: number | null;
+  refillAmount: number | null;
+}
+
+type Owner = User & { banned?: boolean | null; banExpires?: Date | null };
+
+const hasPassed = (date: Date | null | undefined) => date != null && date.getTime() <= Date.now();
+
+/** Reads and never writes. The plugin's own `verifyApiKey` updates the key's row twice on every call. */
+export async function findApiKey(
+  { adapter, internalAdapter, tables }: AuthContext,
+  presented: string,
+): Promise<{ apiKey: ApiKey; user?: User } | undefined> {
+  const hash = createHash("sha256").update(presented).digest("base64url");
+  const row = await adapter.findOne<Row>({ model: "apikey", where: [{ field: "key", value: hash }] });
+  if (!row || row.enabled === false || hasPassed(row.expiresAt)) return undefined;
+  if (row.remaining === 0 && !row.refillAmount) return undefined;
+  const { id, name, configId, referenceId } = row;
+  const apiKey = { id, name, configId, referenceId, permissions: JSON.parse(row.permissions ?? "null") };
+
+  // The plugin leaves a key in place when its owner is deleted or banned.
+  const user: Owner | null = await internalAdapter.findUserById(referenceId);
+  if (user) return user.banned && !hasPassed(user.banExpires) ? undefined : { apiKey, user };
+  const organization =
+    tables.organization &&
+    (await adapter.findOne({ model: "organization", where: [{ field: "id", value: referenceId }] }));
+  return organization ? { apiKey } : undefined;
+}

@@ -1,0 +1,98 @@
+import type { Identity } from "../options.ts";
+import { cookieValues } from "../request/cookies.ts";
+import { type ApiKey, findApiKey } from "./api-keys.ts";
+import { sessionReader } from "./read-session.ts";
+import type { AuthContext } from "./types.ts";
+
+interface SignedIn {
+  user: { id: string };
+  session: object;
+}
+
+interface Auth<Session extends SignedIn> {
+  $context: Promise<unknown>;
+  $Infer: { Session: Session };
+}
+
+/** Who made a request: a signed-in user, an API key and the user who owns it, or (all absent) nobody known. */
+export interface Caller<Session extends SignedIn> {
+  readonly user?: Session["user"];
+  readonly session?: Session["session"];
+  readonly apiKey?: ApiKey & { readonly plan: string | undefined };
+}
+
+export interface CallerOptions<Session extends SignedIn> {
+  /** Default: `x-api-key`. */
+  readonly apiKeyHeader?: string;
+  /** Names the entry of `limits.plans` for a key. Take it from something that the key's owner cannot edit. */
+  readonly plan?: (key: { apiKey: ApiKey; user?: Session["user"] }) => Plan | Promise<Plan>;
+}
+
+type Plan = string | null | undefined;
+
+export interface Callers<Session extends SignedIn> {
+  /** The limiter's `identify` option. */
+  identify(request: Request): Promise<Identity | undefined>;
+  /** The limiter's `credentialOf` option. Without it, any cookie at all would count as a failed look-up. */
+  credentialOf(request: Request): string | undefined;
+  /** For the app's handlers. Reuses the limiter's look-up, so it says who called when the request arrived. */
+  of(request: Request): Promise<Caller<Session>>;
+}
+
+/**
+ * Verifies a request's API key, else its session: once, writing nothing.
+ *
+ * @example
+ * const limiter: Limiter = createLimiter({
+ *   identify: (request) => callers.identify(request),
+ *   credentialOf: (request) => callers.credentialOf(request),
+ * });
+ * const callers = createCallers(auth, { plan: ({ user }) => user?.plan });
+ * const { user } = await callers.of(request); // in a handler
+ */
+export function createCallers<Session extends SignedIn>(
+  auth: Auth<Session>,
+  { apiKeyHeader = "x-api-key", plan }: CallerOptions<NoInfer<Session>> = {},
+): Callers<Session> {
+  const lookUps = new WeakMap<Request, Promise<Caller<Session>>>();
+  let sessionCookie: string | undefined;
+  const loaded = (auth.$context as Promise<AuthContext>).then((context) => {
+    sessionCookie = context.authCookies.sessionToken.name;
+    return { context, sessions: sessionReader(context) };
+  });
+
+  async function lookUp({ headers }: Request): Promise<Caller<Session>> {
+    const { context, sessions } = await loaded;
+    const presented = context.hasPlugin("api-key") && headers.get(apiKeyHeader);
+    if (presented) {
+      // A bad key does not fall back to the cookie, or a session would pay for any number of guesses.
+      const key = await findApiKey(context, presented);
+      return key ? { user: key.user, apiKey: { ...key.apiKey, plan: (await plan?.(key)) ?? undefined } } : {};
+    }
+    if (headers.has("authorization")) return (await sessions.throughPlugins(headers)) ?? {};
+    return (headers.has("cookie") && (await sessions.fromCookie(headers))) || {};
+  }
+
+  function of(request: Request): Promise<Caller<Session>> {
+    let caller = lookUps.get(request);
+    if (!caller) {
+      caller = lookUp(request);
+      lookUps.set(request, caller);
+    }
+    return caller;
+  }
+
+  return {
+    of,
+    credentialOf(request) {
+      const cookies = cookieValues(request, (name) => name === sessionCookie || name.endsWith(".two_factor"));
+      const headers = [apiKeyHeader, "authorization"].map((name) => request.headers.get(name) ?? "");
+      return [...headers, ...cookies].join("\n").trim() || undefined;
+    },
+    async identify(request) {
+      const { apiKey, user } = await of(request);
+      if (apiKey) return { apiKey: apiKey.id, plan: apiKey.plan };
+      return user && { user: user.id };
+    },
+  };
+}

@@ -1,0 +1,72 @@
+import { APIError, createAuthMiddleware, isAPIError } from "better-auth/api";
+import type { Attempt, Bridge } from "../bridge.ts";
+import { accountOf } from "./accounts.ts";
+import { requestScope } from "./request-scope.ts";
+
+/** Left on a call's context by the first hook for the second. */
+interface Pending {
+  firsthop?: { settle: Attempt["settle"]; startedAt: number };
+}
+
+interface Call {
+  request?: Request | undefined;
+  headers?: Headers | undefined;
+}
+
+/** Hooks that hold `auth.api.*` calls to the limits of the endpoints they stand for. */
+export function credentialHooks(bridge: Bridge) {
+  const before = createAuthMiddleware(async (call) => {
+    const scope = requestScope.getStore();
+    const request = requestBehind(call, scope?.request);
+    const overHttp = "_flag" in call && call._flag === "router";
+    const method = overHttp ? call.request?.method : undefined;
+    // A direct call's reset token may be in its query, which is not the request's.
+    const body = call.query?.token
+      ? { ...call.body, token: call.body?.token || call.query.token }
+      : call.body;
+
+    // Outside Start, the limiter has charged an HTTP call already, perhaps under another Request object.
+    const attempt =
+      overHttp && !scope ? undefined : await bridge.charge(request, { path: call.path, body, method });
+
+    if (attempt?.refusal) {
+      if (scope) scope.refusal = attempt.refusal.clone();
+      if (overHttp || ("asResponse" in call && call.asResponse)) return attempt.refusal;
+      throw await asError(attempt.refusal);
+    }
+    (call.context as Pending).firsthop = attempt && { settle: attempt.settle, startedAt: Date.now() };
+  });
+
+  const after = createAuthMiddleware(async (call) => {
+    const { returned, newSession, firsthop: pending } = call.context as typeof call.context & Pending;
+    if (!pending) return;
+    const status = isAPIError(returned) ? returned.statusCode : 200;
+    // `newSession` is also set when an old session is extended, which proves nothing.
+    const signedIn =
+      status < 400 && newSession && newSession.session.createdAt.getTime() >= pending.startedAt;
+    const cookie = await pending.settle({
+      status,
+      account: signedIn ? accountOf(newSession.user) : undefined,
+    });
+    if (cookie) call.responseHeaders.append("set-cookie", cookie);
+  });
+
+  return { before, after };
+}
+
+/** The address comes from the request being served, and the account from the cookies that the call was given. */
+function requestBehind({ request, headers }: Call, served = request): Request {
+  if (!served) return new Request("http://localhost", { headers });
+  const replaced = ["cookie", "authorization"].filter(
+    (name) => headers?.has(name) && headers.get(name) !== served.headers.get(name),
+  );
+  if (replaced.length === 0) return served;
+  const merged = new Request(served.url, { headers: served.headers });
+  for (const name of replaced) merged.headers.set(name, headers?.get(name) ?? "");
+  return Object.assign(merged, { ip: (served as { ip?: string }).ip });
+}
+
+async function asError(refusal: Response): Promise<APIError> {
+  const body = (await refusal.json()) as { message: string };
+  return new APIError(refusal.status === 429 ? "TOO_MANY_REQUESTS" : "FORBIDDEN", body, refusal.headers);
+}

@@ -1,0 +1,3 @@
+export { type Caller, createCallers } from "./callers.ts";
+export { checkEndpoints } from "./check-endpoints.ts";
+export { firsthop } from "./plugin.ts";

@@ -1,0 +1,158 @@
+import { afterAll, beforeAll, describe, expect, test } from "vitest";
+import { newAddress, newEmail, PASSWORD, statuses, times, Visitor } from "../auth/visitor.ts";
+import { sql } from "../support/postgres.ts";
+import { freePort } from "../support/valkey.ts";
+import { alertIn, startExample, submit } from "./example.ts";
+
+let example;
+let app;
+beforeAll(async () => {
+  example = await startExample();
+  app = await example.startApp();
+});
+afterAll(() => example?.close());
+
+const json = async (response) => (await response).json();
+const newKey = async (owner) => (await json(owner.post("/api/auth/api-key/create"))).key;
+
+test("migrating again changes nothing", async () => {
+  const ada = await new Visitor(app).signUp();
+  await example.migrate();
+  expect(await ada.user()).toMatchObject({ email: ada.email });
+});
+
+test("whoami gives the address only when the edge vouches for it", async () => {
+  const visitor = new Visitor(app, { ip: "203.0.113.9" });
+  expect(await json(visitor.send("/api/whoami"))).toMatchObject({ ip: "203.0.113.9", user: null });
+  expect(await json(fetch(`${app.origin}/api/whoami`, { headers: visitor.headers() }))).toMatchObject({
+    ip: null,
+  });
+});
+
+describe("before any script has loaded", () => {
+  test("a person signs up, writes, makes a key and signs out", async () => {
+    const visitor = new Visitor(app);
+    expect(await (await visitor.send("/sign-up")).text()).toContain('<form method="post"');
+    const signUp = await submit(visitor, "/sign-up", {
+      intent: "signUp",
+      name: "A",
+      email: newEmail(),
+      password: PASSWORD,
+    });
+    expect([signUp.status, signUp.headers.get("location")]).toEqual([303, "/"]);
+
+    await submit(visitor, "/", { intent: "addNote", text: "<script>'; drop table note; --" });
+    expect(await (await visitor.send("/")).text()).toContain("&lt;script&gt;&#x27;; drop table note; --");
+    expect(await (await submit(visitor, "/", { intent: "createApiKey" })).text()).toMatch(
+      /id="api-key">\w{64}</,
+    );
+
+    const thief = visitor.copy();
+    await submit(visitor, "/", { intent: "signOut" });
+    expect((await thief.send("/")).headers.get("location")).toBe("/sign-in");
+  });
+
+  test("a fourth quick sign-in shows the wait, and no page repeats the password", async () => {
+    const visitor = new Visitor(app, { ip: newAddress() });
+    const attempt = () =>
+      submit(visitor, "/sign-in", { intent: "signIn", email: newEmail(), password: PASSWORD });
+    expect(alertIn(await (await attempt()).text())).toBe("Invalid email or password");
+    expect(await statuses(2, attempt)).toEqual([401, 401]);
+    const refused = await attempt();
+    const page = await refused.text();
+    expect(refused.status).toBe(429);
+    expect(alertIn(page)).toContain(`Try again in ${refused.headers.get("retry-after")} seconds`);
+    expect(page).not.toContain(PASSWORD);
+  });
+});
+
+describe("notes", () => {
+  test("belong to their writer, and the worker counts their words", async () => {
+    const [writer, other] = await Promise.all([new Visitor(app).signUp(), new Visitor(app).signUp()]);
+    expect((await writer.post("/api/notes", { text: "one two  three" })).status).toBe(201);
+    const worker = example.startWorker();
+    await expect
+      .poll(() => json(writer.send("/api/notes")), { timeout: 15_000 })
+      .toMatchObject({ notes: [{ text: "one two  three", words: 3 }] });
+    expect(await json(other.send("/api/notes"))).toEqual({ notes: [] });
+    expect((await new Visitor(app).send("/api/notes")).status).toBe(401);
+    expect(await worker.stop()).toBe(0);
+  });
+
+  test.each([[null], [{}], [{ text: " " }], [{ text: "a\0b" }], [{ text: "x".repeat(2001) }]])(
+    "bad input %# gets a 400 that explains",
+    async (body) => {
+      const response = await (await new Visitor(app).signUp()).post("/api/notes", body);
+      expect([response.status, (await response.json()).message]).toEqual([
+        400,
+        expect.stringMatching(/^A note/),
+      ]);
+    },
+  );
+});
+
+describe("API keys", () => {
+  test("write as their owner, under the owner's plan", async () => {
+    const owner = await new Visitor(app).signUp();
+    const headers = { "x-api-key": await newKey(owner), origin: null };
+    const script = new Visitor(app);
+    expect((await script.post("/api/notes", { text: "by key" }, headers)).status).toBe(201);
+    expect(await json(owner.send("/api/notes"))).toMatchObject({ notes: [{ text: "by key" }] });
+    expect(await statuses(60, () => script.send("/api/notes", { headers }))).toEqual([
+      ...times(59, 200),
+      429,
+    ]);
+
+    await sql(example.postgres.url, `update "user" set plan = 'pro' where id = $1`, [owner.id]);
+    const pro = { "x-api-key": await newKey(owner) };
+    expect(await statuses(61, () => script.send("/api/notes", { headers: pro }))).toEqual(times(61, 200));
+  });
+
+  test("their owner cannot choose a plan", async () => {
+    const owner = await new Visitor(app).signUp();
+    expect((await owner.post("/api/auth/update-user", { plan: "pro" })).status).toBe(400);
+    expect(await owner.user()).toMatchObject({ plan: "free" });
+  });
+});
+
+describe("bodies", () => {
+  const chunked = (bytes) => ({
+    method: "POST",
+    duplex: "half",
+    body: new Blob(["x".repeat(bytes)]).stream(),
+  });
+
+  test("past the cap get 413, whether or not they declare their length", async () => {
+    const visitor = await new Visitor(app).signUp();
+    expect((await visitor.post("/api/notes", { text: "x".repeat(1_100_000) })).status).toBe(413);
+    const type = { "content-type": "application/x-www-form-urlencoded" };
+    for (const path of ["/api/notes", "/sign-in", "/api/auth/sign-in/email"]) {
+      expect([path, (await visitor.send(path, { ...chunked(1_100_000), headers: type })).status]).toEqual([
+        path,
+        413,
+      ]);
+    }
+  });
+});
+
+test("events stream as they happen, and a stop signal ends the stream and the process", async () => {
+  const replica = await example.startApp();
+  const events = (await new Visitor(replica).send("/api/events")).body.pipeThrough(new TextDecoderStream());
+  const seen = [];
+  let exitCode;
+  for await (const event of events) {
+    if (seen.push(event) === 2) exitCode = replica.stop();
+  }
+  expect(seen.slice(0, 2)).toEqual(['data: {"tick":0}\n\n', 'data: {"tick":1}\n\n']);
+  expect(await exitCode).toBe(0);
+});
+
+test("with neither store reachable it starts, and /healthz names the release", async () => {
+  const replica = await example.startApp({
+    DATABASE_URL: `postgres://nobody@127.0.0.1:${await freePort()}/none`,
+    VALKEY_URL: `redis://127.0.0.1:${await freePort()}`,
+  });
+  const response = await fetch(`${replica.origin}/healthz`);
+  expect([response.status, await response.text()]).toEqual([200, expect.stringContaining("test-release")]);
+  expect(await replica.stop()).toBe(0);
+});
