@@ -1,5 +1,5 @@
 /** What the adapters need from a limiter, beyond its public methods. */
-import type { AccountResolver } from "./credentials/accounts.ts";
+import type { Account, AccountResolver } from "./credentials/accounts.ts";
 import type { Outcome } from "./credentials/attempts.ts";
 import { LimiterError, show } from "./errors.ts";
 import type { Admission } from "./gate.ts";
@@ -32,6 +32,8 @@ export interface Bridge {
   charge(request: Request, call: DirectCall): Promise<Attempt | undefined>;
   /** Says how to find the account behind a session cookie, a two-factor cookie or a reset token. */
   resolveAccountsWith(resolver: AccountResolver): void;
+  /** The `Set-Cookie` value for a caller who has just proved to own this account. Charges nothing. */
+  vouch(request: Request, account: Account): string | undefined;
   readonly screensEveryRequest: boolean;
   targetOf(method: string, path: string): Target | undefined;
   admit(request: Request, target: Target | undefined): Promise<Admission>;

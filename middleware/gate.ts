@@ -29,10 +29,10 @@ export interface Admission {
 /** Gathers the checks that a request falls under, and has the store decide them together. */
 export class Gate {
   readonly accounts: Accounts;
+  readonly attempts: Attempts;
   readonly #rules: Rules;
   readonly #store: Store;
   readonly #callers: Callers;
-  readonly #attempts: Attempts;
   readonly #source: AddressSource;
   readonly #allow: AddressList;
   readonly #deny: AddressList;
@@ -53,7 +53,7 @@ export class Gate {
     this.#store = stores.rules;
     this.#callers = new Callers(options, this.#rules.failedLookups, stores.lookups, report);
     this.accounts = new Accounts(config.hash, this.#callers);
-    this.#attempts = new Attempts(this.#rules, stores.rules, devices, this.accounts);
+    this.attempts = new Attempts(this.#rules, stores.rules, devices, this.accounts);
     this.#source = source;
     this.#allow = new AddressList(config.limits.allow);
     this.#deny = new AddressList(config.limits.deny);
@@ -81,7 +81,7 @@ export class Gate {
       if (body instanceof Response) return { refusal: body };
       const names = await this.accounts.find(request, ip, endpoint, body);
       if (typeof names === "number") return { refusal: tooManyRequests(names) };
-      settle = this.#attempts.begin(checks, request, endpoint, names);
+      settle = this.attempts.begin(checks, request, endpoint, names);
     }
 
     if (!this.#allow.includes(address)) {

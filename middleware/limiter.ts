@@ -60,6 +60,7 @@ export function createLimiter(options: LimiterOptions = {}): Limiter {
     screensEveryRequest,
     targetOf: (method, path) => scope.targetOf(method, path),
     admit,
+    vouch: (request, account) => gate.attempts.cookieFor(request, [], account),
     resolveAccountsWith(resolver) {
       gate.accounts.resolver = resolver;
     },

@@ -21,6 +21,10 @@ export function badBody(message: string): Response {
   return refusal(400, { error: "bad_body", message });
 }
 
+export function badHost(): Response {
+  return refusal(400, { error: "bad_host", message: "A Host or X-Forwarded header holds a path." });
+}
+
 export function denied(): Response {
   return refusal(403, { error: "address_denied", message: "Requests from this address are not accepted." });
 }

@@ -46,10 +46,16 @@ export class Attempts {
       const succeeded = vouched !== undefined || (status >= 200 && status < 300);
       const meter = succeeded ? lockout.success : isFailure(status) ? lockout.failure : undefined;
       const recorded = meter && lockKey && this.#store.decide([{ meter, key: lockKey }]);
-      const proved = new Set(succeeded && endpoint.proves ? names : []);
-      for (const name of vouched ? this.#accounts.signInNames(vouched) : []) proved.add(name);
-      return proved.size > 0 ? { recorded, cookie: this.#devices.issue(request, [...proved]) } : { recorded };
+      return {
+        recorded,
+        cookie: this.cookieFor(request, succeeded && endpoint.proves ? names : [], vouched),
+      };
     };
+  }
+
+  cookieFor(request: Request, names: readonly string[], account: Account | undefined): string | undefined {
+    const proved = new Set([...names, ...(account ? this.#accounts.signInNames(account) : [])]);
+    return proved.size > 0 ? this.#devices.issue(request, [...proved]) : undefined;
   }
 
   #budget({ lookUp, budget }: Endpoint, onKnownDevice: boolean): readonly Meter[] {

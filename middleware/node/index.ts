@@ -4,7 +4,8 @@ import type { Settle } from "../credentials/attempts.ts";
 import type { Limiter } from "../limiter.ts";
 import { pathOf } from "../request/path.ts";
 import type { Target } from "../request/scope.ts";
-import { targetOf, toRequest, urlOf } from "./to-request.ts";
+import { badHost } from "../responses.ts";
+import { hidesPathInOrigin, targetOf, toRequest, urlOf } from "./to-request.ts";
 
 type Next = (error?: unknown) => void;
 
@@ -20,6 +21,7 @@ export function nodeLimiter(
 ): (request: IncomingMessage, response: ServerResponse, next: Next) => void {
   const bridge = bridgeOf(limiter);
   return (incoming, outgoing, next) => {
+    if (hidesPathInOrigin(incoming)) return void refuse(badHost(), incoming, outgoing).catch(next);
     const target = findTarget(bridge, incoming);
     if (!target && !bridge.screensEveryRequest) return next();
     admit(bridge, target, incoming, outgoing).then((admitted) => admitted && next(), next);
@@ -46,18 +48,22 @@ async function admit(
   if (!request) return false;
   const { refusal, headers = [], settle } = await bridge.admit(request, target);
   if (refusal) {
-    const body = await refusal.text();
-    outgoing.statusCode = refusal.status;
-    outgoing.setHeaders(refusal.headers);
-    // The rest of an oversized body is not worth receiving.
-    if (refusal.status === 413) outgoing.setHeader("Connection", "close");
-    outgoing.end(body);
-    incoming.resume();
+    await refuse(refusal, incoming, outgoing);
     return false;
   }
   for (const [name, value] of headers) outgoing.appendHeader(name, value);
   if (settle) settleOnHead(outgoing, settle);
   return true;
+}
+
+async function refuse(refusal: Response, incoming: IncomingMessage, outgoing: ServerResponse): Promise<void> {
+  const body = await refusal.text();
+  outgoing.statusCode = refusal.status;
+  for (const [name, value] of refusal.headers) outgoing.setHeader(name, value);
+  // The rest of an oversized body is not worth receiving.
+  if (refusal.status === 413) outgoing.setHeader("Connection", "close");
+  outgoing.end(body);
+  incoming.resume();
 }
 
 /** Every way of answering passes through `writeHead`, the last moment at which a cookie can be added. */

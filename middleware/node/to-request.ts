@@ -62,6 +62,30 @@ async function bodyOf(
   // A body parser has been here first, and has already undone any compression.
   headers.delete("content-encoding");
   if (typeof body === "string" || body instanceof Uint8Array) return body;
+  if (/x-www-form-urlencoded/i.test(headers.get("content-type") ?? "")) {
+    headers.set("content-type", "application/x-www-form-urlencoded");
+    return toForm(body ?? {});
+  }
   headers.set("content-type", "application/json");
   return JSON.stringify(body);
+}
+
+/** A parser turns a repeated key into a list, which Better Auth's Node handler turns back into a repeated key. */
+function toForm(body: object): string {
+  const pairs = Object.entries(body).flatMap(([name, values]) =>
+    [values]
+      .flat(Infinity)
+      .map((value): [string, string] => [name, typeof value === "string" ? value : JSON.stringify(value)]),
+  );
+  return new URLSearchParams(pairs).toString();
+}
+
+/**
+ * Adapters behind this one build a URL by joining these headers to the path, so one that holds
+ * `/api/auth/sign-in/email?` would send the request to an endpoint that the limiter never saw.
+ */
+export function hidesPathInOrigin({ headers }: IncomingMessage): boolean {
+  return /[/\\?#]/.test(
+    `${headers.host}${headers[":authority"]}${headers["x-forwarded-host"]}${headers["x-forwarded-proto"]}`,
+  );
 }
