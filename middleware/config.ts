@@ -4,7 +4,7 @@ import { type Env, isProduction, readEnv } from "./env.ts";
 import { LimiterError } from "./errors.ts";
 import type { Reporter } from "./events.ts";
 import type { LimiterOptions } from "./options.ts";
-import { canonicalPath } from "./request/path.ts";
+
 import { assertLimits } from "./settings/check.ts";
 import { resolveLimits } from "./settings/defaults.ts";
 import { decodeRateLimits } from "./settings/encoding.ts";
@@ -21,7 +21,7 @@ export interface Config {
   readonly env: Env;
   readonly limits: Limits;
   readonly hash: KeyedHash;
-  /** Canonical, with no trailing slash: empty when auth is mounted at the root. */
+  /** With no trailing slash: empty when auth is mounted at the root. */
   readonly authBasePath: string;
   readonly now: () => number;
 }
@@ -44,7 +44,7 @@ export function readConfig(options: LimiterOptions, report: Reporter): Config {
     limits,
     hash: (purpose, text) =>
       createHmac("sha256", key).update(`${purpose}\0${text}`).digest("base64url").slice(0, 22),
-    authBasePath: canonicalPath((options.authBasePath ?? "/api/auth").trim()).replace(/\/\*?$/, ""),
+    authBasePath: (options.authBasePath ?? "/api/auth").trim().replace(/\/+\*?$/, ""),
     now: clock ? () => Math.floor(clock()) : () => Date.now(),
   };
 }

@@ -71,7 +71,7 @@ export function createLimiter(options: LimiterOptions = {}): Limiter {
       const target = targets.find((candidate) => candidate?.endpoint);
       if (!target) return undefined;
       const earlier = charged.get(request);
-      if (earlier && earlier.endpoint === target.endpoint) {
+      if (earlier && earlier.endpoint.path === target.endpoint?.path) {
         charged.delete(request);
         return attemptOf(earlier.admission);
       }

@@ -63,14 +63,14 @@ export class Accounts {
     return SIGN_IN_FIELDS.flatMap((field) => this.#name(field, account[field]));
   }
 
-  /** Better Auth refuses a name that is not a string. An app's own handler may coerce it. */
   #named({ field = "", custom }: Endpoint, value: unknown): string[] {
-    if (!custom || value === undefined || value === null || typeof value === "string")
-      return this.#name(field, value);
-    const coerced = [value].flat(Infinity);
-    return coerced.some((part) => typeof part === "object")
-      ? [UNRESOLVED]
-      : this.#name(field, coerced.join());
+    if (!custom) return this.#name(field, value);
+    if (value === undefined || value === null) return [];
+    // Better Auth refuses a name that is not a string, but an app's own handler may coerce it.
+    const parts = [value].flat(Infinity);
+    if (parts.some((part) => typeof part === "object")) return [UNRESOLVED];
+    // Named apart, because without Better Auth a catch-all page may answer 200 at its sign-in path.
+    return this.#name(`own.${field}`, parts.join());
   }
 
   /** Better Auth lower-cases and nothing else: `a+1@` and `a+2@` are separate accounts. */

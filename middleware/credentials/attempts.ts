@@ -43,7 +43,7 @@ export class Attempts {
     return ({ status, account: vouched }) => {
       if (settled) return {};
       settled = true;
-      const succeeded = vouched !== undefined || (status >= 200 && status < 300);
+      const succeeded = vouched !== undefined || (endpoint.proves && status >= 200 && status < 300);
       const meter = succeeded ? lockout.success : isFailure(status) ? lockout.failure : undefined;
       const recorded = meter && lockKey && this.#store.decide([{ meter, key: lockKey }]);
       return {

@@ -63,6 +63,15 @@ export function pathMatcher(pattern: string): (path: string) => boolean {
   return (path) => expression.test(path);
 }
 
+/** Whether the path is written exactly as the pattern is, so that any router must take it for that route. */
+export function isSpeltAs(pattern: string, path: string): boolean {
+  const wanted = pattern.trim().split("/");
+  const given = path.split("/");
+  const fits = (segment: string, index: number) =>
+    wanted[index]?.startsWith(":") ? /^[\w-]+$/.test(segment) : segment === wanted[index];
+  return given.length === wanted.length && given.every(fits);
+}
+
 export function isUnder(path: string, base: string): boolean {
   return path.startsWith(base) && (path.length === base.length || path[base.length] === "/");
 }

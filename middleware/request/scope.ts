@@ -1,7 +1,7 @@
 import { type Endpoint, findEndpoint, routeEndpoint } from "../credentials/endpoints.ts";
 import type { Limits } from "../settings/types.ts";
 import { type Meter, windowMeters } from "../store/meter.ts";
-import { isUnder, pathMatcher, spellingsOf } from "./path.ts";
+import { canonicalPath, isSpeltAs, isUnder, pathMatcher, spellingsOf } from "./path.ts";
 
 export interface Route {
   readonly meters: readonly Meter[];
@@ -25,10 +25,12 @@ const GENERAL: Target = { endpoint: undefined, routes: NO_ROUTES, general: true 
 
 export class Scope {
   readonly #authBasePath: string;
+  readonly #writtenBasePath: string;
   readonly #routes: readonly Route[];
 
   constructor(routes: Limits["routes"], authBasePath: string) {
-    this.#authBasePath = authBasePath;
+    this.#writtenBasePath = authBasePath;
+    this.#authBasePath = canonicalPath(authBasePath).replace(/\/$/, "");
     this.#routes = Object.entries(routes).map(([name, route]) => {
       const matchesPath = pathMatcher(route.path);
       const methods = route.method
@@ -66,7 +68,15 @@ export class Scope {
     const replaced = routes.some(
       (route) => route.replaces && spellings.every((spelling) => route.matches(method, spelling)),
     );
+    // A catch-all page may answer 200 to an odd spelling. That must not pass for a sign-in.
+    if (endpoint?.proves && !this.#surelyReaches(endpoint, method, path))
+      endpoint = { ...endpoint, proves: false };
     return { endpoint, routes, general: covered && !endpoint && !replaced };
+  }
+
+  #surelyReaches(endpoint: Endpoint, method: string, path: string): boolean {
+    const pattern = endpoint.custom ? endpoint.path : this.#writtenBasePath + endpoint.path;
+    return method === endpoint.method && isSpeltAs(pattern, path);
   }
 
   #routesFor(method: string, spellings: readonly string[]): readonly Route[] {

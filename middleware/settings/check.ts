@@ -92,9 +92,14 @@ const routeFields = ruleWith(
 
 const route: Shape = (value, path) => {
   const problems = routeFields(value, path);
-  if (isRecord(value) && value.signIn === true && value.account === undefined) {
-    const fix = 'Add account: "email", or whichever body field names it.';
-    problems.push({ path: child(path, "signIn"), message: "needs an account to lock", fix });
+  if (!isRecord(value) || value.signIn !== true) return problems;
+  const refuse = (message: string, fix: string) =>
+    problems.push({ path: child(path, "signIn"), message, fix });
+  if (value.account === undefined) {
+    refuse("needs an account to lock", 'Add account: "email", or whichever body field names it.');
+  }
+  if (String(value.path).includes("*") || !/\bPOST\b/i.test(String(value.method ?? "POST"))) {
+    refuse("needs one POST route", 'Give the path without "*", and the method as "POST".');
   }
   return problems;
 };

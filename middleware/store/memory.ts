@@ -51,8 +51,14 @@ export class MemoryStore implements Store {
   /** A refusal that needs no word from Valkey: one it gave moments ago, or one earned during an outage. */
   recall(checks: readonly Check[], now: number): Verdict | undefined {
     if (!checks.some((check) => this.#isSurelyBlocked(check, now))) return undefined;
-    const waitMs = checks.map(({ meter, key }) => blockedFor(this.#table.get(key, now), meter, now));
-    const left = checks.map(({ meter }, index) => (waitMs[index] === 0 ? meter.limit : EXCEEDED));
+    const left: number[] = [];
+    const waitMs: number[] = [];
+    for (const { meter, key } of checks) {
+      const tally = this.#table.get(key, now);
+      const blockedMs = blockedFor(tally, meter, now);
+      left.push(blockedMs > 0 ? EXCEEDED : meter.limit - (tally?.total ?? 0));
+      waitMs.push(blockedMs > 0 ? blockedMs + (tally?.latencyMs ?? 0) : 0);
+    }
     return { admitted: false, left, waitMs };
   }
 
@@ -66,6 +72,7 @@ export class MemoryStore implements Store {
 
   /** Times run from when Valkey was asked, so that the mirror never holds a key longer than Valkey does. */
   mirror(checks: readonly Check[], verdict: Verdict, askedAt: number): void {
+    const latencyMs = Math.max(0, this.#clock() - askedAt);
     const roomy = this.#table.hasRoom(askedAt);
     checks.forEach((check, index) => {
       const { meter, key } = check;
@@ -74,11 +81,14 @@ export class MemoryStore implements Store {
       const blocks = left === EXCEEDED || meter.kind === "failure" || (meter.kind === "window" && left === 0);
       const tally = this.#table.get(key, askedAt) ?? (blocks && roomy ? new Tally() : undefined);
       if (!tally) return;
-      if (meter.kind === "failure") tally.total = Math.max(tally.total, left);
+
       const until = blocks ? askedAt + (verdict.waitMs[index] as number) : 0;
       const keepsOwnLock = meter.kind !== "window" && tally.unsyncedUntil > askedAt;
       tally.blockedUntil = keepsOwnLock ? Math.max(tally.blockedUntil, until) : until;
+      if (meter.kind !== "window" && left !== EXCEEDED && !keepsOwnLock) tally.total = left;
+      tally.blockedAtLimit = meter.limit;
       tally.confirmedAt = askedAt;
+      tally.latencyMs = latencyMs;
       tally.expiresAt = Math.max(tally.expiresAt, until);
       this.#table.save(key, tally);
     });
@@ -87,7 +97,8 @@ export class MemoryStore implements Store {
   #isSurelyBlocked({ meter, key }: Check, now: number): boolean {
     const tally = this.#table.get(key, now);
     if (!tally || meter.shadow) return false;
-    const announced = tally.blockedUntil > now && now - tally.confirmedAt < RECHECK_MS;
+    const isFresh = now - tally.confirmedAt < RECHECK_MS && meter.limit <= tally.blockedAtLimit;
+    const announced = isFresh && tally.blockedUntil > now;
     return (announced || tally.unsyncedUntil > now) && blockedFor(tally, meter, now) > 0;
   }
 
@@ -109,7 +120,8 @@ export class MemoryStore implements Store {
     const shares = !own && !roomy;
     const shared = own ? undefined : this.#table.get(sharedKey(check), now);
     const tally = own ?? (shares ? shared : shared?.copy()) ?? new Tally();
-    tally.prune(check.meter, now);
+    // A mirror records hits that it would itself have refused, and must still stay bounded.
+    tally.prune(check.meter, now, check.meter.limit);
     tally.add(check.meter, now, roomy || shares);
     this.#table.save(shares ? sharedKey(check) : check.key, tally);
     if (shares) this.onFull();

@@ -13,8 +13,12 @@ export class Tally {
   expiresAt = 0;
   /** The end of a lock, or of a refusal that Valkey announced. */
   blockedUntil = 0;
+  /** The limit that Valkey refused under. An API key that moves to a larger plan is no longer blocked. */
+  blockedAtLimit = 0;
   /** When Valkey last answered for this key. */
   confirmedAt = 0;
+  /** How long that answer took, and so how much later than `blockedUntil` Valkey's own block may end. */
+  latencyMs = 0;
   /** Until then the tally holds hits that Valkey never saw. */
   unsyncedUntil = 0;
   /** What the table has counted against its cap for this tally. */
@@ -26,9 +30,9 @@ export class Tally {
 
   /** Zero or less if there is room now. */
   blockedFor(meter: Meter, now: number): number {
-    const announced = this.blockedUntil - now;
-    if (meter.kind !== "window") return announced;
-    this.prune(meter, now);
+    if (meter.kind !== "window") return this.blockedUntil - now;
+    const announced = meter.limit > this.blockedAtLimit ? 0 : this.blockedUntil - now;
+    this.prune(meter, now, Infinity);
     return this.total < meter.limit ? announced : Math.max(announced, this.nextRoomIn(meter, now));
   }
 
@@ -41,12 +45,12 @@ export class Tally {
     return 0;
   }
 
-  /** Drops hits that have left the window, and any that a whole limit of later hits makes irrelevant. */
-  prune(meter: Meter, now: number): void {
+  /** Drops hits that have left the window, and those older than the latest `keep`. */
+  prune(meter: Meter, now: number, keep: number): void {
     let end = 0;
     for (; end < this.#log.length; end += 2) {
       const count = this.#at(end + 1);
-      if (this.#at(end) + meter.windowMs > now && this.total - count < meter.limit) break;
+      if (this.#at(end) + meter.windowMs > now && this.total - count < keep) break;
       this.total -= count;
     }
     if (end === 0) return;
