@@ -14,6 +14,7 @@ export default defineConfig({
         },
       },
       { test: { name: "apps", include: ["test/apps/**/*.test.ts"], ...slow } },
+      { test: { name: "recipes", include: ["test/recipes/**/*.test.ts"], ...slow } },
       { test: { name: "deployed", include: ["test/deployed/**/*.test.ts"], ...slow } },
     ],
   },
