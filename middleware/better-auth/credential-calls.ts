@@ -1,5 +1,6 @@
 import { APIError, createAuthMiddleware, isAPIError } from "better-auth/api";
 import type { Attempt, Bridge } from "../bridge.ts";
+import { findEndpoint } from "../credentials/endpoints.ts";
 import { accountOf } from "./accounts.ts";
 import { requestScope } from "./request-scope.ts";
 
@@ -27,7 +28,9 @@ export function credentialHooks(bridge: Bridge) {
 
     // Outside Start, the limiter has charged an HTTP call already, perhaps under another Request object.
     const attempt =
-      overHttp && !scope ? undefined : await bridge.charge(request, { path: call.path, body, method });
+      overHttp && !scope
+        ? alreadyCharged(bridge, request, call.path)
+        : await bridge.charge(request, { path: call.path, body, method });
 
     if (attempt?.refusal) {
       if (scope) scope.refusal = attempt.refusal.clone();
@@ -64,6 +67,12 @@ function requestBehind({ request, headers }: Call, served = request): Request {
   const merged = new Request(served.url, { headers: served.headers });
   for (const name of replaced) merged.headers.set(name, headers?.get(name) ?? "");
   return Object.assign(merged, { ip: (served as { ip?: string }).ip });
+}
+
+/** The limiter learns the outcome from the status. Only Better Auth knows whom a link or a sign-up signed in. */
+function alreadyCharged(bridge: Bridge, request: Request, path: string): Attempt | undefined {
+  if (!findEndpoint(request.method, path)) return undefined;
+  return { settle: async ({ account }) => account && bridge.vouch(request, account) };
 }
 
 async function asError(refusal: Response): Promise<APIError> {

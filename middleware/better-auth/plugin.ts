@@ -7,6 +7,7 @@ import { ChangeLog, changeLogSchema } from "./change-log.ts";
 import { checkSettings } from "./check-settings.ts";
 import { copyStore } from "./copy-store.ts";
 import { credentialHooks } from "./credential-calls.ts";
+import { listEverySession } from "./every-session.ts";
 import { confirmSignOut } from "./sign-out.ts";
 import type { AuthContext, InternalAdapter } from "./types.ts";
 
@@ -34,7 +35,9 @@ export function firsthop(limiter: Limiter) {
     init(context) {
       checkSettings(context, bridge);
       const changes = new ChangeLog(context.adapter);
-      wrapInternalAdapter(context, (inner) => cacheSessions(inner, context, changes, copies));
+      wrapInternalAdapter(context, (inner) =>
+        cacheSessions(listEverySession(inner, context), context, changes, copies),
+      );
       bridge.resolveAccountsWith(accountResolver(context));
       return {
         context: {

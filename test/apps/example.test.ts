@@ -1,16 +1,12 @@
-import { afterAll, beforeAll, describe, expect, test } from "vitest";
+import { afterAll, describe, expect, test } from "vitest";
 import { newAddress, newEmail, PASSWORD, statuses, times, Visitor } from "../auth/visitor.ts";
 import { sql } from "../support/postgres.ts";
 import { freePort } from "../support/valkey.ts";
 import { alertIn, startExample, submit } from "./example.ts";
 
-let example;
-let app;
-beforeAll(async () => {
-  example = await startExample();
-  app = await example.startApp();
-});
-afterAll(() => example?.close());
+const example = await startExample();
+afterAll(() => example.close());
+const app = await example.startApp();
 
 const json = async (response) => (await response).json();
 const newKey = async (owner) => (await json(owner.post("/api/auth/api-key/create"))).key;
@@ -69,7 +65,8 @@ describe("before any script has loaded", () => {
 describe("notes", () => {
   test("belong to their writer, and the worker counts their words", async () => {
     const [writer, other] = await Promise.all([new Visitor(app).signUp(), new Visitor(app).signUp()]);
-    expect((await writer.post("/api/notes", { text: "one two  three" })).status).toBe(201);
+    const { note } = await json(writer.post("/api/notes", { text: "one two  three" }));
+    await expect.poll(() => example.valkey.admin.exists(`bull:word-counts:note-${note.id}`)).toBe(1);
     const worker = example.startWorker();
     await expect
       .poll(() => json(writer.send("/api/notes")), { timeout: 15_000 })
@@ -139,12 +136,11 @@ test("events stream as they happen, and a stop signal ends the stream and the pr
   const replica = await example.startApp();
   const events = (await new Visitor(replica).send("/api/events")).body.pipeThrough(new TextDecoderStream());
   const seen = [];
-  let exitCode;
   for await (const event of events) {
-    if (seen.push(event) === 2) exitCode = replica.stop();
+    if (seen.push(event) === 2) replica.stop();
   }
   expect(seen.slice(0, 2)).toEqual(['data: {"tick":0}\n\n', 'data: {"tick":1}\n\n']);
-  expect(await exitCode).toBe(0);
+  expect(await replica.stop()).toBe(0);
 });
 
 test("with neither store reachable it starts, and /healthz names the release", async () => {

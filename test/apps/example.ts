@@ -35,8 +35,7 @@ export async function startExample() {
       log: "",
       /** Resolves to the exit code. */
       async stop(signal = "SIGTERM") {
-        running.delete(handle);
-        child.kill(signal);
+        if (running.delete(handle)) child.kill(signal);
         return (await exited)[0];
       },
     };

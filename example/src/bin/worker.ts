@@ -5,7 +5,7 @@ import { countWords, uncountedNoteIds } from "../server/notes.ts";
 import { openWordCounts, WORD_COUNTS, type WordCountJob } from "../server/word-counts.ts";
 import { onStop } from "./on-stop.ts";
 
-const SWEEP_EVERY_MS = 30_000;
+const SWEEP_EVERY_MS = 5_000;
 
 const connection = new Redis(requiredEnv("VALKEY_URL"), { maxRetriesPerRequest: null });
 const worker = new Worker<WordCountJob>(WORD_COUNTS, (job) => countWords(job.data.noteId), { connection });
