@@ -179,7 +179,7 @@ while step <= #plan do
 end
 
 local function store(key, value, expiry)
-  redis.call('SET', key, value, 'PX', string.format('%d', max(expiry - now, shortestTtl)))
+  redis.call('SET', key, value, 'PX', max(expiry - now, shortestTtl))
 end
 
 for _, key in ipairs(changed) do

@@ -2,8 +2,8 @@ import type { Redis } from "ioredis";
 import type { Check, Meter, Store, Verdict } from "./meter.ts";
 import { DECIDE_SCRIPT, LEDGER_KEY } from "./script.ts";
 
-/** Valkey serves nobody else while a script runs, so a call is kept short. */
-const KEYS_PER_CALL = 128;
+/** Small enough that Valkey works on one call while this process prepares the next. */
+const KEYS_PER_CALL = 32;
 const COMMAND = "firsthopDecide1";
 
 type ScriptedClient = Redis & {
@@ -25,7 +25,7 @@ export interface ValkeyStoreOptions {
   readonly onFull?: () => void;
 }
 
-/** Decides all the requests of one event-loop turn in one script call. */
+/** Decides the requests of one event-loop turn together, in as few script calls as fit. */
 export class ValkeyStore implements Store {
   readonly #client: ScriptedClient;
   readonly #options: ValkeyStoreOptions;

@@ -19,7 +19,7 @@ test("a page load and a key over its limit cost no call, and a sign-in's rules c
 test("the requests of one event-loop turn share a call", async () => {
   const { status } = await withValkey();
   const before = await scriptCalls(valkey);
-  await atOnce(64, (n) => status("/x", { ip: nthIp(n) }));
+  await atOnce(30, (n) => status("/x", { ip: nthIp(n) }));
   expect(await scriptCalls(valkey)).toBe(before + 1);
 });
 
