@@ -4,7 +4,7 @@ import { Redis } from "ioredis";
 import { RateLimiterMemory, RateLimiterRedis, RateLimiterUnion } from "rate-limiter-flexible";
 import { expect, onTestFinished, test, vi } from "vitest";
 import { RECHECK_MS } from "../../middleware/store/memory.ts";
-import { atOnce, count, inTurn, nthIp, SIGN_IN, setUp, valkeyForFile } from "./harness.ts";
+import { atOnce, count, inTurn, nthIp, request, SIGN_IN, setUp, valkeyForFile } from "./harness.ts";
 
 const valkey = valkeyForFile();
 const FAIL_FAST = { enableOfflineQueue: false, maxRetriesPerRequest: 0 };
@@ -145,13 +145,17 @@ test("customIncrTtlLuaScript leaks to every limiter on the connection", async ()
   expect([await tryStock(plain), await status()]).toEqual([429, 200]);
 });
 
-test("a script with no shebang keeps writing past maxmemory", async () => {
+test("a script with no shebang keeps writing past maxmemory once it has deleted something", async () => {
   const client = await connect();
-  const { status } = await ours();
-  await valkey.fill();
-  await client.eval("redis.call('DEL', KEYS[1]) redis.call('SET', KEYS[1], 1)", 1, "stock");
-  await status();
-  expect(await valkey.admin.keys("*")).toEqual(["stock"]);
+  const { limiter, status, eventsOf } = await ours();
+  const signIn = { json: { email: "ann@x.test" } };
+  await status(SIGN_IN, signIn, 401);
+  // This success deletes the account's failures, and then rewrites the ledger.
+  await limiter.handle(request(SIGN_IN, signIn), () => valkey.fill().then(() => new Response()));
+  expect(eventsOf("store-down")).toMatchObject([{ reason: expect.stringContaining("OOM") }]);
+
+  await client.eval("redis.call('DEL', KEYS[1]) redis.call('SET', 'stock', 1)", 1, "fh1:ledger");
+  expect(await valkey.admin.get("stock")).toBe("1");
 });
 
 test("a sorted-set log collapses hits in one millisecond, and is many times larger", async () => {
