@@ -1,8 +1,11 @@
-import { afterAll, describe, expect, test } from "vitest";
+import { connect } from "node:net";
+import { checkEndpoints } from "firsthop/better-auth";
+import { afterAll, describe, expect, onTestFinished, test, vi } from "vitest";
+import { encodeRateLimits } from "../../middleware/env.ts";
 import { newAddress, newEmail, PASSWORD, statuses, times, Visitor } from "../auth/visitor.ts";
 import { sql } from "../support/postgres.ts";
 import { freePort } from "../support/valkey.ts";
-import { alertIn, startExample, submit } from "./example.ts";
+import { alertIn, EDGE_SECRET, startExample, submit } from "./example.ts";
 
 const example = await startExample();
 afterAll(() => example.close());
@@ -130,6 +133,25 @@ describe("bodies", () => {
       ]);
     }
   });
+
+  test.each(["/api/notes", "/api/auth/sign-in/email"])(
+    "refused halfway by %s do not block the connection's next request",
+    async (path) => {
+      const { cookie } = Object.fromEntries((await new Visitor(app).signUp()).headers());
+      const socket = connect(new URL(app.origin).port, "127.0.0.1");
+      onTestFinished(() => socket.destroy());
+      const statusLines = [];
+      socket.on("data", (data) => statusLines.push(...(String(data).match(/HTTP\/1.1 \d+/g) ?? [])));
+      const size = 2_000_000;
+      socket.write(
+        `POST ${path} HTTP/1.1\r\nHost: app\r\nCookie: ${cookie}\r\nTransfer-Encoding: chunked\r\n\r\n`,
+      );
+      socket.write(`${size.toString(16)}\r\n${"x".repeat(size)}\r\n0\r\n\r\n`);
+      await expect.poll(() => statusLines, { timeout: 5_000 }).toEqual(["HTTP/1.1 413"]);
+      socket.write("GET /healthz HTTP/1.1\r\nHost: app\r\n\r\n");
+      await expect.poll(() => statusLines, { timeout: 5_000 }).toEqual(["HTTP/1.1 413", "HTTP/1.1 200"]);
+    },
+  );
 });
 
 test("events stream as they happen, and a stop signal ends the stream and the process", async () => {
@@ -151,4 +173,34 @@ test("with neither store reachable it starts, and /healthz names the release", a
   const response = await fetch(`${replica.origin}/healthz`);
   expect([response.status, await response.text()]).toEqual([200, expect.stringContaining("test-release")]);
   expect(await replica.stop()).toBe(0);
+});
+
+test("Better Auth's own limiter is off, so an environment's looser limit is the one in force", async () => {
+  const replica = await example.startApp({
+    RATE_LIMITS: encodeRateLimits({ credentialIp: { limit: 5, window: "1m" } }),
+  });
+  const visitor = new Visitor(replica, { ip: newAddress() });
+  const seen = await Promise.all(times(6).map(async () => (await visitor.signIn(newEmail())).status));
+  expect(seen.sort()).toEqual([...times(5, 401), 429]);
+});
+
+test("it outlives Postgres dropping a connection in the middle of a sign-up", async () => {
+  const { url } = example.postgres;
+  const terminate = (condition) =>
+    sql(url, `select pg_terminate_backend(pid) from pg_stat_activity where ${condition}`);
+  const signUps = Promise.allSettled(times(8).map(() => new Visitor(app).signUp()));
+  await expect
+    .poll(() => terminate("state = 'idle in transaction'"), { interval: 5, timeout: 10_000 })
+    .not.toEqual([]);
+  expect((await signUps).map(({ status }) => status)).toContain("rejected");
+  expect(await (await new Visitor(app).signUp()).user()).not.toBeNull();
+});
+
+test("every one of its auth endpoints is classified", async () => {
+  vi.stubEnv("DATABASE_URL", example.postgres.url);
+  vi.stubEnv("BETTER_AUTH_URL", app.origin);
+  vi.stubEnv("BETTER_AUTH_SECRET", EDGE_SECRET);
+  onTestFinished(() => vi.unstubAllEnvs());
+  const { auth } = await import("../../example/src/server/auth.ts");
+  expect(() => checkEndpoints(auth)).not.toThrow();
 });

@@ -82,6 +82,11 @@ describe("a server function's caller", () => {
     });
   });
 
+  test("would take a plain JSON 429 for a result, which is why the refusal is thrown", async () => {
+    const server = { send: async () => Response.json({ retryAfter: 1 }, { status: 429 }) };
+    await expect(callServerFn(server, "addNote")).resolves.toBeUndefined();
+  });
+
   test("gets the same 429 from auth.api as from the endpoint, each attempt charged once", async () => {
     const visitor = atOneAddress();
     const signIn = () => callServerFn(visitor, "signIn", { email: newEmail(), password: PASSWORD });

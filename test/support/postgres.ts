@@ -78,8 +78,11 @@ export async function startPostgres() {
       return urlOf(name);
     },
     async close() {
-      server.kill("SIGINT");
+      // SIGTERM lets clients that are closing finish. SIGINT would send each an error.
+      server.kill("SIGTERM");
+      const impatience = setTimeout(() => server.kill("SIGINT"), 2_000);
       await exited;
+      clearTimeout(impatience);
       rmSync(folder, { recursive: true, force: true });
     },
   };

@@ -3,7 +3,7 @@ import start from "@tanstack/react-start/server-entry";
 import { serve } from "srvx/node";
 import { staticMiddleware } from "srvx/static";
 import { limiter } from "../server/auth.ts";
-import { MAX_BODY_BYTES, refuseLongBodies } from "../server/body-cap.ts";
+import { discardUnreadBody, MAX_BODY_BYTES, refuseLongBodies } from "../server/body-cap.ts";
 import { stopping } from "../server/stopping.ts";
 import { onStop } from "./on-stop.ts";
 
@@ -31,11 +31,13 @@ const server = serve({
   node: { keepAliveTimeout: 120_000 },
   gracefulShutdown: false,
 });
+const http = server.node?.server as Server;
+http.on("request", discardUnreadBody);
 await server.ready();
 
 onStop(() => {
   stopping.abort();
   // A connection whose response ends after close() would otherwise be kept alive.
-  setInterval(() => (server.node?.server as Server | undefined)?.closeIdleConnections(), 50);
+  setInterval(() => http.closeIdleConnections(), 50);
   return server.close();
 });

@@ -1,6 +1,8 @@
+import type { IncomingMessage, ServerResponse } from "node:http";
 import type { ServerMiddleware } from "srvx";
 
 export const MAX_BODY_BYTES = 1024 * 1024;
+const DISCARD_FOR_MS = 5_000;
 
 export function bodyTooLarge(): Response {
   const message = `The request body is over ${MAX_BODY_BYTES} bytes. Send less.`;
@@ -13,4 +15,17 @@ export const refuseLongBodies: ServerMiddleware = (request, next) =>
 
 export function isBodyTooLarge(error: unknown): boolean {
   return error instanceof Error && "code" in error && error.code === "ERR_BODY_TOO_LARGE";
+}
+
+/**
+ * A body that was refused halfway blocks its connection, and the edge may send somebody else's request
+ * down it next. Closing at once could cost the sender the refusal, so the rest is thrown away, briefly.
+ */
+export function discardUnreadBody(request: IncomingMessage, response: ServerResponse): void {
+  response.once("finish", () => {
+    if (request.complete) return;
+    const { socket } = request;
+    request.removeAllListeners("data").resume();
+    setTimeout(() => request.complete || socket.destroy(), DISCARD_FOR_MS).unref();
+  });
 }

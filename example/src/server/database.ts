@@ -7,5 +7,6 @@ export const database = new pg.Pool({
   query_timeout: 10_000,
 });
 
-// Without a listener, Postgres closing an idle connection would end the process.
+// Without these listeners, Postgres closing a connection would end the process. One in use fails its next query.
+database.on("connect", (client) => client.on("error", () => {}));
 database.on("error", (error) => console.warn(`Postgres closed an idle connection: ${error.message}`));
