@@ -104,8 +104,7 @@ describe("API keys", () => {
     ]);
 
     await sql(example.postgres.url, `update "user" set plan = 'pro' where id = $1`, [owner.id]);
-    const pro = { "x-api-key": await newKey(owner) };
-    expect(await statuses(61, () => script.send("/api/notes", { headers: pro }))).toEqual(times(61, 200));
+    expect(await statuses(61, () => script.send("/api/notes", { headers }))).toEqual(times(61, 200));
   });
 
   test("their owner cannot choose a plan", async () => {
