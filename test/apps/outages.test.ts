@@ -15,7 +15,7 @@ const example = await startExample();
 afterAll(() => example.close());
 const { valkey } = example;
 const lines = [await valkey.proxy(), await valkey.proxy()];
-example.startWorker();
+const worker = example.startWorker();
 
 const outages = {
   stopped: { begin: () => valkey.stop(), end: () => valkey.start() },
@@ -89,15 +89,18 @@ test.each(Object.keys(outages))("Valkey %s: no 5xx, limits stay on, and a sign-o
   const ip = newAddress();
   expect(await statuses(6, (index) => whoami(apps[index % 2], ip))).toEqual([...times(5, 200), 429]);
 
+  await vi.waitFor(
+    async () => {
+      const { notes } = await (await staying.send("/api/notes")).json();
+      expect(notes, `The worker's log:\n${worker.log}`).toMatchObject([{ words: 4 }, { words: 4 }]);
+    },
+    { ...PATIENCE, interval: 250 },
+  );
+
   await Promise.all(apps.map((app) => app.stop("SIGKILL")));
   await valkey.restart();
   const restarted = await startReplica(1, serverErrors);
   expect(await userOn(restarted, thief)).toBeNull();
-  await expect
-    .poll(async () => (await staying.copy(restarted).send("/api/notes")).json(), {
-      ...PATIENCE,
-      interval: 250,
-    })
-    .toMatchObject({ notes: [{ words: 4 }, { words: 4 }] });
+  expect(await userOn(restarted, staying)).toMatchObject({ id: staying.id });
   expect(serverErrors).toEqual([]);
 });

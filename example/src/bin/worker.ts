@@ -8,7 +8,13 @@ import { onStop } from "./on-stop.ts";
 const SWEEP_EVERY_MS = 5_000;
 
 const connection = new Redis(requiredEnv("VALKEY_URL"), { maxRetriesPerRequest: null });
-const worker = new Worker<WordCountJob>(WORD_COUNTS, (job) => countWords(job.data.noteId), { connection });
+const worker = new Worker<WordCountJob>(WORD_COUNTS, (job) => countWords(job.data.noteId), {
+  connection,
+  // A count takes milliseconds. By default, a job caught in a Valkey restart would wait up to a minute.
+  lockDuration: 3_000,
+  stalledInterval: 2_000,
+  runRetryDelay: 1_000,
+});
 
 let lastProblem: string | undefined;
 function report(error: Error): void {
