@@ -1,0 +1,41 @@
+import { Readable } from "node:stream";
+import { pipeline } from "node:stream/promises";
+import type Docker from "dockerode";
+import { LABELS, type Owner } from "../../stacks/names.ts";
+import { hasStatus, unlessMissing } from "./connect.ts";
+import { collector, demultiplexer } from "./exec.ts";
+
+export function ownedBy({ name }: Owner) {
+  return { label: [`${LABELS.name}=${name}`] };
+}
+
+/** The environment's containers, running or not. */
+export async function listContainers(
+  docker: Docker,
+  owner: Owner,
+  ...roles: string[]
+): Promise<Docker.ContainerInfo[]> {
+  const all = await docker.listContainers({ all: true, filters: ownedBy(owner) });
+  return all.filter((container) => roles.length === 0 || roles.includes(roleOf(container)));
+}
+
+export function nameOf(container: Docker.ContainerInfo): string {
+  return container.Names[0]?.slice(1) ?? container.Id;
+}
+
+export function roleOf(container: Docker.ContainerInfo): string {
+  return container.Labels[LABELS.role] ?? "";
+}
+
+export async function lastLogLines(container: Docker.Container, tail: number): Promise<string> {
+  const framed = await container.logs({ stdout: true, stderr: true, tail });
+  const { sink, text } = collector();
+  await pipeline(Readable.from([Buffer.from(framed)]), demultiplexer(sink, sink));
+  return text().trimEnd();
+}
+
+/** Stops it gracefully first. Named volumes stay. */
+export async function removeContainer(container: Docker.Container): Promise<void> {
+  await container.stop().catch((error) => (hasStatus(error, 304, 404) ? undefined : Promise.reject(error)));
+  await unlessMissing(container.remove({ force: true, v: true }));
+}

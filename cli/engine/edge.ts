@@ -1,0 +1,46 @@
+/** Talks to Traefik from inside its container, where its API listens. */
+import { Readable } from "node:stream";
+import type Docker from "dockerode";
+import { EDGE } from "../../traefik/layout.ts";
+import type { ServedRoutes } from "../../traefik/served.ts";
+import { exec, execOrFail } from "./exec.ts";
+
+/** Empty before the first release. */
+export function readRoutesFile(edge: Docker.Container): Promise<string> {
+  return execOrFail(edge, ["sh", "-c", '[ ! -e "$0" ] || cat "$0"', EDGE.routesFile]);
+}
+
+/** By rename, because Traefik would serve a half-written file. Any other file in the folder is removed. */
+export async function writeRoutesFile(edge: Docker.Container, text: string): Promise<void> {
+  const script = `set -e; umask 077; cat >"$0.draft"; mv -f "$0.draft" "$0"
+find "$1" -mindepth 1 -maxdepth 1 ! -path "$0" -exec rm -rf {} +`;
+  await execOrFail(edge, ["sh", "-c", script, EDGE.routesFile, EDGE.routesDirectory], {
+    stdin: Readable.from([text]),
+  });
+}
+
+/** Empty where the routes in force have no route to the API. */
+export async function servedRoutes(edge: Docker.Container): Promise<ServedRoutes> {
+  const { code, stdout } = await exec(edge, [
+    "wget",
+    "-q",
+    "-Y",
+    "off",
+    "-O",
+    "-",
+    `http://${EDGE.admin}/api/rawdata`,
+  ]);
+  return code === 0 ? JSON.parse(stdout) : {};
+}
+
+/** How many open connections Traefik has to the given IPv4 addresses. */
+export async function connectionsTo(edge: Docker.Container, addresses: readonly string[]): Promise<number> {
+  const table = await execOrFail(edge, ["netstat", "-tn"]);
+  return table
+    .split("\n")
+    .map((line) => line.trim().split(/\s+/))
+    .filter(
+      ([, , , , peer = "", state]) =>
+        state === "ESTABLISHED" && addresses.includes(peer.replace(/^::ffff:|:\d+$/g, "")),
+    ).length;
+}

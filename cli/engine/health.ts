@@ -1,0 +1,54 @@
+import type Docker from "dockerode";
+import { Failure } from "../failure.ts";
+import { poll } from "../poll.ts";
+import { hasStatus } from "./connect.ts";
+import { lastLogLines } from "./containers.ts";
+import { exec } from "./exec.ts";
+
+const CHECK_TIMEOUT_MS = 5000;
+
+/**
+ * Runs the container's own health check until it passes, rather than wait for Docker's next turn.
+ * Gives up at once on a crash. `steadyMs` is for checks that pass before the program has started.
+ */
+export async function waitUntilHealthy(
+  container: Docker.Container,
+  timeoutMs: number,
+  steadyMs = 0,
+): Promise<void> {
+  const first = await container.inspect();
+  const check = first.Config.Healthcheck?.Test?.slice(1) ?? [];
+  const started = performance.now();
+  let lastCheck = "";
+  let fault: string | undefined;
+
+  const settled = await poll(Math.max(timeoutMs, steadyMs), async () => {
+    const { State, RestartCount } = await container.inspect();
+    if (!State.Running || State.Restarting || RestartCount > first.RestartCount) {
+      fault = State.OOMKilled
+        ? "ran out of memory"
+        : `crashed${State.ExitCode ? ` with exit code ${State.ExitCode}` : ""}`;
+      return true;
+    }
+    if (performance.now() - started < steadyMs) return false;
+    try {
+      const { code, stdout, stderr } = await exec(container, check, { timeoutMs: CHECK_TIMEOUT_MS });
+      lastCheck = `${stdout}${stderr}`.trim() || `exit code ${code}`;
+      return code === 0;
+    } catch (error) {
+      // It stopped between the two calls; the next round reports that.
+      if (!hasStatus(error, 404, 409, 500)) throw error;
+      lastCheck = (error as Error).message;
+      return false;
+    }
+  });
+  if (settled && !fault) return;
+
+  const report = [
+    `${first.Name.slice(1)} ${fault ?? `was not healthy within ${timeoutMs / 1000} s`}.`,
+    ...(lastCheck ? [`Its health check said: ${lastCheck}`] : []),
+    "Its last log lines:",
+    (await lastLogLines(container, 20)).replace(/^/gm, "  ").trimEnd() || "  (none)",
+  ];
+  throw new Failure(report.join("\n"));
+}

@@ -1,0 +1,44 @@
+/** Terraform's state file, as far as firsthop reads it. */
+export interface State {
+  readonly serial?: number;
+  readonly resources?: readonly {
+    readonly mode: string;
+    readonly module?: string;
+    readonly type: string;
+    readonly name: string;
+    readonly instances: readonly {
+      readonly index_key?: number | string;
+      readonly status?: string;
+      readonly deposed?: string;
+      readonly attributes: Record<string, unknown>;
+    }[];
+  }[];
+}
+
+export interface Instance<Attributes = Record<string, unknown>> {
+  readonly address: string;
+  readonly name: string;
+  /** Tainted or deposed: left by a deploy that did not finish. */
+  readonly unsettled: boolean;
+  readonly attributes: Attributes;
+}
+
+export function parseState(text: string): State {
+  return text.trim() ? JSON.parse(text) : {};
+}
+
+export function instancesOf<Attributes = Record<string, unknown>>(
+  state: State,
+  type: string,
+): Instance<Attributes>[] {
+  return (state.resources ?? [])
+    .filter((resource) => resource.mode === "managed" && resource.type === type)
+    .flatMap(({ module, name, instances }) =>
+      instances.map(({ index_key, status, deposed, attributes }) => ({
+        address: `${module ? `${module}.` : ""}${type}.${name}${index_key === undefined ? "" : `[${JSON.stringify(index_key)}]`}`,
+        name,
+        unsettled: status === "tainted" || deposed !== undefined,
+        attributes: attributes as Attributes,
+      })),
+    );
+}

@@ -1,0 +1,49 @@
+export const POSTGRES = {
+  port: 5432,
+  user: "postgres",
+  volumeDirectory: "/var/lib/postgresql",
+  socketDirectory: "/tmp",
+  accessFile: "/tmp/pg_hba.conf",
+  role: "app",
+  database: "app",
+} as const;
+
+export interface PostgresSettings {
+  readonly major: number;
+  readonly memoryMb: number;
+  readonly maxConnections: number;
+  readonly passwordBase64: string;
+}
+
+/** The superuser has no password, and can connect only from inside the container. */
+export const POSTGRES_ACCESS = `local all postgres peer
+host ${POSTGRES.database} ${POSTGRES.role} all scram-sha-256`;
+
+export function postgresEnv({ major, passwordBase64 }: PostgresSettings): Record<string, string> {
+  const password = `convert_from(decode('${passwordBase64}', 'base64'), 'UTF8')`;
+  const alter = `ALTER ROLE ${POSTGRES.role} LOGIN NOSUPERUSER NOCREATEROLE NOCREATEDB NOREPLICATION PASSWORD %L`;
+  return {
+    PGDATA: `${POSTGRES.volumeDirectory}/${major}/docker`,
+    PGHOST: POSTGRES.socketDirectory,
+    POSTGRES_ACCESS,
+    POSTGRES_ROLE_SQL: `DO $do$ BEGIN EXECUTE format('${alter}', ${password}); END $do$`,
+  };
+}
+
+export function postgresArguments({ memoryMb, maxConnections }: PostgresSettings): string[] {
+  return [
+    "listen_addresses=*",
+    `unix_socket_directories=${POSTGRES.socketDirectory}`,
+    `hba_file=${POSTGRES.accessFile}`,
+    `max_connections=${maxConnections}`,
+    `shared_buffers=${Math.floor(memoryMb / 4)}MB`,
+  ].flatMap((setting) => ["-c", setting]);
+}
+
+/** Over TCP, because the socket answers before the server is ready for the app. */
+export const POSTGRES_HEALTH_COMMAND = [
+  "pg_isready",
+  "--host=127.0.0.1",
+  `--username=${POSTGRES.role}`,
+  `--dbname=${POSTGRES.database}`,
+];

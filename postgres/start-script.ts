@@ -1,0 +1,23 @@
+import { POSTGRES } from "./config.ts";
+
+/**
+ * Stands in for the image's entrypoint, which sets a password only once and starts empty beside
+ * another major version's data. The built-in locale keeps indexes valid across C libraries.
+ */
+export const POSTGRES_START_SCRIPT = `set -eu
+umask 077
+offline() { postgres --single -D "$1" -c exit_on_error=on -c log_error_verbosity=terse -c log_min_error_statement=panic postgres >/dev/null; }
+if [ ! -s "$PGDATA/PG_VERSION" ]; then
+  for other in ${POSTGRES.volumeDirectory}/*/docker/PG_VERSION; do
+    [ -e "$other" ] || continue
+    echo "The volume holds the data of Postgres $(cat "$other"), which this version cannot open. Go back to that major version, then upgrade with a backup and a restore." >&2
+    exit 1
+  done
+  rm -rf "$PGDATA.new"
+  initdb --pgdata="$PGDATA.new" --auth=reject --encoding=UTF8 --locale=C --locale-provider=builtin --builtin-locale=C.UTF-8 --no-instructions
+  printf '%s\\n' 'CREATE ROLE ${POSTGRES.role}' 'CREATE DATABASE ${POSTGRES.database} OWNER ${POSTGRES.role}' | offline "$PGDATA.new"
+  mv "$PGDATA.new" "$PGDATA"
+fi
+printf '%s\\n' "$POSTGRES_ACCESS" >${POSTGRES.accessFile}
+printf '%s\\n' "$POSTGRES_ROLE_SQL" | offline "$PGDATA"
+exec postgres "$@"`;

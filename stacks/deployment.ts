@@ -1,0 +1,48 @@
+import { keepState } from "./backend.ts";
+import { Construct, DataResource, TerraformOutput, TerraformStack } from "./cdktf.ts";
+import { type Environment, readDescription } from "./description/environment.ts";
+import { DescriptionError } from "./description/problems.ts";
+import type { Description } from "./description/schema.ts";
+import { connectEngine } from "./engine.ts";
+import { addressed, literal } from "./hcl.ts";
+import { Release } from "./host/release.ts";
+import { Services } from "./host/services.ts";
+import { Secrets } from "./secrets/secrets.ts";
+
+/**
+ * One environment, in a stack of your own. The stack's name is the environment's.
+ *
+ * @example
+ * const stack = new TerraformStack(app, "production");
+ * const { services } = new Deployment(stack, { domain: "example.com", app: { image: "team/app:1.4.2" } });
+ */
+export class Deployment extends Construct {
+  readonly environment: Environment;
+  readonly services: Services;
+  readonly release: Release;
+
+  constructor(scope: Construct, description: Description) {
+    super(scope, "firsthop");
+    const { environment, problems, missing } = readDescription(TerraformStack.of(this).node.id, description);
+    if (!environment || problems.length + missing.length > 0) {
+      throw new DescriptionError([...problems, ...missing]);
+    }
+    this.environment = environment;
+
+    keepState(this, environment);
+    new Secrets(this, environment);
+    const { id, name, toolsImage } = environment;
+    const context = { owner: { id, name }, engine: connectEngine(this, environment), toolsImage };
+    this.services = new Services(this, environment, context);
+    this.release = new Release(this, environment, context, this.services);
+
+    // What reviewers compare a change with, and what the commands find the host by.
+    addressed(
+      new DataResource(this, "description", {
+        input: { version: 1, environment: literal(JSON.stringify(environment)) },
+        dependsOn: [this.release.switched],
+      }),
+    );
+    addressed(new TerraformOutput(this, "url", { value: environment.url }));
+  }
+}

@@ -1,0 +1,136 @@
+/** Settings that are each well formed, and cannot work together. */
+import type { Environment } from "./environment.ts";
+import type { Problem } from "./problems.ts";
+
+const BACKEND_SECRETS =
+  /^(access_key|secret_key|password|client_secret|sas_token|.*token|encryption_key|sse_customer_key)$/;
+
+/** Backends that lock only when asked to, and the settings that ask. */
+const LOCK_SETTINGS: Record<string, readonly string[]> = {
+  s3: ["use_lockfile", "dynamodb_table"],
+  http: ["lock_address"],
+  oss: ["tablestore_table"],
+};
+
+export function conflicts(environment: Environment): Problem[] {
+  return [appConflicts, edgeConflicts, backendConflicts].flatMap((find) => [...find(environment)]);
+}
+
+function* appConflicts({ app, postgres, limits, valkey }: Environment): Generator<Problem> {
+  if (app.image && app.build) {
+    yield { path: "app.build", message: "app.image is set too. Keep one of them." };
+  }
+  for (const name of app.secrets.filter((secret) => app.env[secret] !== undefined)) {
+    yield { path: `app.env.${name}`, message: `${name} is in app.secrets too. Keep it in one of them.` };
+  }
+  if (postgres === "external" && !app.outbound) {
+    yield {
+      path: "app.outbound",
+      message: "false cuts the app off from its external Postgres. Turn it on, or use the built-in Postgres.",
+    };
+  }
+  const share = limits.state?.valkeyMegabytes ?? 0;
+  if (share > valkey.maxMemoryMb / 2) {
+    yield {
+      path: "limits.state.valkeyMegabytes",
+      message: `${share} is over half of valkey.maxMemoryMb (${valkey.maxMemoryMb}), so counters could crowd out sessions and queues. Lower it, or give Valkey more.`,
+    };
+  }
+}
+
+function* edgeConflicts({ flood, tls, ports, address, ipv6, domains }: Environment): Generator<Problem> {
+  if (flood.burst > 2 * flood.perSecond) {
+    yield {
+      path: "flood.burst",
+      message: `${flood.burst} is over twice flood.perSecond, and Traefik refills the whole burst after two idle seconds. Use ${2 * flood.perSecond} or less.`,
+    };
+  }
+  if (ipv6 && address !== "0.0.0.0") {
+    yield {
+      path: "ipv6",
+      message: `true publishes on every IPv6 address, while address keeps IPv4 to ${address}. Drop one of them.`,
+    };
+  }
+  if (!tls) return;
+  if (ports.http === ports.https) {
+    yield { path: "ports.https", message: `${ports.https} is ports.http too. Give each its own port.` };
+  }
+  if (tls.certificate === "own") {
+    for (const key of (["dns", "email", "server", "serverAuthority"] as const).filter((name) => tls[name])) {
+      yield {
+        path: `tls.${key}`,
+        message: 'This is for ACME, and tls.certificate is "own". Remove one of them.',
+      };
+    }
+    return;
+  }
+  if (!tls.dns && (ports.http !== 80 || address.startsWith("127."))) {
+    yield {
+      path: "tls",
+      message: `The HTTP challenge arrives on public port 80, and this environment listens on ${address}:${ports.http}. Use that port, tls.dns, or tls.certificate "own".`,
+    };
+  }
+  for (const name of domains.filter((domain) => !tls.server && !/\.[a-z][a-z0-9-]*$/.test(domain))) {
+    yield {
+      path: "domain",
+      message: `"${name}" is not a public name, so Let's Encrypt would refuse it. Use a domain, your own certificate, or tls: false.`,
+    };
+  }
+}
+
+function* backendConflicts({ backend }: Environment): Generator<Problem> {
+  if (!backend) return;
+  const entries = Object.entries(backend);
+  if (entries.length !== 1) {
+    yield { path: "backend", message: `It names ${entries.length} backends. Name one, as in { pg: {} }.` };
+  }
+  for (const [type, settings] of entries) {
+    const locks = LOCK_SETTINGS[type];
+    if (settings.lock === false || (locks && !locks.some((key) => settings[key]))) {
+      yield {
+        path: `backend.${type}`,
+        message: `It would not lock, so two deploys could run at once. Set ${locks?.[0] ?? "lock"}.`,
+      };
+    }
+    for (const [key, value] of Object.entries(settings)) {
+      if (
+        BACKEND_SECRETS.test(key) ||
+        /:\/\/[^/@]*:[^@]*@|password=|PRIVATE KEY/.test(JSON.stringify(value))
+      ) {
+        yield {
+          path: `backend.${type}.${key}`,
+          message:
+            "It holds a secret, which synth would write to disk. Use the backend's environment variable.",
+        };
+      }
+    }
+  }
+}
+
+/** Environments that would take each other's names or ports. */
+export function* clashes(environments: readonly Environment[]): Generator<Problem> {
+  for (const [index, later] of environments.entries()) {
+    for (const earlier of environments.slice(0, index).filter(({ engine }) => engine === later.engine)) {
+      if (earlier.name === later.name) {
+        yield {
+          path: `${later.id}.name`,
+          message: `"${later.name}" is also the name of ${earlier.id}, on the same engine. Give each its own.`,
+        };
+      }
+      // With no engine named, each deploy may get a different one from DOCKER_HOST.
+      const sameAddress =
+        earlier.address === later.address || [earlier.address, later.address].includes("0.0.0.0");
+      const taken = publishedPorts(later).find((port) => publishedPorts(earlier).includes(port));
+      if (later.engine && sameAddress && taken) {
+        yield {
+          path: `${later.id}.ports`,
+          message: `${earlier.id} publishes port ${taken} on the same engine. Give each its own ports.`,
+        };
+      }
+    }
+  }
+}
+
+function publishedPorts({ ports, tls }: Environment): number[] {
+  return tls ? [ports.http, ports.https] : [ports.http];
+}

@@ -1,0 +1,101 @@
+import { checkLimits, DEFAULT_LIMITS, type LimitSettings } from "../../middleware/env.ts";
+import type { FloodLimits } from "../../traefik/routes.ts";
+import { conflicts } from "./conflicts.ts";
+import { explain, type Problem, problemsOf } from "./problems.ts";
+import { DEFAULT_TLS, environmentSchema, type ParsedDescription, type Tls } from "./schema.ts";
+import { slug } from "./values.ts";
+
+/** A description with every default filled in. Durations are milliseconds. */
+export interface Environment
+  extends Omit<ParsedDescription, "name" | "domain" | "flood" | "address" | "ports" | "tls"> {
+  /** Its key in the environments file, and its stack's name. */
+  readonly id: string;
+  readonly name: string;
+  readonly isDev: boolean;
+  readonly domains: readonly string[];
+  readonly flood: FloodLimits;
+  readonly address: string;
+  readonly ports: { readonly http: number; readonly https: number };
+  readonly tls: Tls | false;
+  readonly url: string;
+}
+
+export interface Reading {
+  /** Absent where the description has the wrong shape. */
+  readonly environment?: Environment;
+  readonly problems: readonly Problem[];
+  /** What an unfinished environment still needs. */
+  readonly missing: readonly Problem[];
+}
+
+export function readDescription(id: string, description: unknown): Reading {
+  const options = { error: explain, reportInput: true };
+  const parsed = environmentSchema.safeParse(description, options);
+  const problems = [
+    ...problemsOf(slug.safeParse(id, options).error?.issues ?? [], [id]),
+    ...problemsOf(parsed.error?.issues ?? [], [id]),
+    ...limitProblems(id, (description as { limits?: unknown } | undefined)?.limits),
+  ];
+  if (!parsed.success) return { problems, missing: [] };
+
+  const environment = resolve(id, parsed.data);
+  const under = ({ path, message }: Problem) => ({ path: `${id}.${path}`, message });
+  return {
+    environment,
+    problems: [...problems, ...conflicts(environment).map(under)],
+    missing: missing(environment).map(under),
+  };
+}
+
+function limitProblems(id: string, limits: unknown): Problem[] {
+  return checkLimits(limits === undefined ? {} : limits).map(({ path, message, fix }) => ({
+    path: [id, "limits", path].filter(Boolean).join("."),
+    message: `${message} ${fix}`,
+  }));
+}
+
+function resolve(id: string, { domain, ...parsed }: ParsedDescription): Environment {
+  const isDev = id === "dev";
+  const domains = [...new Set(domain)];
+  const tls = parsed.tls ?? (isDev ? false : DEFAULT_TLS);
+  const ports = { ...parsed.ports, http: parsed.ports.http ?? (isDev ? 8080 : 80) };
+  const host = domains[0] ?? "127.0.0.1";
+  return {
+    ...parsed,
+    id,
+    isDev,
+    domains,
+    tls,
+    ports,
+    name: parsed.name ?? `firsthop-${id}`,
+    address: parsed.address ?? (isDev ? "127.0.0.1" : "0.0.0.0"),
+    flood: { ...parsed.flood, burst: parsed.flood.burst ?? 2 * parsed.flood.perSecond },
+    limits: withValkeyShare(parsed.limits, parsed.valkey.maxMemoryMb),
+    allowDataLoss: parsed.allowDataLoss || isDev,
+    url: tls ? origin("https", host, ports.https) : origin("http", host, ports.http),
+  };
+}
+
+export function origin(scheme: "http" | "https", host: string, port: number): string {
+  return `${scheme}://${host}${port === (scheme === "https" ? 443 : 80) ? "" : `:${port}`}`;
+}
+
+/** Counters may take a quarter of Valkey; the rest is for sessions and queues. */
+function withValkeyShare(limits: LimitSettings, maxMemoryMb: number): LimitSettings {
+  const valkeyMegabytes = limits?.state?.valkeyMegabytes ?? Math.floor(maxMemoryMb / 4);
+  return { ...limits, state: { ...DEFAULT_LIMITS.state, ...limits?.state, valkeyMegabytes } };
+}
+
+function missing({ app, domains, isDev, tls }: Environment): Problem[] {
+  const needs: Problem[] = [];
+  if (!app.image && !app.build) {
+    needs.push({
+      path: "app.image",
+      message: "Name the app's image, or give app.build a folder with a Dockerfile.",
+    });
+  }
+  if (domains.length === 0 && (!isDev || tls)) {
+    needs.push({ path: "domain", message: "Name the domain that points at the host." });
+  }
+  return needs;
+}

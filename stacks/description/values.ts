@@ -1,0 +1,124 @@
+/** The kinds of value in a description. Each error message is the cause, then the fix. */
+import { z } from "zod";
+import { type Duration, GENERATED_ENV, parseDuration } from "../../middleware/env.ts";
+import { imageVersion, isFloating, parseImage } from "./images.ts";
+
+export const KIT_SECRETS = [
+  "VALKEY_PASSWORD",
+  "POSTGRES_PASSWORD",
+  "RATE_LIMIT_SECRET",
+  "BETTER_AUTH_SECRET",
+  "EDGE_SECRET",
+  "TLS_CERTIFICATE",
+  "TLS_KEY",
+] as const;
+
+const RESERVED_NAMES = new Set<string>([
+  ...GENERATED_ENV,
+  ...GENERATED_ENV.map((name) => `${name}_FILE`),
+  ...KIT_SECRETS,
+]);
+
+export function matching(pattern: RegExp, expected: string) {
+  return z.string().trim().regex(pattern, expected);
+}
+
+export function whole(least: number, most: number) {
+  const expected = `is out of range. Use a whole number from ${least} to ${most}.`;
+  return z.number().refine((value) => Number.isInteger(value) && value >= least && value <= most, expected);
+}
+
+export const text = z.string().refine((value) => !value.includes("\0"), "holds a NUL character. Remove it.");
+export const filePath = z.string().min(1, "is empty. Name a path, relative to cdktf.json.");
+export const port = whole(1, 65_535);
+export const megabytes = whole(16, 1_048_576);
+
+/** Written as `"30s"`; milliseconds once parsed. */
+export function duration(fallback: Duration) {
+  return z
+    .custom<Duration>(
+      (value) => (parseDuration(value) ?? Infinity) <= 730 * 86_400_000,
+      'is not a duration. Write a number and a unit (ms, s, m, h or d), such as "30s", up to 730d.',
+    )
+    .transform((value) => parseDuration(value) as number)
+    .prefault(fallback);
+}
+
+export const command = z
+  .array(
+    text.refine((word) => word !== "", "is empty, which Docker's provider refuses. Remove it."),
+    {
+      error: 'is not a command. Write it as a list, such as ["node", "migrate.js"].',
+    },
+  )
+  .min(1, "is empty. Name a program, or leave the setting out.");
+
+export const slug = matching(
+  /^[a-z]([a-z0-9-]{0,22}[a-z0-9])?$/,
+  "cannot be part of a container's name. Use up to 24 lower-case letters, digits and dashes, starting with a letter.",
+);
+
+export const variableName = z
+  .string()
+  .regex(/^[A-Za-z_][A-Za-z0-9_]*$/, "is not a variable's name. Use letters, digits and underscores.");
+
+export const ownVariableName = variableName.refine(
+  (name) => !RESERVED_NAMES.has(name.toUpperCase()),
+  "is a name that firsthop generates. Remove it, or choose another name.",
+);
+
+export const secretName = ownVariableName.refine(
+  (name) => /^[A-Z]/.test(name),
+  "does not start with a capital letter, and could clash with a word of Terraform's. Write it in capitals.",
+);
+
+export const domain = z
+  .string()
+  .trim()
+  .toLowerCase()
+  .regex(
+    /^(?=.{1,253}$)([a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?\.)*[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?$/,
+    'is not a host name. Leave out the scheme, port and path, as in "app.example.com", and write other scripts as punycode.',
+  );
+
+export const urlPath = matching(
+  /^\/[\w./~-]*(\?[\w.=&~-]*)?$/,
+  'is not a plain URL path. Write it like "/healthz".',
+);
+
+export const containerPath = matching(
+  /^(\/[\w.-]+)+$/,
+  'is not an absolute path. Write it like "/app/.cache".',
+);
+
+export const image = z
+  .string()
+  .trim()
+  .superRefine((name, context) => {
+    const reference = parseImage(name);
+    if (!reference) {
+      context.addIssue('is not an image name. Write it like "ghcr.io/team/app:1.4.2".');
+    } else if (isFloating(reference)) {
+      context.addIssue(
+        "has a floating tag, so a deploy could not tell that it changed. Pin a version, a commit or a digest.",
+      );
+    }
+  });
+
+/** The config is generated for the version in the tag, so the tag must state it in full. */
+export function serviceImage(example: string, accepts: (major: number) => boolean, supported: string) {
+  return z
+    .string()
+    .trim()
+    .superRefine((name, context) => {
+      const version = imageVersion(name);
+      if (version[0] !== undefined && !accepts(version[0])) {
+        context.addIssue(
+          `is major version ${version[0]}, and firsthop supports ${supported}. Use "${example}".`,
+        );
+      } else if (version.length < imageVersion(example).length) {
+        context.addIssue(`has a floating tag. Pin the full version, as in "${example}".`);
+      }
+    })
+    .default(example);
+}

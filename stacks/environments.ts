@@ -1,0 +1,50 @@
+/** The file to edit: one description per environment. Every setting is in docs/settings.md. */
+import type { Environments } from "./index.ts";
+
+const { env } = process;
+
+const migrate = ["node", "migrate.js"];
+const workers = { jobs: { command: ["node", "worker.js"] } };
+
+export const environments = {
+  // Needs no input. The variables are for a machine with its own images, address or port.
+  dev: {
+    app: {
+      build: { context: "example", args: { NODE_IMAGE: env.FIRSTHOP_NODE_IMAGE } },
+      env: { RELEASE: env.RELEASE || "dev" },
+      migrate,
+    },
+    workers,
+    address: env.FIRSTHOP_DEV_ADDRESS,
+    ports: { http: Number(env.FIRSTHOP_DEV_PORT || 8080) },
+    edge: { image: env.FIRSTHOP_TRAEFIK_IMAGE },
+    valkey: { image: env.FIRSTHOP_VALKEY_IMAGE },
+    postgres: { image: env.FIRSTHOP_POSTGRES_IMAGE },
+    toolsImage: env.FIRSTHOP_BUSYBOX_IMAGE,
+  },
+
+  // Shares production's host, so it has its own ports and proves its domain through DNS.
+  staging: {
+    domain: "staging.example.com",
+    engine: "ssh://deploy@host.example.com",
+    ports: { http: 8080, https: 8443 },
+    tls: { dns: { provider: "cloudflare", secrets: ["CF_DNS_API_TOKEN"] } },
+    app: { image: env.APP_IMAGE || undefined, migrate },
+    workers,
+    limits: { credentialIp: { limit: 30, window: "10s" } },
+    secretsFile: ".env.staging",
+    backend: { pg: { schema_name: "staging" } },
+  },
+
+  production: {
+    domain: ["example.com", "www.example.com"],
+    engine: "ssh://deploy@host.example.com",
+    tls: { email: "ops@example.com" },
+    app: { image: env.APP_IMAGE || undefined, replicas: 2, migrate },
+    workers,
+    valkey: { maxMemoryMb: 512 },
+    postgres: { memoryMb: 1024 },
+    secretsFile: ".env.production",
+    backend: { pg: { schema_name: "production" } },
+  },
+} satisfies Environments;

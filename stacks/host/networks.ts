@@ -1,0 +1,32 @@
+import { type Construct, Network, type TerraformResource } from "../cdktf.ts";
+import type { Environment } from "../description/environment.ts";
+import { dockerName, labelsOf, type NetworkKey, privateIpv6Subnet, type Role } from "../names.ts";
+import { labelList } from "./container.ts";
+
+export function declareNetworks(
+  scope: Construct,
+  environment: Environment,
+  after: TerraformResource,
+): Partial<Record<NetworkKey, Network>> {
+  const network = (key: NetworkKey, role: Role, settings: object) => {
+    const created = new Network(scope, `network_${key}`, {
+      name: dockerName(environment, key),
+      labels: labelList(labelsOf(environment, role)),
+      dependsOn: [after],
+      // The engine adds the IPv4 range that it picked.
+      lifecycle: { ignoreChanges: ["ipam_config"] },
+      ...settings,
+    });
+    created.overrideLogicalId(key);
+    return created;
+  };
+  const ipv6 = environment.ipv6
+    ? { ipv6: true, ipamConfig: [{ subnet: privateIpv6Subnet(environment.name) }] }
+    : { ipv6: false };
+  return {
+    public: network("public", "edge", ipv6),
+    app: network("app", "app", { internal: true }),
+    data: network("data", "valkey", { internal: true }),
+    ...(environment.app.outbound && { outbound: network("outbound", "app", {}) }),
+  };
+}

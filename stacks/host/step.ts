@@ -1,0 +1,41 @@
+import { extname } from "node:path";
+import { fileURLToPath } from "node:url";
+import type { Construct, LocalExecProvisioner } from "../cdktf.ts";
+import { expression, fromStack, literal, local } from "../hcl.ts";
+import { STEP_VARIABLE, type StepContext, type Steps } from "../steps.ts";
+
+const RUNNER = fileURLToPath(new URL(`../../cli/steps/main${extname(import.meta.url)}`, import.meta.url));
+
+/** Runs a step on the deploying machine. If it fails, Terraform stops, and runs it again next time. */
+export function step<Name extends keyof Steps>(
+  scope: Construct,
+  name: Name,
+  context: StepContext,
+  input: Steps[Name],
+): LocalExecProvisioner {
+  const engine = { ...context.engine, sshOptions: context.engine.sshOptions.map(literal) };
+  const value = local(scope, `step_${name}`, { ...context, engine, ...input });
+  // Terraform never prints a provisioner's environment, but hides its output if that is marked sensitive.
+  return provisioner(scope, name, expression(`nonsensitive(sensitive(jsonencode(${value})))`));
+}
+
+/** Runs before a resource is removed. Terraform takes its settings from the new description. */
+export function stepBeforeRemoval(
+  scope: Construct,
+  context: StepContext,
+  input: Steps["preflight"],
+): LocalExecProvisioner {
+  return {
+    ...provisioner(scope, "preflight", literal(JSON.stringify({ ...context, ...input }))),
+    when: "destroy",
+  };
+}
+
+function provisioner(scope: Construct, name: string, input: string): LocalExecProvisioner {
+  return {
+    type: "local-exec",
+    interpreter: ["node", literal(fromStack(scope, RUNNER))],
+    command: name,
+    environment: { [STEP_VARIABLE]: input },
+  };
+}

@@ -1,0 +1,4 @@
+import { environments } from "./environments.ts";
+import { synthesize } from "./index.ts";
+
+synthesize(environments);

@@ -1,0 +1,36 @@
+/** What firsthop calls the things it creates. Volumes hold users' data, so these names never change. */
+import { createHash } from "node:crypto";
+
+export const LABELS = {
+  environment: "firsthop.environment",
+  role: "firsthop.role",
+  /** Tells apart environments of the same name from different projects on one engine. */
+  name: "firsthop.name",
+  release: "firsthop.release",
+} as const;
+
+export type Role = "edge" | "app" | "worker" | "valkey" | "postgres" | "task";
+export type NetworkKey = "public" | "app" | "data" | "outbound";
+export type VolumeKey = "routes" | "certificates" | "valkey" | "postgres" | "tools" | "secrets";
+
+export interface Owner {
+  readonly id: string;
+  readonly name: string;
+}
+
+export function labelsOf({ id, name }: Owner, role: string): Record<string, string> {
+  return { [LABELS.environment]: id, [LABELS.name]: name, [LABELS.role]: role };
+}
+
+export function dockerName({ name }: Owner, key: string): string {
+  return `${name}-${key}`;
+}
+
+/** In a service's environment; changes whenever anything about the service does. */
+export const REVISION_VARIABLE = "FIRSTHOP_REVISION";
+
+/** Engines before 27 do not pick one themselves. */
+export function privateIpv6Subnet(seed: string): string {
+  const hash = createHash("sha256").update(seed).digest("hex");
+  return `fd${hash.slice(0, 2)}:1${hash.slice(2, 5)}:1${hash.slice(5, 8)}:1${hash.slice(8, 11)}::/64`;
+}

@@ -1,0 +1,49 @@
+/** The owner-only files that Terraform reads secrets from, so that none is in the synthesized JSON. */
+import { randomBytes } from "node:crypto";
+import { existsSync, mkdirSync, readFileSync, renameSync, rmSync, writeFileSync } from "node:fs";
+import { DescriptionError } from "../description/problems.ts";
+import { readDotenv } from "./dotenv.ts";
+
+export const PRIVATE_DIRECTORY = ".firsthop";
+
+export function makePrivateDirectory(): void {
+  mkdirSync(PRIVATE_DIRECTORY, { recursive: true, mode: 0o700 });
+  writeFileSync(`${PRIVATE_DIRECTORY}/.gitignore`, "*\n");
+}
+
+/** Makes up the named secrets once, and returns the file that keeps them. */
+export function generateSecrets(id: string, names: readonly string[]): string {
+  const path = `${PRIVATE_DIRECTORY}/${id}.secrets.json`;
+  const kept: Record<string, string> = existsSync(path) ? JSON.parse(readFileSync(path, "utf8")) : {};
+  if (names.some((name) => !kept[name])) {
+    const fresh = names.map((name) => [name, randomBytes(32).toString("base64url")]);
+    writePrivately(path, { ...Object.fromEntries(fresh), ...kept });
+  }
+  return path;
+}
+
+/** Copies the named secrets out of a dotenv file. A missing file is no fault: review needs no secrets. */
+export function importSecrets(id: string, dotenvPath: string, names: readonly string[]): string {
+  const path = `${PRIVATE_DIRECTORY}/${id}.dotenv.json`;
+  if (!existsSync(dotenvPath)) {
+    rmSync(path, { force: true });
+    return path;
+  }
+  const { values, faults } = readDotenv(readFileSync(dotenvPath));
+  if (faults.length > 0) {
+    throw new DescriptionError(
+      faults.map((fault) => ({ path: `${id}.secretsFile`, message: `${dotenvPath}: ${fault}` })),
+    );
+  }
+  const anyCase = new Map(Object.entries(values).map(([name, value]) => [name.toUpperCase(), value]));
+  const found = names.map((name) => [name, values[name] ?? anyCase.get(name.toUpperCase())]);
+  writePrivately(path, Object.fromEntries(found));
+  return path;
+}
+
+function writePrivately(path: string, values: object): void {
+  makePrivateDirectory();
+  const draft = `${path}.${process.pid}`;
+  writeFileSync(draft, JSON.stringify(values, null, 2), { mode: 0o600 });
+  renameSync(draft, path);
+}

@@ -1,0 +1,72 @@
+/** The contract between a stack and the steps that its deploy runs (cli/steps). */
+import type { Routes } from "../traefik/routes.ts";
+import type { Owner } from "./names.ts";
+
+export const STEP_VARIABLE = "firsthop_step";
+export const TOOLS_DIRECTORY = "/.firsthop";
+export const BUSYBOX = `${TOOLS_DIRECTORY}/busybox`;
+export const SECRETS_DIRECTORY = "/run/secrets";
+
+export interface EngineAddress {
+  /** Absent where DOCKER_HOST decides. */
+  readonly host?: string;
+  readonly sshOptions: readonly string[];
+}
+
+export interface StepContext {
+  readonly owner: Owner;
+  readonly engine: EngineAddress;
+  readonly toolsImage: string;
+}
+
+/** Values to keep out of anything printed. */
+interface Masked {
+  readonly secrets: readonly string[];
+}
+
+export interface Steps {
+  /** Before a service is removed: can its replacement work? */
+  readonly preflight: {
+    readonly images: readonly string[];
+    readonly ipv6: boolean;
+    readonly isPublic: boolean;
+  };
+  /** Before networks and services are created: clear up after a killed deploy, and ready the volumes. */
+  readonly prepare: Steps["preflight"] & {
+    readonly acme?: { readonly authority?: string };
+  };
+  /** Waits for the edge and the stores, by name, as a dependency would make them create-before-destroy. */
+  readonly services: Masked & {
+    readonly services: readonly { name: string; revision: string; timeoutMs: number }[];
+  };
+  /** Once per release, before its containers start. */
+  readonly release: Masked & {
+    readonly secretFiles?: Readonly<Record<string, string>>;
+    readonly migration?: Migration;
+  };
+  /** Moves traffic to the new replicas once they are healthy, and lets the old ones finish. */
+  readonly switch: Masked & {
+    readonly edge: string;
+    readonly replicas: readonly { name: string; requestFromEdge: readonly string[] }[];
+    readonly workers: readonly string[];
+    readonly routes: Routes;
+    readonly domains: readonly string[];
+    readonly startTimeoutMs: number;
+    readonly drainTimeoutMs: number;
+  };
+}
+
+export interface Migration {
+  readonly image: string;
+  readonly command: readonly string[];
+  readonly user: string;
+  readonly env: Readonly<Record<string, string>>;
+  readonly networks: readonly string[];
+  readonly mounts: readonly { volume: string; target: string; readOnly?: boolean }[];
+  readonly readOnly: boolean;
+  readonly tmpfs: Readonly<Record<string, string>>;
+  readonly memoryMb: number;
+  readonly timeoutMs: number;
+}
+
+export type StepInput<Name extends keyof Steps> = StepContext & Steps[Name];

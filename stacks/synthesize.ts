@@ -1,0 +1,53 @@
+import { App, TerraformStack } from "./cdktf.ts";
+import { Deployment } from "./deployment.ts";
+import { clashes } from "./description/conflicts.ts";
+import { readDescription } from "./description/environment.ts";
+import { DescriptionError } from "./description/problems.ts";
+import type { Description } from "./description/schema.ts";
+import { UnfinishedStack } from "./unfinished.ts";
+
+export type Environments = Readonly<Record<string, Description>>;
+
+/** Adds one stack per environment to the app. Throws one error that lists the problems of them all. */
+export function addEnvironments(app: App, environments: Environments): Record<string, Deployment> {
+  const readings = Object.entries(environments).map(([id, description]) => ({
+    id,
+    description,
+    ...readDescription(id, description),
+  }));
+  const finished = readings.flatMap(({ environment, missing }) =>
+    environment && missing.length === 0 ? [environment] : [],
+  );
+  const problems = [...readings.flatMap((reading) => reading.problems), ...clashes(finished)];
+  if (problems.length > 0) throw new DescriptionError(problems);
+
+  const deployments: Record<string, Deployment> = {};
+  for (const { id, description, missing } of readings) {
+    if (missing.length > 0) new UnfinishedStack(app, id, missing);
+    else deployments[id] = new Deployment(new TerraformStack(app, id), description);
+  }
+  return deployments;
+}
+
+/**
+ * The whole of a CDKTF app.
+ *
+ * @example
+ * synthesize({ production: { domain: "example.com", app: { image: "team/app:1.4.2" } } });
+ */
+export function synthesize(
+  environments: Environments,
+  customize?: (deployments: Record<string, Deployment>) => void,
+): void {
+  try {
+    const app = new App({ stackTraces: false });
+    const deployments = addEnvironments(app, environments);
+    customize?.(deployments);
+    app.synth();
+  } catch (error) {
+    if (!(error instanceof DescriptionError)) throw error;
+    // A stack trace would bury the list.
+    console.error(error.message);
+    process.exitCode = 1;
+  }
+}

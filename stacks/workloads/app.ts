@@ -1,0 +1,108 @@
+import { encodeRateLimits, type GeneratedEnvName } from "../../middleware/env.ts";
+import { CLIENT_IP_HEADER } from "../../traefik/layout.ts";
+import { VALKEY } from "../../valkey/config.ts";
+import { type Environment, origin } from "../description/environment.ts";
+import { expression, literal, literals } from "../hcl.ts";
+import { secret } from "../secrets/secrets.ts";
+import { BUSYBOX, SECRETS_DIRECTORY, TOOLS_DIRECTORY } from "../steps.ts";
+import { EDGE_PROOF } from "./edge.ts";
+import { databaseUrl, VALKEY_HOST, valkeyUrl } from "./stores.ts";
+import type { Workload } from "./workload.ts";
+
+type GeneratedEnv = Partial<Record<GeneratedEnvName, string>>;
+
+export function appWorkload(environment: Environment): Workload {
+  const { app } = environment;
+  const shared = sharedWorkload(environment);
+  return {
+    ...shared,
+    role: "app",
+    command: app.command?.map(literal),
+    // Workers and migrations do not get the proof, so they cannot pass off a client's address.
+    env: { ...shared.env, ...({ EDGE_SECRET: EDGE_PROOF } satisfies GeneratedEnv) },
+    networks: ["app", ...shared.networks],
+    memoryMb: app.memoryMb,
+    healthCommand: [BUSYBOX, ...healthRequest(environment, "127.0.0.1")],
+  };
+}
+
+export function workerWorkload(environment: Environment, worker: Environment["workers"][string]): Workload {
+  return {
+    ...sharedWorkload(environment),
+    role: "worker",
+    command: worker.command.map(literal),
+    memoryMb: worker.memoryMb,
+    healthCommand: worker.healthCommand?.map(literal) ?? [
+      BUSYBOX,
+      ...["nc", "-w", "3", VALKEY_HOST, String(VALKEY.port), "-e", BUSYBOX, "true"],
+    ],
+  };
+}
+
+/** A busybox command that asks for the health path the way a request through the edge would. */
+export function healthRequest({ app, domains, tls }: Environment, host: string): string[] {
+  return [
+    ...["wget", "-q", "-Y", "off", "-O", "/dev/null"],
+    ...(domains[0] ? ["--header", `Host: ${domains[0]}`] : []),
+    ...(tls ? ["--header", "X-Forwarded-Proto: https"] : []),
+    `http://${host}:${app.port}${app.healthPath}`,
+  ];
+}
+
+/** What replicas, workers and the migration have in common. */
+export function sharedWorkload(environment: Environment) {
+  const { app } = environment;
+  const secrets = appSecrets(environment);
+  const asFiles = Object.keys(secrets).map((name) => [`${name}_FILE`, `${SECRETS_DIRECTORY}/${name}`]);
+  return {
+    user: app.user,
+    env: { ...plainEnv(environment), ...(app.secretsAsFiles ? Object.fromEntries(asFiles) : secrets) },
+    networks: app.outbound ? ["data", "outbound"] : ["data"],
+    mounts: [
+      { volume: "tools", target: TOOLS_DIRECTORY, readOnly: true },
+      ...(app.secretsAsFiles
+        ? [{ volume: "secrets" as const, target: SECRETS_DIRECTORY, readOnly: true }]
+        : []),
+    ],
+    readOnly: app.readOnly,
+    writable: app.writable,
+    startTimeoutMs: app.startTimeout,
+    stopTimeoutMs: app.stopTimeout,
+    init: true,
+  } satisfies Partial<Workload>;
+}
+
+export function appSecrets(environment: Environment): Record<string, string> {
+  const generated: GeneratedEnv = {
+    VALKEY_URL: valkeyUrl(),
+    DATABASE_URL: databaseUrl(environment),
+    RATE_LIMIT_SECRET: expression(secret("RATE_LIMIT_SECRET")),
+    BETTER_AUTH_SECRET: expression(secret("BETTER_AUTH_SECRET")),
+  };
+  const own = environment.app.secrets.map((name) => [name, expression(secret(name))]);
+  return { ...defined(generated), ...Object.fromEntries(own) };
+}
+
+function plainEnv({ app, domains, limits, ports, tls, url }: Environment): Record<string, string> {
+  const origins = domains.map((domain) =>
+    tls ? origin("https", domain, ports.https) : origin("http", domain, ports.http),
+  );
+  const generated: GeneratedEnv = {
+    CLIENT_IP_HEADER,
+    RATE_LIMITS: encodeRateLimits(limits),
+    BETTER_AUTH_URL: url,
+    PORT: String(app.port),
+  };
+  return literals({
+    NODE_ENV: "production",
+    ...(origins.length > 1 && { BETTER_AUTH_TRUSTED_ORIGINS: origins.join(",") }),
+    ...defined(app.env),
+    ...defined(generated),
+  });
+}
+
+export function defined(values: Readonly<Record<string, string | undefined>>): Record<string, string> {
+  return Object.fromEntries(
+    Object.entries(values).filter((entry): entry is [string, string] => entry[1] !== undefined),
+  );
+}

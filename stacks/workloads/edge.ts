@@ -1,0 +1,82 @@
+import { EDGE_SECRET_HEADER } from "../../middleware/env.ts";
+import { traefikFlags } from "../../traefik/flags.ts";
+import { EDGE } from "../../traefik/layout.ts";
+import { type Routes, traefikRoutes } from "../../traefik/routes.ts";
+import type { Environment } from "../description/environment.ts";
+import { imageVersion } from "../description/images.ts";
+import { expression, literals } from "../hcl.ts";
+import { secret } from "../secrets/secrets.ts";
+import type { Workload } from "./workload.ts";
+
+const GRACE_MS = 10_000;
+
+/** Hashed, so that any secret is safe in a header and in Traefik's templated routes file. */
+export const EDGE_PROOF = expression(`sha256(${secret("EDGE_SECRET")})`);
+
+export function edgeWorkload(environment: Environment): Workload {
+  const { edge, tls } = environment;
+  const acme = tls && tls.certificate === "acme" ? tls : undefined;
+  const dnsSecrets = (acme?.dns?.secrets ?? []).map((name) => [name, expression(secret(name))]);
+  return {
+    role: "edge",
+    user: EDGE.user,
+    command: traefikFlags({
+      version: imageVersion(edge.image),
+      https: tls !== false,
+      acme: acme && { ...acme, privateAuthority: acme.serverAuthority !== undefined },
+      readTimeoutMs: edge.readTimeout,
+      idleTimeoutMs: edge.idleTimeout,
+      graceMs: GRACE_MS,
+    }),
+    env: {
+      // Go otherwise grows its heap with no regard for the container's limit.
+      GOMEMLIMIT: `${Math.floor(edge.memoryMb * 0.75)}MiB`,
+      ...literals(acme?.dns?.env ?? {}),
+      ...Object.fromEntries(dnsSecrets),
+    },
+    networks: ["public", "app"],
+    mounts: [
+      { volume: "routes", target: EDGE.routesDirectory },
+      ...(acme ? [{ volume: "certificates" as const, target: EDGE.certificatesDirectory }] : []),
+    ],
+    ports: publishedPorts(environment),
+    readOnly: true,
+    memoryMb: edge.memoryMb,
+    healthCommand: ["wget", "-q", "-Y", "off", "-O", "-", `http://${EDGE.admin}/ping`],
+    startTimeoutMs: 60_000,
+    stopTimeoutMs: GRACE_MS + 5000,
+    init: true,
+  };
+}
+
+/** In the order that the provider reads them back in; any other makes every plan replace the edge. */
+function publishedPorts({ address, ipv6, ports, tls }: Environment) {
+  const listeners = [
+    { external: ports.http, internal: EDGE.httpPort },
+    ...(tls ? [{ external: ports.https, internal: EDGE.httpsPort }] : []),
+  ];
+  return listeners.flatMap((listener) =>
+    (ipv6 ? [address, "::"] : [address]).map((ip) => ({ ...listener, ip })),
+  );
+}
+
+export function edgeRoutes(
+  { app, domains, flood, ports, tls }: Environment,
+  hosts: readonly string[],
+): Routes {
+  const own = { certificate: expression(secret("TLS_CERTIFICATE")), key: expression(secret("TLS_KEY")) };
+  return traefikRoutes({
+    domains,
+    flood,
+    healthPath: app.healthPath,
+    servers: hosts.map((host) => `http://${host}:${app.port}`),
+    proof: { header: EDGE_SECRET_HEADER, value: EDGE_PROOF },
+    ...(tls && {
+      tls: {
+        publicPort: ports.https,
+        hstsSeconds: Math.floor(tls.hsts / 1000),
+        ...(tls.certificate === "own" && { own }),
+      },
+    }),
+  });
+}

@@ -1,0 +1,29 @@
+export const VALKEY = { port: 6379, user: "valkey", dataDirectory: "/data", appUser: "app" } as const;
+
+/** Enough for the limiter, session storage and BullMQ; no FLUSHALL, CONFIG or KEYS. */
+const APP_COMMANDS = "+@all -@admin -@dangerous +info";
+
+export interface ValkeySettings {
+  readonly maxMemoryMb: number;
+  readonly passwordSha256: string;
+}
+
+export function valkeyConfig({ maxMemoryMb, passwordSha256 }: ValkeySettings): string {
+  return [
+    `port ${VALKEY.port}`,
+    `dir ${VALKEY.dataDirectory}`,
+    "appendonly yes",
+    "appendfsync everysec",
+    'save ""',
+    `maxmemory ${maxMemoryMb * 1024 * 1024}`,
+    "maxmemory-policy noeviction",
+    // The AOF is replayed as the default user: without its rights, every MULTI block is lost on restart.
+    "user default off resetpass ~* &* +@all",
+    `user ${VALKEY.appUser} on #${passwordSha256} ~* &* ${APP_COMMANDS}`,
+  ].join("\n");
+}
+
+/** An AOF rewrite forks, which can double the memory in use. */
+export function valkeyContainerMemoryMb(maxMemoryMb: number): number {
+  return 2 * maxMemoryMb + 64;
+}
