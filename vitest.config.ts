@@ -16,6 +16,8 @@ export default defineConfig({
       { test: { name: "apps", include: ["test/apps/**/*.test.ts"], ...slow } },
       { test: { name: "recipes", include: ["test/recipes/**/*.test.ts"], ...slow } },
       { test: { name: "deployed", include: ["test/deployed/**/*.test.ts"], ...slow } },
+      // Outside `npm test`: run one with `lab/test --project long FILE`.
+      { test: { name: "long", include: ["test/long/**/*.test.ts"], ...slow, testTimeout: 1_800_000 } },
     ],
   },
 });

@@ -16,4 +16,4 @@ elif [ "$REPO/package-lock.json" -nt "$REPO/node_modules/.package-lock.json" ]; 
   (cd "$REPO" && quietly npm install --include=dev --no-save)
   touch "$REPO/node_modules/.package-lock.json"
 fi
-export PATH=$REPO/node_modules/.bin:$PATH
+export PATH=$REPO/lab/bin:$REPO/node_modules/.bin:$PATH

@@ -7,6 +7,7 @@ import { connectEngine } from "./engine.ts";
 import { addressed, literal } from "./hcl.ts";
 import { Release } from "./host/release.ts";
 import { Services } from "./host/services.ts";
+import { RECORD_VERSION } from "./record.ts";
 import { Secrets } from "./secrets/secrets.ts";
 
 /**
@@ -39,7 +40,7 @@ export class Deployment extends Construct {
     // What reviewers compare a change with, and what the commands find the host by.
     addressed(
       new DataResource(this, "description", {
-        input: { version: 1, environment: literal(JSON.stringify(environment)) },
+        input: { version: RECORD_VERSION, environment: literal(JSON.stringify(environment)) },
         dependsOn: [this.release.switched],
       }),
     );

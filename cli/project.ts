@@ -1,0 +1,99 @@
+/** The user's project, as its CDKTF app synthesizes it. No engine, state or secret is needed. */
+import { existsSync, mkdirSync, readFileSync } from "node:fs";
+import { delimiter, dirname, join, resolve } from "node:path";
+import type { Environment } from "../stacks/description/environment.ts";
+import { type DescriptionRecord, readRecord } from "../stacks/record.ts";
+import { Failure } from "./failure.ts";
+import { run } from "./process.ts";
+
+/** Apart from cdktf.out, which a deploy may be using. */
+const OUT_DIRECTORY = ".firsthop/out";
+
+export interface StackJson {
+  readonly resource?: Record<string, Record<string, Record<string, unknown>>>;
+  readonly variable?: Record<string, Record<string, unknown>>;
+  readonly [block: string]: unknown;
+}
+
+export interface Stack {
+  readonly id: string;
+  /** Where Terraform runs. */
+  readonly directory: string;
+  readonly json: StackJson;
+  /** Absent for an unfinished environment, and for a stack that is not firsthop's. */
+  readonly environment?: Environment;
+}
+
+export interface Project {
+  readonly root: string;
+  readonly stacks: readonly Stack[];
+}
+
+export function findRoot(from = process.cwd()): string {
+  for (let folder = resolve(from); ; folder = dirname(folder)) {
+    if (existsSync(join(folder, "cdktf.json"))) return folder;
+    if (folder === dirname(folder)) {
+      throw new Failure(
+        `There is no cdktf.json in ${from} or above. Run this in the project, or run "firsthop init".`,
+      );
+    }
+  }
+}
+
+export async function synthesizeProject(root = findRoot(), env: NodeJS.ProcessEnv = {}): Promise<Project> {
+  const { app, context = {} } = readJson<{ app?: string; context?: object }>(join(root, "cdktf.json"));
+  if (!app) throw new Failure('cdktf.json has no "app". Name the command that synthesizes the stacks.');
+  const out = join(root, OUT_DIRECTORY);
+  mkdirSync(out, { recursive: true, mode: 0o700 });
+  const { code, stdout, stderr } = await run(app, [], {
+    cwd: root,
+    shell: true,
+    env: {
+      ...process.env,
+      PATH: `${join(root, "node_modules/.bin")}${delimiter}${process.env.PATH}`,
+      CDKTF_OUTDIR: OUT_DIRECTORY,
+      CDKTF_CONTEXT_JSON: JSON.stringify(context),
+      ...env,
+    },
+  });
+  if (code !== 0) throw new Failure(`"${app}" failed:\n${(stderr || stdout).trimEnd()}`);
+
+  const manifest = readJson<{ stacks: Record<string, { workingDirectory: string }> }>(
+    join(out, "manifest.json"),
+  );
+  const stacks = Object.entries(manifest.stacks).map(([id, { workingDirectory }]) => {
+    const directory = join(out, workingDirectory);
+    const json = readJson<StackJson>(join(directory, "cdk.tf.json"));
+    const record = json.resource?.terraform_data?.description?.input as DescriptionRecord | undefined;
+    return { id, directory, json, environment: record && readRecord(record) };
+  });
+  return { root, stacks };
+}
+
+/** The stack of a finished environment. */
+export function stackOf({ stacks }: Project, id: string): Required<Stack> {
+  const stack = stacks.find((each) => each.id === id);
+  if (!stack) {
+    throw new Failure(
+      `There is no environment "${id}". Use one of: ${stacks.map((each) => each.id).join(", ")}.`,
+    );
+  }
+  if (!stack.environment)
+    throw new Failure(unfinishedReason(stack) ?? `The stack "${id}" is not a firsthop environment.`);
+  return { ...stack, environment: stack.environment };
+}
+
+export function unfinishedReason({ json }: Stack): string | undefined {
+  const validation = json.variable?.firsthop_unfinished?.validation as
+    | { error_message: string }[]
+    | undefined;
+  return validation?.[0]?.error_message;
+}
+
+export function readJson<T>(path: string): T {
+  try {
+    return JSON.parse(readFileSync(path, "utf8").replace(/^\uFEFF/, ""));
+  } catch (error) {
+    throw new Failure(`${path} cannot be read as JSON (${(error as Error).message}). Correct it.`);
+  }
+}

@@ -1,0 +1,56 @@
+/** The lab as the deployed tests see it. They run in its outside namespace (see lab/test). */
+import { must, REPO } from "./run.ts";
+
+if (!process.env.FIRSTHOP_TRAEFIK_IMAGE) throw new Error("These tests need the lab. Run them with lab/test.");
+
+export const HOST = "198.51.100.11";
+export const HOST_V6 = "2001:db8::11";
+/** Where the engine and its containers reach servers that a test starts. */
+export const OUTSIDE = "198.51.100.1";
+
+export const IMAGES = {
+  traefik: process.env.FIRSTHOP_TRAEFIK_IMAGE,
+  valkey: process.env.FIRSTHOP_VALKEY_IMAGE,
+  postgres: process.env.FIRSTHOP_POSTGRES_IMAGE,
+  node: process.env.FIRSTHOP_NODE_IMAGE,
+  busybox: process.env.FIRSTHOP_BUSYBOX_IMAGE,
+};
+
+let clients = 0;
+/** An outside address that this test file has not used lately. */
+export const newClient = () => `203.0.113.${(clients++ % 250) + 1}`;
+
+export const docker = (...args) => must("docker", args);
+export const labHost = (...args) => must(`${REPO}/lab/host`, args);
+
+/** `docker inspect` of an environment's containers, stopped ones included. */
+export async function containers(name, role) {
+  const filters = [`firsthop.name=${name}`, ...(role ? [`firsthop.role=${role}`] : [])];
+  const ids = await docker("ps", "-aq", ...filters.flatMap((label) => ["--filter", `label=${label}`]));
+  return ids ? JSON.parse(await docker("inspect", ...ids.split("\n"))) : [];
+}
+
+/** The names of all that the engine holds for an environment. */
+export async function everything(name) {
+  const lists = [
+    ["ps", "-a", "--format", "{{.Names}}"],
+    ["network", "ls", "--format", "{{.Name}}"],
+    ["volume", "ls", "--format", "{{.Name}}"],
+    ["images", "--format", "{{.Repository}}:{{.Tag}}"],
+  ].map((command) => docker(...command, "--filter", `label=firsthop.name=${name}`));
+  return (await Promise.all(lists)).join("\n").split("\n").filter(Boolean);
+}
+
+/** Quicker than a destroy, for tests that are not about one. */
+export async function wipe(name) {
+  const filter = ["--filter", `label=firsthop.name=${name}`];
+  const ids = (await containers(name)).map(({ Id }) => Id);
+  if (ids.length > 0) await docker("rm", "-f", "-v", ...ids);
+  await docker("network", "prune", "-f", ...filter);
+  await docker("volume", "prune", "-f", ...filter);
+}
+
+export const envOf = (container) =>
+  Object.fromEntries(container.Config.Env.map((entry) => entry.split(/=(.*)/s, 2)));
+
+export const addressOf = (container, network) => container.NetworkSettings.Networks[network].IPAddress;

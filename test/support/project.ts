@@ -1,0 +1,112 @@
+import { mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { REPO, run, start } from "./run.ts";
+
+/** A user's project in a folder of its own, whose CDKTF app is firsthop's real one. */
+export class Project {
+  /** `env` is added to every command's environment. */
+  constructor(env = {}) {
+    this.directory = mkdtempSync(join(tmpdir(), "firsthop-project-"));
+    this.env = { CI: "true", ...env };
+    this.write(
+      "cdktf.json",
+      JSON.stringify({
+        language: "typescript",
+        app: "node main.mjs",
+        projectId: "test",
+        sendCrashReports: "false",
+      }),
+    );
+  }
+
+  path(file) {
+    return join(this.directory, file);
+  }
+
+  write(file, content) {
+    writeFileSync(this.path(file), content);
+    return this;
+  }
+
+  read(file) {
+    return readFileSync(this.path(file), "utf8");
+  }
+
+  /** `customize` is the source of a function that gets the deployments, and may use `cdktf` (stacks/cdktf.ts). */
+  describe(environments, customize = "undefined") {
+    return this.write(
+      "main.mjs",
+      `import * as cdktf from "${REPO}/stacks/cdktf.ts";
+import { synthesize } from "${REPO}/stacks/index.ts";
+synthesize(${JSON.stringify(environments)}, ${customize});`,
+    );
+  }
+
+  /** Runs the app without cdktf's command line, which takes seconds to load. */
+  synth() {
+    return this.run("node", ["main.mjs"]);
+  }
+
+  synthesized(stack) {
+    return JSON.parse(this.read(`cdktf.out/stacks/${stack}/cdk.tf.json`));
+  }
+
+  run(program, args, options = {}) {
+    return run(program, args, { cwd: this.directory, ...options, env: { ...this.env, ...options.env } });
+  }
+
+  startDeploy(stack, options = {}) {
+    return start("cdktf", ["deploy", stack, "--auto-approve"], {
+      cwd: this.directory,
+      env: this.env,
+      ...options,
+    });
+  }
+
+  tryDeploy(stack) {
+    return this.startDeploy(stack).done;
+  }
+
+  async deploy(stack) {
+    return succeeded(await this.tryDeploy(stack));
+  }
+
+  tryDestroy(stack) {
+    return this.run("cdktf", ["destroy", stack, "--auto-approve"]);
+  }
+
+  /** Terraform itself, in the folder of a stack that has been deployed once. */
+  terraform(stack, ...args) {
+    return this.run(this.env.TERRAFORM_BINARY_NAME ?? "terraform", [
+      `-chdir=cdktf.out/stacks/${stack}`,
+      ...args,
+      "-no-color",
+    ]);
+  }
+
+  /** A deploy without cdktf's command line. */
+  async tryApply(stack) {
+    succeeded(await this.synth());
+    return this.terraform(stack, "apply", "-auto-approve");
+  }
+
+  async apply(stack) {
+    return succeeded(await this.tryApply(stack));
+  }
+
+  /** The plan's text, or "" if it is empty. */
+  async pendingChanges(stack) {
+    const { code, output } = await this.terraform(stack, "plan", "-detailed-exitcode");
+    return code === 0 ? "" : output;
+  }
+
+  remove() {
+    rmSync(this.directory, { recursive: true, force: true });
+  }
+}
+
+export function succeeded({ code, output }) {
+  if (code !== 0) throw new Error(`It exited with ${code}:\n${output.slice(-6000)}`);
+  return output;
+}
