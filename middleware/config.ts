@@ -1,20 +1,20 @@
-import { createHmac, createSecretKey, randomBytes } from "node:crypto";
+import { randomBytes } from "node:crypto";
 import { isDeepStrictEqual } from "node:util";
 import { type Env, isProduction, readEnv } from "./env.ts";
 import { LimiterError } from "./errors.ts";
 import type { Reporter } from "./events.ts";
+import type { Observer } from "./observer.ts";
 import type { LimiterOptions } from "./options.ts";
-
 import { assertLimits } from "./settings/check.ts";
 import { resolveLimits } from "./settings/defaults.ts";
 import { decodeRateLimits } from "./settings/encoding.ts";
 import type { Limits } from "./settings/types.ts";
+import { type KeyedHash, keyedHash } from "./signing.ts";
+
+export type { KeyedHash } from "./signing.ts";
 
 const SHORTEST_SECRET = 16;
 const PROCESS_SECRET = Symbol.for("firsthop.process-secret");
-
-/** 132 bits of an HMAC, as base64url. `purpose` keeps one use of the secret from standing in for another. */
-export type KeyedHash = (purpose: string, text: string) => string;
 
 /** Options and environment, checked and merged. */
 export interface Config {
@@ -24,6 +24,8 @@ export interface Config {
   /** With no trailing slash: empty when auth is mounted at the root. */
   readonly authBasePath: string;
   readonly now: () => number;
+  /** Absent where nobody collects metrics. */
+  readonly observer?: Observer | undefined;
 }
 
 export function readConfig(options: LimiterOptions, report: Reporter): Config {
@@ -37,13 +39,11 @@ export function readConfig(options: LimiterOptions, report: Reporter): Config {
       "Set it, or pass allowMemoryStore: true if this is the only process.",
     );
   }
-  const key = createSecretKey(readSecret(env, valkey, report), "utf8");
   const { clock } = options;
   return {
     env,
     limits,
-    hash: (purpose, text) =>
-      createHmac("sha256", key).update(`${purpose}\0${text}`).digest("base64url").slice(0, 22),
+    hash: keyedHash(readSecret(env, valkey, report)),
     authBasePath: (options.authBasePath ?? "/api/auth").trim().replace(/\/+\*?$/, ""),
     now: clock ? () => Math.floor(clock()) : () => Date.now(),
   };

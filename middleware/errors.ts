@@ -1,5 +1,6 @@
 export type LimiterErrorCode =
   | "BAD_LIMITS"
+  | "BAD_METRICS_PORT"
   | "BAD_OPTION"
   | "BAD_RATE_LIMITS"
   | "BAD_VALKEY_URL"

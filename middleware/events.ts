@@ -1,3 +1,5 @@
+import type { RefusalLog } from "./refusal-log.ts";
+
 /** What the limiter tells the app. No event holds an email, a user id, a key or a cookie. */
 export type LimiterEvent =
   | { readonly type: "store-down"; readonly reason: string }
@@ -14,25 +16,29 @@ export type LimiterEvent =
   /** `error` is the name alone, since a message may quote the credential. */
   | { readonly type: "lookup-error"; readonly error: string }
   | { readonly type: "settings-overridden"; readonly names: readonly string[] }
+  | { readonly type: "no-metrics"; readonly reason: string }
   | { readonly type: "no-secret" };
+
+type Warning = Exclude<LimiterEvent, { rule: string }>;
 
 export type Reporter = (event: LimiterEvent) => void;
 
 const REPEAT_AFTER_MS = 60_000;
 
 /** Warnings that a flood could repeat are logged once a minute. `onEvent` sees every event. */
-export function createReporter(onEvent: Reporter | undefined): Reporter {
+export function createReporter(onEvent: Reporter | undefined, refusals: RefusalLog): Reporter {
   const lastLogged = new Map<string, number>();
-  const isDue = (event: LimiterEvent) => {
+  const isDue = (event: Warning) => {
     if (event.type === "store-down" || event.type === "store-up") return true;
-    const topic = event.type + ("rule" in event ? event.rule : "store" in event ? event.store : "");
+    const topic = event.type + ("store" in event ? event.store : "");
     const now = Date.now();
     if (now - (lastLogged.get(topic) ?? -Infinity) < REPEAT_AFTER_MS) return false;
     lastLogged.set(topic, now);
     return true;
   };
   return (event) => {
-    if (event.type !== "refused" && isDue(event)) logEvent(event);
+    if ("rule" in event) refusals.add(event);
+    else if (isDue(event)) logEvent(event);
     try {
       const result: unknown = onEvent?.(event);
       if (result instanceof Promise) result.catch(logListenerError);
@@ -46,19 +52,16 @@ function logListenerError(error: unknown): void {
   console.error("firsthop: onEvent threw.", error);
 }
 
-function logEvent(event: LimiterEvent): void {
+function logEvent(event: Warning): void {
   console.warn(`firsthop: ${describe(event)} [${event.type}]`);
 }
 
-function describe(event: LimiterEvent): string {
+function describe(event: Warning): string {
   switch (event.type) {
     case "store-down":
       return `Valkey is unusable (${event.reason}). Limits now apply per process.`;
     case "store-up":
       return "Valkey is back. Limits are shared again.";
-    case "refused":
-    case "shadow-refused":
-      return `${event.rule} is over its limit for ${event.key}${event.type === "refused" ? "" : ", in shadow mode"}.`;
     case "no-client-ip":
       return `A request has no usable client address: ${event.reason}. All such requests share ONE budget.`;
     case "state-full":
@@ -67,6 +70,8 @@ function describe(event: LimiterEvent): string {
       return `Looking up a caller threw ${event.error}. The request counts as anonymous.`;
     case "settings-overridden":
       return `RATE_LIMITS overrides these limits in code: ${event.names.join(", ")}. Set them in the environment's description.`;
+    case "no-metrics":
+      return `The metrics listener cannot start (${event.reason}). Give this process a RATE_LIMIT_METRICS_PORT of its own.`;
     case "no-secret":
       return "RATE_LIMIT_SECRET is not set, so one is derived from the Valkey connection. Production needs its own.";
   }

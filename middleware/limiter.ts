@@ -5,6 +5,8 @@ import type { Endpoint } from "./credentials/endpoints.ts";
 import { createReporter } from "./events.ts";
 import { type Admission, Gate } from "./gate.ts";
 import { checkOptions, LIMITER_OPTIONS, type LimiterOptions } from "./options.ts";
+import { createProber } from "./probe.ts";
+import { RefusalLog } from "./refusal-log.ts";
 import { addressSource } from "./request/client-address.ts";
 import { pathOf } from "./request/path.ts";
 import { Scope, type Target } from "./request/scope.ts";
@@ -36,16 +38,21 @@ export interface Limiter {
  */
 export function createLimiter(options: LimiterOptions = {}): Limiter {
   checkOptions("createLimiter", options, LIMITER_OPTIONS);
-  const report = createReporter(options.onEvent);
+  const refusals = new RefusalLog();
+  const report = createReporter(options.onEvent, refusals);
   const config = readConfig(options, report);
   const source = addressSource(config.env, options.socketAddress);
   const scope = new Scope(config.limits.routes, config.authBasePath);
   const stores = openStores(options, config, report);
   const gate = new Gate(options, config, source, stores, report);
   const { screensEveryRequest } = gate;
+  const probe = createProber(config, source, stores.rules);
   const charged = new WeakMap<Request, { endpoint: Endpoint; admission: Admission }>();
 
   function admit(request: Request, target: Target | undefined): Promise<Admission> {
+    const probed = target && probe(request);
+    // Like a refusal, the answer is sent in place of the app's.
+    if (probed) return probed.then((refusal) => ({ refusal }));
     const endpoint = target?.endpoint;
     if (!endpoint) return gate.admit(request, target);
     return gate.admit(request, target).then((admission) => {
@@ -82,7 +89,11 @@ export function createLimiter(options: LimiterOptions = {}): Limiter {
   const limiter: Limiter = {
     client: stores.client,
     ready: () => stores.ready,
-    close: async () => void stores.close(),
+
+    async close() {
+      refusals.flush();
+      stores.close();
+    },
 
     async handle(request, next) {
       const target = scope.targetOf(request.method, pathOf(request.url));

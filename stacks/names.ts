@@ -10,7 +10,7 @@ export const LABELS = {
 } as const;
 
 export type Role = "edge" | "app" | "worker" | "valkey" | "postgres" | "task";
-export type NetworkKey = "public" | "app" | "data" | "outbound";
+export type NetworkKey = "public" | "app" | "data" | "metrics" | "outbound";
 export type VolumeKey = "routes" | "certificates" | "valkey" | "postgres" | "tools" | "secrets";
 
 export interface Owner {

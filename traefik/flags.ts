@@ -30,6 +30,8 @@ export function traefikFlags(settings: StaticSettings): string[] {
     `--entryPoints.admin.address=${EDGE.admin}`,
     "--ping.entryPoint=admin",
     "--api.dashboard=false",
+    `--entryPoints.metrics.address=:${EDGE.metricsPort}`,
+    "--metrics.prometheus.entryPoint=metrics",
     ...publicEntryPoint("web", EDGE.httpPort, settings),
     ...(settings.https ? publicEntryPoint("websecure", EDGE.httpsPort, settings) : []),
     ...(settings.acme ? acmeResolver(settings.acme) : []),

@@ -5,6 +5,8 @@ export const EDGE = {
   httpsPort: 8443,
   /** Ping and the read-only API, on the container's own loopback. */
   admin: "127.0.0.1:8082",
+  /** Prometheus metrics and nothing else. Never published. */
+  metricsPort: 8083,
   routesDirectory: "/routes",
   routesFile: "/routes/routes.yml",
   certificatesDirectory: "/certificates",

@@ -13,7 +13,9 @@ const LOCK_SETTINGS: Record<string, readonly string[]> = {
 };
 
 export function conflicts(environment: Environment): Problem[] {
-  return [appConflicts, edgeConflicts, backendConflicts].flatMap((find) => [...find(environment)]);
+  return [appConflicts, metricsConflicts, edgeConflicts, backendConflicts].flatMap((find) => [
+    ...find(environment),
+  ]);
 }
 
 function* appConflicts({ app, postgres, limits, valkey }: Environment): Generator<Problem> {
@@ -35,6 +37,12 @@ function* appConflicts({ app, postgres, limits, valkey }: Environment): Generato
       path: "limits.state.valkeyMegabytes",
       message: `${share} is over half of valkey.maxMemoryMb (${valkey.maxMemoryMb}), so counters could crowd out sessions and queues. Lower it, or give Valkey more.`,
     };
+  }
+}
+
+function* metricsConflicts({ app, metrics }: Environment): Generator<Problem> {
+  if (metrics.port === app.port) {
+    yield { path: "metrics.port", message: `${metrics.port} is app.port too. Give each its own port.` };
   }
 }
 

@@ -117,6 +117,16 @@ export const environmentSchema = z.strictObject({
       inFlight: whole(1, 1_000_000).default(250),
     })
     .prefault({}),
+  metrics: z
+    .strictObject({
+      /** Names of containers that may join the network `<name>-metrics`. */
+      scrapers: z
+        .array(matching(/^[a-z0-9][\w.-]+$/i, 'is not a container\'s name. Write it like "prometheus".'))
+        .default([]),
+      /** Where each replica's limiter listens, inside its container. */
+      port: whole(1024, 65_535).default(9464),
+    })
+    .prefault({}),
 
   /** `ssh://user@host` or `unix:///path`. Default: `DOCKER_HOST`, else the local engine. */
   engine: matching(

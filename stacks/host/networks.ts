@@ -27,6 +27,9 @@ export function declareNetworks(
     public: network("public", "edge", ipv6),
     app: network("app", "app", { internal: true }),
     data: network("data", "valkey", { internal: true }),
+    // Always there, so that declaring a scraper restarts nothing. Docker resolves a name on the shared
+    // network that sorts first, so "app" before "metrics" keeps requests and the edge's proof off this one.
+    metrics: network("metrics", "edge", { internal: true }),
     ...(environment.app.outbound && { outbound: network("outbound", "app", {}) }),
   };
 }

@@ -3,6 +3,7 @@ import { CLIENT_IP_HEADER } from "../../traefik/layout.ts";
 import { VALKEY } from "../../valkey/config.ts";
 import { type Environment, origin } from "../description/environment.ts";
 import { expression, literal, literals } from "../hcl.ts";
+import { dockerName } from "../names.ts";
 import { secret } from "../secrets/secrets.ts";
 import { BUSYBOX, SECRETS_DIRECTORY, TOOLS_DIRECTORY } from "../steps.ts";
 import { EDGE_PROOF } from "./edge.ts";
@@ -14,13 +15,19 @@ type GeneratedEnv = Partial<Record<GeneratedEnvName, string>>;
 export function appWorkload(environment: Environment): Workload {
   const { app } = environment;
   const shared = sharedWorkload(environment);
+  const replicaOnly = {
+    // Workers and migrations do not get the proof, so they cannot pass off a client's address.
+    EDGE_SECRET: EDGE_PROOF,
+    RATE_LIMIT_METRICS_PORT: String(environment.metrics.port),
+  } satisfies GeneratedEnv;
   return {
     ...shared,
     role: "app",
     command: app.command?.map(literal),
-    // Workers and migrations do not get the proof, so they cannot pass off a client's address.
-    env: { ...shared.env, ...({ EDGE_SECRET: EDGE_PROOF } satisfies GeneratedEnv) },
-    networks: ["app", ...shared.networks],
+    env: { ...shared.env, ...replicaOnly },
+    networks: ["app", "metrics", ...shared.networks],
+    // One name for all replicas, by which a scraper finds them.
+    alias: dockerName(environment, "app"),
     memoryMb: app.memoryMb,
     healthCommand: [BUSYBOX, ...healthRequest(environment, "127.0.0.1")],
   };

@@ -34,7 +34,7 @@ export function edgeWorkload(environment: Environment): Workload {
       ...literals(acme?.dns?.env ?? {}),
       ...Object.fromEntries(dnsSecrets),
     },
-    networks: ["public", "app"],
+    networks: ["public", "app", "metrics"],
     mounts: [
       { volume: "routes", target: EDGE.routesDirectory },
       ...(acme ? [{ volume: "certificates" as const, target: EDGE.certificatesDirectory }] : []),
