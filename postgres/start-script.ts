@@ -3,6 +3,7 @@ import { POSTGRES } from "./config.ts";
 /**
  * Stands in for the image's entrypoint, which sets a password only once and starts empty beside
  * another major version's data. The built-in locale keeps indexes valid across C libraries.
+ * A killed server's lock file names process 1, which in the new container is this script, and alive.
  */
 export const POSTGRES_START_SCRIPT = `set -eu
 umask 077
@@ -18,6 +19,7 @@ if [ ! -s "$PGDATA/PG_VERSION" ]; then
   printf '%s\\n' 'CREATE ROLE ${POSTGRES.role}' 'CREATE DATABASE ${POSTGRES.database} OWNER ${POSTGRES.role}' | offline "$PGDATA.new"
   mv "$PGDATA.new" "$PGDATA"
 fi
+rm -f "$PGDATA/postmaster.pid"
 printf '%s\\n' "$POSTGRES_ACCESS" >${POSTGRES.accessFile}
 printf '%s\\n' "$POSTGRES_ROLE_SQL" | offline "$PGDATA"
 exec postgres "$@"`;
