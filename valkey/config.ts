@@ -15,6 +15,8 @@ export function valkeyConfig({ maxMemoryMb, passwordSha256 }: ValkeySettings): s
     "appendonly yes",
     "appendfsync everysec",
     'save ""',
+    // A backup asks as a replica does, and would wait five seconds for others to join it.
+    "repl-diskless-sync-delay 0",
     `maxmemory ${maxMemoryMb * 1024 * 1024}`,
     "maxmemory-policy noeviction",
     // The AOF is replayed as the default user: without its rights, every MULTI block is lost on restart.
