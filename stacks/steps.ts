@@ -7,6 +7,12 @@ export const TOOLS_DIRECTORY = "/.firsthop";
 export const BUSYBOX = `${TOOLS_DIRECTORY}/busybox`;
 export const SECRETS_DIRECTORY = "/run/secrets";
 
+/**
+ * An empty volume that "prepare" removes and "services" puts back. After a deploy that died between the
+ * two, Terraform finds it missing, and so runs "prepare" again, on whichever machine deploys next.
+ */
+export const SETTLED_VOLUME = "settled";
+
 export interface EngineAddress {
   /** Absent where DOCKER_HOST decides. */
   readonly host?: string;

@@ -5,8 +5,7 @@ import { unlessMissing } from "./connect.ts";
 import { removeContainer } from "./containers.ts";
 import { runTask, startTask, type TaskContext } from "./task.ts";
 
-export const IPV6_FIX =
-  'Use Docker 27 or later, or put "experimental": true and "ip6tables": true in daemon.json and restart Docker. Or set ipv6: false.';
+export const IPV6_HIDDEN = `This engine hides IPv6 clients' addresses, so they would all share one budget. Use Docker 27 or later, or put "experimental": true and "ip6tables": true in daemon.json and restart Docker. Or set ipv6: false.`;
 
 /** A warning with its fix, for kinds of engine known to replace clients' addresses. */
 export async function addressWarning(docker: Docker): Promise<string | undefined> {
@@ -50,7 +49,7 @@ export async function keepsIpv6Addresses(docker: Docker, context: TaskContext): 
     const port = (await listener.inspect()).NetworkSettings.Ports["8000/tcp"]?.[0]?.HostPort ?? "";
     // A new bridge takes a moment to accept its IPv6 address.
     const script = `for try in 1 2 3 4 5 6 7 8; do
-  sleep 1 | nc -w 1 "$0" "$1" 2>/dev/null | { read -r word && echo "$word" && netstat -tnW | awk -v port=":$1$" '$4 ~ port && $6 == "ESTABLISHED" { print "proxied" }'; } && exit
+  sleep 1 | nc -w 1 "$0" "$1" 2>/dev/null | { read -r word && echo "$word" && netstat -tn | awk -v port=":$1$" '$4 ~ port && $6 == "ESTABLISHED" { print "proxied" }'; } && exit
 done`;
     const { output } = await runTask(docker, context, {
       command: ["sh", "-c", script, gateway, port],

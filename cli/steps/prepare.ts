@@ -1,8 +1,9 @@
 import type Docker from "dockerode";
 import { dockerName } from "../../stacks/names.ts";
-import type { StepInput } from "../../stacks/steps.ts";
+import { SETTLED_VOLUME, type StepInput } from "../../stacks/steps.ts";
 import { EDGE } from "../../traefik/layout.ts";
 import { addressWarning } from "../engine/client-addresses.ts";
+import { unlessMissing } from "../engine/connect.ts";
 import { listContainers, nameOf, ownedBy, removeContainer, roleOf } from "../engine/containers.ts";
 import { readRoutesFile } from "../engine/edge.ts";
 import { runTaskOrFail } from "../engine/task.ts";
@@ -17,6 +18,7 @@ export async function prepare(docker: Docker, input: Input): Promise<void> {
   const warning = input.isPublic ? await addressWarning(docker) : undefined;
   if (warning) console.log(`Warning: ${warning}`);
   await Promise.all([preflight(docker, input), readyVolumes(docker, input)]);
+  await unlessMissing(docker.getVolume(dockerName(input.owner, SETTLED_VOLUME)).remove());
 }
 
 /** Services and networks have fixed names, so one that a killed deploy left would block its successor. */

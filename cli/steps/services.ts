@@ -1,6 +1,6 @@
 import type Docker from "dockerode";
-import { REVISION_VARIABLE } from "../../stacks/names.ts";
-import type { StepInput } from "../../stacks/steps.ts";
+import { dockerName, labelsOf, REVISION_VARIABLE } from "../../stacks/names.ts";
+import { SETTLED_VOLUME, type StepInput } from "../../stacks/steps.ts";
 import { unlessMissing } from "../engine/connect.ts";
 import { waitUntilHealthy } from "../engine/health.ts";
 import { Failure } from "../failure.ts";
@@ -18,6 +18,10 @@ export async function services(docker: Docker, input: StepInput<"services">): Pr
       console.log(`${name} is healthy`);
     }),
   );
+  await docker.createVolume({
+    Name: dockerName(input.owner, SETTLED_VOLUME),
+    Labels: labelsOf(input.owner, "task"),
+  });
 }
 
 async function waitUntilStarted(container: Docker.Container, revision: string): Promise<void> {

@@ -3,7 +3,7 @@ import type { Environment } from "../description/environment.ts";
 import { addressed, expression, literal, local } from "../hcl.ts";
 import { appImage } from "../images.ts";
 import { dockerName, LABELS } from "../names.ts";
-import { secret, secretNames } from "../secrets/secrets.ts";
+import { allSecrets } from "../secrets/secrets.ts";
 import type { Migration, StepContext } from "../steps.ts";
 import { appSecrets, appWorkload, healthRequest, sharedWorkload, workerWorkload } from "../workloads/app.ts";
 import { edgeRoutes } from "../workloads/edge.ts";
@@ -37,7 +37,7 @@ export class Release extends Construct {
     this.#environment = environment;
     this.#context = context;
     this.#image = appImage(this, environment);
-    this.#secrets = secretNames(environment).map((name) => expression(secret(name)));
+    this.#secrets = allSecrets(environment);
     const app = { id: "app", workload: appWorkload(environment), replicas: environment.app.replicas };
     const workers = Object.entries(environment.workers).map(([name, worker]) => ({
       id: `worker_${name}`,

@@ -3,7 +3,7 @@ import type { Environment } from "../description/environment.ts";
 import { addressed, expression, literal, local } from "../hcl.ts";
 import { pulledImage } from "../images.ts";
 import { dockerName, type NetworkKey, REVISION_VARIABLE } from "../names.ts";
-import { secret, secretNames } from "../secrets/secrets.ts";
+import { allSecrets } from "../secrets/secrets.ts";
 import type { StepContext, Steps } from "../steps.ts";
 import { edgeWorkload } from "../workloads/edge.ts";
 import { postgresWorkload, valkeyWorkload } from "../workloads/stores.ts";
@@ -46,7 +46,7 @@ export class Services extends Construct {
     this.networks = declareNetworks(this, environment, prepare);
     const containers = services.map((service) => this.#run(service));
     [this.edge, this.valkey, this.postgres] = containers as [Container, Container, Container?];
-    this.ready = this.#waitFor(services);
+    this.ready = this.#waitFor(services, prepare);
   }
 
   #describe(workload: Workload, imageName: string): Service {
@@ -81,7 +81,8 @@ export class Services extends Construct {
         ...containerConfig(this.#environment, { ...workload, env }),
         name: dockerName(this.#environment, workload.role),
         image: imageId,
-        lifecycle: { ignoreChanges: SET_BY_ENGINE },
+        // Engines list IPv4 and IPv6 ports in different orders. A real change to them changes the revision.
+        lifecycle: { ignoreChanges: ["ports", ...SET_BY_ENGINE] },
       }),
     );
     // Terraform removes the old container before it pulls the new image. This goes first, and can refuse.
@@ -105,18 +106,18 @@ export class Services extends Construct {
     return { images: [...images, toolsImage].filter(isOpen), ipv6, isPublic: !address.startsWith("127.") };
   }
 
-  #waitFor(services: readonly Service[]): DataResource {
+  #waitFor(services: readonly Service[], prepare: DataResource): DataResource {
     const input = {
       services: services.map(({ workload, revision }) => ({
         name: dockerName(this.#environment, workload.role),
         revision,
         timeoutMs: workload.startTimeoutMs,
       })),
-      secrets: secretNames(this.#environment).map((name) => expression(secret(name))),
+      secrets: allSecrets(this.#environment),
     };
     return addressed(
       new DataResource(this, "services", {
-        triggersReplace: { services: services.map(({ revision }) => revision) },
+        triggersReplace: { prepare: prepare.id },
         dependsOn: Object.values(this.networks),
         provisioners: [step(this, "services", this.#context, input)],
       }),

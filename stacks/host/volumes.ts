@@ -2,14 +2,19 @@ import { type Construct, Volume } from "../cdktf.ts";
 import type { Environment } from "../description/environment.ts";
 import { expression } from "../hcl.ts";
 import { dockerName, labelsOf, type Role, type VolumeKey } from "../names.ts";
+import type { SETTLED_VOLUME } from "../steps.ts";
 import { labelList } from "./container.ts";
 
 /** Declares the volumes, and returns a template that changes whenever one is created. */
 export function declareVolumes(scope: Construct, environment: Environment): string[] {
   const { app, postgres, tls, allowDataLoss } = environment;
-  const volumes: Record<VolumeKey, { role: Role; used: boolean; holdsData?: boolean }> = {
+  const volumes: Record<
+    VolumeKey | typeof SETTLED_VOLUME,
+    { role: Role; used: boolean; holdsData?: boolean }
+  > = {
     routes: { role: "edge", used: true },
     certificates: { role: "edge", used: tls !== false && tls.certificate === "acme" },
+    settled: { role: "task", used: true },
     tools: { role: "app", used: true },
     secrets: { role: "app", used: app.secretsAsFiles },
     valkey: { role: "valkey", used: true, holdsData: true },

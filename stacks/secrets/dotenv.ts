@@ -36,11 +36,7 @@ function* ambiguities(text: string): Generator<string> {
       if (!/^\s*(#|$)/.test(value)) yield `Line ${line} is not NAME=value. Quote values that span lines.`;
     } else if (quoted === undefined && /^["'`“”‘’]/.test(value)) {
       yield `Line ${line}: the quotes around ${name} do not close, or are curly. Use a pair of straight quotes that the value lacks.`;
-    } else if (
-      quoted === undefined &&
-      /^\S*#/.test(value) &&
-      !/[ \t]$/.test(assignment + value.split("#")[0])
-    ) {
+    } else if (quoted === undefined && /^[^#]*[^#\s]#/.test(assignment + value)) {
       yield `Line ${line}: ${name} has a # that would start a comment. Put the value in single quotes.`;
     } else if (quoted?.includes(`\\${quoted[0]}`)) {
       yield `Line ${line}: tools disagree on the escaped quote in ${name}. Use a kind of quotes that the value lacks.`;

@@ -6,6 +6,9 @@ import { readDotenv } from "./dotenv.ts";
 
 export const PRIVATE_DIRECTORY = ".firsthop";
 
+export const generatedFile = (id: string) => `${PRIVATE_DIRECTORY}/${id}.secrets.json`;
+export const importedFile = (id: string) => `${PRIVATE_DIRECTORY}/${id}.dotenv.json`;
+
 export function makePrivateDirectory(): void {
   mkdirSync(PRIVATE_DIRECTORY, { recursive: true, mode: 0o700 });
   writeFileSync(`${PRIVATE_DIRECTORY}/.gitignore`, "*\n");
@@ -13,7 +16,7 @@ export function makePrivateDirectory(): void {
 
 /** Makes up the named secrets once, and returns the file that keeps them. */
 export function generateSecrets(id: string, names: readonly string[]): string {
-  const path = `${PRIVATE_DIRECTORY}/${id}.secrets.json`;
+  const path = generatedFile(id);
   const kept: Record<string, string> = existsSync(path) ? JSON.parse(readFileSync(path, "utf8")) : {};
   if (names.some((name) => !kept[name])) {
     const fresh = names.map((name) => [name, randomBytes(32).toString("base64url")]);
@@ -24,7 +27,7 @@ export function generateSecrets(id: string, names: readonly string[]): string {
 
 /** Copies the named secrets out of a dotenv file. A missing file is no fault: review needs no secrets. */
 export function importSecrets(id: string, dotenvPath: string, names: readonly string[]): string {
-  const path = `${PRIVATE_DIRECTORY}/${id}.dotenv.json`;
+  const path = importedFile(id);
   if (!existsSync(dotenvPath)) {
     rmSync(path, { force: true });
     return path;

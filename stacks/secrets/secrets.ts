@@ -2,31 +2,16 @@ import { Construct, DataResource, TerraformVariable } from "../cdktf.ts";
 import type { Environment } from "../description/environment.ts";
 import { addressed, expression, fromStack, literal, local } from "../hcl.ts";
 import { generateSecrets, importSecrets } from "./files.ts";
-
-const LEAST_RANDOM_LENGTH = 32;
-
-/** The secrets that only firsthop's own containers know, so any random text will do. */
-export function randomSecretNames({ postgres }: Environment): string[] {
-  const shared = ["VALKEY_PASSWORD", "RATE_LIMIT_SECRET", "BETTER_AUTH_SECRET", "EDGE_SECRET"];
-  return typeof postgres === "object" ? [...shared, "POSTGRES_PASSWORD"] : shared;
-}
-
-export function secretNames(environment: Environment): string[] {
-  const { app, postgres, registries, tls } = environment;
-  const names = [
-    ...randomSecretNames(environment),
-    ...(postgres === "external" ? ["DATABASE_URL"] : []),
-    ...(tls && tls.certificate === "own" ? ["TLS_CERTIFICATE", "TLS_KEY"] : []),
-    ...(tls === false ? [] : (tls.dns?.secrets ?? [])),
-    ...registries.map(({ passwordSecret }) => passwordSecret),
-    ...app.secrets,
-  ];
-  return [...new Set(names)];
-}
+import { randomSecretNames, secretNames, secretRequirement } from "./names.ts";
 
 /** The Terraform expression for a secret's value. */
 export function secret(name: string): string {
   return `local.secret_${name}`;
+}
+
+/** Templates for all of them, which the deploy's steps keep out of what they print. */
+export function allSecrets(environment: Environment): string[] {
+  return secretNames(environment).map((name) => expression(secret(name)));
 }
 
 /** One sensitive variable per secret. A variable wins over the dotenv file, and that over dev's own. */
@@ -35,10 +20,9 @@ export class Secrets extends Construct {
     super(scope, "secrets");
     const { id, secretsFile, isDev } = environment;
     const names = secretNames(environment);
-    const random = randomSecretNames(environment);
     const files = [
       ...(secretsFile ? [importSecrets(id, secretsFile, names)] : []),
-      ...(isDev ? [generateSecrets(id, random)] : []),
+      ...(isDev ? [generateSecrets(id, randomSecretNames(environment))] : []),
     ];
 
     for (const name of names) {
@@ -49,17 +33,8 @@ export class Secrets extends Construct {
     }
 
     const precondition = names.map((name) => {
-      const where = `Set TF_VAR_${name}, or put ${name} in ${secretsFile ?? "the environment's secretsFile"}.`;
-      const [least, fault] = random.includes(name)
-        ? [
-            LEAST_RANDOM_LENGTH,
-            `is missing or under ${LEAST_RANDOM_LENGTH} characters (make one with: openssl rand -hex 32)`,
-          ]
-        : [1, "is missing"];
-      return {
-        condition: expression(`length(${secret(name)}) >= ${least}`),
-        errorMessage: literal(`The secret ${name} ${fault}. ${where}`),
-      };
+      const { least, message } = secretRequirement(environment, name);
+      return { condition: expression(`length(${secret(name)}) >= ${least}`), errorMessage: literal(message) };
     });
     addressed(new DataResource(this, "secrets", { lifecycle: { precondition } }));
   }

@@ -1,0 +1,36 @@
+import type { Environment } from "../description/environment.ts";
+
+const LEAST_RANDOM_LENGTH = 32;
+
+/** The secrets that only firsthop's own containers know, so any random text will do. */
+export function randomSecretNames({ postgres }: Environment): string[] {
+  const shared = ["VALKEY_PASSWORD", "RATE_LIMIT_SECRET", "BETTER_AUTH_SECRET", "EDGE_SECRET"];
+  return typeof postgres === "object" ? [...shared, "POSTGRES_PASSWORD"] : shared;
+}
+
+export function secretNames(environment: Environment): string[] {
+  const { app, postgres, registries, tls } = environment;
+  const names = [
+    ...randomSecretNames(environment),
+    ...(postgres === "external" ? ["DATABASE_URL"] : []),
+    ...(tls && tls.certificate === "own" ? ["TLS_CERTIFICATE", "TLS_KEY"] : []),
+    ...(tls === false ? [] : (tls.dns?.secrets ?? [])),
+    ...registries.map(({ passwordSecret }) => passwordSecret),
+    ...app.secrets,
+  ];
+  return [...new Set(names)];
+}
+
+/** What is wrong if the secret is shorter than `least`, and the fix. */
+export function secretRequirement(
+  environment: Environment,
+  name: string,
+): { least: number; message: string } {
+  const where = `Set TF_VAR_${name}, or put ${name} in ${environment.secretsFile ?? "the environment's secretsFile"}.`;
+  if (!randomSecretNames(environment).includes(name))
+    return { least: 1, message: `The secret ${name} is missing. ${where}` };
+  return {
+    least: LEAST_RANDOM_LENGTH,
+    message: `The secret ${name} is missing or under ${LEAST_RANDOM_LENGTH} characters (make one with: openssl rand -hex 32). ${where}`,
+  };
+}
