@@ -2,6 +2,7 @@ import { join } from "node:path";
 import type Docker from "dockerode";
 import type { Environment } from "../stacks/description/environment.ts";
 import { engineAddress } from "../stacks/engine-address.ts";
+import { type DescriptionRecord, readRecord } from "../stacks/record.ts";
 import { connect } from "./engine/connect.ts";
 import { type Project, stackOf, synthesizeProject } from "./project.ts";
 
@@ -13,7 +14,12 @@ export interface Host {
 
 export async function openHost(id: string, project?: Project): Promise<Host> {
   const synthesized = project ?? (await synthesizeProject());
-  const { environment } = stackOf(synthesized, id);
+  const unfinished = synthesized.stacks.find((stack) => stack.id === id)?.json.locals as
+    | { description?: DescriptionRecord }
+    | undefined;
+  const environment = unfinished?.description
+    ? readRecord(unfinished.description)
+    : stackOf(synthesized, id).environment;
   return {
     environment,
     docker: await connect(engineAddress(environment, (path) => join(synthesized.root, path))),

@@ -2,12 +2,14 @@
 import { readdirSync } from "node:fs";
 import { Command } from "commander";
 import { describeError } from "./failure.ts";
+import { VERSION } from "./package.ts";
 import { EXIT } from "./report.ts";
 
 process.env.CHECKPOINT_DISABLE = "1";
 
 const program = new Command("firsthop")
   .description("Review, check and operate the environments that cdktf deploys.")
+  .version(VERSION)
   .addHelpText("after", "\nExit codes: 0 fine, 1 could not do the job, 2 did the job and found something.")
   .showHelpAfterError();
 

@@ -19,17 +19,21 @@ use_provider_mirror() {
   printf 'provider_installation {\n  filesystem_mirror {\n    path = "%s"\n  }\n}\n' "$mirror" >"$LAB_DIR/terraform.rc"
 }
 
+use_images() {
+  if [ -n "${FIRSTHOP_OFFICIAL_IMAGES:-}" ]; then . "$REPO/lab/official-images.sh"; else . "$REPO/lab/images.sh"; fi
+}
+
 # lab_up ENGINE [DOCKERD FLAG…]
 lab_up() {
   lab_install
   engine_up "$@"
-  . "$REPO/lab/images.sh"
+  use_images
   load_images "$1"
   use_provider_mirror
 }
 
 use_lab() {
-  . "$REPO/lab/images.sh"
+  use_images
   DOCKER_HOST=$(engine_url 1)
   has docker || PATH=$PATH:$TOOLS/debian/usr/bin
   unset DOCKER_CONTEXT DOCKER_CERT_PATH DOCKER_TLS_VERIFY

@@ -2,5 +2,7 @@
 lab_install
 apt_install chromium openssh-client openssl libwrap0
 apt_unpack pebble openssh-server docker-registry
-conda_use "$OPENTOFU"
-export PATH=$PATH:$DEBIAN_PATH
+for program in "$OPENTOFU" "$PROMETHEUS" "$ACTIONLINT"; do conda_use "$program"; done
+conda_install "$NODE_24"
+FIRSTHOP_NODE_24=$(conda_prefix "$NODE_24")/bin/node
+export FIRSTHOP_NODE_24 PATH=$PATH:$DEBIAN_PATH

@@ -7,7 +7,7 @@ const migrate = ["node", "migrate.js"];
 const workers = { jobs: { command: ["node", "worker.js"] } };
 
 export const environments = {
-  // Needs no input. The variables are for a machine with its own images, address or port.
+  // Needs no input: it makes up its own secrets, and listens on 127.0.0.1:8080.
   dev: {
     app: {
       build: { context: "example", args: { NODE_IMAGE: env.FIRSTHOP_NODE_IMAGE } },
@@ -15,12 +15,6 @@ export const environments = {
       migrate,
     },
     workers,
-    address: env.FIRSTHOP_DEV_ADDRESS,
-    ports: { http: Number(env.FIRSTHOP_DEV_PORT || 8080) },
-    edge: { image: env.FIRSTHOP_TRAEFIK_IMAGE },
-    valkey: { image: env.FIRSTHOP_VALKEY_IMAGE },
-    postgres: { image: env.FIRSTHOP_POSTGRES_IMAGE },
-    toolsImage: env.FIRSTHOP_BUSYBOX_IMAGE,
   },
 
   // Shares production's host, so it has its own ports and proves its domain through DNS.

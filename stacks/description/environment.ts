@@ -1,6 +1,7 @@
 import { checkLimits, DEFAULT_LIMITS, type LimitSettings } from "../../middleware/env.ts";
 import type { FloodLimits } from "../../traefik/routes.ts";
 import { conflicts } from "./conflicts.ts";
+import { withMachineDefaults } from "./machine-defaults.ts";
 import { explain, type Problem, problemsOf } from "./problems.ts";
 import { DEFAULT_TLS, environmentSchema, type ParsedDescription, type Tls } from "./schema.ts";
 import { slug } from "./values.ts";
@@ -30,7 +31,10 @@ export interface Reading {
 
 export function readDescription(id: string, description: unknown): Reading {
   const options = { error: explain, reportInput: true };
-  const parsed = environmentSchema.safeParse(description, options);
+  const parsed = environmentSchema.safeParse(
+    id === "dev" ? withMachineDefaults(description, process.env) : description,
+    options,
+  );
   const problems = [
     ...problemsOf(slug.safeParse(id, options).error?.issues ?? [], [id]),
     ...problemsOf(parsed.error?.issues ?? [], [id]),
