@@ -206,7 +206,7 @@ describe("isolation", () => {
     const open = await Promise.all(
       [[HOST, PORT], ...doors].map(async (door) => ((await isOpen(...door)) ? [door.join(":")] : [])),
     );
-    expect(doors).toHaveLength(11);
+    expect(doors).toHaveLength(13);
     expect(open.flat()).toEqual([`${HOST}:${PORT}`]);
     expect((await visit("/api/rawdata")).status).toBe(404);
   });

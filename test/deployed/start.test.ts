@@ -1,12 +1,11 @@
-import { cpSync, existsSync, mkdtempSync, rmSync, symlinkSync } from "node:fs";
-import { tmpdir } from "node:os";
-import { join } from "node:path";
+import { rmSync } from "node:fs";
 import { afterAll, expect, test } from "vitest";
+import { copyOfCheckout } from "../support/checkout.ts";
 import { isOpen, send } from "../support/http.ts";
 import { succeeded } from "../support/project.ts";
-import { must, REPO, run } from "../support/run.ts";
+import { run } from "../support/run.ts";
 
-const clone = mkdtempSync(join(tmpdir(), "firsthop-clone-"));
+const clone = await copyOfCheckout();
 const notInherited = Object.keys(process.env).filter((name) =>
   /^(FIRSTHOP_(?!TOOLS|OFFICIAL)|DOCKER_|TF_|CDKTF_)/.test(name),
 );
@@ -20,12 +19,6 @@ afterAll(async () => {
 });
 
 test("npm start brings dev up from a clone, ships a release when run again, and npm stop removes it", async () => {
-  const files = await must("git", ["ls-files", "--cached", "--others", "--exclude-standard"], { cwd: REPO });
-  for (const file of files.split("\n").filter((path) => existsSync(join(REPO, path)))) {
-    cpSync(join(REPO, file), join(clone, file), { preserveTimestamps: true });
-  }
-  symlinkSync(join(REPO, "node_modules"), join(clone, "node_modules"));
-
   const [, url, port] = /^Ready: (http:\/\/127\.0\.0\.1:(\d+))$/m.exec(await inClone("npm", ["start"]));
   expect((await send(`${url}/sign-in`)).text).toContain("Sign in");
   expect(await inClone("npm", ["start"], { RELEASE: "second" })).toContain(`Ready: ${url}`);

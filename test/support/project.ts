@@ -1,7 +1,7 @@
 import { mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { REPO, run, start } from "./run.ts";
+import { REPO, start } from "./run.ts";
 
 /** A user's project in a folder of its own, whose CDKTF app is firsthop's real one. */
 export class Project {
@@ -52,16 +52,16 @@ synthesize(${JSON.stringify(environments)}, ${customize});`,
     return JSON.parse(this.read(`cdktf.out/stacks/${stack}/cdk.tf.json`));
   }
 
-  run(program, args, options = {}) {
-    return run(program, args, { cwd: this.directory, ...options, env: { ...this.env, ...options.env } });
+  start(program, args, options = {}) {
+    return start(program, args, { cwd: this.directory, ...options, env: { ...this.env, ...options.env } });
   }
 
-  startDeploy(stack, options = {}) {
-    return start("cdktf", ["deploy", stack, "--auto-approve"], {
-      cwd: this.directory,
-      env: this.env,
-      ...options,
-    });
+  run(program, args, options) {
+    return this.start(program, args, options).done;
+  }
+
+  startDeploy(stack, options) {
+    return this.start("cdktf", ["deploy", stack, "--auto-approve"], options);
   }
 
   tryDeploy(stack) {

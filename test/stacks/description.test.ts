@@ -1,0 +1,107 @@
+import { afterAll, expect, test } from "vitest";
+import { clashes } from "../../stacks/description/conflicts.ts";
+import { readDescription } from "../../stacks/description/environment.ts";
+import { listProblems } from "../../stacks/description/problems.ts";
+import { traefikFlags } from "../../traefik/flags.ts";
+import { Project } from "../support/project.ts";
+
+const MINIMAL = { domain: "example.com", app: { image: "team/app:1.4.2" } };
+const withApp = (app) => ({ app: { ...MINIMAL.app, ...app } });
+const read = (changes, id = "production") => readDescription(id, { ...MINIMAL, ...changes });
+const project = new Project();
+afterAll(() => project.remove());
+
+test("an image and a domain are a whole environment, with HTTPS", () => {
+  const { environment, problems, missing } = read({ domain: " Example.COM " });
+  expect([...problems, ...missing]).toEqual([]);
+  expect(environment).toMatchObject({ url: "https://example.com", address: "0.0.0.0", allowDataLoss: false });
+});
+
+test("dev needs no domain, and publishes on loopback only", () => {
+  const { environment, missing } = read({ domain: undefined }, "dev");
+  expect(missing).toEqual([]);
+  expect(environment).toMatchObject({ url: "http://127.0.0.1:8080", address: "127.0.0.1" });
+});
+
+test.for([
+  [{ replicas: 2 }, /production.replicas: There is no such setting.*domain, app/],
+  [withApp({ replicas: "2" }), /app.replicas: "2" is not allowed here. Use a number/],
+  [withApp({ drainTimeout: "30 seconds" }), /app.drainTimeout: "30 seconds" is not a duration.*"30s"/],
+  [withApp({ image: "team/app:latest" }), /app.image: "team\/app:latest" has a floating tag.*Pin/],
+  [withApp({ image: "localhost:5000/app" }), /app.image: .* has a floating tag/],
+  [withApp({ image: "team/app:main" }), /floating tag/],
+  [
+    withApp({ env: { VALKEY_URL: "x" } }),
+    /app.env.VALKEY_URL: "VALKEY_URL" is a name that firsthop generates/,
+  ],
+  [withApp({ secrets: ["DATABASE_URL_FILE"] }), /app.secrets.0: .* is a name that firsthop generates/],
+  [withApp({ ports: [3000] }), /app.ports: There is no such setting/],
+  [withApp({ migrate: "npm run migrate" }), /app.migrate: "npm run migrate" is not a command/],
+  [withApp({ healthPath: "/{{env}}" }), /app.healthPath: .* is not a plain URL path/],
+  [withApp({ build: { context: "." } }), /app.build: app.image is set too/],
+  [
+    { valkey: { image: "valkey/valkey:8.1.3" } },
+    /valkey.image: .* is major version 8, and firsthop supports 9/,
+  ],
+  [{ valkey: { image: "valkey/valkey:9-alpine" } }, /valkey.image: .* has a floating tag/],
+  [{ edge: { image: "traefik:v3.7" } }, /edge.image: .* has a floating tag/],
+  [{ postgres: { image: "postgres:17.5" } }, /postgres.image: .* is major version 17/],
+  [
+    { postgres: "postgres://me:hunter2@db/app" },
+    /postgres: "postgres:\/\/me:\*\*\*@db\/app" is not allowed here. Use "external" or false or an object/,
+  ],
+  [{ domain: "https://example.com/" }, /domain: "https:\/\/example.com\/" is not a host name/],
+  [{ domain: ["example.com", "a.com`) || Host(`b"] }, /domain.1: .* is not a host name/],
+  [{ limits: { writeIp: { limit: 5, window: "soon" } } }, /production.limits.writeIp.window: .*"soon"/],
+  [{ flood: { perSecond: 10, burst: 50 } }, /flood.burst: 50 is over twice.*Use 20 or less/],
+  [{ ports: { http: 8080 } }, /tls: The HTTP challenge arrives on public port 80/],
+  [{ tls: { challenge: "tls" } }, /tls.challenge: There is no such setting/],
+  [{ engine: "ssh://-oProxyCommand=x" }, /engine: .* is not an engine's address/],
+  [{ backend: { s3: { bucket: "state" } } }, /backend.s3: It would not lock.*use_lockfile/],
+  [
+    { backend: { pg: { conn_str: "postgres://me:hunter2@db/state" } } },
+    /backend.pg.conn_str: It holds a secret/,
+  ],
+])("%j is refused with its path and a fix", ([changes, expected]) => {
+  const { problems } = read(changes);
+  expect(listProblems(problems)).toMatch(expected);
+  expect(problems).toHaveLength(1);
+});
+
+test.for(["team/app:1.4.2", "team/app:sha-abcdefa", "team/app:deadbee", `team/app@sha256:${"a".repeat(64)}`])(
+  "%s is pinned",
+  (image) => {
+    expect(read(withApp({ image })).problems).toEqual([]);
+  },
+);
+
+test("environments on one engine need their own ports", () => {
+  const on = (id, changes) => read({ engine: "ssh://host.test", tls: false, ...changes }, id).environment;
+  expect(listProblems([...clashes([on("one"), on("two")])])).toContain("two.ports: one publishes port 80");
+  expect([...clashes([on("one"), on("two", { ports: { http: 81 } })])]).toEqual([]);
+});
+
+test("synth lists the problems of every environment at once", async () => {
+  const environments = {
+    one: { ...withApp({ image: "app:latest" }), typo: 1 },
+    two: { valkey: { image: "valkey:8.0.0" } },
+  };
+  const { code, output } = await project.describe(environments).synth();
+  expect(code).toBe(1);
+  expect(output.match(/^ {2}[\w.]+(?=:)/gm)).toEqual(["  one.app.image", "  one.typo", "  two.valkey.image"]);
+});
+
+test("a build that would be sent the secrets is refused", async () => {
+  project.write("Dockerfile", "FROM scratch").write(".dockerignore", "cdktf.out\r\n");
+  const { output } = await project.describe({ dev: { app: { build: { context: "." } } } }).synth();
+  expect(output).toContain("The build would be sent .firsthop, where secrets");
+});
+
+test.for([
+  [[3, 7, 1], false],
+  [[3, 7, 12], true],
+  [[3, 8, 0], true],
+])("Traefik %j is told to delete aliased headers: %s", ([version, expected]) => {
+  const flags = traefikFlags({ version, https: false, readTimeoutMs: 1, idleTimeoutMs: 1, graceMs: 1 });
+  expect(flags.includes("--entryPoints.web.http.aliasHeadersStrategy=delete")).toBe(expected);
+});
