@@ -5,14 +5,15 @@ import { type Fields, readFields } from "./credentials/body.ts";
 import { DeviceCookies } from "./credentials/device-cookies.ts";
 import { readEnv } from "./env.ts";
 import type { Reporter } from "./events.ts";
-import type { LimiterOptions } from "./options.ts";
+import type { Identity, LimiterOptions } from "./options.ts";
 import { type Address, AddressList } from "./request/address.ts";
 import { Callers } from "./request/callers.ts";
 import type { AddressSource } from "./request/client-address.ts";
+import { Hammering } from "./request/hammering.ts";
 import type { Target } from "./request/scope.ts";
 import { denied, type HeaderList, rateLimitHeaders, tooManyRequests, wholeSeconds } from "./responses.ts";
 import { Rules } from "./rules.ts";
-import { addChecks, type Check, EXCEEDED, longestWait, type Store, type Verdict } from "./store/meter.ts";
+import { addChecks, type Check, EXCEEDED, longestWait, type RuleStore, type Verdict } from "./store/meter.ts";
 import type { Stores } from "./store/open.ts";
 
 /** Requests with no usable address are all counted as this one client. */
@@ -31,12 +32,14 @@ export class Gate {
   readonly accounts: Accounts;
   readonly attempts: Attempts;
   readonly #rules: Rules;
-  readonly #store: Store;
+  readonly #store: RuleStore;
   readonly #callers: Callers;
+  readonly #hammering: Hammering;
   readonly #source: AddressSource;
   readonly #allow: AddressList;
   readonly #deny: AddressList;
   readonly #report: Reporter;
+  readonly #observer: Config["observer"];
   readonly #sendsHeaders: boolean;
 
   constructor(
@@ -52,12 +55,14 @@ export class Gate {
     this.#rules = new Rules(config.limits, config.hash);
     this.#store = stores.rules;
     this.#callers = new Callers(options, this.#rules.failedLookups, stores.lookups, report);
+    this.#hammering = new Hammering(config.now);
     this.accounts = new Accounts(config.hash, this.#callers);
     this.attempts = new Attempts(this.#rules, stores.rules, devices, this.accounts);
     this.#source = source;
     this.#allow = new AddressList(config.limits.allow);
     this.#deny = new AddressList(config.limits.deny);
     this.#report = report;
+    this.#observer = config.observer;
     this.#sendsHeaders = options.headers === true;
   }
 
@@ -84,18 +89,51 @@ export class Gate {
       settle = this.attempts.begin(checks, request, endpoint, names);
     }
 
+    let sender: string | undefined;
+    let identity: Identity | undefined;
     if (!this.#allow.includes(address)) {
-      const needsIdentity = this.#callers.canIdentify && (general || routes.some((route) => route.byCaller));
-      const identity = needsIdentity ? (await this.#callers.identify(request, ip)).found : undefined;
-      const caller = this.#rules.caller(identity, ip);
-      if (general) addChecks(checks, caller.meters, caller.subject);
-      if (endpoint) addChecks(checks, this.#rules.credentialIp, ip);
-      if (endpoint?.mail || routes.some((route) => route.mail)) addChecks(checks, this.#rules.mailIp, ip);
-      for (const route of routes) addChecks(checks, route.meters, route.byCaller ? caller.subject : ip);
+      if (this.#callers.canIdentify && (general || routes.some((route) => route.byCaller))) {
+        const print = this.#callers.fingerprintOf(request);
+        sender = print && print + ip;
+        const refused = sender && this.#refuseUnverified(sender, checks, target, ip);
+        if (refused) return refused;
+        identity = (await this.#callers.identify(request, ip, print)).found;
+      }
+      this.#addCallerChecks(checks, target, identity, ip);
     }
     if (checks.length === 0) return { settle };
 
     const verdict = await this.#store.decide(checks);
+    if (!verdict.admitted && sender && identity) this.#hammering.noteRefusal(sender, identity);
+    return this.#conclude(checks, verdict, settle);
+  }
+
+  /** Spares the look-up of a caller who is hammering away at a limit. */
+  #refuseUnverified(
+    sender: string,
+    others: readonly Check[],
+    target: Target,
+    ip: string,
+  ): Admission | undefined {
+    const identity = this.#hammering.identityOf(sender);
+    if (!identity) return undefined;
+    const checks = [...others];
+    this.#addCallerChecks(checks, target, identity, ip);
+    const verdict = this.#store.knownRefusal(checks);
+    return verdict && this.#conclude(checks, verdict);
+  }
+
+  #addCallerChecks(checks: Check[], target: Target, identity: Identity | undefined, ip: string): void {
+    const { endpoint, routes, general } = target;
+    const caller = this.#rules.caller(identity, ip);
+    if (general) addChecks(checks, caller.meters, caller.subject);
+    if (endpoint) addChecks(checks, this.#rules.credentialIp, ip);
+    if (endpoint?.mail || routes.some((route) => route.mail)) addChecks(checks, this.#rules.mailIp, ip);
+    for (const route of routes) addChecks(checks, route.meters, route.byCaller ? caller.subject : ip);
+  }
+
+  #conclude(checks: readonly Check[], verdict: Verdict, settle?: Settle): Admission {
+    this.#observer?.decided(checks, verdict);
     this.#reportExceeded(checks, verdict);
     const headers = this.#sendsHeaders ? rateLimitHeaders(checks, verdict) : undefined;
     return verdict.admitted

@@ -5,8 +5,10 @@ import { checkRule } from "./settings/check.ts";
 import { describeProblems } from "./settings/shapes.ts";
 import type { Limits, Rule } from "./settings/types.ts";
 import { type LockMeters, lockMeters, type Meter, windowMeters } from "./store/meter.ts";
+import { Recent } from "./store/recent.ts";
 
 const CACHED_KEY_LIMITS = 1000;
+const CACHED_USERS = 5000;
 
 /** Whom a request is counted against, and under which of the general rules. */
 export interface Caller {
@@ -29,6 +31,7 @@ export class Rules {
   readonly #apiKey: readonly Meter[];
   readonly #plans: ReadonlyMap<string | undefined, readonly Meter[]>;
   readonly #keyLimits = new Map<string, readonly Meter[]>();
+  readonly #userSubjects = new Recent<string>(CACHED_USERS);
   readonly #hash: KeyedHash;
 
   constructor(limits: Limits, hash: KeyedHash) {
@@ -59,9 +62,16 @@ export class Rules {
       return { subject: this.#hash("apiKey", String(identity.apiKey)), meters };
     }
     if (identity && "user" in identity) {
-      return { subject: this.#hash("user", String(identity.user)), meters: this.#writeUser };
+      return { subject: this.#userSubject(String(identity.user)), meters: this.#writeUser };
     }
     return { subject: address, meters: this.#writeIp };
+  }
+
+  /** The keyed hash costs as much as the rest of a decision. API keys are secrets, and are not kept. */
+  #userSubject(user: string): string {
+    const subject = this.#userSubjects.get(user) ?? this.#hash("user", user);
+    this.#userSubjects.set(user, subject);
+    return subject;
   }
 
   #ownLimit(rule: Rule): readonly Meter[] {

@@ -33,9 +33,11 @@ export class Attempts {
     let lockKey: string | undefined;
     for (const name of endpoint.budget ? names : []) {
       const device = endpoint.field && this.#devices.deviceOf(request, name);
-      addChecks(checks, this.#budget(endpoint, Boolean(device)), device || name);
+      // The account comes first, so that a reset can find its devices.
+      const subject = device ? `${name}.${device}` : name;
+      addChecks(checks, this.#budget(endpoint, Boolean(device)), subject);
       if (!endpoint.locks) continue;
-      lockKey = lockout.lock.prefix + (device || name);
+      lockKey = lockout.lock.prefix + subject;
       checks.push({ meter: lockout.lock, key: lockKey });
     }
 

@@ -3,8 +3,9 @@ import type { Reporter } from "../events.ts";
 import type { Identity, LimiterOptions } from "../options.ts";
 import type { MemoryStore } from "../store/memory.ts";
 import { addChecks, type Meter } from "../store/meter.ts";
+import { Recent } from "../store/recent.ts";
 
-/** Credentials remembered as verified, in each of two generations. */
+/** Credentials remembered as verified. */
 const REMEMBERED = 10_000;
 
 export interface Lookup<T> {
@@ -27,8 +28,7 @@ export class Callers {
   readonly #failures: MemoryStore;
   readonly #report: Reporter;
   readonly #inFlight = new Map<string, InFlight>();
-  #verified = new Set<string>();
-  #verifiedBefore = new Set<string>();
+  readonly #verified = new Recent<true>(REMEMBERED);
 
   constructor(options: LimiterOptions, meters: readonly Meter[], failures: MemoryStore, report: Reporter) {
     const { credentialOf = usualCredentials } = options;
@@ -43,32 +43,47 @@ export class Callers {
     return this.#identify !== undefined;
   }
 
-  async identify(request: Request, address: string): Promise<Lookup<Identity>> {
+  /** Stands for the request's credential, if it has one, without keeping it. */
+  fingerprintOf(request: Request): string | undefined {
+    return fingerprint(this.credentialOf(request));
+  }
+
+  identify(
+    request: Request,
+    address: string,
+    print = this.fingerprintOf(request),
+  ): Promise<Lookup<Identity>> {
     const identify = this.#identify;
-    if (!identify) return {};
     const find = async () => {
-      const identity = await identify(request);
+      const identity = await identify?.(request);
       const isNamed =
         identity && (("apiKey" in identity && identity.apiKey) || ("user" in identity && identity.user));
       return isNamed ? identity : undefined;
     };
-    const credential = this.credentialOf(request);
-    return credential === undefined ? this.#attempt(find) : this.lookUp(address, credential, find);
+    return identify && print ? this.#withinBudget(address, print, find) : this.#attempt(find);
   }
 
-  /** A credential that verified before skips the budget, so a stranger behind the same NAT cannot demote its owner. */
-  async lookUp<T>(
+  lookUp<T>(
     address: string,
     credential: string | undefined,
     find: () => Promise<T | undefined>,
   ): Promise<Lookup<T>> {
-    const fingerprint = credential && hash("sha256", credential, "base64url");
-    const trusted = fingerprint && (this.#verified.has(fingerprint) || this.#verifiedBefore.has(fingerprint));
+    return this.#withinBudget(address, fingerprint(credential), find);
+  }
+
+  /** A credential that verified before skips the budget, so a stranger behind the same NAT cannot demote its owner. */
+  async #withinBudget<T>(
+    address: string,
+    print: string | undefined,
+    find: () => Promise<T | undefined>,
+  ): Promise<Lookup<T>> {
+    const trusted = print && this.#verified.get(print);
     const waitMs = trusted ? 0 : await this.#enter(address);
     if (waitMs > 0) return { waitMs };
     const lookup = await this.#attempt(find);
     if (!lookup.found) this.#failures.decide(addChecks([], this.#meters, address));
-    if (fingerprint) this.#remember(fingerprint, Boolean(lookup.found));
+    if (print && lookup.found) this.#verified.set(print, true);
+    else if (print) this.#verified.delete(print);
     if (!trusted) this.#leave(address);
     return lookup;
   }
@@ -109,16 +124,10 @@ export class Callers {
     if (inFlight.count === 0) this.#inFlight.delete(address);
     for (const wake of inFlight.queue.splice(0, inFlight.count === 0 ? Infinity : 1)) wake();
   }
+}
 
-  #remember(fingerprint: string, verified: boolean): void {
-    if (!verified) {
-      this.#verified.delete(fingerprint);
-      this.#verifiedBefore.delete(fingerprint);
-    } else if (this.#verified.add(fingerprint).size >= REMEMBERED) {
-      this.#verifiedBefore = this.#verified;
-      this.#verified = new Set();
-    }
-  }
+function fingerprint(credential: string | undefined): string | undefined {
+  return credential ? hash("sha256", credential, "base64url") : undefined;
 }
 
 function usualCredentials({ headers }: Request): string {

@@ -49,6 +49,10 @@ export class Scope {
     });
   }
 
+  get routes(): readonly Route[] {
+    return this.#routes;
+  }
+
   /** Undefined for a request that no rule covers. */
   targetOf(rawMethod: string, path: string): Target | undefined {
     const method = rawMethod.toUpperCase();

@@ -110,7 +110,11 @@ export function healthOf(client: Redis): StoreHealth {
   return health;
 }
 
-function withDeadline<T>(reply: Promise<T>, ms: number, onFailure?: (error: Error) => void): Promise<T> {
+export function withDeadline<T>(
+  reply: Promise<T>,
+  ms: number,
+  onFailure?: (error: Error) => void,
+): Promise<T> {
   return new Promise((resolve, reject) => {
     let done = false;
     const fail = (error: Error) => {

@@ -5,14 +5,15 @@ import CompatibleAbstract from "rate-limiter-flexible/lib/RateLimiterCompatibleA
 // @ts-expect-error The package types this class, but exports it only from lib/.
 import InsuredAbstract from "rate-limiter-flexible/lib/RateLimiterInsuredAbstract.js";
 import type { Reporter } from "../events.ts";
+import { type Batch, Batcher } from "./batcher.ts";
 import { healthOf, type StoreHealth } from "./health.ts";
 import type { MemoryStore } from "./memory.ts";
-import type { Check, Store, Verdict } from "./meter.ts";
+import type { Check, RuleStore, Verdict } from "./meter.ts";
 import { ValkeyStore } from "./valkey.ts";
 
-/** rate-limiter-flexible passes its options through untouched, so they carry all of a request's checks. */
+/** rate-limiter-flexible passes its options through untouched, so they carry a whole batch of requests. */
 interface Consumer {
-  consume(key: string, points: number, checks: readonly Check[]): Promise<Verdict>;
+  consume(key: string, points: number, batch: Batch): Promise<Verdict[]>;
 }
 
 const Insured: new (
@@ -32,12 +33,12 @@ class MirrorInsurance extends Compatible implements Consumer {
     this.#memory = memory;
   }
 
-  async consume(_key: string, _points: number, checks: readonly Check[]): Promise<Verdict> {
-    return this.#memory.decide(checks);
+  async consume(_key: string, _points: number, batch: Batch): Promise<Verdict[]> {
+    return batch.map((checks) => this.#memory.decide(checks));
   }
 }
 
-/** The library calls `_consume`, and hands the request to the insurance if that fails. */
+/** The library calls `_consume`, and hands the batch to the insurance if that fails. */
 class SlidingLimiter extends Insured {
   readonly #valkey: ValkeyStore;
   readonly #memory: MemoryStore;
@@ -50,15 +51,21 @@ class SlidingLimiter extends Insured {
     this.#now = now;
   }
 
-  async _consume(_key: string, _points: number, checks: readonly Check[]): Promise<Verdict> {
-    const askedAt = this.#now();
-    const verdict = await this.#valkey.decide(checks);
-    // Requests in flight together all passed `recall` before any of them was counted.
-    if (verdict.admitted && checks.some((check) => this.#memory.isBlockedByOutage(check, askedAt))) {
-      return this.#memory.recall(checks, askedAt) ?? verdict;
-    }
-    this.#memory.mirror(checks, verdict, askedAt);
-    return verdict;
+  async _consume(_key: string, _points: number, batch: Batch): Promise<Verdict[]> {
+    const memory = this.#memory;
+    const { epoch } = memory;
+    const at = this.#now();
+    const verdicts = await this.#valkey.decideAll(batch);
+    const asked = { at, epoch, latencyMs: Math.max(0, this.#now() - at) };
+    return verdicts.map((verdict, index) => {
+      const checks = batch[index] as readonly Check[];
+      // Requests in flight together were all let by before any of them was counted.
+      if (verdict.admitted && memory.isBlockedByOutage(checks, at)) {
+        return memory.knownRefusal(checks, at) ?? verdict;
+      }
+      memory.mirror(checks, verdict, asked);
+      return verdict;
+    });
   }
 }
 
@@ -68,26 +75,36 @@ export interface InsuredStoreOptions {
   readonly capBytes: number;
   readonly clock: (() => number) | undefined;
   readonly report: Reporter;
+  /** Told how long each call to Valkey took to be answered, or to fail. */
+  readonly onCall?: ((ms: number) => void) | undefined;
 }
 
 /** Valkey while it answers, and this process's mirror of it while it does not. */
-export class InsuredStore implements Store {
+export class InsuredStore implements RuleStore {
   readonly #health: StoreHealth;
   readonly #memory: MemoryStore;
-  readonly #limiter: SlidingLimiter;
-  readonly #now: () => number;
+  readonly #batcher: Batcher;
 
-  constructor({ client, memory, capBytes, clock, report }: InsuredStoreOptions) {
-    this.#health = healthOf(client);
-    this.#memory = memory;
-    this.#now = clock ?? (() => Date.now());
+  constructor({ client, memory, capBytes, clock, report, onCall }: InsuredStoreOptions) {
+    const health = healthOf(client);
+    const timed = <T>(command: () => Promise<T>) => {
+      const start = performance.now();
+      return health.run(command).finally(() => onCall?.(performance.now() - start));
+    };
     const onFull = () => report({ type: "state-full", store: "valkey" });
-    const valkey = new ValkeyStore(client, { capBytes, clock, onFull, run: this.#health.run });
-    this.#limiter = new SlidingLimiter(valkey, memory, this.#now);
+    const valkey = new ValkeyStore(client, { capBytes, clock, onFull, run: onCall ? timed : health.run });
+    const limiter = new SlidingLimiter(valkey, memory, clock ?? (() => Date.now()));
+    this.#health = health;
+    this.#memory = memory;
+    this.#batcher = new Batcher((batch) => limiter.consume("", 1, batch));
   }
 
   decide(checks: readonly Check[]): Verdict | Promise<Verdict> {
     if (!this.#health.isUp) return this.#memory.decide(checks);
-    return this.#memory.recall(checks, this.#now()) ?? this.#limiter.consume("", 1, checks);
+    return this.#memory.knownRefusal(checks) ?? this.#batcher.decide(checks);
+  }
+
+  knownRefusal(checks: readonly Check[]): Verdict | undefined {
+    return this.#memory.knownRefusal(checks);
   }
 }

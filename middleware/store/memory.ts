@@ -1,14 +1,34 @@
-import { type Check, EXCEEDED, type Meter, SHARED_BUDGETS, type Store, type Verdict } from "./meter.ts";
+import type { Count } from "./inspect.ts";
+import { type Check, EXCEEDED, type Meter, type RuleStore, SHARED_BUDGETS, type Verdict } from "./meter.ts";
+import { Recent } from "./recent.ts";
 import { Tally } from "./tally.ts";
 import { TallyTable } from "./tally-table.ts";
 
-/** Valkey is asked again about a blocked key after this long, so that a reset there lifts the block here. */
+/** Without news, Valkey is asked again about a blocked key after this long, so that a reset there holds here. */
 export const RECHECK_MS = 1500;
+/** With news, only a key deleted by hand goes unannounced. */
+export const RECHECK_WITH_NEWS_MS = 60_000;
+const BLOCKS_HEARD = 5000;
+
+/** When Valkey was asked about a batch. */
+export interface Asked {
+  readonly at: number;
+  readonly epoch: number;
+  readonly latencyMs: number;
+}
 
 /** Counts in this process: the whole store without Valkey, and with it a mirror that can take over. */
-export class MemoryStore implements Store {
+export class MemoryStore implements RuleStore {
   readonly #table: TallyTable;
   readonly #clock: () => number;
+  /** Other replicas' blocks. They lengthen the wait of a refusal, and never cause one. */
+  readonly #heard = new Recent<{ until: number; limit: number }>(BLOCKS_HEARD);
+  #hasNews = false;
+  /** Until these times some tally is a shared budget, or holds hits that Valkey never saw. */
+  #sharedUntil = 0;
+  #unsyncedUntil = 0;
+  /** Goes up whenever a block may have been lifted in Valkey. */
+  epoch = 0;
   onFull: () => void = () => {};
 
   constructor(capBytes: number, clock: () => number) {
@@ -26,7 +46,10 @@ export class MemoryStore implements Store {
       if (waitMs[index] !== 0) return EXCEEDED;
       const { meter } = check;
       const tally = admitted ? this.#apply(check, now, roomy) : tallies[index];
-      if (tally && admitted && meter.kind !== "lock") tally.unsyncedUntil = tally.expiresAt;
+      if (tally && admitted && meter.kind !== "lock") {
+        tally.unsyncedUntil = tally.expiresAt;
+        this.#unsyncedUntil = Math.max(this.#unsyncedUntil, tally.expiresAt);
+      }
       if (meter.kind === "failure") waitMs[index] = Math.max(0, (tally?.blockedUntil ?? 0) - now);
       if (meter.kind !== "window") return tally?.total ?? 0;
       waitMs[index] = tally?.nextRoomIn(meter, now) ?? 0;
@@ -48,64 +71,113 @@ export class MemoryStore implements Store {
     return { room, waitMs };
   }
 
-  /** A refusal that needs no word from Valkey: one it gave moments ago, or one earned during an outage. */
-  recall(checks: readonly Check[], now: number): Verdict | undefined {
-    if (!checks.some((check) => this.#isSurelyBlocked(check, now))) return undefined;
-    const left: number[] = [];
-    const waitMs: number[] = [];
-    for (const { meter, key } of checks) {
-      const tally = this.#table.get(key, now);
-      const blockedMs = blockedFor(tally, meter, now);
-      left.push(blockedMs > 0 ? EXCEEDED : meter.limit - (tally?.total ?? 0));
-      waitMs.push(blockedMs > 0 ? blockedMs + (tally?.latencyMs ?? 0) : 0);
+  count({ meter, key }: Check): Count {
+    const now = this.#clock();
+    const tally = this.#table.get(key, now);
+    const waitMs = blockedFor(tally, meter, now);
+    return { used: tally?.total ?? 0, waitMs };
+  }
+
+  keys(): Iterable<string> {
+    return this.#table.keys();
+  }
+
+  forget(key: string): void {
+    this.#table.delete(key);
+    this.#heard.delete(key);
+  }
+
+  /** Starts afresh: whatever was confirmed or heard before may since have been lifted. */
+  hearsNews(hasNews: boolean): void {
+    this.#hasNews = hasNews;
+    this.#heard.clear();
+    this.epoch += 1;
+  }
+
+  hear(key: string, waitMs: number, limit: number): void {
+    if (waitMs > 0) {
+      this.#heard.set(key, { until: this.#clock() + waitMs, limit });
+    } else {
+      this.#heard.delete(key);
+      this.epoch += 1;
     }
-    return { admitted: false, left, waitMs };
+  }
+
+  /** A refusal that needs no word from Valkey: one that it gave, or one earned during an outage. */
+  knownRefusal(checks: readonly Check[], now = this.#clock()): Verdict | undefined {
+    for (const check of checks) if (this.#isSurelyBlocked(check, now)) return this.#refusal(checks, now);
+    return undefined;
   }
 
   /** Whether hits from an outage, which Valkey knows nothing of, leave no room. */
-  isBlockedByOutage({ meter, key }: Check, now: number): boolean {
-    const tally = this.#table.get(key, now);
-    return (
-      tally !== undefined && tally.unsyncedUntil > now && !meter.shadow && blockedFor(tally, meter, now) > 0
-    );
+  isBlockedByOutage(checks: readonly Check[], now: number): boolean {
+    if (this.#unsyncedUntil <= now) return false;
+    return checks.some(({ meter, key }) => {
+      const tally = this.#table.get(key, now);
+      return tally && tally.unsyncedUntil > now && !meter.shadow && blockedFor(tally, meter, now) > 0;
+    });
   }
 
   /** Times run from when Valkey was asked, so that the mirror never holds a key longer than Valkey does. */
-  mirror(checks: readonly Check[], verdict: Verdict, askedAt: number): void {
-    const latencyMs = Math.max(0, this.#clock() - askedAt);
-    const roomy = this.#table.hasRoom(askedAt);
-    checks.forEach((check, index) => {
-      const { meter, key } = check;
+  mirror(checks: readonly Check[], verdict: Verdict, asked: Asked): void {
+    const roomy = this.#table.hasRoom(asked.at);
+    for (let index = 0; index < checks.length; index++) {
+      const check = checks[index] as Check;
       const left = verdict.left[index] as number;
-      if (verdict.admitted && left !== EXCEEDED) this.#apply(check, askedAt, roomy);
-      const blocks = left === EXCEEDED || meter.kind === "failure" || (meter.kind === "window" && left === 0);
-      const tally = this.#table.get(key, askedAt) ?? (blocks && roomy ? new Tally() : undefined);
-      if (!tally) return;
+      const charged = verdict.admitted && left !== EXCEEDED ? this.#apply(check, asked.at, roomy) : undefined;
+      if (charged && check.meter.kind === "window" && left > 0) charged.blockedUntil = 0;
+      else this.#confirm(check, left, verdict.waitMs[index] as number, asked, roomy);
+    }
+  }
 
-      const until = blocks ? askedAt + (verdict.waitMs[index] as number) : 0;
-      const keepsOwnLock = meter.kind !== "window" && tally.unsyncedUntil > askedAt;
-      tally.blockedUntil = keepsOwnLock ? Math.max(tally.blockedUntil, until) : until;
-      if (meter.kind !== "window" && left !== EXCEEDED && !keepsOwnLock) tally.total = left;
-      tally.blockedAtLimit = meter.limit;
-      tally.confirmedAt = askedAt;
-      tally.latencyMs = latencyMs;
-      tally.expiresAt = Math.max(tally.expiresAt, until);
-      this.#table.save(key, tally);
-    });
+  #confirm({ meter, key }: Check, left: number, waitMs: number, asked: Asked, roomy: boolean): void {
+    const blocks = left === EXCEEDED || meter.kind === "failure" || (meter.kind === "window" && left === 0);
+    const tally = this.#table.get(key, asked.at) ?? (blocks && roomy ? new Tally() : undefined);
+    if (!tally) return;
+    const until = blocks ? asked.at + waitMs : 0;
+    const keepsOwnLock = meter.kind !== "window" && tally.unsyncedUntil > asked.at;
+    tally.blockedUntil = keepsOwnLock ? Math.max(tally.blockedUntil, until) : until;
+    if (meter.kind !== "window" && left !== EXCEEDED && !keepsOwnLock) tally.total = left;
+    tally.blockedAtLimit = meter.limit;
+    tally.confirmedAt = asked.at;
+    tally.epoch = asked.epoch;
+    tally.latencyMs = asked.latencyMs;
+    tally.expiresAt = Math.max(tally.expiresAt, until);
+    this.#table.save(key, tally);
   }
 
   #isSurelyBlocked({ meter, key }: Check, now: number): boolean {
     const tally = this.#table.get(key, now);
     if (!tally || meter.shadow) return false;
-    const isFresh = now - tally.confirmedAt < RECHECK_MS && meter.limit <= tally.blockedAtLimit;
-    const announced = isFresh && tally.blockedUntil > now;
-    return (announced || tally.unsyncedUntil > now) && blockedFor(tally, meter, now) > 0;
+    if (tally.unsyncedUntil > now) return blockedFor(tally, meter, now) > 0;
+    if (tally.blockedUntil <= now || meter.limit > tally.blockedAtLimit) return false;
+    const trustedMs = this.#hasNews && tally.epoch === this.epoch ? RECHECK_WITH_NEWS_MS : RECHECK_MS;
+    return now - tally.confirmedAt < trustedMs && blockedFor(tally, meter, now) > 0;
+  }
+
+  #refusal(checks: readonly Check[], now: number): Verdict {
+    const left: number[] = [];
+    const waitMs: number[] = [];
+    for (const { meter, key } of checks) {
+      const tally = this.#table.get(key, now);
+      const blockedMs = blockedFor(tally, meter, now);
+      const heard = this.#heard.get(key);
+      const heardMs = heard && meter.limit <= heard.limit ? heard.until - now : 0;
+      const wait = Math.max(blockedMs > 0 ? blockedMs + (tally?.latencyMs ?? 0) : 0, heardMs);
+      left.push(wait > 0 ? EXCEEDED : meter.limit - (tally?.total ?? 0));
+      waitMs.push(wait);
+    }
+    return { admitted: false, left, waitMs };
   }
 
   /** A key with no tally of its own may have been counted in a shared budget. */
   #find(check: Check, now: number): Tally | undefined {
     const own = this.#table.get(check.key, now);
-    return own ?? (check.meter.kind === "window" ? this.#table.get(sharedKey(check), now) : undefined);
+    return own ?? (check.meter.kind === "window" ? this.#sharedBudget(check, now) : undefined);
+  }
+
+  #sharedBudget(check: Check, now: number): Tally | undefined {
+    return this.#sharedUntil > now ? this.#table.get(sharedKey(check), now) : undefined;
   }
 
   #apply(check: Check, now: number, roomy: boolean): Tally | undefined {
@@ -118,13 +190,16 @@ export class MemoryStore implements Store {
   #hit(check: Check, now: number, roomy: boolean): Tally {
     const own = this.#table.get(check.key, now);
     const shares = !own && !roomy;
-    const shared = own ? undefined : this.#table.get(sharedKey(check), now);
+    const shared = own ? undefined : this.#sharedBudget(check, now);
     const tally = own ?? (shares ? shared : shared?.copy()) ?? new Tally();
     // A mirror records hits that it would itself have refused, and must still stay bounded.
     tally.prune(check.meter, now, check.meter.limit);
     tally.add(check.meter, now, roomy || shares);
     this.#table.save(shares ? sharedKey(check) : check.key, tally);
-    if (shares) this.onFull();
+    if (shares) {
+      this.#sharedUntil = Math.max(this.#sharedUntil, tally.expiresAt);
+      this.onFull();
+    }
     return tally;
   }
 

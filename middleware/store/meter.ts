@@ -48,6 +48,11 @@ export interface Store {
   decide(checks: readonly Check[]): Verdict | Promise<Verdict>;
 }
 
+export interface RuleStore extends Store {
+  /** The refusal that this process can give by itself, if there is one. Charges nothing. */
+  knownRefusal(checks: readonly Check[]): Verdict | undefined;
+}
+
 export type LockMeters = Readonly<Record<"lock" | "failure" | "success", Meter>>;
 
 /** The limit is no part of a key, so that changing it keeps the count. */

@@ -5,17 +5,19 @@ import type { LimiterOptions } from "../options.ts";
 import { milliseconds } from "../settings/duration.ts";
 import { connectValkey } from "./connection.ts";
 import { healthOf } from "./health.ts";
+import { Inspector } from "./inspect.ts";
 import { InsuredStore } from "./insured.ts";
 import { MemoryStore } from "./memory.ts";
-import type { Store } from "./meter.ts";
+import type { RuleStore } from "./meter.ts";
+import { followNews } from "./news.ts";
 
 const MEGABYTE = 1024 * 1024;
 /** Failed look-ups are counted apart, in this share of the process's cap. */
 const LOOKUP_SHARE = 1 / 8;
 const SURVIVORS = Symbol.for("firsthop.memory-stores.1");
 
-export interface Stores {
-  readonly rules: Store;
+export interface Stores extends Pick<Inspector, "usage" | "reset"> {
+  readonly rules: RuleStore;
   readonly lookups: MemoryStore;
   readonly client: Redis | undefined;
   readonly ready: Promise<void>;
@@ -35,7 +37,9 @@ export function openStores(options: LimiterOptions, config: Config, report: Repo
     const rules = survivors.get(identity) ?? inMemory(1 - LOOKUP_SHARE);
     rules.onFull = onFull;
     survivors.set(identity, rules);
-    return { rules, lookups, client, ready: Promise.resolve(), close: () => survivors.delete(identity) };
+    const { usage, reset } = new Inspector([rules, lookups]);
+    const close = () => survivors.delete(identity);
+    return { rules, lookups, usage, reset, client, ready: Promise.resolve(), close };
   }
 
   const health = healthOf(client);
@@ -47,13 +51,21 @@ export function openStores(options: LimiterOptions, config: Config, report: Repo
   const memory = inMemory(1 - LOOKUP_SHARE);
   memory.onFull = onFull;
   const clock = options.clock && config.now;
+  const { observer } = config;
+  const onCall = observer && ((ms: number) => observer.storeCalled(ms));
+  const capBytes = state.valkeyMegabytes * MEGABYTE;
+  const { usage, reset } = new Inspector([memory, lookups], client, clock);
+  const stopFollowing = followNews(client, memory);
   return {
-    rules: new InsuredStore({ client, memory, capBytes: state.valkeyMegabytes * MEGABYTE, clock, report }),
+    rules: new InsuredStore({ client, memory, capBytes, clock, report, onCall }),
     lookups,
+    usage,
+    reset,
     client,
     ready: health.settled,
     close() {
       unsubscribe();
+      stopFollowing();
       if (!options.client) client.disconnect();
     },
   };

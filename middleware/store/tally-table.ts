@@ -7,7 +7,10 @@ const SWEEP_WHEN_FULL = 16;
 export class TallyTable {
   readonly #tallies = new Map<string, Tally>();
   readonly #capBytes: number;
-  #cursor = this.#tallies.entries();
+  #cursor: MapIterator<[string, Tally]> | undefined;
+  /** No tally expires before this, so there is nothing to sweep. */
+  #sweepAt = Infinity;
+  #earliestInSweep = Infinity;
   #bytes = 0;
 
   constructor(capBytes: number) {
@@ -22,9 +25,17 @@ export class TallyTable {
   }
 
   save(key: string, tally: Tally): void {
-    if (tally.bookedBytes === 0) this.#tallies.set(key, tally);
-    this.#bytes += tally.bytes - tally.bookedBytes;
-    tally.bookedBytes = tally.bytes;
+    const { bytes, bookedBytes } = tally;
+    if (bookedBytes === 0) {
+      this.#tallies.set(key, tally);
+      this.#sweepAt = Math.min(this.#sweepAt, tally.expiresAt);
+    }
+    this.#bytes += bytes - bookedBytes;
+    tally.bookedBytes = bytes;
+  }
+
+  keys(): Iterable<string> {
+    return this.#tallies.keys();
   }
 
   delete(key: string): void {
@@ -34,15 +45,24 @@ export class TallyTable {
 
   /** Also clears a few expired tallies: a steady sweep needs no timers and causes no pauses. */
   hasRoom(now: number): boolean {
+    if (now >= this.#sweepAt) this.#sweep(now);
+    return this.#bytes < this.#capBytes;
+  }
+
+  #sweep(now: number): void {
     const steps = this.#bytes < this.#capBytes ? SWEEP_PER_WRITE : SWEEP_WHEN_FULL;
+    this.#cursor ??= this.#tallies.entries();
     for (let step = 0; step < steps; step++) {
       const next = this.#cursor.next();
       if (next.done) {
-        this.#cursor = this.#tallies.entries();
-        break;
+        this.#cursor = undefined;
+        this.#sweepAt = this.#earliestInSweep;
+        this.#earliestInSweep = Infinity;
+        return;
       }
-      if (next.value[1].expiresAt <= now) this.delete(next.value[0]);
+      const { expiresAt } = next.value[1];
+      if (expiresAt <= now) this.delete(next.value[0]);
+      else this.#earliestInSweep = Math.min(this.#earliestInSweep, expiresAt);
     }
-    return this.#bytes < this.#capBytes;
   }
 }

@@ -17,6 +17,8 @@ export class Tally {
   blockedAtLimit = 0;
   /** When Valkey last answered for this key. */
   confirmedAt = 0;
+  /** The stretch of unbroken news in which it did. */
+  epoch = 0;
   /** How long that answer took, and so how much later than `blockedUntil` Valkey's own block may end. */
   latencyMs = 0;
   /** Until then the tally holds hits that Valkey never saw. */
@@ -63,8 +65,7 @@ export class Tally {
   add(meter: Meter, now: number, mayGrow: boolean): void {
     const last = this.#log.length - 2;
     const time = last < 0 ? now : Math.max(now, this.#at(last));
-    const sameSlot =
-      last >= 0 && Math.floor(time / meter.slotMs) === Math.floor(this.#at(last) / meter.slotMs);
+    const sameSlot = last >= 0 && Math.floor(time / meter.slotMs) * meter.slotMs <= this.#at(last);
     const cramped = !mayGrow && this.#log.length / 2 >= PREPAID_ENTRIES && this.bytes >= this.bookedBytes;
     if (last < 0) this.#log = [time, 1];
     else if (sameSlot || cramped) {

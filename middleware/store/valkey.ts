@@ -1,20 +1,13 @@
 import type { Redis } from "ioredis";
-import type { Check, Meter, Store, Verdict } from "./meter.ts";
-import { DECIDE_SCRIPT, LEDGER_KEY } from "./script.ts";
+import { type Batch, Batcher } from "./batcher.ts";
+import { type Check, EXCEEDED, type Meter, type Store, type Verdict } from "./meter.ts";
+import { DECIDE_SCRIPT, LEDGER_KEY, meterFields } from "./script.ts";
 
-/** Small enough that Valkey works on one call while this process prepares the next. */
-const KEYS_PER_CALL = 32;
 const COMMAND = "firsthopDecide1";
+/** The script's input has four numbers before the first meter, and Lua counts from 1. */
+const FIRST_METER_AT = 5;
 
-type ScriptedClient = Redis & {
-  [COMMAND](keyCount: number, ...args: (string | string[])[]): Promise<number[]>;
-};
-
-interface Waiting {
-  readonly checks: readonly Check[];
-  resolve(verdict: Verdict): void;
-  reject(error: unknown): void;
-}
+type ScriptedClient = Redis & { [COMMAND](args: readonly string[]): Promise<number[]> };
 
 export interface ValkeyStoreOptions {
   readonly capBytes: number;
@@ -25,12 +18,11 @@ export interface ValkeyStoreOptions {
   readonly onFull?: () => void;
 }
 
-/** Decides the requests of one event-loop turn together, in as few script calls as fit. */
+/** Has the script decide, many requests to a call. */
 export class ValkeyStore implements Store {
   readonly #client: ScriptedClient;
   readonly #options: ValkeyStoreOptions;
-  #batch: Waiting[] = [];
-  #keyCount = 0;
+  readonly #batcher = new Batcher((batch) => this.decideAll(batch));
 
   constructor(client: Redis, options: ValkeyStoreOptions) {
     client.defineCommand(COMMAND, { lua: DECIDE_SCRIPT });
@@ -39,69 +31,73 @@ export class ValkeyStore implements Store {
   }
 
   decide(checks: readonly Check[]): Promise<Verdict> {
-    return new Promise((resolve, reject) => {
-      if (this.#batch.push({ checks, resolve, reject }) === 1) setImmediate(this.#flush);
-      this.#keyCount += checks.length;
-      if (this.#keyCount >= KEYS_PER_CALL) this.#flush();
+    return this.#batcher.decide(checks);
+  }
+
+  async decideAll(batch: Batch): Promise<Verdict[]> {
+    const send = () => this.#send(batch);
+    const reply = await (this.#options.run?.(send) ?? send());
+    // A connection with `stringNumbers` set returns strings.
+    if (Number(reply[0]) === 1) this.#options.onFull?.();
+    let at = 1;
+    return batch.map((checks) => {
+      const left = new Array<number>(checks.length);
+      const waitMs = new Array<number>(checks.length);
+      let admitted = true;
+      for (let index = 0; index < checks.length; index++) {
+        left[index] = Number(reply[at++]);
+        waitMs[index] = Number(reply[at++]);
+        if (left[index] === EXCEEDED && !checks[index]?.meter.shadow) admitted = false;
+      }
+      return { admitted, left, waitMs };
     });
   }
 
-  readonly #flush = (): void => {
-    const batch = this.#batch;
-    if (batch.length === 0) return;
-    this.#batch = [];
-    this.#keyCount = 0;
-    const send = () => this.#send(batch);
-    (this.#options.run?.(send) ?? send()).then(
-      (reply) => this.#answer(batch, reply),
-      (error) => {
-        for (const waiting of batch) waiting.reject(error);
-      },
-    );
-  };
-
-  #send(batch: readonly Waiting[]): Promise<number[]> {
-    const keys = [LEDGER_KEY];
-    const meters: Meter[] = [];
-    const plan: number[] = [];
-    for (const { checks } of batch) {
-      plan.push(checks.length);
-      for (const { meter, key } of checks) {
-        keys.push(key);
-        plan.push(meters.indexOf(meter) + 1 || meters.push(meter));
-      }
-    }
+  #send(batch: Batch): Promise<number[]> {
+    const args = ["", LEDGER_KEY];
+    for (const checks of batch) for (const { key } of checks) args.push(key);
+    args[0] = String(args.length - 1);
     const { clock, capBytes } = this.#options;
-    const input = `[[${meters.map(encodeMeter)}],[${plan}]]`;
-    return this.#client[COMMAND](keys.length, keys, String(clock?.() ?? ""), String(capBytes), input);
-  }
-
-  #answer(batch: readonly Waiting[], reply: readonly number[]): void {
-    let at = 0;
-    // A connection with `stringNumbers` set returns strings.
-    const next = () => Number(reply[at++]);
-    if (next() === 1) this.#options.onFull?.();
-    for (const { checks, resolve } of batch) {
-      const verdict = { admitted: next() === 1, left: [] as number[], waitMs: [] as number[] };
-      for (let index = 0; index < checks.length; index++) {
-        verdict.left.push(next());
-        verdict.waitMs.push(next());
-      }
-      resolve(verdict);
-    }
+    args.push(`[${clock?.() ?? -1},${capBytes},${this.#client.options.db ?? 0},${encodePlan(batch)}]`);
+    return this.#client[COMMAND](args);
   }
 }
 
-const encodedMeters = new WeakMap<Meter, string>();
+function encodePlan(batch: Batch): string {
+  const meters: Meter[] = [];
+  const positions: number[] = [];
+  let end = FIRST_METER_AT;
+  let fields = "";
+  let plan = "";
+  for (let first = 0, next = 1; first < batch.length; first = next++) {
+    const checks = batch[first] as readonly Check[];
+    while (next < batch.length && haveSameMeters(checks, batch[next] as readonly Check[])) next++;
+    plan += `,${next - first},${checks.length}`;
+    for (const { meter } of checks) {
+      if (!meters.includes(meter)) {
+        const { text, length } = encodeMeter(meter);
+        meters.push(meter);
+        positions.push(end);
+        end += length;
+        fields += text;
+      }
+      plan += `,${positions[meters.indexOf(meter)]}`;
+    }
+  }
+  return end + fields + plan;
+}
 
-function encodeMeter(meter: Meter): string {
+function haveSameMeters(one: readonly Check[], other: readonly Check[]): boolean {
+  return one.length === other.length && one.every(({ meter }, index) => meter === other[index]?.meter);
+}
+
+const encodedMeters = new WeakMap<Meter, { text: string; length: number }>();
+
+function encodeMeter(meter: Meter): { text: string; length: number } {
   let encoded = encodedMeters.get(meter);
   if (encoded === undefined) {
-    const { kind, limit, windowMs, slotMs, shadow, firstLockMs, maxLockMs } = meter;
-    // The ledger's resolution. Powers of two keep its entries few, however many windows there are.
-    const grain = 2 ** Math.max(8, Math.floor(Math.log2(Math.max(windowMs, maxLockMs) / 4)));
-    const lock = kind === "window" ? {} : { firstLockMs, maxLockMs };
-    encoded = JSON.stringify({ kind, limit, windowMs, slotMs, shadow, grain, ...lock });
+    const fields = meterFields(meter);
+    encoded = { text: `,${fields}`, length: fields.length };
     encodedMeters.set(meter, encoded);
   }
   return encoded;

@@ -82,7 +82,7 @@ test("keys that already exist cannot grow past the Valkey cap", async () => {
     advance(1);
     return spray(limiter, 500);
   });
-  expect(await valkey.admin.strlen(`fh1:wi:1aao:${nthIp(0)}`)).toBe(45);
+  expect(await valkey.admin.strlen(`fh1:wi:1aao:${nthIp(0)}`)).toBe(44);
 });
 
 test.each([

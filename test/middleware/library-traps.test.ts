@@ -121,7 +121,8 @@ test("a block in memory outlives a reset in Valkey", async () => {
   await inTurn(4, () => Promise.all([tryStock(stock), status()]));
   await valkey.admin.flushall();
   advance(RECHECK_MS);
-  expect([await tryStock(stock), await status()]).toEqual([429, 200]);
+  expect(await tryStock(stock)).toBe(429);
+  await vi.waitFor(async () => expect(await status()).toBe(200), 5000);
 });
 
 test("RateLimiterUnion charges refused requests, so one address can lock an account", async () => {

@@ -118,7 +118,7 @@ test("a shadow rule reports what it would refuse, while other rules still refuse
   expect(await inTurn(4, () => status(SIGN_IN, { json: { email: "a@b.c" } }))).toEqual([200, 200, 200, 429]);
   expect(eventsOf("shadow-refused").map(({ rule }) => rule)).toEqual(["credentialIp", "credentialIp"]);
   expect(eventsOf("refused")).toMatchObject([{ rule: "credentialAccount", retryAfter: 3600 }]);
-  expect(warnings()).toEqual([expect.stringContaining("shadow mode")]);
+  expect(warnings().map((line) => JSON.parse(line).event)).toEqual(["shadow-refused", "refused"]);
 });
 
 test("a listener that throws does not break a request", async () => {
