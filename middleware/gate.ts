@@ -74,7 +74,10 @@ export class Gate {
   /** `parsedBody` is for a direct call to an endpoint, whose arguments are not the request's body. */
   async admit(request: Request, target: Target | undefined, parsedBody?: Fields): Promise<Admission> {
     const address = this.#addressOf(request, target !== undefined);
-    if (this.#deny.includes(address)) return { refusal: denied() };
+    if (this.#deny.includes(address)) {
+      this.#observer?.denied();
+      return { refusal: denied() };
+    }
     if (!target) return {};
     const { endpoint, routes, general } = target;
     const ip = address?.subject ?? NO_ADDRESS;

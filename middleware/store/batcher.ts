@@ -13,6 +13,8 @@ export class Batcher implements Store {
   #batch: (readonly Check[])[] = [];
   #resolvers: ((verdict: Verdict | Promise<Verdict>) => void)[] = [];
   #keyCount = 0;
+  #callsInFlight = 0;
+  #lastSize = 0;
 
   constructor(decideAll: (batch: Batch) => Promise<readonly Verdict[]>) {
     this.#decideAll = decideAll;
@@ -23,8 +25,14 @@ export class Batcher implements Store {
     const size = this.#batch.push(checks);
     this.#keyCount += checks.length;
     if (size >= REQUESTS_PER_CALL || this.#keyCount >= KEYS_PER_CALL) this.#flush();
+    else if (size === 1 && this.#isQuiet) process.nextTick(this.#flush);
     else if (size === 1) setImmediate(this.#flush);
     return verdict;
+  }
+
+  /** While requests come one at a time, waiting for the rest of the turn would gather nothing. */
+  get #isQuiet(): boolean {
+    return this.#lastSize === 1 && this.#callsInFlight === 0;
   }
 
   readonly #enlist = (resolve: (verdict: Verdict | Promise<Verdict>) => void): void => {
@@ -38,11 +46,15 @@ export class Batcher implements Store {
     this.#batch = [];
     this.#resolvers = [];
     this.#keyCount = 0;
+    this.#lastSize = batch.length;
+    this.#callsInFlight += 1;
     this.#decideAll(batch).then(
       (verdicts) => {
+        this.#callsInFlight -= 1;
         for (let at = 0; at < resolvers.length; at++) resolvers[at]?.(verdicts[at] as Verdict);
       },
       (error) => {
+        this.#callsInFlight -= 1;
         for (const resolve of resolvers) resolve(Promise.reject(error));
       },
     );

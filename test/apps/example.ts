@@ -12,9 +12,9 @@ import { freePort, startValkey } from "../support/valkey.ts";
 export const EDGE_SECRET = randomBytes(24).toString("hex");
 
 /** The built example on a real Postgres and Valkey, run from a folder with no node_modules above it. */
-export async function startExample() {
+export async function startExample(built = join(import.meta.dirname, "../../example/dist")) {
   const bundle = mkdtempSync(join(tmpdir(), "firsthop-example-"));
-  cpSync(join(import.meta.dirname, "../../example/dist"), bundle, { recursive: true });
+  cpSync(built, bundle, { recursive: true });
   const [postgres, valkey] = await Promise.all([startPostgres(), startValkey()]);
   const running = new Set();
   const shared = {

@@ -44,9 +44,12 @@ test("waiting for Retry-After in real time is enough", async () => {
 
 test("a refusal from memory allows for how late Valkey may have counted", async () => {
   const { send, advance } = await withValkey({ limits: { writeIp: { limit: 1, window: "10s" } } });
-  // The batch goes out in a later immediate, so Valkey counts the hit 50 ms after it was asked for.
-  setImmediate(() => advance(50));
-  await send();
+  valkey.freeze();
+  const admitted = send();
+  await sleep(20);
+  advance(50);
+  valkey.thaw();
+  await admitted;
   advance(960);
   expect((await send()).headers.get("retry-after")).toBe("10");
 });
