@@ -1,0 +1,102 @@
+import { Readable } from "node:stream";
+import type Docker from "dockerode";
+import { POSTGRES } from "../../postgres/config.ts";
+import { execOrFail } from "../engine/exec.ts";
+import { Failure } from "../failure.ts";
+import type { Save } from "./folder.ts";
+import type { Entry } from "./manifest.ts";
+import { type Table, tablesToEmpty } from "./sessions.ts";
+import type { Staged } from "./staged.ts";
+import { download, type Source, upload } from "./transfer.ts";
+
+const LIVE = POSTGRES.database;
+const RESTORING = `${LIVE}_restoring`;
+const REPLACED = `${LIVE}_replaced`;
+
+const TABLES = `SELECT coalesce(json_agg(found), '[]') FROM (
+  SELECT format('%I.%I', table_schema, table_name) AS sql, table_schema AS schema, table_name AS name, json_agg(column_name) AS columns
+  FROM information_schema.columns JOIN information_schema.tables USING (table_schema, table_name)
+  WHERE table_type = 'BASE TABLE' AND table_schema NOT IN ('pg_catalog', 'information_schema')
+  GROUP BY table_schema, table_name ORDER BY 1) found`;
+
+/** One snapshot, as a logical dump: it holds no password, and a later major version can load it. */
+export async function copyPostgres(server: Docker.Container, save: Save): Promise<Entry<"postgres">> {
+  const major = await majorOf(server);
+  const roles = await psql(server, "SELECT json_agg(rolname) FROM pg_roles WHERE rolname !~ '^pg_'");
+  const digest = await download(
+    server,
+    ["pg_dump", "--format=custom", "--lock-wait-timeout=5min", LIVE],
+    save,
+  );
+  return { ...digest, major, roles: JSON.parse(roles) };
+}
+
+export async function stagePostgres(
+  server: Docker.Container,
+  dump: Source & Entry<"postgres">,
+  alsoEmpty: readonly string[],
+): Promise<Staged & { emptied: string[] }> {
+  const major = await majorOf(server);
+  if (major < dump.major)
+    throw new Failure(
+      `The backup is from Postgres ${dump.major}, and the host runs ${major}. Deploy ${dump.major} or later.`,
+    );
+
+  await discardPostgres(server);
+  // Grants in the dump may name roles that an operator made on the old host.
+  const roles = Buffer.from(JSON.stringify(dump.roles)).toString("base64");
+  await psql(
+    server,
+    `SELECT format('CREATE ROLE %I', name) FROM json_array_elements_text(convert_from(decode('${roles}', 'base64'), 'UTF8')::json) name
+    WHERE name NOT IN (SELECT rolname FROM pg_roles) \\gexec
+    CREATE DATABASE ${RESTORING} OWNER ${POSTGRES.role} TEMPLATE template0`,
+  );
+  await upload(server, ["pg_restore", "--exit-on-error", `--dbname=${RESTORING}`], dump, "Loading Postgres");
+
+  const tables = tablesToEmpty(JSON.parse(await psql(server, TABLES, RESTORING)) as Table[], alsoEmpty);
+  if (typeof tables === "string") throw new Failure(tables);
+  await psql(server, `${tables.map(({ sql }) => `DELETE FROM ${sql};`).join("\n")} ANALYZE`, RESTORING);
+
+  return {
+    emptied: tables.map(({ name }) => name),
+    swap: () => exchange(server, { out: REPLACED, in: RESTORING }),
+    async swapBack() {
+      const swapped = await psql(server, `SELECT 1 FROM pg_database WHERE datname = '${REPLACED}'`);
+      if (swapped) await exchange(server, { out: RESTORING, in: REPLACED });
+    },
+  };
+}
+
+/** Drops whichever database is not the live one. */
+export async function discardPostgres(server: Docker.Container): Promise<void> {
+  await psql(
+    server,
+    [RESTORING, REPLACED].map((name) => `DROP DATABASE IF EXISTS ${name} (FORCE);`).join("\n"),
+  );
+}
+
+/** One transaction, so there is always a live database. */
+async function exchange(server: Docker.Container, names: { out: string; in: string }): Promise<void> {
+  await psql(
+    server,
+    `SELECT pg_terminate_backend(pid, 5000) FROM pg_stat_activity WHERE datname IN ('${LIVE}', '${names.in}');
+    BEGIN;
+    ALTER DATABASE ${LIVE} RENAME TO ${names.out};
+    ALTER DATABASE ${names.in} RENAME TO ${LIVE};
+    COMMIT`,
+  );
+}
+
+async function majorOf(server: Docker.Container): Promise<number> {
+  return Math.floor(Number(await psql(server, "SHOW server_version_num", "postgres", 30_000)) / 10_000);
+}
+
+async function psql(
+  server: Docker.Container,
+  script: string,
+  database = "postgres",
+  timeoutMs = Infinity,
+): Promise<string> {
+  const command = ["psql", "--no-psqlrc", "-qAt", "--set=ON_ERROR_STOP=1", database];
+  return (await execOrFail(server, command, { stdin: Readable.from([script]), timeoutMs })).trim();
+}

@@ -1,0 +1,25 @@
+export function size(bytes: number): string {
+  const power = Math.min(3, Math.floor(Math.log10(Math.max(bytes, 1)) / 3));
+  return `${(bytes / 1000 ** power).toFixed(power ? 1 : 0)} ${["B", "kB", "MB", "GB"][power]}`;
+}
+
+export function say(line: string): void {
+  process.stderr.write(`${line}\n`);
+}
+
+/** Counts bytes on stderr: in place on a terminal, and a line now and then in a log. */
+export function progress(label: string, total?: number) {
+  const { isTTY } = process.stderr;
+  let bytes = 0;
+  let shownAt = performance.now();
+  const line = () => `${isTTY ? "\r\x1b[K" : ""}${label}: ${size(bytes)}${total ? ` of ${size(total)}` : ""}`;
+  return {
+    add(count: number): void {
+      bytes += count;
+      if (performance.now() - shownAt < (isTTY ? 200 : 5000)) return;
+      shownAt = performance.now();
+      process.stderr.write(isTTY ? line() : `${line()}\n`);
+    },
+    end: () => say(line()),
+  };
+}

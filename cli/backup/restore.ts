@@ -1,0 +1,129 @@
+/** Loads a backup beside the live data, and only then stops the app and swaps the two. */
+import { join } from "node:path";
+import type Docker from "dockerode";
+import { listContainers } from "../engine/containers.ts";
+import { waitUntilHealthy } from "../engine/health.ts";
+import { Failure } from "../failure.ts";
+import type { Host } from "../host.ts";
+import { discardCertificates, stageCertificates } from "./certificates.ts";
+import { withHelper } from "./helper.ts";
+import { type Entry, FILES, type Manifest, type Part } from "./manifest.ts";
+import { maskerOf, migrateLike } from "./migrate.ts";
+import { discardPostgres, stagePostgres } from "./postgres.ts";
+import { say } from "./progress.ts";
+import { holderOf, start, stop } from "./running.ts";
+import { SESSION_KEYS } from "./sessions.ts";
+import type { Staged } from "./staged.ts";
+import { discardValkey, stageValkey } from "./valkey.ts";
+
+export interface Restore {
+  readonly folder: string;
+  readonly manifest: Manifest;
+  readonly parts: readonly Part[];
+  readonly emptyTables: readonly string[];
+  readonly dropKeys: readonly string[];
+}
+
+export interface Restored {
+  readonly emptiedTables: string[];
+  /** What is wrong with the app on the restored data. */
+  readonly problems: string[];
+}
+
+export function restoreBackup(host: Host, restore: Restore): Promise<Restored> {
+  return withHelper(host, async (helper) => {
+    const discards: (() => Promise<void>)[] = [];
+    const discard = () =>
+      Promise.all(discards.map((each) => each().catch((error) => say(`Warning: ${reason(error)}`))));
+    const { staged, emptiedTables } = await stage(host, restore, helper, discards).catch(async (error) => {
+      await discard();
+      throw new Failure(`${reason(error)}\nThe live data is untouched.`);
+    });
+
+    const containersOf = async (role: string) =>
+      (await listContainers(host.docker, host.environment, role)).map(({ Id }) =>
+        host.docker.getContainer(Id),
+      );
+    const replicas = await containersOf("app");
+    const app = [...replicas, ...(await containersOf("worker"))];
+    const [newest] = replicas;
+    const mask = newest ? await maskerOf(newest, host) : (text: string) => text;
+
+    say("Stopping the app. If this is cut short, run the same restore again.");
+    const begun: Staged[] = [];
+    let failure: string | undefined;
+    try {
+      await Promise.all(app.map(stop));
+      for (const part of staged) {
+        begun.unshift(part);
+        await part.swap();
+      }
+      if (newest && restore.parts.includes("postgres")) await migrateLike(newest, host);
+    } catch (error) {
+      failure = mask(reason(error));
+      await swapBack(begun, failure);
+    }
+
+    say("Starting the app");
+    const outcomes = await Promise.allSettled(
+      app.map((container) =>
+        start(container).then(() => waitUntilHealthy(container, host.environment.app.startTimeout)),
+      ),
+    );
+    const problems = outcomes.flatMap((outcome) =>
+      outcome.status === "rejected" ? [mask(reason(outcome.reason))] : [],
+    );
+    await discard();
+    if (failure)
+      throw new Failure([failure, "The data is back as it was before the restore.", ...problems].join("\n"));
+    return { emptiedTables, problems };
+  });
+}
+
+async function stage(
+  host: Host,
+  restore: Restore,
+  helper: Docker.Container,
+  discards: (() => Promise<void>)[],
+) {
+  const source = <Name extends Part>(part: Name) => ({
+    ...(restore.manifest.parts[part] as Entry<Name>),
+    path: join(restore.folder, FILES[part]),
+  });
+  const staged: Staged[] = [];
+  const emptiedTables: string[] = [];
+  if (restore.parts.includes("valkey")) {
+    const server = await holderOf(host, "valkey", { mayBeDown: true });
+    const settings = { ...host.environment.valkey, dropKeys: [SESSION_KEYS, ...restore.dropKeys] };
+    discards.push(() => discardValkey(helper));
+    staged.push(await stageValkey({ server, helper }, source("valkey"), settings));
+  }
+  if (restore.parts.includes("postgres")) {
+    const server = await holderOf(host, "postgres");
+    discards.push(() => discardPostgres(server));
+    const database = await stagePostgres(server, source("postgres"), restore.emptyTables);
+    staged.push(database);
+    emptiedTables.push(...database.emptied);
+  }
+  if (restore.parts.includes("certificates")) {
+    const edge = await holderOf(host, "certificates");
+    discards.push(() => discardCertificates(edge));
+    staged.push(await stageCertificates(edge, source("certificates")));
+  }
+  return { staged, emptiedTables };
+}
+
+/** If even this fails, the app stays stopped: it must not serve half of a restore. */
+async function swapBack(begun: readonly Staged[], failure: string): Promise<void> {
+  try {
+    for (const part of begun) await part.swapBack();
+  } catch (error) {
+    throw new Failure(
+      `${failure}\nThe earlier data could not be put back (${reason(error)}), so the app stays stopped. Run the restore again.`,
+    );
+  }
+}
+
+function reason(error: unknown): string {
+  return (error as Error).message;
+}
