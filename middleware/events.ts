@@ -26,7 +26,11 @@ export type Reporter = (event: LimiterEvent) => void;
 const REPEAT_AFTER_MS = 60_000;
 
 /** Warnings that a flood could repeat are logged once a minute. `onEvent` sees every event. */
-export function createReporter(onEvent: Reporter | undefined, refusals: RefusalLog): Reporter {
+export function createReporter(
+  onEvent: Reporter | undefined,
+  refusals: RefusalLog,
+  counters?: { happened: Reporter },
+): Reporter {
   const lastLogged = new Map<string, number>();
   const isDue = (event: Warning) => {
     if (event.type === "store-down" || event.type === "store-up") return true;
@@ -37,6 +41,7 @@ export function createReporter(onEvent: Reporter | undefined, refusals: RefusalL
     return true;
   };
   return (event) => {
+    counters?.happened(event);
     if ("rule" in event) refusals.add(event);
     else if (isDue(event)) logEvent(event);
     try {

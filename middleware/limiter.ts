@@ -4,6 +4,8 @@ import { readConfig } from "./config.ts";
 import type { Endpoint } from "./credentials/endpoints.ts";
 import { createReporter } from "./events.ts";
 import { type Admission, Gate } from "./gate.ts";
+import { Budgets } from "./monitor/budgets.ts";
+import { listenerFor, watched } from "./monitor/watch.ts";
 import { checkOptions, LIMITER_OPTIONS, type LimiterOptions } from "./options.ts";
 import { createProber } from "./probe.ts";
 import { RefusalLog } from "./refusal-log.ts";
@@ -39,14 +41,21 @@ export interface Limiter {
 export function createLimiter(options: LimiterOptions = {}): Limiter {
   checkOptions("createLimiter", options, LIMITER_OPTIONS);
   const refusals = new RefusalLog();
-  const report = createReporter(options.onEvent, refusals);
-  const config = readConfig(options, report);
+  const listener = listenerFor(options.env ?? process.env);
+  const counters = listener?.counters;
+  const report = createReporter(options.onEvent, refusals, counters);
+  const config = { ...readConfig(options, report), observer: counters };
   const source = addressSource(config.env, options.socketAddress);
   const scope = new Scope(config.limits.routes, config.authBasePath);
   const stores = openStores(options, config, report);
   const gate = new Gate(options, config, source, stores, report);
   const { screensEveryRequest } = gate;
   const probe = createProber(config, source, stores.rules);
+  counters?.declare(config.limits);
+  const unwatch = listener?.watch(
+    watched(config, stores.client, new Budgets(config, scope.routes, gate.accounts, stores)),
+    report,
+  );
   const charged = new WeakMap<Request, { endpoint: Endpoint; admission: Admission }>();
 
   function admit(request: Request, target: Target | undefined): Promise<Admission> {
@@ -92,6 +101,7 @@ export function createLimiter(options: LimiterOptions = {}): Limiter {
 
     async close() {
       refusals.flush();
+      unwatch?.();
       stores.close();
     },
 

@@ -1,4 +1,5 @@
 import { EDGE } from "./layout.ts";
+import { isAtLeast } from "./version.ts";
 
 export interface AcmeSettings {
   readonly email?: string;
@@ -66,9 +67,4 @@ function acmeResolver({ email, server, privateAuthority, dns }: AcmeSettings): s
         ]
       : []),
   ].map((option) => `--certificatesResolvers.${EDGE.acmeResolver}.acme.${option}`);
-}
-
-function isAtLeast(version: readonly number[], least: readonly number[]): boolean {
-  const difference = least.map((part, index) => (version[index] ?? 0) - part).find((part) => part !== 0);
-  return (difference ?? 0) >= 0;
 }

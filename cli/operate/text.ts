@@ -1,0 +1,44 @@
+import { stripVTControlCharacters } from "node:util";
+
+/** Text from a container may hold whatever a client sent, and must not steer the terminal. */
+export function printable(text: string): string {
+  return stripVTControlCharacters(text).replace(
+    /(?!\t)[\p{Cc}\p{Bidi_Control}]/gu,
+    (character) => `\\u${character.charCodeAt(0).toString(16).padStart(4, "0")}`,
+  );
+}
+
+export function table(rows: readonly (readonly string[])[]): string {
+  const cells = rows.map((row) => row.map(printable));
+  const width = (column: number) => Math.max(...cells.map((row) => row[column]?.length ?? 0));
+  return cells
+    .map((row) =>
+      row
+        .map((cell, column) => cell.padEnd(width(column)))
+        .join("  ")
+        .trimEnd(),
+    )
+    .join("\n");
+}
+
+const UNITS = [
+  ["d", 86_400_000],
+  ["h", 3_600_000],
+  ["min", 60_000],
+  ["s", 1000],
+] as const;
+
+/** In the largest unit that it is a whole number of. */
+export function exactly(ms: number): string {
+  const [unit, size] = UNITS.find(([, each]) => ms % each === 0) ?? ["ms", 1];
+  return `${ms / size} ${unit}`;
+}
+
+export function roughly(ms: number): string {
+  const [unit, size] = UNITS.find(([, each]) => ms >= 2 * each) ?? ["s", 1000];
+  return `${Math.max(1, Math.round(ms / size))} ${unit}`;
+}
+
+export function megabytes(bytes: number): string {
+  return `${(bytes / 1024 / 1024).toFixed(1)} MB`;
+}

@@ -1,0 +1,113 @@
+/** Which counters belong to an address, an account or a key, and what is in them. */
+import type { Config } from "../config.ts";
+import type { Accounts } from "../credentials/accounts.ts";
+import { parseAddress } from "../request/address.ts";
+import type { Route } from "../request/scope.ts";
+import { Rules } from "../rules.ts";
+import type { Selection } from "../store/inspect.ts";
+import type { Meter } from "../store/meter.ts";
+import type { Stores } from "../store/open.ts";
+import type { Budget, Subject } from "./protocol.ts";
+
+const ACCOUNT_FIELDS = { email: "email", username: "username", phone: "phoneNumber" } as const;
+
+interface Named extends Selection {
+  readonly part?: string | undefined;
+}
+
+export class Budgets {
+  readonly #config: Config;
+  readonly #rules: Rules;
+  readonly #routes: readonly Route[];
+  readonly #accounts: Accounts;
+  readonly #stores: Stores;
+
+  constructor(config: Config, routes: readonly Route[], accounts: Accounts, stores: Stores) {
+    this.#config = config;
+    this.#rules = new Rules(config.limits, config.hash);
+    this.#routes = routes;
+    this.#accounts = accounts;
+    this.#stores = stores;
+  }
+
+  async usage(subject: Subject): Promise<{ budgets: Budget[]; complete: boolean }> {
+    const selections = this.#select(subject);
+    const { usage, shared } = await this.#stores.usage(selections);
+    const budgets = usage.flatMap(({ meter, subject: counted, used, waitMs }) => {
+      if (used === 0 && waitMs === 0) return [];
+      const selection = selections.find((each) => each.meter === meter && counted.startsWith(each.subject));
+      const onDevice = selection !== undefined && selection.subject !== counted;
+      const part = [selection?.part, onDevice && "known device"].filter(Boolean).join(", ") || undefined;
+      const { rule, prefix, limit, windowMs, shadow } = meter;
+      return [{ rule, part, key: prefix + counted, used, limit, windowMs, waitMs, shadow }];
+    });
+    return { budgets, complete: shared || !this.#stores.client };
+  }
+
+  /** Gives the usage as it was. */
+  async reset(subject: Subject): Promise<{ budgets: Budget[]; complete: boolean }> {
+    const { budgets } = await this.usage(subject);
+    const { shared } = await this.#stores.reset(this.#select(subject));
+    return { budgets, complete: shared || !this.#stores.client };
+  }
+
+  #select({ kind, value }: Subject): Named[] {
+    if (kind === "ip") return this.#ofAddress(parseAddress(value)?.subject ?? value);
+    if (kind === "user") return this.#ofUser(value);
+    if (kind === "key") return this.#ofKey(value);
+    return this.#ofAccount(ACCOUNT_FIELDS[kind], value);
+  }
+
+  #ofAddress(address: string): Named[] {
+    const { credentialIp, mailIp, failedLookups } = this.#rules;
+    const general = this.#rules.caller(undefined, address).meters;
+    const ownRules = this.#routes.flatMap(({ meters }) => meters);
+    return select([...credentialIp, ...mailIp, ...general, ...failedLookups, ...ownRules], address);
+  }
+
+  #ofUser(user: string): Named[] {
+    const { subject, meters } = this.#rules.caller({ user }, "");
+    return [
+      ...select([...meters, ...this.#routesByCaller()], subject),
+      ...select([...this.#rules.account.session, this.#rules.lockout.lock], subject, "signed in"),
+    ];
+  }
+
+  /** Only `identify` knows a key's plan, so the key is measured against each. */
+  #ofKey(apiKey: string): Named[] {
+    const { subject, meters } = this.#rules.caller({ apiKey }, "");
+    return [
+      ...select([...meters, ...this.#routesByCaller()], subject),
+      ...Object.keys(this.#config.limits.plans).flatMap((plan) =>
+        select(this.#rules.caller({ apiKey, plan }, "").meters, subject, `if on plan ${plan}`),
+      ),
+    ];
+  }
+
+  #ofAccount(field: string, value: string): Named[] {
+    const { account, lockout } = this.#rules;
+    // The app's own sign-in routes count apart, under whichever body field they name.
+    const ownFields = new Set(this.#routes.flatMap(({ endpoint }) => endpoint?.field ?? []));
+    const names = [
+      ...this.#accounts.signInNames({ [field]: value }),
+      ...[...ownFields].map((own) => this.#config.hash(`account.own.${own}`, value.trim().toLowerCase())),
+    ];
+    return names.flatMap((name) => [
+      ...select(account.signIn, name, "sign-in"),
+      ...select(account.recovery, name, "recovery"),
+      ...[
+        ...select(account.signInDevice, name, "sign-in"),
+        ...select(account.recoveryDevice, name, "recovery"),
+        ...select([lockout.lock], name),
+      ].map((selection) => ({ ...selection, withDevices: true })),
+    ]);
+  }
+
+  #routesByCaller(): Meter[] {
+    return this.#routes.flatMap(({ byCaller, meters }) => (byCaller ? meters : []));
+  }
+}
+
+function select(meters: readonly Meter[], subject: string, part?: string): Named[] {
+  return meters.map((meter) => ({ meter, subject, part }));
+}

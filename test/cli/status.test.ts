@@ -1,0 +1,53 @@
+import { expect, test } from "vitest";
+import { readSubject } from "../../cli/limits/subject.ts";
+import { judgeStatus } from "../../cli/status/judge.ts";
+
+const environment = { id: "e", app: { replicas: 1 }, postgres: false, workers: {} };
+const container = (role, changes) => ({
+  name: role,
+  role,
+  group: role,
+  state: "running",
+  health: "healthy",
+  ...changes,
+});
+const aof = { enabled: true, lastWriteOk: true, lastRewriteOk: true };
+const valkey = { usedBytes: 89, maxBytes: 100, loading: false, aof };
+const withApp = (changes) => ({
+  containers: [container("edge"), container("valkey"), container("app", changes)],
+});
+const withCertificate = (daysLeft) => ({
+  certificates: [{ domain: "a.test", expires: "2030-01-02T00:00:00Z", daysLeft, reason: "why" }],
+});
+const problems = (changes) =>
+  judgeStatus(environment, { ...withApp(), valkey, ...withCertificate(14), ...changes }).problems;
+
+test("status finds nothing just short of each threshold, or in an app with no limiter", () => {
+  expect(problems(withApp({ limiter: "no answer", health: "starting", restarts: 0 }))).toEqual([]);
+});
+
+test.each([
+  ["app is unhealthy", withApp({ health: "unhealthy" })],
+  ["app is restarting", withApp({ state: "restarting" })],
+  ["app has crashed", withApp({ health: "starting", restarts: 3 })],
+  ["does not answer", { valkey: null }],
+  ["nearly full", { valkey: { ...valkey, usedBytes: 90 } }],
+  ["still loading", { valkey: { ...valkey, loading: true, aof: { ...aof, enabled: false } } }],
+  ["AOF is off", { valkey: { ...valkey, aof: { ...aof, enabled: false } } }],
+  ["AOF write failed", { valkey: { ...valkey, aof: { ...aof, lastWriteOk: false } } }],
+  ["AOF rewrite failed", { valkey: { ...valkey, aof: { ...aof, lastRewriteOk: false } } }],
+  ["expires on 2030-01-02", withCertificate(13)],
+  ["expired on", withCertificate(-1)],
+  ["has no certificate: why", withCertificate(null)],
+])("status reports: %s", (expected, changes) => {
+  expect(problems(changes)).toEqual([expect.stringContaining(expected)]);
+});
+
+test.each([
+  [{}, "needs a client"],
+  [{ ip: "10.0.0.1", user: "u" }, "two clients"],
+  [{ ip: "10.0.0.0/8" }, "is not one address"],
+  [{ email: " " }, "has 0 characters"],
+])("a reset of %j is refused", async (options, message) => {
+  await expect(readSubject(options, "reset")).rejects.toThrow(message);
+});

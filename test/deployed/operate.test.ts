@@ -1,0 +1,303 @@
+/** status, limits, logs, exec and metrics, run from a checkout that has neither state nor secrets. */
+import { X509Certificate } from "node:crypto";
+import { chmodSync, readFileSync } from "node:fs";
+import { afterAll, beforeAll, describe, expect, onTestFinished, test, vi } from "vitest";
+import { selfSigned } from "../support/certificates.ts";
+import { isOpen, send } from "../support/http.ts";
+import { addressOf, containers, docker, HOST, IMAGES, newClient, wipe } from "../support/lab.ts";
+import { Project, succeeded } from "../support/project.ts";
+import { must, REPO, run, start } from "../support/run.ts";
+import { startSshd } from "../support/sshd.ts";
+import { buildFixture, fixtureEnvironment, SECRETS, WORK } from "./fixture/index.ts";
+
+const NAME = "firsthop-ops";
+const SCRAPER = "ops-prometheus";
+const [HTTP, HTTPS, SSH] = [8170, 8171, 2270];
+const PATIENTLY = { timeout: 60_000, interval: 250 };
+const deployer = new Project(SECRETS);
+const operator = new Project();
+const remote = new Project({ DOCKER_HOST: "unix:///nowhere.sock" });
+let certificate;
+let sshd;
+
+const described = (changes) =>
+  fixtureEnvironment(HTTP, {
+    ports: { https: HTTPS },
+    tls: { certificate: "own" },
+    workers: { mail: { command: WORK } },
+    limits: { writeIp: { limit: 2, window: "1h" } },
+    ...changes,
+    app: { replicas: 2, ...changes?.app },
+  });
+const visit = (path, options) =>
+  send(`https://app.test:${HTTPS}${path}`, { to: HOST, ca: certificate, ...options });
+async function statuses(times, from) {
+  const seen = [];
+  while (seen.length < times) seen.push((await visit("/api/limited", { from })).status);
+  return seen;
+}
+const firsthop = (project, line, options) =>
+  project.run("firsthop", Array.isArray(line) ? line : line.split(" "), options);
+async function asJson(project, line) {
+  const { code, stdout, output } = await firsthop(project, `${line} --json`);
+  expect(stdout, output).toMatch(/^\{/);
+  return { code, ...JSON.parse(stdout) };
+}
+/** Writes to a container's log, as its program would. */
+const say = (container, script) =>
+  docker("exec", container.Id, "/.firsthop/busybox", "sh", "-c", `{ ${script}; } >/proc/1/fd/1`);
+
+beforeAll(async () => {
+  const pair = await selfSigned("DNS:app.test");
+  certificate = pair.certificate;
+  Object.assign(deployer.env, { TF_VAR_TLS_CERTIFICATE: certificate, TF_VAR_TLS_KEY: pair.key });
+  [sshd] = await Promise.all([startSshd(SSH), buildFixture(), wipe(NAME)]);
+  operator.describe({ ops: described(), absent: described() });
+  remote.describe({ ops: described(sshd.settings) });
+  succeeded(await deployer.describe({ ops: described() }).synth());
+  succeeded(await deployer.terraform("ops", "init"));
+  await deployer.apply("ops");
+});
+
+afterAll(async () => {
+  await run("docker", ["rm", "-f", SCRAPER]);
+  await Promise.all([wipe(NAME), sshd?.stop()]);
+  for (const project of [deployer, operator, remote]) project.remove();
+});
+
+test("status shows the release, limiters, Valkey and the certificate, over SSH", async () => {
+  const status = await asJson(remote, "status ops");
+  const [app] = await containers(NAME, "app");
+  expect(status).toMatchObject({
+    code: 0,
+    problems: [],
+    releases: [app.Config.Labels["firsthop.release"]],
+    valkey: { maxBytes: 256 * 1024 * 1024, aof: { enabled: true, lastWriteOk: true } },
+    certificates: [
+      { domain: "app.test", expires: new Date(new X509Certificate(certificate).validTo).toISOString() },
+    ],
+  });
+  expect(status.containers.map(({ group, limiter }) => limiter ?? group)).toEqual([
+    "shared",
+    "shared",
+    "edge",
+    "postgres",
+    "valkey",
+    "worker-mail",
+  ]);
+});
+
+test("an environment that is not deployed, or a role it lacks, is exit 1 with the fix", async () => {
+  const [absent, unknown] = await Promise.all([
+    firsthop(operator, "status absent"),
+    firsthop(operator, "logs ops redis"),
+  ]);
+  expect(absent).toMatchObject({ code: 1, stderr: expect.stringContaining("cdktf deploy absent") });
+  expect(unknown).toMatchObject({
+    code: 1,
+    stderr: expect.stringMatching(/no "redis".*valkey.*worker-mail/),
+  });
+});
+
+test("limits shows a blocked address, and a reset over SSH frees it on both replicas at once", async () => {
+  const [blocked, other] = [newClient(), newClient()];
+  for (const from of [blocked, other]) expect(await statuses(4, from)).toEqual([200, 200, 429, 429]);
+  const usage = await firsthop(operator, "limits ops --ip -", { input: `${blocked}\r\n` });
+  expect(usage.output).toMatch(/writeIp +2 of 2 per 1 h +blocked for \d+ min/);
+
+  expect(await asJson(remote, `limits ops reset --ip ${blocked}`)).toMatchObject({ code: 0, replicas: 2 });
+  expect(await statuses(3, blocked)).toEqual([200, 200, 429]);
+  expect(await statuses(1, other)).toEqual([429]);
+});
+
+test("logs are merged in order, with refusals, and with no secret or escape sequence", async () => {
+  const [app] = await containers(NAME, "app");
+  await say(app, 'echo "key=$RATE_LIMIT_SECRET"; printf "\\033[2Jwiped\\r!\\n%020000d\\n" 7');
+  const { stdout } = await firsthop(operator, "logs ops --since 1h");
+  const lines = stdout.trimEnd().split("\n");
+  const times = lines.map((line) => line.split(" ")[0]);
+  expect(times).toEqual(times.toSorted());
+  for (const expected of [
+    / valkey +.*Ready to accept/,
+    / app-\w+ \{.*"event":"refused","rule":"writeIp"/,
+    / key=\*\*\*$/m,
+    / wiped\\u000d!$/m,
+    / 0{19999}7$/m,
+  ]) {
+    expect(stdout).toMatch(expected);
+  }
+  expect(stdout).not.toContain("\x1b");
+});
+
+describe("exec", () => {
+  test("opens the stores' own clients, and passes on input, arguments and the exit code", async () => {
+    const [valkey, postgres, app] = await Promise.all([
+      firsthop(remote, "exec ops valkey", { input: "config get maxmemory-policy\n" }),
+      firsthop(operator, "exec ops postgres", { input: "select 'in ' || current_database()" }),
+      firsthop(operator, [
+        "exec",
+        "ops",
+        "worker-mail",
+        "--",
+        "node",
+        "-p",
+        "process.exitCode = 7, process.argv[1]",
+        "$HOME; 'x'",
+      ]),
+    ]);
+    expect(valkey).toMatchObject({ code: 0, stdout: "maxmemory-policy\nnoeviction\n" });
+    expect(postgres.output).toContain("in app");
+    expect(app).toMatchObject({ code: 7, stdout: "$HOME; 'x'\n" });
+  });
+
+  test("gives a terminal a terminal", async () => {
+    const { code, stdout } = await operator.run("script", [
+      "-qec",
+      "firsthop exec ops app -- sh -c 'tty; exit 3'",
+      "/dev/null",
+    ]);
+    expect({ code, stdout }).toEqual({ code: 3, stdout: expect.stringContaining("/dev/pts/") });
+  });
+});
+
+describe("a scraper on the metrics network", () => {
+  const inScraper = (...command) => run("docker", ["exec", SCRAPER, ...command]);
+  const get = (url, ...options) => docker("exec", SCRAPER, "wget", "-qO-", ...options, url);
+  const query = async (expression) =>
+    JSON.parse(
+      await get(`http://127.0.0.1:9090/api/v1/query?query=${encodeURIComponent(expression)}`),
+    ).data.result.map(({ value }) => Number(value[1]));
+
+  beforeAll(async () => {
+    const template = (file) => readFileSync(`${REPO}/templates/prometheus/${file}`, "utf8");
+    operator.write("alerts.yml", template("alerts.yml"));
+    operator.write(
+      "prometheus.yml",
+      template("prometheus.yml")
+        .replaceAll("firsthop-production", NAME)
+        .replace(/\b1?5s\b/g, "1s"),
+    );
+    chmodSync(operator.directory, 0o755);
+    const program = await must("sh", ["-c", "command -v prometheus"]);
+    await docker(
+      ...["run", "--detach", "--name", SCRAPER, "--network", `${NAME}-metrics`, "--cap-drop", "ALL"],
+      ...["-v", `${program}:/prometheus:ro`, "-v", `${operator.directory}:/config:ro`, IMAGES.busybox],
+      ...["/prometheus", "--config.file=/config/prometheus.yml", "--storage.tsdb.path=/tmp/data"],
+    );
+  });
+
+  test("reaches neither the stores, nor Traefik's API, nor the operator's endpoint", async () => {
+    const [[edge], [valkey], [postgres]] = await Promise.all(
+      ["edge", "valkey", "postgres"].map((role) => containers(NAME, role)),
+    );
+    const doors = [
+      [`${NAME}-edge`, "8083"],
+      [addressOf(edge, `${NAME}-metrics`), "8082"],
+      [addressOf(valkey, `${NAME}-data`), "6379"],
+      [addressOf(postgres, `${NAME}-data`), "5432"],
+    ];
+    const knocks = await Promise.all(doors.map((door) => inScraper("nc", "-w", "1", ...door, "-e", "true")));
+    expect(knocks.map(({ code }) => code === 0)).toEqual([true, false, false, false]);
+    const asked = await Promise.all([
+      inScraper("wget", "-qO-", `http://${NAME}-edge:8083/api/rawdata`),
+      inScraper("wget", "-qO-", "--post-data", "{}", `http://${NAME}-app:9464/operator/1`),
+    ]);
+    for (const { stderr } of asked) expect(stderr).toContain("404");
+  });
+
+  test("cannot pass off a client's address, and Traefik's requests do not cross its network", async () => {
+    const victim = newClient();
+    for (const _ of [1, 2])
+      await get(`http://${NAME}-app:3000/api/limited`, "--header", `X-Real-Ip: ${victim}`);
+    expect(await statuses(2, victim)).toEqual([200, 200]);
+    const apps = await containers(NAME, "app");
+    const peers = (await docker("exec", `${NAME}-edge`, "netstat", "-tn")).match(/[\d.]+(?=:3000\b)/g);
+    expect(new Set(peers)).toEqual(new Set(apps.map((app) => addressOf(app, `${NAME}-app`))));
+  });
+
+  test("sees metrics that nobody outside can, and that promtool accepts", async () => {
+    const metrics = await get(`http://${NAME}-app:9464/metrics`);
+    expect(metrics).toContain("firsthop_limiter_fallback 0");
+    expect(await run("promtool", ["check", "metrics"], { input: `${metrics}\n` })).toMatchObject({
+      code: 0,
+      output: "",
+    });
+    const doors = (await containers(NAME)).flatMap(({ NetworkSettings }) =>
+      Object.values(NetworkSettings.Networks).map(({ IPAddress }) => IPAddress),
+    );
+    const open = await Promise.all(
+      [HOST, ...doors].flatMap((address) => [8083, 9464].map((port) => isOpen(address, port))),
+    );
+    expect(open).not.toContain(true);
+    expect((await visit("/metrics", { from: newClient() })).text).not.toMatch(/firsthop_|traefik_/);
+  });
+
+  test("is a real Prometheus that finds both replicas and Traefik, with the shipped files", async () => {
+    await vi.waitFor(async () => {
+      expect(await query("up")).toEqual([1, 1, 1]);
+      expect(await query('sum(firsthop_limiter_decisions_total{rule="writeIp",outcome="refused"})')).toEqual([
+        6,
+      ]);
+      expect(await query('sum(traefik_service_requests_total{code="429"})')).toEqual([6]);
+      expect(await query('sum(firsthop_limiter_events_total{type="no-client-ip"})')).toEqual([2]);
+      expect(await query(`max(firsthop_valkey_memory_max_bytes{environment="${NAME}"})`)).toEqual([
+        256 * 1024 * 1024,
+      ]);
+    }, PATIENTLY);
+  });
+});
+
+test("new limits and scrapers restart neither Traefik nor the stores, and logs follow the release", async () => {
+  const services = async () =>
+    (await containers(NAME))
+      .filter(({ Config }) => !Config.Labels["firsthop.release"])
+      .map(({ Id, State }) => Id + State.StartedAt)
+      .sort();
+  const before = await services();
+  const follower = start("firsthop", ["logs", "ops", "app", "--follow", "--tail", "1", "--json"], {
+    cwd: remote.directory,
+    env: remote.env,
+  });
+  onTestFinished(() => follower.child.kill());
+  await vi.waitFor(() => expect(follower.output()).toContain('"role":"app"'), PATIENTLY);
+
+  const changes = {
+    limits: { writeIp: { limit: 7, window: "60s" } },
+    metrics: { scrapers: [SCRAPER] },
+    app: { secretsAsFiles: true },
+  };
+  await deployer.describe({ ops: described(changes) }).apply("ops");
+  expect(before).toHaveLength(3);
+  expect(await services()).toEqual(before);
+  expect(await deployer.pendingChanges("ops")).toBe("");
+  // The operator's checkout still describes the old limit.
+  const { code, stdout } = await firsthop(operator, "limits ops");
+  expect(stdout).toMatch(/flood +100 per 1 s.*writeIp +7 per 1 min/s);
+  expect(code).toBe(0);
+
+  await say((await containers(NAME, "app"))[0], 'echo "new $(cat "$RATE_LIMIT_SECRET_FILE")"');
+  await vi.waitFor(() => expect(follower.output()).toContain('"text":"new ***"'), PATIENTLY);
+  const lines = follower.output().trim().split("\n");
+  expect(new Set(lines).size).toBe(lines.length);
+});
+
+test("with Valkey frozen and a worker gone, status says so and a reset admits that it is incomplete", async () => {
+  const [worker] = await containers(NAME, "worker");
+  await Promise.all([docker("pause", `${NAME}-valkey`), docker("rm", "-f", worker.Id)]);
+  const from = newClient();
+  expect(await statuses(2, from)).toEqual([200, 200]);
+  const [status, reset] = await Promise.all([
+    firsthop(operator, "status ops"),
+    firsthop(operator, `limits ops reset --ip ${from}`),
+  ]);
+  await docker("unpause", `${NAME}-valkey`);
+
+  expect(status.code).toBe(2);
+  expect(status.stdout).toContain("firsthop-ops-valkey is paused");
+  expect(status.stdout).toContain("worker-mail has 0 of the 1");
+  expect(status.stdout.match(/is on its fallback limiter/g)).toHaveLength(2);
+  expect(reset).toMatchObject({
+    code: 1,
+    stderr: expect.stringMatching(/No replica reached Valkey.*incomplete/s),
+  });
+});
