@@ -6,7 +6,6 @@ PROVIDER=terraform-provider-docker=3.9.0
 TRAEFIK=traefik=3.7.1
 VALKEY=valkey-server=9.1.0
 POSTGRES=postgresql=18.6
-PROMETHEUS=prometheus=2.34.0
 ACTIONLINT=actionlint=1.7.12
 NODE_24=nodejs=24
 BUN=bun=1.3.11

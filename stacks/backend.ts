@@ -1,6 +1,7 @@
 import { Annotations, type Construct, TerraformBackend, type TerraformRemoteState } from "./cdktf.ts";
 import type { Environment } from "./description/environment.ts";
 import { fromStack } from "./hcl.ts";
+import { restoreEmptiedState } from "./local-state.ts";
 import { makePrivateDirectory, PRIVATE_DIRECTORY } from "./secrets/files.ts";
 
 /** Any backend that Terraform knows, with its settings passed through as written. */
@@ -33,6 +34,11 @@ export function keepState(scope: Construct, { id, backend, isDev }: Environment)
   }
   const chosen = typeof settings.path === "string" ? settings.path : path;
   new Backend(scope, type, { ...settings, path: fromStack(scope, chosen) });
+  if (restoreEmptiedState(chosen)) {
+    Annotations.of(scope).addWarning(
+      `A killed deploy left ${chosen} empty. It was restored from Terraform's backup.`,
+    );
+  }
   if (!isDev) {
     Annotations.of(scope).addWarning(
       `${id} keeps its state, secrets included, unencrypted in ${chosen} on this machine alone. Set backend, so that a team and CI share it under a lock.`,

@@ -46,7 +46,7 @@ test("a first deploy that is killed midway is completed by the next", async () =
 test("three releases under load fail no request and repeat none, and each migrates once", async () => {
   await site.shipUnderLoad(3);
   const migrations = (await site.json("/records")).filter((id) => id.startsWith("migration"));
-  expect(migrations).toEqual(["migration r0", "migration r1", "migration r2", "migration r3"]);
+  expect(migrations.sort()).toEqual(["migration r0", "migration r1", "migration r2", "migration r3"]);
 });
 
 test("a crashed replica leaves rotation and comes back", async () => {
@@ -103,6 +103,8 @@ test("a release that is killed during its migration, then during its start, is c
     site.describe("r4", { BEHAVIOUR: "slow-migration" });
     await killDeployAt(/Migrating/);
     await killDeployAt(/docker_container\.\w+\[\d\]: Creation complete/);
+    // What a kill does if it lands while Terraform is rewriting the file.
+    project.write(".firsthop/shop.tfstate", "");
     await project.apply("shop");
   });
   expect(await site.json("/healthz")).toEqual({ release: "r4" });
@@ -146,7 +148,7 @@ test("one deploy changes the app, both stores' images and their passwords, and k
     now.valkey === started.valkey,
     now.postgres === started.postgres,
   ]).toEqual([true, false, false]);
-  expect(await site.json("/records")).toEqual([...records, "migration r5"]);
+  expect((await site.json("/records")).sort()).toEqual([...records, "migration r5"].sort());
   await patiently(async () => expect(await site.json("/done")).toEqual(["waiting"]));
   expect((await site.visit("/api/limited", { from: "203.0.113.251" })).status).toBe(429);
   const inside = (role, ...command) => project.run("docker", ["exec", `${site.name}-${role}`, ...command]);

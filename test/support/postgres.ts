@@ -5,7 +5,7 @@ import { chownSync, mkdtempSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import pg from "pg";
-import { vi } from "vitest";
+import { poll } from "../../cli/poll.ts";
 import { freePort } from "./valkey.ts";
 
 const NOBODY = 65534;
@@ -66,7 +66,8 @@ export async function startPostgres() {
   const exited = once(server, "exit");
   const urlOf = (database) => `postgres://postgres@127.0.0.1:${port}/${database}`;
   const url = urlOf("postgres");
-  await vi.waitFor(() => sql(url, "select 1"), { timeout: 20_000 });
+  const answers = () => sql(url, "select 1").then(Boolean, () => false);
+  if (!(await poll(20_000, answers))) throw new Error(`Postgres did not start in ${folder}.`);
 
   return {
     port,
