@@ -2,7 +2,8 @@
 import { existsSync, mkdirSync, readFileSync } from "node:fs";
 import { delimiter, dirname, join, resolve } from "node:path";
 import type { Environment } from "../stacks/description/environment.ts";
-import { type DescriptionRecord, readRecord } from "../stacks/record.ts";
+import { type DescriptionRecord, REPORT_ONLY, readRecord } from "../stacks/record.ts";
+import { PRIVATE_DIRECTORY } from "../stacks/secrets/files.ts";
 import { Failure } from "./failure.ts";
 import { run } from "./process.ts";
 
@@ -40,7 +41,16 @@ export function findRoot(from = process.cwd()): string {
   }
 }
 
-export async function synthesizeProject(root = findRoot(), env: NodeJS.ProcessEnv = {}): Promise<Project> {
+/** For reports alone: a stack that breaks an invariant is synthesized too. */
+export function synthesizeForReview(root = findRoot()): Promise<Project> {
+  return synthesizeProject(root, {}, { [REPORT_ONLY]: true });
+}
+
+export async function synthesizeProject(
+  root = findRoot(),
+  env: NodeJS.ProcessEnv = {},
+  moreContext: object = {},
+): Promise<Project> {
   const { app, context = {} } = readJson<{ app?: string; context?: object }>(join(root, "cdktf.json"));
   if (!app) throw new Failure('cdktf.json has no "app". Name the command that synthesizes the stacks.');
   const out = join(root, OUT_DIRECTORY);
@@ -49,15 +59,22 @@ export async function synthesizeProject(root = findRoot(), env: NodeJS.ProcessEn
     cwd: root,
     shell: true,
     env: {
+      // Loading CDKTF is most of a synth.
+      NODE_COMPILE_CACHE: join(out, "cache"),
       ...process.env,
       PATH: `${join(root, "node_modules/.bin")}${delimiter}${process.env.PATH}`,
       CDKTF_OUTDIR: OUT_DIRECTORY,
-      CDKTF_CONTEXT_JSON: JSON.stringify(context),
+      CDKTF_CONTEXT_JSON: JSON.stringify({ ...context, ...moreContext }),
       ...env,
     },
   });
   if (code !== 0) throw new Failure(`"${app}" failed:\n${(stderr || stdout).trimEnd()}`);
+  return lastSynthesized(root);
+}
 
+/** What the last command's synth left, which the code may have moved on from. */
+export function lastSynthesized(root: string): Project {
+  const out = join(root, OUT_DIRECTORY);
   const manifest = readJson<{ stacks: Record<string, { workingDirectory: string }> }>(
     join(out, "manifest.json"),
   );
@@ -81,6 +98,21 @@ export function stackOf({ stacks }: Project, id: string): Required<Stack> {
   if (!stack.environment)
     throw new Failure(unfinishedReason(stack) ?? `The stack "${id}" is not a firsthop environment.`);
   return { ...stack, environment: stack.environment };
+}
+
+/** For commands that only look at what runs. Of an unfinished environment, it has the backend alone. */
+export function runningStackOf(project: Project, id: string): Required<Stack> {
+  const stack = project.stacks.find((each) => each.id === id);
+  const record = (stack?.json.locals as { description?: DescriptionRecord } | undefined)?.description;
+  if (!stack || stack.environment || !record) return stackOf(project, id);
+  const environment = readRecord(record);
+  const { local, ...remote } = environment.backend ?? { local: {} };
+  const path = resolve(project.root, String(local?.path ?? `${PRIVATE_DIRECTORY}/${id}.tfstate`));
+  return {
+    ...stack,
+    environment,
+    json: { ...stack.json, terraform: { backend: local ? { local: { path } } : remote } },
+  };
 }
 
 export function unfinishedReason({ json }: Stack): string | undefined {

@@ -7,7 +7,8 @@ import { connectEngine } from "./engine.ts";
 import { addressed, literal } from "./hcl.ts";
 import { Release } from "./host/release.ts";
 import { Services } from "./host/services.ts";
-import { RECORD_VERSION } from "./record.ts";
+import { enforceInvariants } from "./invariants/enforce.ts";
+import { digestsOf, RECORD_VERSION } from "./record.ts";
 import { Secrets } from "./secrets/secrets.ts";
 
 /**
@@ -38,12 +39,23 @@ export class Deployment extends Construct {
     this.release = new Release(this, environment, context, this.services);
 
     // What reviewers compare a change with, and what the commands find the host by.
-    addressed(
+    const record = addressed(
       new DataResource(this, "description", {
         input: { version: RECORD_VERSION, environment: literal(JSON.stringify(environment)) },
         dependsOn: [this.release.switched],
       }),
     );
     addressed(new TerraformOutput(this, "url", { value: environment.url }));
+
+    // Validation is the last hook before the JSON is written: every override and aspect is in by then.
+    this.node.addValidation({
+      validate: () => {
+        const stack = TerraformStack.of(this);
+        const json = JSON.parse(JSON.stringify(stack.toTerraform()));
+        enforceInvariants(stack, json, environment);
+        record.addOverride("input.digests", digestsOf(json));
+        return [];
+      },
+    });
   }
 }

@@ -1,11 +1,49 @@
 /** The description as a stack records it, in its JSON and so in its state. */
+import { createHash } from "node:crypto";
 import type { Environment } from "./description/environment.ts";
+import { graphOf, isResource } from "./invariants/graph.ts";
+import { isObject } from "./invariants/templates.ts";
+import { STEP_VARIABLE } from "./steps.ts";
 
 export const RECORD_VERSION = 1;
+
+export const RECORD_ADDRESS = "terraform_data.description";
+/** The context key by which the commands get a stack that breaks an invariant, to report on it. */
+export const REPORT_ONLY = "firsthop:reportOnly";
 
 export interface DescriptionRecord {
   readonly version: number;
   readonly environment: string;
+  /** By address, so that undeployed overrides can be found without secrets or a plan. */
+  readonly digests?: Readonly<Record<string, string>>;
+}
+
+/** A stack's blocks by address, less what differs between machines and between output folders. */
+export function portableBlocks(json: Readonly<Record<string, unknown>>): Map<string, unknown> {
+  const blocks = [...graphOf(json)].filter(([address]) => address !== RECORD_ADDRESS);
+  return new Map(blocks.map(([address, block]) => [address, portable(block)]));
+}
+
+function portable(value: unknown): unknown {
+  if (typeof value === "string") return value.replace(/(?<=^|")(\.\.(\/|$))+/g, "");
+  if (Array.isArray(value)) return value.map(portable);
+  if (!isObject(value)) return value;
+  const keys = Object.keys(value).filter(
+    (key) => !["//", "interpreter", "sshOptions", STEP_VARIABLE].includes(key) && value[key] !== undefined,
+  );
+  return Object.fromEntries(keys.sort().map((key) => [key, portable(value[key])]));
+}
+
+export function digestsOf(json: Readonly<Record<string, unknown>>): Record<string, string> {
+  const digest = (block: unknown) =>
+    createHash("sha256")
+      .update(JSON.stringify([block]))
+      .digest("hex")
+      .slice(0, 16);
+  const deployed = [...portableBlocks(json)].filter(
+    ([address]) => isResource(address) || /^(module\.|local\.(?!secret_))/.test(address),
+  );
+  return Object.fromEntries(deployed.map(([address, block]) => [address, digest(block)]));
 }
 
 /** Undoes `literal`, for readers of synthesized JSON. */

@@ -4,6 +4,7 @@ import { clashes } from "./description/conflicts.ts";
 import { readDescription } from "./description/environment.ts";
 import { DescriptionError } from "./description/problems.ts";
 import type { Description } from "./description/schema.ts";
+import { InvariantError } from "./invariants/enforce.ts";
 import { UnfinishedStack } from "./unfinished.ts";
 
 export type Environments = Readonly<Record<string, Description>>;
@@ -22,8 +23,8 @@ export function addEnvironments(app: App, environments: Environments): Record<st
   if (problems.length > 0) throw new DescriptionError(problems);
 
   const deployments: Record<string, Deployment> = {};
-  for (const { id, description, missing } of readings) {
-    if (missing.length > 0) new UnfinishedStack(app, id, missing);
+  for (const { id, description, missing, environment } of readings) {
+    if (missing.length > 0) new UnfinishedStack(app, id, missing, environment);
     else deployments[id] = new Deployment(new TerraformStack(app, id), description);
   }
   return deployments;
@@ -45,7 +46,7 @@ export function synthesize(
     customize?.(deployments);
     app.synth();
   } catch (error) {
-    if (!(error instanceof DescriptionError)) throw error;
+    if (!(error instanceof DescriptionError || error instanceof InvariantError)) throw error;
     // A stack trace would bury the list.
     console.error(error.message);
     process.exitCode = 1;

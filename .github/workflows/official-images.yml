@@ -19,7 +19,7 @@ jobs:
     # The lab takes its programs from Debian, needs root, and makes network namespaces.
     container:
       image: node:22-bookworm
-      options: --privileged --volume /var/tmp
+      options: --privileged --cgroupns host --volume /var/tmp
     env:
       FIRSTHOP_OFFICIAL_IMAGES: "1"
     steps:

@@ -1,0 +1,48 @@
+import { checkStack, secretsIn } from "../../stacks/invariants/check.ts";
+import { at } from "../../stacks/invariants/templates.ts";
+import { Failure } from "../failure.ts";
+import { masker } from "../mask.ts";
+import { printable } from "../operate/text.ts";
+import { type Stack, stackOf, synthesizeForReview, unfinishedReason } from "../project.ts";
+import { maskStrings } from "../redact.ts";
+import { type OutputOptions, report } from "../report.ts";
+import { describeVerdict } from "./render.ts";
+
+export async function check(
+  id: string | undefined,
+  options: OutputOptions & { readonly sharedState?: boolean },
+): Promise<void> {
+  const project = await synthesizeForReview();
+  const stacks: readonly Stack[] = id === undefined ? project.stacks : [stackOf(project, id)];
+  const local = stacks.find(
+    ({ json, environment }) => environment && at(json, "terraform", "backend", "local"),
+  );
+  if (options.sharedState && local) {
+    throw new Failure(
+      `${local.id} keeps its state in a local file, which a CI runner would lose. Set its backend.`,
+    );
+  }
+  const environments = stacks.flatMap(({ id, json, environment }) => {
+    if (!environment) return [];
+    const mask = masker(secretsIn(json, environment, process.env));
+    return [{ environment: id, ...maskStrings(checkStack(json, environment, process.env), mask) }];
+  });
+  const skipped = stacks
+    .filter(({ environment }) => !environment)
+    .map((stack) => ({
+      stack: stack.id,
+      reason: unfinishedReason(stack) ?? "It is not a firsthop environment.",
+    }));
+  const notChecked = skipped.flatMap(({ stack, reason }) => `${stack}: not checked. ${reason}`.split("\n"));
+  if (environments.length === 0) throw new Failure(["There is nothing to check.", ...notChecked].join("\n"));
+
+  const lines = [
+    ...environments.flatMap((verdict) => describeVerdict(verdict.environment, verdict)),
+    ...notChecked,
+  ];
+  report(options, {
+    data: { environments, skipped },
+    text: lines.map(printable).join("\n"),
+    found: environments.some(({ findings }) => findings.length > 0),
+  });
+}

@@ -1,0 +1,40 @@
+import { join } from "node:path";
+import type Docker from "dockerode";
+import { engineAddress } from "../../stacks/engine-address.ts";
+import { connect } from "../engine/connect.ts";
+import { Failure } from "../failure.ts";
+import type { Stack } from "../project.ts";
+import { type Deployed, readDeployed } from "../terraform/deployed.ts";
+import { pullState } from "../terraform/run.ts";
+import { gather } from "./gather.ts";
+import { judgeDrift } from "./judge.ts";
+import type { Drift } from "./kinds.ts";
+import type { Live } from "./live.ts";
+
+export interface DeployedHost {
+  readonly docker: Docker;
+  readonly deployed: Deployed;
+}
+
+export interface Survey extends DeployedHost {
+  readonly live: Live;
+  readonly drift: readonly Drift[];
+}
+
+/** The engine is the one that was deployed to; the way in is this machine's. */
+export async function openDeployed(root: string, stack: Required<Stack>): Promise<DeployedHost> {
+  const deployed = readDeployed(await pullState(stack));
+  if (!deployed) {
+    throw new Failure(
+      `The state of ${stack.id} is missing, or records no finished deploy. Correct the backend and its credentials, or run "cdktf deploy ${stack.id}".`,
+    );
+  }
+  const way = { engine: deployed.environment.engine, ssh: stack.environment.ssh };
+  return { deployed, docker: await connect(engineAddress(way, (path) => join(root, path))) };
+}
+
+export async function survey(root: string, stack: Required<Stack>): Promise<Survey> {
+  const { docker, deployed } = await openDeployed(root, stack);
+  const live = await gather(docker, deployed);
+  return { docker, deployed, live, drift: judgeDrift(deployed, live) };
+}

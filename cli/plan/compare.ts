@@ -1,0 +1,51 @@
+import { mkdtempSync, rmSync } from "node:fs";
+import { join } from "node:path";
+import type { Environment } from "../../stacks/description/environment.ts";
+import { secretsIn } from "../../stacks/invariants/check.ts";
+import { masker } from "../mask.ts";
+import type { Stack } from "../project.ts";
+import { deployedSecrets, readDeployed } from "../terraform/deployed.ts";
+import { initialize, pullState, runTerraform } from "../terraform/run.ts";
+import { instancesOf } from "../terraform/state.ts";
+import { plannedChanges, type ResourceChange, synthesizedChanges } from "./resources.ts";
+
+export interface Comparison {
+  /** Absent for an environment that is new. */
+  readonly before?: Environment;
+  readonly resources: readonly ResourceChange[];
+  readonly secrets: readonly string[];
+}
+
+function writtenIn({ json, environment }: Stack): string[] {
+  return environment ? secretsIn(json, environment, process.env) : [];
+}
+
+export function compareWithBase(stack: Stack, base: Stack | undefined): Comparison {
+  return {
+    before: base?.environment,
+    resources: synthesizedChanges(base?.json ?? {}, stack.json),
+    secrets: [stack, ...(base ? [base] : [])].flatMap(writtenIn),
+  };
+}
+
+/** Takes no lock and writes no state. */
+export async function compareWithHost(stack: Stack): Promise<Comparison> {
+  const [state] = await Promise.all([pullState(stack), initialize(stack)]);
+  const deployed = readDeployed(state);
+  const secrets = [...writtenIn(stack), ...(deployed ? deployedSecrets(deployed) : [])];
+  const options = { mask: masker(secrets) };
+  // The provider deletes a stopped must_run container when it merely reads it.
+  const isFragile = instancesOf(state, "docker_container").some(({ attributes }) => attributes.must_run);
+  if (isFragile)
+    console.error("A container has must_run, which a refresh could delete, so this plan trusts the state.");
+  // A plan file holds every secret, so it stays in the project's private folder, briefly.
+  const scratch = mkdtempSync(join(stack.directory, "plan-"));
+  const file = join(scratch, "plan");
+  try {
+    await runTerraform(stack, ["plan", "-lock=false", `-refresh=${!isFragile}`, `-out=${file}`], options);
+    const plan = JSON.parse((await runTerraform(stack, ["show", "-json", file], options)).stdout);
+    return { before: deployed?.environment, resources: plannedChanges(plan), secrets };
+  } finally {
+    rmSync(scratch, { recursive: true });
+  }
+}

@@ -1,0 +1,85 @@
+/** Replacing a container never removes data, and two servers never share a volume. */
+import { POSTGRES } from "../../postgres/config.ts";
+import { VALKEY } from "../../valkey/config.ts";
+import type { Violation } from "./codes.ts";
+import { reachedFrom } from "./graph.ts";
+import { type ContainerBlock, POSTGRES_ADDRESS, type StackView, VALKEY_ADDRESS } from "./stack.ts";
+import { at, blocks, isOn, isTrue } from "./templates.ts";
+
+const DATA_DIRECTORIES = {
+  [VALKEY_ADDRESS]: VALKEY.dataDirectory,
+  [POSTGRES_ADDRESS]: POSTGRES.volumeDirectory,
+};
+
+export function* data(stack: StackView): Generator<Violation> {
+  yield* storesKeepData(stack);
+  const stateful = [...stack.containers.values()].filter(
+    (container) => container.address in DATA_DIRECTORIES || writtenVolumes(container).length > 0,
+  );
+  yield* oneWriterEach(stateful);
+  yield* removedBeforeReplaced(stack, stateful);
+}
+
+function writtenVolumes({ mounts }: ContainerBlock): string[] {
+  return mounts.filter(({ isVolume, readOnly }) => isVolume && !readOnly).map(({ source }) => source);
+}
+
+function lifecycle(block: unknown, setting: string): unknown {
+  return blocks(at(block, "lifecycle"))[0]?.[setting];
+}
+
+function* storesKeepData(stack: StackView): Generator<Violation> {
+  const code = "data-not-kept";
+  for (const [resource, directory] of Object.entries(DATA_DIRECTORIES)) {
+    const container = stack.containers.get(resource);
+    if (!container) continue;
+    const isInside = (path: string) => `${path}/`.startsWith(`${directory}/`);
+    const [volume, ...covering] = container.mounts.filter(({ target }) => isInside(target));
+    const isInMemory = Object.keys(container.block.tmpfs ?? {}).some(isInside);
+    const isMoved = resource === POSTGRES_ADDRESS && !isInside(container.env.get("PGDATA") ?? directory);
+    if (!volume?.isVolume || volume.target !== directory || covering.length > 0 || isInMemory || isMoved) {
+      yield { code, resource, problem: `Its data is not on one named volume at ${directory}.` };
+    } else if (stack.graph.has(volume.source)) {
+      const block = stack.block(volume.source);
+      if (at(block, "driver_opts", "type") === "tmpfs") {
+        yield { code, resource: volume.source, problem: "The volume is in memory." };
+      } else if (!stack.environment.allowDataLoss && !isTrue(lifecycle(block, "prevent_destroy"))) {
+        yield { code, resource: volume.source, problem: "The volume lacks prevent_destroy." };
+      }
+    }
+  }
+}
+
+function* oneWriterEach(stateful: readonly ContainerBlock[]): Generator<Violation> {
+  const code = "shared-volume";
+  for (const container of stateful) {
+    const { address: resource, block } = container;
+    const isRepeated = isOn(block.for_each) || !(Number(block.count ?? 1) <= 1);
+    const isPerInstance = /\b(count\.index|each\.(key|value))\b/.test(
+      JSON.stringify([block.mounts, block.volumes]),
+    );
+    for (const volume of writtenVolumes(container)) {
+      const other = stateful.find((each) => each !== container && writtenVolumes(each).includes(volume));
+      if (other) yield { code, resource, problem: `It writes to ${volume}, and so does ${other.address}.` };
+      else if (isRepeated && !isPerInstance) {
+        yield { code, resource, problem: `Each of its instances writes to ${volume}.` };
+      }
+    }
+  }
+}
+
+/** Terraform passes create_before_destroy on to all that a resource depends on. */
+function* removedBeforeReplaced(
+  { graph }: StackView,
+  stateful: readonly ContainerBlock[],
+): Generator<Violation> {
+  const origins = [...graph]
+    .filter(([, block]) => isOn(lifecycle(block, "create_before_destroy")))
+    .map(([address, block]) => ({ address, reached: reachedFrom(graph, block) }));
+  for (const { address: resource } of stateful) {
+    const origin = origins.find(({ address, reached }) => address === resource || reached.has(resource));
+    if (!origin) continue;
+    const cause = origin.address === resource ? "" : `, because ${origin.address} is and depends on it`;
+    yield { code: "create-before-destroy", resource, problem: `It is create-before-destroy${cause}.` };
+  }
+}

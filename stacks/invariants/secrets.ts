@@ -1,0 +1,104 @@
+/** No secret is in the synthesized JSON, nor put where plans, process lists or labels would show it. */
+import { KIT_SECRETS } from "../description/values.ts";
+import type { Violation } from "./codes.ts";
+import { inputsOf } from "./graph.ts";
+import type { StackView } from "./stack.ts";
+import { assignment, at, isTrue, parseTemplate, strings } from "./templates.ts";
+
+export interface WrittenSecret {
+  readonly resource: string;
+  /** Names the secret, and never holds it. */
+  readonly what: string;
+  readonly value: string;
+}
+
+const SECRET_NAME = /(^|_)(PASSWORD|SECRET|TOKEN|(SECRET|PRIVATE|ACCESS|API)_KEY)$/i;
+const PUBLIC_NAME = /(^|_)(PUBLIC|PUBLISHABLE|VITE)_/i;
+/** One long word of letters and digits, unlike a path, a URL, a switch or a sentence. */
+const RANDOM_TEXT = /^(?![./]|\w+:\/\/)(?=.*\d)(?=.*[a-z])[^\s\0]{12,}$/i;
+const URL_PASSWORD = /:\/\/[^\s:/@"]*:([^\s/@"\0]+)@/g;
+const PLACEHOLDER = /^(pass(word)?|secret|[*x.]+|[<{$%].*)$/i;
+const PRIVATE_KEY = /-----BEGIN [A-Z ]*PRIVATE KEY-----[\s\S]{32,}?-----END/g;
+const SHORTEST_RECOGNISED = 12;
+
+/** Settings that others on the host can read. */
+const VISIBLE = ["name", "command", "entrypoint", "labels", "healthcheck", "hostname", "log_opts", "build"];
+/** These repeat the containers' settings, so what is in them is reported there. */
+const COPIES = /^(local\.(spec_\w+|step_release)|terraform_data\.description)$/;
+
+/** `known` holds values that are secrets for certain, by name. */
+export function* writtenSecrets(
+  stack: StackView,
+  known: Readonly<Record<string, string>>,
+): Generator<WrittenSecret> {
+  const declared = new Set<string>([...KIT_SECRETS, ...stack.environment.app.secrets]);
+  for (const [resource, block] of stack.graph) {
+    if (COPIES.test(resource)) continue;
+    for (const [template, path] of strings(block)) {
+      const { text } = parseTemplate(template);
+      const isVariable = path[0] === "env";
+      const [name, value] = isVariable ? assignment(text) : [path.at(-1) ?? "", text];
+      const where = isVariable ? name : path.join(".") || "its value";
+      const secret = (what: string, value: string) => ({ resource, what, value });
+      const isSecretSetting =
+        declared.has(name) ||
+        (resource.startsWith("provider.") && name === "password") ||
+        (resource.startsWith("local.secret_") && path.length === 0) ||
+        (resource.startsWith("var.") && path[0] === "default" && isTrue(at(block, "sensitive")));
+      const looksSecret = SECRET_NAME.test(name) && !PUBLIC_NAME.test(name) && RANDOM_TEXT.test(value);
+      if (looksSecret || (isSecretSetting && /^[^\0]+$/.test(value))) yield secret(where, value);
+      for (const [, password = ""] of text.matchAll(URL_PASSWORD)) {
+        if (!PLACEHOLDER.test(password)) yield secret(`The password of a URL in ${where}`, password);
+      }
+      for (const [key] of text.matchAll(PRIVATE_KEY)) yield secret(`A private key in ${where}`, key);
+      if (name === "VALKEY_CONFIG") {
+        for (const [, password = ""] of value.matchAll(/(?:^\s*requirepass\s+|^\s*user .* >)([^\s\0]+)/gim)) {
+          yield secret("A password in Valkey's config", password);
+        }
+      }
+      for (const [knownName, knownValue] of Object.entries(known)) {
+        if (knownValue.length >= SHORTEST_RECOGNISED && `${text}${template}`.includes(knownValue)) {
+          yield secret(`The value of ${knownName}`, knownValue);
+        }
+      }
+    }
+  }
+}
+
+export function* secrets(stack: StackView, known: Readonly<Record<string, string>>): Generator<Violation> {
+  for (const { resource, what } of writtenSecrets(stack, known)) {
+    yield { code: "secret-in-config", resource, problem: `${what} is written out.` };
+  }
+  const { graph } = stack;
+  const isSecret = (address: string) =>
+    address.startsWith("local.secret_") ||
+    (address.startsWith("var.") && isTrue(at(graph.get(address), "sensitive")));
+  const holdsSecret = (value: unknown) => [...inputsOf(graph, value)].some(isSecret);
+  const exposed = (resource: string, problem: string): Violation => ({
+    code: "secret-exposed",
+    resource,
+    problem,
+  });
+
+  for (const [resource, block] of graph) {
+    if (
+      resource.startsWith("var.") &&
+      graph.has(`local.secret_${resource.slice(4)}`) &&
+      !isSecret(resource)
+    ) {
+      yield exposed(resource, "The variable is not sensitive.");
+    }
+    for (const setting of resource.startsWith("docker_") ? VISIBLE : []) {
+      if (holdsSecret(at(block, setting))) yield exposed(resource, `A secret is in its ${setting}.`);
+    }
+    for (const [template, path] of strings(block)) {
+      // Terraform prints a provisioner's command, and never its environment.
+      const isHidden = path[0] === "provisioner" && path.includes("environment");
+      const isBare =
+        template.includes("nonsensitive(") || (path[0] === "provisioner" && path.at(-1) === "command");
+      if (isBare && !isHidden && holdsSecret(template)) {
+        yield exposed(resource, `A secret is laid bare in its ${path.join(".") || "value"}.`);
+      }
+    }
+  }
+}
