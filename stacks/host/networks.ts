@@ -3,11 +3,13 @@ import type { Environment } from "../description/environment.ts";
 import { dockerName, labelsOf, type NetworkKey, privateIpv6Subnet, type Role } from "../names.ts";
 import { labelList } from "./container.ts";
 
+export type Networks = Record<Exclude<NetworkKey, "outbound">, Network> & { outbound?: Network };
+
 export function declareNetworks(
   scope: Construct,
   environment: Environment,
   after: TerraformResource,
-): Partial<Record<NetworkKey, Network>> {
+): Networks {
   const network = (key: NetworkKey, role: Role, settings: object) => {
     const created = new Network(scope, `network_${key}`, {
       name: dockerName(environment, key),

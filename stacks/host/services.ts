@@ -1,15 +1,15 @@
-import { Construct, Container, DataResource, type Network } from "../cdktf.ts";
+import { Construct, Container, DataResource } from "../cdktf.ts";
 import type { Environment } from "../description/environment.ts";
 import { addressed, expression, literal, local } from "../hcl.ts";
 import { pulledImage } from "../images.ts";
-import { dockerName, type NetworkKey, REVISION_VARIABLE } from "../names.ts";
+import { dockerName, REVISION_VARIABLE } from "../names.ts";
 import { allSecrets } from "../secrets/secrets.ts";
 import type { StepContext, Steps } from "../steps.ts";
 import { edgeWorkload } from "../workloads/edge.ts";
 import { postgresWorkload, valkeyWorkload } from "../workloads/stores.ts";
 import type { Workload } from "../workloads/workload.ts";
 import { containerConfig, SET_BY_ENGINE } from "./container.ts";
-import { declareNetworks } from "./networks.ts";
+import { declareNetworks, type Networks } from "./networks.ts";
 import { step, stepBeforeRemoval } from "./step.ts";
 import { declareVolumes } from "./volumes.ts";
 
@@ -22,7 +22,7 @@ interface Service {
 
 /** The edge and the stores: one container each, under a fixed name, removed before it is replaced. */
 export class Services extends Construct {
-  readonly networks: Partial<Record<NetworkKey, Network>>;
+  readonly networks: Networks;
   readonly edge: Container;
   readonly valkey: Container;
   readonly postgres?: Container;
