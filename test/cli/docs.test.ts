@@ -1,0 +1,77 @@
+import { existsSync, mkdirSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { dirname, join } from "node:path";
+import { expect, test } from "vitest";
+import { environmentSchema } from "../../stacks/description/schema.ts";
+import { REPO, run } from "../support/run.ts";
+
+const PAGES = [
+  "README.md",
+  "CONTRIBUTING.md",
+  ...readdirSync(`${REPO}/docs`).map((name) => `docs/${name}`),
+].filter((name) => name.endsWith(".md"));
+const read = (page) => readFileSync(join(REPO, page), "utf8");
+
+test("every TypeScript sample compiles against the package's exports", { timeout: 120_000 }, async () => {
+  // Inside the package, so that "firsthop/…" resolves as it does for users.
+  const folder = `${REPO}/test/cli/samples/generated`;
+  rmSync(folder, { recursive: true, force: true });
+  mkdirSync(folder);
+  for (const page of PAGES) {
+    for (const [index, [, code]] of [...read(page).matchAll(/^```ts\n(.*?)^```/gms)].entries()) {
+      writeFileSync(`${folder}/${page.replaceAll("/", "-")}-${index + 1}.ts`, code);
+    }
+  }
+  expect(readdirSync(folder).length).toBeGreaterThan(10);
+  const { code, output } = await run("tsc", ["-p", dirname(folder)]);
+  rmSync(folder, { recursive: true });
+  expect(output).toBe("");
+  expect(code).toBe(0);
+});
+
+test("every link leads to a file, and to a heading in it", () => {
+  const anchors = (text) =>
+    [...text.matchAll(/^#+ (.*)/gm)].map(([, title]) =>
+      title
+        .toLowerCase()
+        .replace(/[^\w -]/g, "")
+        .replaceAll(" ", "-"),
+    );
+  const broken = PAGES.flatMap((page) =>
+    [...read(page).matchAll(/\]\((?!https?:)([^)#]*)(?:#([^)]*))?\)/g)]
+      .filter(([, file, anchor]) => {
+        const target = file ? join(dirname(page), file) : page;
+        return !existsSync(join(REPO, target)) || (anchor && !anchors(read(target)).includes(anchor));
+      })
+      .map(([link]) => `${page}: ${link}`),
+  );
+  expect(broken).toEqual([]);
+});
+
+test("the settings page has every setting, with the default that the schema gives it", () => {
+  const settings = (schema, path) => {
+    const { type, innerType, options, valueType, shape } = schema.def;
+    const nested = innerType ?? options?.find((option) => option.def.type === "object");
+    if (type === "default" && typeof schema.def.defaultValue !== "object")
+      return [[path, schema.def.defaultValue]];
+    if (type === "prefault" && typeof schema.def.defaultValue === "string")
+      return [[path, schema.def.defaultValue]];
+    if (nested) return settings(nested, path);
+    if (valueType?.def.type === "object") return settings(valueType, `${path}.<name>`);
+    return shape
+      ? Object.entries(shape).flatMap(([key, inner]) => settings(inner, path ? `${path}.${key}` : key))
+      : [[path]];
+  };
+  const rows = read("docs/settings.md")
+    .split("\n")
+    .map((line) => line.split("|"));
+  const all = settings(environmentSchema, "");
+  const undocumented = all.filter(
+    ([path, value]) =>
+      !rows.some(
+        ([, names, shown]) =>
+          names?.includes(`\`${path}\``) && (value === undefined || shown.includes(`\`${value}\``)),
+      ),
+  );
+  expect(all.length).toBeGreaterThan(50);
+  expect(undocumented).toEqual([]);
+});
