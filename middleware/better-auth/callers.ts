@@ -39,6 +39,15 @@ export interface Callers<Session extends SignedIn> {
   of(request: Request): Promise<Caller<Session>>;
 }
 
+// Under AsyncLocalStorage every promise has a cost, so requests with no credential share these.
+const NOBODY = Promise.resolve(Object.freeze({}));
+const NO_IDENTITY = Promise.resolve(undefined);
+
+function identityOf({ apiKey, user }: Caller<SignedIn>): Identity | undefined {
+  if (apiKey) return { apiKey: apiKey.id, plan: apiKey.plan };
+  return user && { user: user.id };
+}
+
 /**
  * Verifies a request's API key, else its session: once, writing nothing.
  *
@@ -76,6 +85,9 @@ export function createCallers<Session extends SignedIn>(
   function of(request: Request): Promise<Caller<Session>> {
     let caller = lookUps.get(request);
     if (!caller) {
+      const { headers } = request;
+      if (!headers.has("cookie") && !headers.has(apiKeyHeader) && !headers.has("authorization"))
+        return NOBODY;
       caller = lookUp(request);
       lookUps.set(request, caller);
     }
@@ -89,10 +101,9 @@ export function createCallers<Session extends SignedIn>(
       const headers = [apiKeyHeader, "authorization"].map((name) => request.headers.get(name) ?? "");
       return [...headers, ...cookies].join("\n").trim() || undefined;
     },
-    async identify(request) {
-      const { apiKey, user } = await of(request);
-      if (apiKey) return { apiKey: apiKey.id, plan: apiKey.plan };
-      return user && { user: user.id };
+    identify(request) {
+      const caller = of(request);
+      return caller === NOBODY ? NO_IDENTITY : caller.then(identityOf);
     },
   };
 }

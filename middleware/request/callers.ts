@@ -54,13 +54,8 @@ export class Callers {
     print = this.fingerprintOf(request),
   ): Promise<Lookup<Identity>> {
     const identify = this.#identify;
-    const find = async () => {
-      const identity = await identify?.(request);
-      const isNamed =
-        identity && (("apiKey" in identity && identity.apiKey) || ("user" in identity && identity.user));
-      return isNamed ? identity : undefined;
-    };
-    return identify && print ? this.#withinBudget(address, print, find) : this.#attempt(find);
+    const attempt = () => this.#attempt(() => identify?.(request), ifNamed);
+    return identify && print ? this.#withinBudget(address, print, attempt) : attempt();
   }
 
   lookUp<T>(
@@ -68,19 +63,19 @@ export class Callers {
     credential: string | undefined,
     find: () => Promise<T | undefined>,
   ): Promise<Lookup<T>> {
-    return this.#withinBudget(address, fingerprint(credential), find);
+    return this.#withinBudget(address, fingerprint(credential), () => this.#attempt(find, (found) => found));
   }
 
   /** A credential that verified before skips the budget, so a stranger behind the same NAT cannot demote its owner. */
   async #withinBudget<T>(
     address: string,
     print: string | undefined,
-    find: () => Promise<T | undefined>,
+    attempt: () => Promise<Lookup<T>>,
   ): Promise<Lookup<T>> {
     const trusted = print && this.#verified.get(print);
     const waitMs = trusted ? 0 : await this.#enter(address);
     if (waitMs > 0) return { waitMs };
-    const lookup = await this.#attempt(find);
+    const lookup = await attempt();
     if (!lookup.found) this.#failures.decide(addChecks([], this.#meters, address));
     if (print && lookup.found) this.#verified.set(print, true);
     else if (print) this.#verified.delete(print);
@@ -88,9 +83,12 @@ export class Callers {
     return lookup;
   }
 
-  async #attempt<T>(find: () => Promise<T | undefined>): Promise<Lookup<T>> {
+  async #attempt<Answer, T>(
+    find: () => Answer,
+    accept: (answer: Awaited<Answer>) => T | undefined,
+  ): Promise<Lookup<T>> {
     try {
-      return { found: await find() };
+      return { found: accept(await find()) };
     } catch (error) {
       this.#report({ type: "lookup-error", error: error instanceof Error ? error.name : typeof error });
       return { threw: true };
@@ -124,6 +122,13 @@ export class Callers {
     if (inFlight.count === 0) this.#inFlight.delete(address);
     for (const wake of inFlight.queue.splice(0, inFlight.count === 0 ? Infinity : 1)) wake();
   }
+}
+
+function ifNamed(identity: Identity | undefined | null): Identity | undefined {
+  if (!identity) return undefined;
+  return ("apiKey" in identity && identity.apiKey) || ("user" in identity && identity.user)
+    ? identity
+    : undefined;
 }
 
 function fingerprint(credential: string | undefined): string | undefined {

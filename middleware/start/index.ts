@@ -25,9 +25,9 @@ export function limitRequests(limiter: Limiter): (call: MiddlewareCall) => Promi
     let admitted = false;
     let response: Response;
     try {
-      response = await limiter.handle(request, async () => {
+      response = await limiter.handle(request, () => {
         admitted = true;
-        return (await requestScope.run(scope, next)).response;
+        return Promise.resolve(requestScope.run(scope, next)).then((result) => result.response);
       });
     } catch (error) {
       throw scope.refusal ?? error;

@@ -27,6 +27,8 @@ export class MemoryStore implements RuleStore {
   /** Until these times some tally is a shared budget, or holds hits that Valkey never saw. */
   #sharedUntil = 0;
   #unsyncedUntil = 0;
+  /** Until then some key may be known to be blocked. Zero spares a request both the clock and the table. */
+  #blocksUntil = 0;
   /** Goes up whenever a block may have been lifted in Valkey. */
   epoch = 0;
   onFull: () => void = () => {};
@@ -49,6 +51,7 @@ export class MemoryStore implements RuleStore {
       if (tally && admitted && meter.kind !== "lock") {
         tally.unsyncedUntil = tally.expiresAt;
         this.#unsyncedUntil = Math.max(this.#unsyncedUntil, tally.expiresAt);
+        this.#blocksUntil = Math.max(this.#blocksUntil, tally.expiresAt);
       }
       if (meter.kind === "failure") waitMs[index] = Math.max(0, (tally?.blockedUntil ?? 0) - now);
       if (meter.kind !== "window") return tally?.total ?? 0;
@@ -104,7 +107,10 @@ export class MemoryStore implements RuleStore {
   }
 
   /** A refusal that needs no word from Valkey: one that it gave, or one earned during an outage. */
-  knownRefusal(checks: readonly Check[], now = this.#clock()): Verdict | undefined {
+  knownRefusal(checks: readonly Check[], at?: number): Verdict | undefined {
+    if (this.#blocksUntil === 0) return undefined;
+    const now = at ?? this.#clock();
+    if (now >= this.#blocksUntil) this.#blocksUntil = 0;
     for (const check of checks) if (this.#isSurelyBlocked(check, now)) return this.#refusal(checks, now);
     return undefined;
   }
@@ -138,6 +144,7 @@ export class MemoryStore implements RuleStore {
     const keepsOwnLock = meter.kind !== "window" && tally.unsyncedUntil > asked.at;
     tally.blockedUntil = keepsOwnLock ? Math.max(tally.blockedUntil, until) : until;
     if (meter.kind !== "window" && left !== EXCEEDED && !keepsOwnLock) tally.total = left;
+    this.#blocksUntil = Math.max(this.#blocksUntil, until);
     tally.blockedAtLimit = meter.limit;
     tally.confirmedAt = asked.at;
     tally.epoch = asked.epoch;

@@ -6,7 +6,7 @@ export const KEY_PREFIX = "fh1:";
 /** Up to this limit every hit is remembered. Above it, hits are grouped into `SLOTS` slots per window. */
 export const EXACT_UP_TO = 1000;
 export const SLOTS = 100;
-/** Past the state cap, the new keys of each meter share this many budgets. */
+/** Past the state cap, the new keys of each meter share this many budgets. A power of 16. */
 export const SHARED_BUDGETS = 256;
 /** Every key is charged for this many log entries, so it may have them even past the cap. */
 export const PREPAID_ENTRIES = 4;

@@ -10,6 +10,9 @@ export const LEDGER_KEY = `${KEY_PREFIX}ledger`;
  */
 export const LAYOUT = { head: 4, entry: 10, lock: 16, countsWrapAt: 2 ** 32 } as const;
 
+/** Hex digits of a key's hash that name its shared budget. */
+const BUDGET_DIGITS = Math.log2(SHARED_BUDGETS) / 4;
+
 const KINDS = { window: 0, lock: 1, failure: 2, success: 3 } as const;
 
 /** The numbers by which the script knows a meter. */
@@ -112,8 +115,7 @@ while input[step] do
           own = false
           if roomy and sharedUntil <= now then break end
           -- A key with no log of its own may have been counted in a shared budget.
-          local bucket = tonumber(sub(redis.sha1hex(key), 1, 4), 16) % ${SHARED_BUDGETS}
-          local budget = string.match(key, '^.*:') .. '~' .. string.format('%d', bucket)
+          local budget = string.match(key, '^.*:') .. '~' .. sub(redis.sha1hex(key), 1, ${BUDGET_DIGITS})
           budgets = budgets or {}
           budgets[i] = budget
           if slots[budget] then log = writes[window][slots[budget]] else log = call('MGET', budget)[1] end

@@ -5,7 +5,7 @@ import { cpSync, mkdtempSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { promisify } from "node:util";
-import { vi } from "vitest";
+import { poll } from "../../cli/poll.ts";
 import { startPostgres } from "../support/postgres.ts";
 import { freePort, startValkey } from "../support/valkey.ts";
 
@@ -33,6 +33,7 @@ export async function startExample(built = join(import.meta.dirname, "../../exam
     const exited = once(child, "exit");
     const handle = {
       log: "",
+      pid: child.pid,
       /** Resolves to the exit code. */
       async stop(signal = "SIGTERM") {
         if (running.delete(handle)) child.kill(signal);
@@ -68,9 +69,8 @@ export async function startExample(built = join(import.meta.dirname, "../../exam
         EDGE_SECRET,
         ...env,
       });
-      await vi.waitFor(() => fetch(`${origin}/healthz`).catch(() => Promise.reject(new Error(app.log))), {
-        timeout: 30_000,
-      });
+      const answers = () => fetch(`${origin}/healthz`).then(Boolean, () => false);
+      if (!(await poll(30_000, answers))) throw new Error(`The app did not start:\n${app.log}`);
       return Object.assign(app, {
         origin,
         fetch(request) {
