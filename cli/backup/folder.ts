@@ -35,9 +35,10 @@ export async function writeBackup(
   } catch (error) {
     await Promise.all(written.map((path) => rm(path, { force: true })));
     if (isNew) await rmdir(folder).catch(() => {});
-    const { syscall, message } = error as NodeJS.ErrnoException;
-    if (!syscall) throw error;
-    throw new Failure(`The backup to ${folder} failed (${message}). Check the folder and its free space.`);
+    if (error instanceof Failure) throw error;
+    throw new Failure(
+      `The backup to ${folder} failed (${(error as Error).message}). Check the connection, the folder and its free space.`,
+    );
   }
 }
 

@@ -1,0 +1,177 @@
+/** Faults, backups and restores, on one deployment of the example. */
+import { createHash } from "node:crypto";
+import { cpSync, readdirSync, readFileSync, statSync, truncateSync, writeFileSync } from "node:fs";
+import { afterAll, beforeAll, describe, expect, test } from "vitest";
+import { FAULTS } from "../faults/faults.ts";
+import { Operator } from "../faults/operator.ts";
+import { ExampleStack, eventually } from "../faults/stack.ts";
+import { survive } from "../faults/trial.ts";
+import { docker, everything } from "../support/lab.ts";
+import { steadyLoad } from "../support/load.ts";
+import { succeeded } from "../support/project.ts";
+import { startSshd } from "../support/sshd.ts";
+import { SECRETS } from "./fixture/index.ts";
+
+const stack = new ExampleStack("recovery", 8700, { edge: { readTimeout: "8s" } });
+let sshd, local, remote, person;
+
+beforeAll(async () => {
+  sshd = await startSshd(2270);
+  [local, remote] = [new Operator(stack), new Operator(stack, sshd.settings)];
+  await stack.deploy();
+  person = await stack.enter("sign-up", "kept@example.com");
+});
+
+afterAll(async () => {
+  await Promise.all([sshd.stop(), stack.remove()]);
+  for (const operator of [local, remote]) operator.remove();
+});
+
+describe("limits hold, no write is lost and the stack recovers", () => {
+  // The engine's restart takes longest, and runs in test/long/faults.test.ts.
+  test.for(Object.keys(FAULTS).filter((name) => name !== "engine restart"))("%s", (name) =>
+    survive(stack, person, name),
+  );
+});
+
+describe("backup and restore", () => {
+  const write = (text, headers = person) => stack.visit("/api/notes", { headers, json: { text } });
+  const whoami = (headers) =>
+    eventually(async () => (await stack.visit("/api/whoami", { headers })).json().user?.email);
+  const wordsOf = (text) => stack.sql(`select words from note where text = '${text}'`);
+  const starts = async () => (await stack.containers()).map(({ State }) => State.StartedAt);
+  const QUEUED = "A queued job";
+  let backup;
+
+  async function expectLiveData() {
+    expect(await stack.sql("select count(*) from note where text = 'Newer'")).toBe("1");
+    expect(await eventually(() => stack.valkey("GET", "newer"))).toBe("yes");
+    expect(await whoami(person)).toBe("kept@example.com");
+    await expectNoLeftovers();
+  }
+
+  async function expectNoLeftovers() {
+    expect(await stack.sql("select datname from pg_database where datname like 'app%'")).toBe("app");
+    expect(await docker("exec", `${stack.name}-valkey`, "ls", "/data")).toBe("appendonlydir");
+    expect(await stack.containers("task")).toEqual([]);
+  }
+
+  function damagedCopy(name, damage) {
+    const folder = local.path(name);
+    cpSync(backup, folder, { recursive: true });
+    damage((file) => `${folder}/${file}`);
+    return folder;
+  }
+
+  test("a backup is taken over SSH while the app serves, for its owner's eyes only", async () => {
+    const [worker] = await stack.containers("worker");
+    await docker("stop", worker.Id);
+    await write(QUEUED);
+    // The worker sweeps up notes with no count, which would hide a lost job.
+    await stack.sql(`update note set words = -1 where text = '${QUEUED}'`);
+    await stack.sql("create role reports; grant select on note to reports");
+
+    backup = remote.path("backups/the first");
+    const load = steadyLoad({ write: { everyMs: 50, send: () => write("During the backup") } });
+    const { code, stdout, stderr } = await remote.firsthop("backup", backup, "--json");
+    expect(new Set((await load.stop()).map(({ status }) => status))).toEqual(new Set([201]));
+    expect(code, stderr).toBe(0);
+    expect(stderr).toMatch(/Saving postgres.dump: [\d.]+ kB/);
+    expect(JSON.parse(stdout)).toMatchObject({ version: 1, environment: "recovery" });
+    const mode = (file) => (statSync(`${backup}/${file}`).mode & 0o777).toString(8);
+    expect([".", ...readdirSync(backup)].map((file) => `${file} ${mode(file)}`)).toEqual([
+      ". 700",
+      "manifest.json 600",
+      "postgres.dump 600",
+      "valkey.rdb 600",
+    ]);
+
+    await docker("start", worker.Id);
+    await write("Newer");
+    await stack.valkey("SET", "newer", "yes");
+  });
+
+  test("a damaged backup is refused, as is a restore that nobody agreed to", async () => {
+    const before = await starts();
+    const cut = damagedCopy("cut", (path) => truncateSync(path("postgres.dump"), 2000));
+    const refused = await local.firsthop("restore", cut, "--yes");
+    expect(refused).toMatchObject({
+      code: 1,
+      stderr: expect.stringContaining("postgres.dump has 2000 bytes"),
+    });
+    const unasked = await local.firsthop("restore", backup);
+    expect(unasked).toMatchObject({ code: 1, stderr: expect.stringContaining("Nothing was changed") });
+    expect(await starts()).toEqual(before);
+    await expectLiveData();
+  });
+
+  test.for([
+    ["postgres", "postgres.dump", "pg_restore: error"],
+    ["valkey", "valkey.rdb", "The snapshot is unreadable"],
+  ])("%s data that matches its checksum and does not load is refused", async ([part, file, complaint]) => {
+    const before = await starts();
+    const folder = damagedCopy(part, (path) => {
+      const whole = readFileSync(path(file));
+      const half = whole.subarray(0, whole.length / 2);
+      const manifest = JSON.parse(readFileSync(path("manifest.json"), "utf8"));
+      Object.assign(manifest.parts[part], {
+        bytes: half.length,
+        sha256: createHash("sha256").update(half).digest("hex"),
+      });
+      writeFileSync(path(file), half);
+      writeFileSync(path("manifest.json"), JSON.stringify(manifest));
+    });
+    const { code, stderr } = await local.firsthop("restore", folder, "--yes");
+    expect(stderr).toContain(complaint);
+    expect(stderr).toContain("The live data is untouched");
+    expect(code).toBe(1);
+    expect(await starts()).toEqual(before);
+    await expectLiveData();
+  });
+
+  test("a restore whose migration fails puts the earlier data back, and shows no secret", async () => {
+    const operator = new Operator(stack, {
+      app: { migrate: ["sh", "-c", 'echo "key $BETTER_AUTH_SECRET"; exit 3'] },
+    });
+    const { code, stderr } = await operator
+      .firsthop("restore", backup, "--yes")
+      .finally(() => operator.remove());
+    expect(stderr).toMatch(/exited with 3.*key \*\*\*.*back as it was/s);
+    expect(code).toBe(1);
+    await expectLiveData();
+  });
+
+  test("a killed restore can be run again, and revives no signed-out session", async () => {
+    expect((await stack.visit("/api/auth/sign-out", { headers: person, json: {} })).status).toBe(200);
+    const killed = local.start("restore", backup, "--yes");
+    await eventually(() => expect(killed.output()).toContain("Migrating"));
+    killed.child.kill("SIGKILL");
+    await killed.done;
+
+    expect(succeeded(await local.firsthop("restore", backup, "--yes"))).toContain(
+      "Emptied session, verification",
+    );
+    expect(await whoami(person)).toBeUndefined();
+    expect(await stack.valkey("KEYS", "better-auth:*")).toBe("");
+    expect(await wordsOf("Newer")).toBe("");
+    expect(await stack.valkey("EXISTS", "newer")).toBe("0");
+    await expectNoLeftovers();
+    expect(await stack.project.pendingChanges(stack.id)).toBe("");
+  });
+
+  test("backup, destroy, deploy with other passwords, restore: users and queued jobs are back", async () => {
+    succeeded(await stack.project.terraform(stack.id, "destroy", "-auto-approve"));
+    expect(await everything(stack.name)).toEqual([]);
+    for (const name of ["TF_VAR_VALKEY_PASSWORD", "TF_VAR_POSTGRES_PASSWORD"])
+      stack.project.env[name] = `new-${SECRETS[name]}`;
+    await stack.project.apply(stack.id);
+    expect(await stack.sql('select count(*) from "user"')).toBe("0");
+
+    succeeded(await remote.firsthop("restore", backup, "--yes"));
+    expect(await whoami(person)).toBeUndefined();
+    const again = await stack.enter("sign-in", "kept@example.com");
+    expect((await write("After the restore", again)).status).toBe(201);
+    await eventually(async () => expect(await wordsOf(QUEUED)).toBe("3"));
+    expect(await stack.sql("select has_table_privilege('reports', 'note', 'select')")).toBe("t");
+  });
+});
