@@ -57,12 +57,15 @@ export class Release extends Construct {
       migration: this.#migration(),
       secretFiles: app.secretsAsFiles ? appSecrets(this.#environment) : undefined,
     };
+    const hasWork = input.migration !== undefined || input.secretFiles !== undefined;
     const spec = local(this, "spec_release", { name, image: this.#image, processes, ...input });
     return addressed(
       new DataResource(this, "release", {
         triggersReplace: { revision: expression(`sha256(jsonencode(${spec}))`) },
         dependsOn: [services.ready],
-        provisioners: [step(this, "release", this.#context, { ...input, secrets: this.#secrets })],
+        provisioners: hasWork
+          ? [step(this, "release", this.#context, { ...input, secrets: this.#secrets })]
+          : undefined,
       }),
     );
   }
