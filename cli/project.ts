@@ -10,6 +10,11 @@ import { run } from "./process.ts";
 /** Apart from cdktf.out, which a deploy may be using. */
 const OUT_DIRECTORY = ".firsthop/out";
 
+/** Loading modules is most of what a synth or a command takes. */
+export function compileCacheOf(root: string): string {
+  return join(root, OUT_DIRECTORY, "cache");
+}
+
 export interface StackJson {
   readonly resource?: Record<string, Record<string, Record<string, unknown>>>;
   readonly variable?: Record<string, Record<string, unknown>>;
@@ -59,8 +64,7 @@ export async function synthesizeProject(
     cwd: root,
     shell: true,
     env: {
-      // Loading CDKTF is most of a synth.
-      NODE_COMPILE_CACHE: join(out, "cache"),
+      NODE_COMPILE_CACHE: compileCacheOf(root),
       ...process.env,
       PATH: `${join(root, "node_modules/.bin")}${delimiter}${process.env.PATH}`,
       CDKTF_OUTDIR: OUT_DIRECTORY,

@@ -1,4 +1,12 @@
-import { findRoot, lastSynthesized, runningStackOf, type Stack, synthesizeForReview } from "../project.ts";
+import { enableCompileCache } from "node:module";
+import {
+  compileCacheOf,
+  findRoot,
+  lastSynthesized,
+  runningStackOf,
+  type Stack,
+  synthesizeForReview,
+} from "../project.ts";
 
 export interface Synthesis {
   readonly root: string;
@@ -13,6 +21,7 @@ export function startSynthesis(id: string): Synthesis {
   const stack = synthesizeForReview(root).then((project) => runningStackOf(project, id));
   // Its failure is reported where it is awaited.
   stack.catch(() => {});
+  enableCompileCache(compileCacheOf(root));
   return { root, stack, earlier };
 }
 

@@ -1,5 +1,5 @@
 /** No secret is in the synthesized JSON, nor put where plans, process lists or labels would show it. */
-import { KIT_SECRETS } from "../description/values.ts";
+import { secretNames } from "../secrets/names.ts";
 import type { Violation } from "./codes.ts";
 import { inputsOf } from "./graph.ts";
 import type { StackView } from "./stack.ts";
@@ -31,7 +31,7 @@ export function* writtenSecrets(
   stack: StackView,
   known: Readonly<Record<string, string>>,
 ): Generator<WrittenSecret> {
-  const declared = new Set<string>([...KIT_SECRETS, ...stack.environment.app.secrets]);
+  const declared = new Set(secretNames(stack.environment));
   for (const [resource, block] of stack.graph) {
     if (COPIES.test(resource)) continue;
     for (const [template, path] of strings(block)) {
