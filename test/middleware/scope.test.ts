@@ -90,7 +90,10 @@ describe("the client's address", () => {
       expect(await status("/x", { ip }), ip).toBe(429);
     }
     expect(await status("/x")).toBe(200);
-    expect(warnings()).toEqual([expect.stringContaining("X-Real-Ip header (CLIENT_IP_HEADER) is missing")]);
+    expect(warnings()).toEqual([
+      expect.stringContaining("X-Real-Ip header (CLIENT_IP_HEADER) is missing"),
+      expect.stringContaining("over its limit"),
+    ]);
   });
 
   test("with EDGE_SECRET, an address is believed only with the edge's proof", async () => {
@@ -173,7 +176,10 @@ describe("who is charged", () => {
     const failing = () => Promise.reject(new Error("no row for sk_live_123"));
     const { status, warnings, events } = await setUp({ identify: failing, limits: { writeIp: once } });
     expect(await inTurn(2, () => status("/x", as("sk_live_123")))).toEqual([200, 429]);
-    expect(warnings()).toEqual([expect.stringContaining("lookup-error")]);
+    expect(warnings()).toEqual([
+      expect.stringContaining("lookup-error"),
+      expect.stringContaining("over its limit"),
+    ]);
     expect(JSON.stringify([warnings(), events])).not.toContain("sk_live");
   });
 
