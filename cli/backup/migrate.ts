@@ -1,11 +1,10 @@
 import type Docker from "dockerode";
 import { dockerName } from "../../stacks/names.ts";
-import { secretNames } from "../../stacks/secrets/names.ts";
 import { removeContainer } from "../engine/containers.ts";
 import { runTask } from "../engine/task.ts";
 import { Failure } from "../failure.ts";
 import type { Host } from "../host.ts";
-import { masker } from "../mask.ts";
+import { envOf } from "../operate/replica.ts";
 import { say } from "./progress.ts";
 
 const NAME = "restore-migrate";
@@ -17,8 +16,9 @@ const NAME = "restore-migrate";
 export async function migrateLike(replica: Docker.Container, { docker, environment }: Host): Promise<void> {
   const { migrate, migrateTimeout, memoryMb } = environment.app;
   if (!migrate) return;
-  const { Config, HostConfig, Image, NetworkSettings } = await replica.inspect();
-  const { EDGE_SECRET: _, ...env } = envOf(Config.Env);
+  const details = await replica.inspect();
+  const { Config, HostConfig, Image, NetworkSettings } = details;
+  const { EDGE_SECRET: _, ...env } = envOf(details) as Record<string, string>;
   // A killed restore leaves its migration behind.
   await removeContainer(docker.getContainer(dockerName(environment, NAME)));
   say(`Migrating: ${migrate.join(" ")}`);
@@ -47,17 +47,4 @@ export async function migrateLike(replica: Docker.Container, { docker, environme
   if (code === 0) return;
   const fault = code === undefined ? "ran past app.migrateTimeout" : `exited with ${code}`;
   throw new Failure(`The migration ${fault} on the restored data. Its last lines:\n${output}`);
-}
-
-function envOf(entries: readonly string[]): Record<string, string> {
-  return Object.fromEntries(entries.map((entry) => entry.split(/=(.*)/s, 2)));
-}
-
-/** Hides the secrets that a replica holds, for output that the app wrote. */
-export async function maskerOf(
-  replica: Docker.Container,
-  { environment }: Host,
-): Promise<(text: string) => string> {
-  const env = envOf((await replica.inspect()).Config.Env);
-  return masker(secretNames(environment).flatMap((name) => env[name] ?? []));
 }

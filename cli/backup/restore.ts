@@ -5,10 +5,12 @@ import { listContainers } from "../engine/containers.ts";
 import { waitUntilHealthy } from "../engine/health.ts";
 import { Failure } from "../failure.ts";
 import type { Host } from "../host.ts";
+import { masker } from "../mask.ts";
+import { secretsOf } from "../operate/secrets.ts";
 import { discardCertificates, stageCertificates } from "./certificates.ts";
 import { withHelper } from "./helper.ts";
 import { type Entry, FILES, type Manifest, type Part } from "./manifest.ts";
-import { maskerOf, migrateLike } from "./migrate.ts";
+import { migrateLike } from "./migrate.ts";
 import { discardPostgres, stagePostgres } from "./postgres.ts";
 import { say } from "./progress.ts";
 import { holderOf, start, stop } from "./running.ts";
@@ -47,7 +49,7 @@ export function restoreBackup(host: Host, restore: Restore): Promise<Restored> {
     const replicas = await containersOf("app");
     const app = [...replicas, ...(await containersOf("worker"))];
     const [newest] = replicas;
-    const mask = newest ? await maskerOf(newest, host) : (text: string) => text;
+    const mask = masker(newest ? await secretsOf(newest, host.environment) : []);
 
     say("Stopping the app. If this is cut short, run the same restore again.");
     const begun: Staged[] = [];

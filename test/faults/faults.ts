@@ -89,7 +89,7 @@ export const FAULTS = {
   "slow clients": {
     async run({ stack, meanwhile }) {
       const head = `POST /api/auth/sign-in/email HTTP/1.1\r\nHost: app.test\r\nContent-Type: application/json\r\n`;
-      const beginnings = [`${head}X-Slow: `, `${head}Content-Length: 10000\r\n\r\n`];
+      const [inHeaders, inBody] = [`${head}X-Slow: `, `${head}Content-Length: 10000\r\n\r\n`];
       const sockets = [];
       const lifetimes = [];
       const drip = setInterval(() => {
@@ -102,7 +102,7 @@ export const FAULTS = {
             const opened = performance.now();
             socket.on("close", () => lifetimes.push(performance.now() - opened));
             socket.on("error", () => {}).resume();
-            socket.write(beginnings[index % 2]);
+            socket.write(index % 10 === 0 ? inBody : inHeaders);
             return socket;
           });
           sockets.push(...more);

@@ -97,7 +97,9 @@ async function expectWhole(stack, before, restarts, write) {
   const statuses = (await Promise.all(burst)).map(({ status }) => status);
   expect(tally(statuses)).toEqual({ 200: LIMIT, 429: (REPLICAS - 1) * LIMIT });
 
-  const { note } = (await write("Three small words")).json();
+  const written = await write("Three small words");
+  expect(written.status).toBe(201);
+  const { note } = written.json();
   await eventually(
     async () => expect(await stack.sql(`select words from note where id = ${note.id}`)).toBe("3"),
     20_000,
