@@ -21,7 +21,7 @@ const usedMemory = async (valkey) => Number(await infoField(valkey, "used_memory
 /** The growth of `used_memory`, which unlike MEMORY USAGE includes the tables of keys and of expiries. */
 async function bytesPerKey(valkey, hit, keys, hits = 1) {
   await hit(nthAddress(0));
-  await valkey.admin.flushall();
+  await valkey.admin.flushall("SYNC");
   const before = await usedMemory(valkey);
   for (let round = 0; round < hits; round++) await drive(keys, 64, (n) => hit(nthAddress(n + 1), round));
   return ((await usedMemory(valkey)) - before) / keys;
@@ -91,7 +91,7 @@ export const measure = () =>
     const up = {};
     let before;
     for (const through of ["decision", "guard"]) {
-      await valkey.admin.flushall();
+      await valkey.admin.flushall("SYNC");
       before = await usedMemory(valkey);
       up[through] = await spray(valkey.url, "up", through);
     }

@@ -66,7 +66,7 @@ async function openContenders(url) {
 }
 
 async function runRound(valkey, open, { inFlight, rules, addresses, hits }) {
-  await valkey.admin.flushall();
+  await valkey.admin.flushall("SYNC");
   const subjects = Array.from({ length: addresses }, (_, n) => nthAddress(n));
   const { decide, close } = await open(RULES.slice(0, rules), subjects);
   const total = addresses * hits;

@@ -13,7 +13,9 @@ import { commandCount, describeValkey, nthAddress } from "../support/valkey.ts";
 const NONE = "no limiter";
 const [CONNECTIONS, USERS, ADDRESSES] = [64, 16, 5000];
 const ROUND_MS = 400;
-const ROUNDS = { rounds: 9, warmUps: 4 };
+const ROUNDS = { rounds: 9, warmUps: 1 };
+/** By count, so that every process has had the same chance to compile its hot paths. */
+const WARM_UP_REQUESTS = 4000;
 /** Exact, and out of any one caller's reach. */
 const RULE = { limit: 1000, seconds: 1 };
 
@@ -67,16 +69,18 @@ function cpuMicros({ pid }) {
   return (Number(user) + Number(system)) * 10_000;
 }
 
-async function runRound(valkey, app, { requests, expected }) {
+async function runRound(valkey, app, { requests, expected }, goesOn = (_sent, ms) => ms < ROUND_MS) {
   const address = { host: "127.0.0.1", port: new URL(app.origin).port };
   const connections = await Promise.all(Array.from({ length: CONNECTIONS }, () => openConnection(address)));
+  // The server accepts connections one turn at a time, which is not what is measured.
+  await Promise.all(connections.map(({ send }, n) => send(requests[n % requests.length])));
   // Of the programs measured here, only the session look-up uses GET.
   const lookUpsBefore = await commandCount(valkey, /^get$/);
   const [started, cpuBefore] = [performance.now(), cpuMicros(app)];
   let sent = 0;
   await Promise.all(
     connections.map(async ({ send, close }) => {
-      while (performance.now() - started < ROUND_MS) {
+      while (goesOn(sent, performance.now() - started)) {
         const { status, text } = await send(requests[sent++ % requests.length]);
         if (status !== 200 || !text.includes(expected)) throw new Error(`An unexpected answer:\n${text}`);
       }
@@ -110,13 +114,17 @@ function judge(kind, rates) {
 async function compare(example) {
   const apps = await startApps(example);
   const cookies = [];
-  while (cookies.length < USERS) cookies.push(await signUp(apps.firsthop));
+  // In turn, so that no process has run more of Better Auth than the others.
+  const all = Object.values(apps);
+  while (cookies.length < USERS) cookies.push(await signUp(all[cookies.length % all.length]));
   const kinds = {
     Anonymous: { requests: Array.from({ length: ADDRESSES }, (_, n) => whoami(n)), expected: '"user":null' },
     "Signed in": { requests: cookies.map((cookie, n) => whoami(n, { cookie })), expected: '"name":"Ann"' },
   };
   const results = {};
   for (const [kind, load] of Object.entries(kinds)) {
+    const isCold = (sent) => sent < WARM_UP_REQUESTS;
+    await Promise.all(all.map((app) => runRound(example.valkey, app, load, isCold)));
     results[kind] = await interleave(apps, ROUNDS, (app) => runRound(example.valkey, app, load));
   }
   if (apps.firsthop.log.includes("store-down")) {
