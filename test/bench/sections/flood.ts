@@ -73,7 +73,7 @@ export const measure = () =>
       targets: [
         {
           measure: "The second client's failures",
-          result: `${sum(failures.flooded)} of ${sum(sent.flooded)}`,
+          result: `${sum(failures.flooded)} of ${sum(sent.flooded)}${wasFull ? "" : ", but the flood fell short of its rate"}`,
           target: "none",
           met: wasFull && sum(failures.flooded) === 0,
         },
