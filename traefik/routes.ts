@@ -37,7 +37,7 @@ export interface Routes {
   readonly http: {
     readonly routers: Readonly<Record<string, Router>>;
     readonly middlewares: Readonly<Record<string, object>>;
-    readonly services: Readonly<Record<string, { loadBalancer: { servers: { url: string }[] } }>>;
+    readonly services: Readonly<Record<string, object>>;
     readonly serversTransports: Readonly<Record<string, object>>;
   };
   readonly tls?: {
@@ -86,7 +86,7 @@ export function traefikRoutes(settings: RouteSettings): Routes {
     http: {
       routers: routers(settings),
       middlewares: { ...floodMiddlewares(settings.flood), ...middlewares(settings) },
-      services: { app: { loadBalancer: loadBalancer(settings) } },
+      services: services(settings),
       // A short idle time stays under any app's keep-alive, and makes "no connection" mean "drained".
       serversTransports: { app: { forwardingTimeouts: { dialTimeout: "1s", idleConnTimeout: "1s" } } },
     },
@@ -155,19 +155,21 @@ function middlewares({ domains, tls, proof }: RouteSettings) {
   };
 }
 
-function loadBalancer({ servers, healthPath, domains, tls }: RouteSettings) {
+/** A replica that fails its health path is left out, unless all do: that would turn a slow app into a dead one. */
+function services({ servers, healthPath, domains, tls }: RouteSettings): Record<string, object> {
+  const loadBalancer = { servers: servers.map((url) => ({ url })), serversTransport: "app" };
+  if (servers.length === 1) return { app: { loadBalancer } };
+  const healthCheck = {
+    path: healthPath,
+    interval: "1s",
+    timeout: "3s",
+    ...(domains[0] && { hostname: domains[0] }),
+    ...(tls && { headers: { "X-Forwarded-Proto": "https" } }),
+  };
   return {
-    servers: servers.map((url) => ({ url })),
-    serversTransport: "app",
-    // Taking the only replica out of rotation would turn a slow app into a dead one.
-    ...(servers.length > 1 && {
-      healthCheck: {
-        path: healthPath,
-        interval: "1s",
-        timeout: "3s",
-        ...(domains[0] && { hostname: domains[0] }),
-        ...(tls && { headers: { "X-Forwarded-Proto": "https" } }),
-      },
-    }),
+    // With no `errors` setting, a failover never sends a request twice.
+    app: { failover: { service: "app-healthy", fallback: "app-any" } },
+    "app-healthy": { loadBalancer: { ...loadBalancer, healthCheck } },
+    "app-any": { loadBalancer },
   };
 }

@@ -7,7 +7,10 @@ tests:
     interval: 15s
     input_series:
       - { series: 'firsthop_limiter_fallback{environment="e",instance="lasting"}', values: 0+0x8 1+0x20 }
-      - { series: 'firsthop_limiter_fallback{environment="e",instance="flapping"}', values: 1 1 0 1 1 0 1 1 0 1 1 0 1 1 0 1 1 0 1 1 0 }
+      - {
+          series: 'firsthop_limiter_fallback{environment="e",instance="flapping"}',
+          values: 1 1 0 1 1 0 1 1 0 1 1 0 1 1 0 1 1 0 1 1 0,
+        }
       - { series: 'firsthop_limiter_fallback{environment="e",instance="blip"}', values: 0+0x18 1 0+0x9 }
     promql_expr_test:
       - expr: count by (instance) (ALERTS{alertname="FirsthopLimiterOnFallback",alertstate="firing"})
@@ -35,11 +38,26 @@ tests:
   - name: a spike fires, with or without a history, and a steady or small rate does not
     interval: 1m
     input_series:
-      - { series: 'firsthop_limiter_decisions_total{environment="e",rule="spiking",outcome="refused"}', values: 0+6x90 1140+600x15 }
-      - { series: 'firsthop_limiter_decisions_total{environment="e",rule="new",outcome="refused"}', values: _x90 0+600x15 }
-      - { series: 'firsthop_limiter_decisions_total{environment="e",rule="steady",outcome="refused"}', values: 0+600x106 }
-      - { series: 'firsthop_limiter_decisions_total{environment="e",rule="small",outcome="refused"}', values: 0+0x90 30+30x15 }
-      - { series: 'firsthop_limiter_decisions_total{environment="e",rule="busy",outcome="admitted"}', values: 0+0x90 600+600x15 }
+      - {
+          series: 'firsthop_limiter_decisions_total{environment="e",rule="spiking",outcome="refused"}',
+          values: 0+6x90 1140+600x15,
+        }
+      - {
+          series: 'firsthop_limiter_decisions_total{environment="e",rule="new",outcome="refused"}',
+          values: _x90 0+600x15,
+        }
+      - {
+          series: 'firsthop_limiter_decisions_total{environment="e",rule="steady",outcome="refused"}',
+          values: 0+600x106,
+        }
+      - {
+          series: 'firsthop_limiter_decisions_total{environment="e",rule="small",outcome="refused"}',
+          values: 0+0x90 30+30x15,
+        }
+      - {
+          series: 'firsthop_limiter_decisions_total{environment="e",rule="busy",outcome="admitted"}',
+          values: 0+0x90 600+600x15,
+        }
     promql_expr_test:
       - expr: count by (rule) (ALERTS{alertname="FirsthopRefusalsSpiking",alertstate="firing"})
         eval_time: 102m

@@ -63,6 +63,38 @@ test("a crashed replica leaves rotation and comes back", async () => {
   });
 });
 
+test("an unhealthy replica gets no requests, unless all are unhealthy", async () => {
+  const [first, second] = await containers(site.name, "app");
+  const ask = ({ Id }, path) => docker("exec", Id, "wget", "-qO-", `http://127.0.0.1:3000${path}`);
+  const rotationIs = (...expected) =>
+    patiently(async () => {
+      const service = await docker(
+        "exec",
+        `${site.name}-edge`,
+        "wget",
+        "-qO-",
+        "http://127.0.0.1:8082/api/http/services/app-healthy@file",
+      );
+      expect(Object.values(JSON.parse(service).serverStatus).sort()).toEqual(expected);
+    });
+  const expectServed = async () => {
+    for (let request = 0; request < 6; request++) expect((await site.visit("/page")).status).toBe(200);
+  };
+
+  await ask(first, "/toggle-health");
+  await rotationIs("DOWN", "UP");
+  const pages = await ask(first, "/pages");
+  await expectServed();
+  expect(await ask(first, "/pages")).toBe(pages);
+
+  await ask(second, "/toggle-health");
+  await rotationIs("DOWN", "DOWN");
+  await expectServed();
+
+  for (const replica of [first, second]) await ask(replica, "/toggle-health");
+  await rotationIs("UP", "UP");
+});
+
 test("each kind of broken release says why and fails no request, and a revert leaves nothing behind", async () => {
   const broken = [
     [

@@ -90,7 +90,7 @@ async function expectWhole(stack, before, restarts, write) {
 
   const engine = await connect({ sshOptions: [] });
   const { services } = await servedRoutes(engine.getContainer(`${stack.name}-edge`));
-  expect(Object.values(services["app@file"].serverStatus)).toEqual(Array(REPLICAS).fill("UP"));
+  expect(Object.values(services["app-healthy@file"].serverStatus)).toEqual(Array(REPLICAS).fill("UP"));
 
   const client = unusedClient();
   const burst = Array.from({ length: REPLICAS * LIMIT }, () => stack.visit("/api/whoami", client));
