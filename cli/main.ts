@@ -1,6 +1,16 @@
 #!/usr/bin/env node
-import { readdirSync } from "node:fs";
 import { Command } from "commander";
+import * as adopt from "./commands/adopt.ts";
+import * as backup from "./commands/backup.ts";
+import * as check from "./commands/check.ts";
+import * as drift from "./commands/drift.ts";
+import * as exec from "./commands/exec.ts";
+import * as limits from "./commands/limits.ts";
+import * as logs from "./commands/logs.ts";
+import * as plan from "./commands/plan.ts";
+import * as restore from "./commands/restore.ts";
+import * as status from "./commands/status.ts";
+import * as verify from "./commands/verify.ts";
 import { describeError } from "./failure.ts";
 import { VERSION } from "./package.ts";
 import { EXIT } from "./report.ts";
@@ -13,10 +23,8 @@ const program = new Command("firsthop")
   .addHelpText("after", "\nExit codes: 0 fine, 1 could not do the job, 2 did the job and found something.")
   .showHelpAfterError();
 
-const folder = new URL("commands/", import.meta.url);
-for (const file of readdirSync(folder).filter((name) => /^[a-z-]+\.[jt]s$/.test(name))) {
-  (await import(new URL(file, folder).href)).register(program);
-}
+for (const command of [adopt, check, plan, drift, verify, status, logs, exec, limits, backup, restore])
+  command.register(program);
 
 try {
   await program.parseAsync();

@@ -9,12 +9,13 @@ const CHECK_TIMEOUT_MS = 5000;
 
 /**
  * Runs the container's own health check until it passes, rather than wait for Docker's next turn.
- * Gives up at once on a crash. `steadyMs` is for checks that pass before the program has started.
+ * Gives up at once on a crash; if `isNew`, also on an earlier one. `steadyMs` is for checks that pass
+ * before the program has started.
  */
 export async function waitUntilHealthy(
   container: Docker.Container,
   timeoutMs: number,
-  steadyMs = 0,
+  { steadyMs = 0, isNew = false } = {},
 ): Promise<void> {
   const first = await container.inspect();
   const check = first.Config.Healthcheck?.Test?.slice(1) ?? [];
@@ -24,7 +25,7 @@ export async function waitUntilHealthy(
 
   const settled = await poll(Math.max(timeoutMs, steadyMs), async () => {
     const { State, RestartCount } = await container.inspect();
-    if (!State.Running || State.Restarting || RestartCount > first.RestartCount) {
+    if (!State.Running || State.Restarting || RestartCount > (isNew ? 0 : first.RestartCount)) {
       fault = State.OOMKilled
         ? "ran out of memory"
         : `crashed${State.ExitCode ? ` with exit code ${State.ExitCode}` : ""}`;

@@ -44,7 +44,16 @@ async function clearStrays(docker: Docker, { owner }: Input): Promise<void> {
     console.log(`Removing ${nameOf(container)}, left by an interrupted deploy`);
     await removeContainer(docker.getContainer(container.Id));
   }
-  for (const network of strayNetworks) await docker.getNetwork(network.Id).remove();
+  for (const { Id, Name } of strayNetworks) {
+    await docker
+      .getNetwork(Id)
+      .remove()
+      .catch((error: Error) => {
+        throw new Failure(
+          `The network ${Name} is not the one in the state, and cannot be removed (${error.message.trim()}). Disconnect its containers, and deploy again.`,
+        );
+      });
+  }
 }
 
 /** New volumes belong to root. Traefik needs its own, and the app a program to check its health with. */

@@ -13,8 +13,8 @@ import { strays } from "./strays.ts";
 
 type Input = StepInput<"switch">;
 
-/** A worker has no port to ask, so it must also stay up this long. */
-const WORKER_STEADY_MS = 1500;
+/** A worker has no port to ask, so it must outlast the replicas' start, however slow the host, by this much. */
+const WORKER_STEADY_MS = 1000;
 const RELOAD_TIMEOUT_MS = 15_000;
 
 export async function switchRoutes(docker: Docker, input: Input): Promise<void> {
@@ -22,14 +22,14 @@ export async function switchRoutes(docker: Docker, input: Input): Promise<void> 
   const newNames = [...input.replicas.map(({ name }) => name), ...input.workers];
   await waitUntilHealthy(edge, input.startTimeoutMs);
   const before = await readRoutesFile(edge);
+  const alreadyServing = newNames.some((name) => before.includes(name));
 
   try {
     for (const pair of input.routes.tls?.certificates ?? []) checkOwnCertificate(pair, input.domains);
-    await checkRelease(docker, edge, input);
+    await checkRelease(docker, edge, input, !alreadyServing);
     await publish(edge, input, before);
   } catch (error) {
     if (!(error instanceof Failure)) throw error;
-    const alreadyServing = newNames.some((name) => before.includes(name));
     if (!alreadyServing)
       await Promise.all(newNames.map((name) => removeContainer(docker.getContainer(name))));
     throw new Failure(
@@ -46,10 +46,17 @@ export async function switchRoutes(docker: Docker, input: Input): Promise<void> 
   }
 }
 
-async function checkRelease(docker: Docker, edge: Docker.Container, input: Input): Promise<void> {
-  await Promise.all([
-    ...input.replicas.map(async ({ name, requestFromEdge }) => {
-      await waitUntilHealthy(docker.getContainer(name), input.startTimeoutMs);
+async function checkRelease(
+  docker: Docker,
+  edge: Docker.Container,
+  input: Input,
+  isNew: boolean,
+): Promise<void> {
+  const healthy = (name: string, steadyMs: number) =>
+    waitUntilHealthy(docker.getContainer(name), input.startTimeoutMs, { steadyMs, isNew });
+  await Promise.all(
+    input.replicas.map(async ({ name, requestFromEdge }) => {
+      await healthy(name, 0);
       const { code, stderr } = await exec(edge, requestFromEdge);
       if (code !== 0) {
         throw new Failure(
@@ -58,10 +65,8 @@ async function checkRelease(docker: Docker, edge: Docker.Container, input: Input
       }
       console.log(`${name} is healthy`);
     }),
-    ...input.workers.map((name) =>
-      waitUntilHealthy(docker.getContainer(name), input.startTimeoutMs, WORKER_STEADY_MS),
-    ),
-  ]);
+  );
+  await Promise.all(input.workers.map((name) => healthy(name, isNew ? WORKER_STEADY_MS : 0)));
 }
 
 async function publish(edge: Docker.Container, { routes }: Input, before: string): Promise<void> {
