@@ -5,3 +5,4 @@ export type { Identity, LimiterOptions } from "./options.ts";
 export type { Duration } from "./settings/duration.ts";
 export type { LimitSettings, RouteRule, Rule } from "./settings/types.ts";
 export { connectValkey } from "./store/connection.ts";
+export { valkeyOptions } from "./store/valkey-url.ts";

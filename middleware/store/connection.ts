@@ -1,10 +1,10 @@
 import { Redis } from "ioredis";
-import { type Env, readEnv } from "../env.ts";
-import { LimiterError } from "../errors.ts";
+import type { Env } from "../env.ts";
 import { checkOptions } from "../options.ts";
 import { duration } from "../settings/check.ts";
 import { type Duration, milliseconds } from "../settings/duration.ts";
 import { DEFAULT_TIMEOUT_MS, healthOf } from "./health.ts";
+import { valkeyOptions } from "./valkey-url.ts";
 
 export interface ConnectOptions {
   /** Default: `process.env`. */
@@ -19,12 +19,13 @@ export interface ConnectOptions {
  */
 export function connectValkey(options: ConnectOptions = {}): Redis | undefined {
   checkOptions("connectValkey", options, { timeout: duration });
-  const url = readEnv(options.env ?? process.env, "VALKEY_URL");
-  if (url === undefined) return undefined;
+  const address = valkeyOptions(options.env);
+  if (!address) return undefined;
   const timeoutMs = options.timeout ? milliseconds(options.timeout) : DEFAULT_TIMEOUT_MS;
   // StoreHealth keeps the short deadline. ioredis's timers would also fire when this process stalls.
   const backstopMs = Math.max(1000, 2 * timeoutMs);
-  const client = new Redis(redisUrl(url), {
+  const client = new Redis({
+    ...address,
     enableOfflineQueue: false,
     maxRetriesPerRequest: 0,
     autoResendUnfulfilledCommands: false,
@@ -36,24 +37,4 @@ export function connectValkey(options: ConnectOptions = {}): Redis | undefined {
   });
   healthOf(client).timeoutMs = timeoutMs;
   return client;
-}
-
-/** The error leaves the value out, because it holds a password. */
-function redisUrl(text: string): string {
-  const url = text.replace(/^(?:valkey|redis)(s?):/i, (_, tls: string) => `redis${tls.toLowerCase()}:`);
-  const parsed = URL.canParse(url) ? new URL(url) : undefined;
-  const wellEscaped = !/%(?![0-9a-f]{2})/i.test(url);
-  if (
-    parsed?.hostname &&
-    /^rediss?:$/.test(parsed.protocol) &&
-    /^\/?\d*$/.test(parsed.pathname) &&
-    wellEscaped
-  ) {
-    return url;
-  }
-  throw new LimiterError(
-    "BAD_VALKEY_URL",
-    "VALKEY_URL is not a redis:// or rediss:// URL.",
-    "Write it like redis://app:password@valkey:6379, with the password percent-encoded.",
-  );
 }

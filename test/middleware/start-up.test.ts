@@ -37,6 +37,9 @@ describe("start-up errors", () => {
     ["BAD_CLIENT_IP_HEADER", '"a, b"', { env: { CLIENT_IP_HEADER: "a, b" } }],
     ["BAD_VALKEY_URL", "redis://", { env: { ...ENV, VALKEY_URL: "http://app:hunter2@127.0.0.1" } }],
     ["BAD_VALKEY_URL", "percent-encoded", { env: { ...ENV, VALKEY_URL: "redis://app:hunter2%@127.0.0.1" } }],
+    ["BAD_VALKEY_URL", "no primary", { env: { ...ENV, VALKEY_URL: "redis+sentinel://app:hunter2@a,b" } }],
+    ["BAD_VALKEY_URL", "several hosts", { env: { ...ENV, VALKEY_URL: "redis://app:hunter2@a,b" } }],
+    ["BAD_VALKEY_URL", "number", { env: { ...ENV, VALKEY_URL: "redis://app:hunter2@a/main" } }],
     ["BAD_RATE_LIMITS", "not a JSON object", { env: { RATE_LIMITS: "{oops" } }],
     ["BAD_RATE_LIMITS", "version 2", { env: { RATE_LIMITS: '{"version":2}' } }],
     [

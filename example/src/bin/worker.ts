@@ -1,13 +1,15 @@
 import { Worker } from "bullmq";
+import { valkeyOptions } from "firsthop/middleware";
 import { Redis } from "ioredis";
-import { requiredEnv } from "../server/env.ts";
 import { countWords, uncountedNoteIds } from "../server/notes.ts";
 import { openWordCounts, WORD_COUNTS, type WordCountJob } from "../server/word-counts.ts";
 import { onStop } from "./on-stop.ts";
 
 const SWEEP_EVERY_MS = 5_000;
 
-const connection = new Redis(requiredEnv("VALKEY_URL"), { maxRetriesPerRequest: null });
+const address = valkeyOptions();
+if (!address) throw new Error("VALKEY_URL is not set, so there is no queue to work on. Set it.");
+const connection = new Redis({ ...address, maxRetriesPerRequest: null });
 const worker = new Worker<WordCountJob>(WORD_COUNTS, (job) => countWords(job.data.noteId), {
   connection,
   // A count takes milliseconds. By default, a job caught in a Valkey restart would wait up to a minute.

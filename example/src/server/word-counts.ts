@@ -1,6 +1,6 @@
 import { Queue } from "bullmq";
+import { valkeyOptions } from "firsthop/middleware";
 import { Redis } from "ioredis";
-import { optionalEnv } from "./env.ts";
 
 export const WORD_COUNTS = "word-counts";
 
@@ -10,9 +10,9 @@ export interface WordCountJob {
 
 /** BullMQ waits for a connection, so jobs are added only while there is one: none pile up in memory. */
 export function openWordCounts() {
-  const url = optionalEnv("VALKEY_URL");
-  if (!url) return undefined;
-  const connection = new Redis(url, { maxRetriesPerRequest: 0, socketTimeout: 2_000 });
+  const address = valkeyOptions();
+  if (!address) return undefined;
+  const connection = new Redis({ ...address, maxRetriesPerRequest: 0, socketTimeout: 2_000 });
   const queue = new Queue<WordCountJob>(WORD_COUNTS, {
     connection,
     defaultJobOptions: {
