@@ -2,6 +2,9 @@ import { defineConfig } from "vitest/config";
 
 const slow = { testTimeout: 300_000, hookTimeout: 300_000, fileParallelism: false };
 
+/** About half of the deployed tests' time. They run on a lab of their own, beside the rest. */
+const changes = ["test/deployed/{releases,drift,edge}.test.ts"];
+
 export default defineConfig({
   test: {
     projects: [
@@ -15,7 +18,10 @@ export default defineConfig({
       },
       { test: { name: "apps", include: ["test/apps/**/*.test.ts"], ...slow } },
       { test: { name: "recipes", include: ["test/recipes/**/*.test.ts"], ...slow } },
-      { test: { name: "deployed", include: ["test/deployed/**/*.test.ts"], ...slow } },
+      { test: { name: "deployed", include: ["test/deployed/**/*.test.ts"], exclude: changes, ...slow } },
+      { test: { name: "changes", include: changes, ...slow } },
+      // Outside `npm test`, on three engines: `npm run test:swarm`.
+      { test: { name: "swarm", include: ["test/swarm/**/*.test.ts"], ...slow } },
       // Outside `npm test`: run one with `lab/test --project long FILE`.
       { test: { name: "long", include: ["test/long/**/*.test.ts"], ...slow, testTimeout: 1_800_000 } },
     ],

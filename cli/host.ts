@@ -3,13 +3,15 @@ import type Docker from "dockerode";
 import type { Environment } from "../stacks/description/environment.ts";
 import { engineAddress } from "../stacks/engine-address.ts";
 import { type DescriptionRecord, readRecord } from "../stacks/record.ts";
-import { connect } from "./engine/connect.ts";
 import { type Project, stackOf, synthesizeProject } from "./project.ts";
+import { openRuntime, type Runtime } from "./runtimes/runtime.ts";
 
 /** An environment, and a connection to the engine that it is on. */
 export interface Host {
   readonly environment: Environment;
+  /** Its containers are those of every node within reach. */
   readonly docker: Docker;
+  readonly runtime: Runtime;
 }
 
 export async function openHost(id: string, project?: Project): Promise<Host> {
@@ -20,8 +22,12 @@ export async function openHost(id: string, project?: Project): Promise<Host> {
   const environment = unfinished?.description
     ? readRecord(unfinished.description)
     : stackOf(synthesized, id).environment;
-  return {
-    environment,
-    docker: await connect(engineAddress(environment, (path) => join(synthesized.root, path))),
-  };
+  return connectHost(environment, synthesized.root);
+}
+
+export async function connectHost(environment: Environment, root: string): Promise<Host> {
+  const { toolsImage, swarm } = environment;
+  const engine = engineAddress(environment, (path) => join(root, path));
+  const runtime = await openRuntime({ owner: environment, engine, toolsImage, swarm });
+  return { environment, runtime, docker: await runtime.everywhere() };
 }

@@ -4,8 +4,10 @@ import type { Construct } from "constructs";
 
 export { Container, type ContainerConfig } from "@cdktf/provider-docker/lib/container/index.js";
 export { Image } from "@cdktf/provider-docker/lib/image/index.js";
-export { Network } from "@cdktf/provider-docker/lib/network/index.js";
+export { Network, type NetworkConfig } from "@cdktf/provider-docker/lib/network/index.js";
 export { DockerProvider } from "@cdktf/provider-docker/lib/provider/index.js";
+export { Secret } from "@cdktf/provider-docker/lib/secret/index.js";
+export { Service, type ServiceConfig } from "@cdktf/provider-docker/lib/service/index.js";
 export { Volume } from "@cdktf/provider-docker/lib/volume/index.js";
 export {
   Annotations,

@@ -5,10 +5,13 @@ import { DescriptionError } from "./description/problems.ts";
 import type { Description } from "./description/schema.ts";
 import { connectEngine } from "./engine.ts";
 import { addressed, literal } from "./hcl.ts";
-import { Release } from "./host/release.ts";
-import { Services } from "./host/services.ts";
 import { enforceInvariants } from "./invariants/enforce.ts";
 import { digestsOf, RECORD_VERSION } from "./record.ts";
+import { Release } from "./resources/release.ts";
+import { Services } from "./resources/services.ts";
+import { stepBeforeRemoval } from "./resources/step.ts";
+import { singleHost } from "./runtimes/single-host.ts";
+import { swarm } from "./runtimes/swarm.ts";
 import { Secrets } from "./secrets/secrets.ts";
 
 /**
@@ -34,15 +37,18 @@ export class Deployment extends Construct {
     keepState(this, environment);
     new Secrets(this, environment);
     const { id, name, toolsImage } = environment;
-    const context = { owner: { id, name }, engine: connectEngine(this, environment), toolsImage };
-    this.services = new Services(this, environment, context);
-    this.release = new Release(this, environment, context, this.services);
+    const engine = connectEngine(this, environment);
+    const context = { owner: { id, name }, engine, toolsImage, swarm: environment.swarm };
+    const runtime = environment.swarm ? swarm(this, environment, environment.swarm) : singleHost(environment);
+    this.services = new Services(this, environment, context, runtime);
+    this.release = new Release(this, environment, context, runtime, this.services);
 
     // What reviewers compare a change with, and what the commands find the host by.
     const record = addressed(
       new DataResource(this, "description", {
         input: { version: RECORD_VERSION, environment: literal(JSON.stringify(environment)) },
         dependsOn: [this.release.switched],
+        provisioners: [stepBeforeRemoval(this, "retire", context, {})],
       }),
     );
     addressed(new TerraformOutput(this, "url", { value: environment.url }));

@@ -3,20 +3,36 @@ import { join, relative } from "node:path";
 import { hashBuildContext, sentToBuilder } from "./build-context.ts";
 import { App, type Construct, Image } from "./cdktf.ts";
 import type { Environment } from "./description/environment.ts";
+import { parseImage } from "./description/images.ts";
 import { DescriptionError } from "./description/problems.ts";
 import { addressed, expression, fromStack, literal, literals } from "./hcl.ts";
 import { dockerName, labelsOf } from "./names.ts";
 import { PRIVATE_DIRECTORY } from "./secrets/files.ts";
 import { defined } from "./workloads/app.ts";
 
-/** Pulls an image, and returns a template for its ID. It stays on the host for a quick rollback. */
-export function pulledImage(scope: Construct, id: string, name: string): string {
-  const image = new Image(scope, `image_${id}`, { name, keepLocally: true });
-  image.overrideLogicalId(id);
-  return expression(`docker_image.${id}.image_id`);
+/** Templates for an image, as its own engine knows it, and as another node can pull it. */
+export interface PinnedImage {
+  readonly id: string;
+  readonly reference: string;
 }
 
-export function appImage(scope: Construct, environment: Environment): string {
+/** Pulls an image. It stays on the host for a quick rollback. */
+export function pulledImage(scope: Construct, id: string, name: string): PinnedImage {
+  const image = new Image(scope, `image_${id}`, { name, keepLocally: true });
+  image.overrideLogicalId(id);
+  // As the engine spells it. With the digest, every node runs the same image even if the tag moves.
+  const { repository, tag, digest } = parseImage(name.replace(/^docker\.io\/(library\/)?/, "")) ?? {};
+  const known = `docker_image.${id}.repo_digest`;
+  const pin = digest
+    ? `@${digest}`
+    : expression(`startswith(${known}, "${repository}@") ? trimprefix(${known}, "${repository}") : ""`);
+  return {
+    id: expression(`docker_image.${id}.image_id`),
+    reference: `${repository}${tag ? `:${tag}` : ""}${pin}`,
+  };
+}
+
+export function appImage(scope: Construct, environment: Environment): PinnedImage {
   const { image, build } = environment.app;
   if (!build) return pulledImage(scope, "app", image as string);
   checkContext(scope, environment, build);
@@ -39,7 +55,8 @@ export function appImage(scope: Construct, environment: Environment): string {
       lifecycle: { createBeforeDestroy: true, ignoreChanges: ["name", "build"] },
     }),
   );
-  return expression("docker_image.app_build.image_id");
+  const id = expression("docker_image.app_build.image_id");
+  return { id, reference: id };
 }
 
 function checkContext(

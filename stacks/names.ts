@@ -9,7 +9,7 @@ export const LABELS = {
   release: "firsthop.release",
 } as const;
 
-export type Role = "edge" | "app" | "worker" | "valkey" | "postgres" | "task";
+export type Role = "edge" | "app" | "worker" | "valkey" | "postgres" | "task" | "tools";
 export type NetworkKey = "public" | "app" | "data" | "metrics" | "outbound";
 export type VolumeKey = "routes" | "certificates" | "valkey" | "postgres" | "tools" | "secrets";
 
@@ -24,6 +24,23 @@ export function labelsOf({ id, name }: Owner, role: string): Record<string, stri
 
 export function dockerName({ name }: Owner, key: string): string {
   return `${name}-${key}`;
+}
+
+/** A deploy cannot change a network's kind under one name, so each kind has names of its own. */
+export function networkName(
+  owner: Owner & { readonly swarm?: { encrypted: boolean } },
+  key: NetworkKey,
+): string {
+  return dockerName(owner, owner.swarm ? `${owner.swarm.encrypted ? "ipsec" : "overlay"}-${key}` : key);
+}
+
+/** On a swarm's nodes: those that run Traefik, and the one that holds the stores' volumes. */
+export function nodeLabel({ name }: Owner, place: "edge" | "data"): string {
+  return `firsthop.${name}.${place}`;
+}
+
+export function nodeConstraint(owner: Owner, place: "edge" | "data"): string {
+  return `node.labels.${nodeLabel(owner, place)}==true`;
 }
 
 /** In a service's environment; changes whenever anything about the service does. */

@@ -1,5 +1,6 @@
 /** The contract between a stack and the steps that its deploy runs (cli/steps). */
 import type { Routes } from "../traefik/routes.ts";
+import type { Swarm } from "./description/schema.ts";
 import type { Owner } from "./names.ts";
 
 export const STEP_VARIABLE = "firsthop_step";
@@ -23,6 +24,7 @@ export interface StepContext {
   readonly owner: Owner;
   readonly engine: EngineAddress;
   readonly toolsImage: string;
+  readonly swarm?: Swarm;
 }
 
 /** Values to keep out of anything printed. */
@@ -34,6 +36,8 @@ export interface Steps {
   /** Before a service is removed: can its replacement work? */
   readonly preflight: {
     readonly images: readonly string[];
+    /** Trying the network takes seconds, so one service's check does it for all. */
+    readonly triesNetwork: boolean;
     readonly ipv6: boolean;
     readonly isPublic: boolean;
   };
@@ -53,13 +57,17 @@ export interface Steps {
   /** Moves traffic to the new replicas once they are healthy, and lets the old ones finish. */
   readonly switch: Masked & {
     readonly edge: string;
-    readonly replicas: readonly { name: string; requestFromEdge: readonly string[] }[];
+    /** The new containers' names, or on a swarm the new services'. */
+    readonly app: readonly string[];
     readonly workers: readonly string[];
+    readonly replicas: readonly { name: string; requestFromEdge: readonly string[] }[];
     readonly routes: Routes;
     readonly domains: readonly string[];
     readonly startTimeoutMs: number;
     readonly drainTimeoutMs: number;
   };
+  /** First in a destroy: stops the release. */
+  readonly retire: object;
 }
 
 export interface Migration {

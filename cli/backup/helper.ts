@@ -5,7 +5,7 @@ import { dockerName } from "../../stacks/names.ts";
 import { VALKEY } from "../../valkey/config.ts";
 import { unlessMissing } from "../engine/connect.ts";
 import { exec } from "../engine/exec.ts";
-import { exitCode, startTask } from "../engine/task.ts";
+import { exitCode, startTask, type Task } from "../engine/task.ts";
 import { Failure } from "../failure.ts";
 import type { Host } from "../host.ts";
 import { holderOf } from "./running.ts";
@@ -16,19 +16,17 @@ const RELEASE_MS = 3000;
 
 export async function withHelper<T>(host: Host, work: (helper: Docker.Container) => Promise<T>): Promise<T> {
   const { docker, environment } = host;
-  const { Image, HostConfig } = await (await holderOf(host, "valkey", { mayBeDown: true })).inspect();
+  const onVolume = environment.valkey === "external" ? {} : await likeValkey(host);
   await removeAbandoned(docker, dockerName(environment, NAME));
   const helper = await startTask(
     docker,
-    { owner: environment, toolsImage: Image },
+    { owner: environment, toolsImage: environment.toolsImage },
     {
       name: NAME,
       entrypoint: ["sh", "-c"],
       command: ["until [ -e /tmp/released ]; do sleep 1; done"],
-      user: VALKEY.user,
-      mounts: [{ volume: dockerName(environment, "valkey"), target: VALKEY.dataDirectory }],
       tmpfs: { "/tmp": "mode=1777" },
-      memoryMb: (HostConfig.Memory ?? 0) / 2 ** 20,
+      ...onVolume,
     },
   );
   // The engine closes this input when the connection goes, however this process ends.
@@ -41,6 +39,16 @@ export async function withHelper<T>(host: Host, work: (helper: Docker.Container)
   } finally {
     await helper.remove({ force: true, v: true }).catch(() => {});
   }
+}
+
+async function likeValkey(host: Host): Promise<Partial<Task>> {
+  const { Image, HostConfig } = await (await holderOf(host, "valkey", { mayBeDown: true })).inspect();
+  return {
+    image: Image,
+    user: VALKEY.user,
+    mounts: [{ volume: dockerName(host.environment, "valkey"), target: VALKEY.dataDirectory }],
+    memoryMb: (HostConfig.Memory ?? 0) / 2 ** 20,
+  };
 }
 
 async function removeAbandoned(docker: Docker, name: string): Promise<void> {

@@ -94,9 +94,10 @@ async function stage(
   });
   const staged: Staged[] = [];
   const emptiedTables: string[] = [];
-  if (restore.parts.includes("valkey")) {
+  const { valkey } = host.environment;
+  if (restore.parts.includes("valkey") && valkey !== "external") {
     const server = await holderOf(host, "valkey", { mayBeDown: true });
-    const settings = { ...host.environment.valkey, dropKeys: [SESSION_KEYS, ...restore.dropKeys] };
+    const settings = { ...valkey, dropKeys: [SESSION_KEYS, ...restore.dropKeys] };
     discards.push(() => discardValkey(helper));
     staged.push(await stageValkey({ server, helper }, source("valkey"), settings));
   }

@@ -9,7 +9,9 @@ export interface Scope {
 }
 
 /** Why the environment does not keep a part on its host, if it does not. */
-function absence({ id, postgres, tls }: Environment, part: Part): string | undefined {
+function absence({ id, valkey, postgres, tls }: Environment, part: Part): string | undefined {
+  if (part === "valkey" && valkey === "external")
+    return `${id} uses an external Valkey, which needs backups of its own`;
   if (part === "postgres" && postgres === "external")
     return `${id} uses an external Postgres, which needs backups of its own`;
   if (part === "postgres" && postgres === false) return `${id} has no Postgres`;
@@ -21,14 +23,21 @@ function absence({ id, postgres, tls }: Environment, part: Part): string | undef
 export function backupScope(environment: Environment, only?: readonly Part[]): Scope {
   const refused = only?.map((part) => absence(environment, part)).find(Boolean);
   if (refused) throw new Failure(`${refused}. Take it out of --only.`);
-  const isExternal = !only && environment.postgres === "external";
+  const external = (["valkey", "postgres"] as const).filter(
+    (part) => !only && environment[part] === "external",
+  );
   return {
     parts: (only ?? PARTS).filter((part) => !absence(environment, part)),
-    notes: isExternal ? [`${absence(environment, "postgres")}.`] : [],
+    notes: external.map((part) => `${absence(environment, part)}.`),
   };
 }
 
 export function restoreScope(environment: Environment, manifest: Manifest, only?: readonly Part[]): Scope {
+  if (environment.swarm) {
+    throw new Failure(
+      `A restore stops the app on every node, which it cannot do on a swarm. Nothing was changed. Deploy ${environment.id} without the swarm setting, restore, and put the setting back.`,
+    );
+  }
   const held = partsOf(manifest);
   const obstacle = (part: Part) => {
     if (!held.includes(part)) return `The backup holds no ${part}`;

@@ -5,6 +5,7 @@ import { addressWarning, IPV6_HIDDEN, keepsIpv6Addresses } from "../engine/clien
 import { nameOf } from "../engine/containers.ts";
 import { ensureImage } from "../engine/images.ts";
 import { runTaskOrFail } from "../engine/task.ts";
+import { Failure } from "../failure.ts";
 import type { Host } from "../host.ts";
 import { type Check, verdict } from "./check.ts";
 
@@ -14,7 +15,12 @@ export async function checkHost(host: Host): Promise<Check[]> {
     ? []
     : [`Docker is ${Version}. Upgrade to 20.10 or later.`];
   await ensureImage(host.docker, host.environment.toolsImage);
-  return [verdict("Engine", tooOld, `Docker ${Version}`), await checkPorts(host), await checkAddresses(host)];
+  return [
+    verdict("Engine", tooOld, `Docker ${Version}`),
+    await checkPorts(host),
+    await checkAddresses(host),
+    ...(await checkSwarm(host)),
+  ];
 }
 
 const taskContext = ({ environment }: Host) => ({ owner: environment, toolsImage: environment.toolsImage });
@@ -55,4 +61,13 @@ async function checkAddresses(host: Host): Promise<Check> {
     status: "ok",
     detail: `no known cause hides them, over ${ipv6 ? "IPv4 and IPv6" : "IPv4 (IPv6 is not published)"}`,
   };
+}
+
+async function checkSwarm({ environment, runtime }: Host): Promise<Check[]> {
+  if (!environment.swarm) return [];
+  const faults = await runtime.faults();
+  await runtime
+    .check()
+    .catch((error) => (error instanceof Failure ? faults.push(error.message) : Promise.reject(error)));
+  return [verdict("Swarm", [...new Set(faults)], "an overlay network reaches every node")];
 }

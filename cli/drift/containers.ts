@@ -8,7 +8,7 @@ import { fixedSettings, updatableSettings } from "./settings.ts";
 const short = (id: string) => id.slice(0, 12);
 
 /** Undefined for a container of the user's own. */
-export function roleInState(state: ContainerState): string | undefined {
+export function roleInState(state: Pick<ContainerState, "labels">): string | undefined {
   return state.labels?.find(({ label }) => label === LABELS.role)?.value;
 }
 

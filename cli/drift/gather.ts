@@ -2,7 +2,10 @@
 import type Docker from "dockerode";
 import { unlessMissing } from "../engine/connect.ts";
 import { nameOf } from "../engine/containers.ts";
+import { SERVICE_LABEL } from "../swarm/api.ts";
 import type { Deployed } from "../terraform/deployed.ts";
+import { roleInState } from "./containers.ts";
+import { gatherSwarm } from "./gather-swarm.ts";
 import { readInside } from "./inside.ts";
 import type { Live, LiveContainer } from "./live.ts";
 
@@ -25,7 +28,8 @@ export async function gather(docker: Docker, deployed: Deployed): Promise<Live> 
   const known = new Set(deployed.containers.map(({ attributes }) => attributes.id));
   const containers = new Map<string, LiveContainer>();
   await Promise.all(
-    deployed.containers.map(async ({ address, attributes: { id, name } }) => {
+    deployed.containers.map(async ({ attributes }) => {
+      const { id, name } = attributes;
       const match =
         all.find(({ Id }) => Id === id) ?? all.find((each) => nameOf(each) === name && !known.has(each.Id));
       const container = match && docker.getContainer(match.Id);
@@ -34,16 +38,18 @@ export async function gather(docker: Docker, deployed: Deployed): Promise<Live> 
       const [image, changedFiles, inside] = await Promise.all([
         images.find(([, each]) => each?.Id === info.Image)?.[1] ?? inspectImage(info.Image),
         info.HostConfig.ReadonlyRootfs ? [] : changedImageFiles(container),
-        readInside(address, container, info, deployed.environment),
+        readInside(roleInState(attributes), container, info, deployed.environment),
       ]);
       containers.set(id, { info, image: image?.Config, changedFiles, ...inside });
     }),
   );
+  const swarm = await gatherSwarm(docker, deployed, all);
   const matched = new Set([...containers.values()].map(({ info }) => info.Id));
   return {
+    ...swarm,
     now: Date.now(),
     containers,
-    others: all.filter(({ Id }) => !matched.has(Id)),
+    others: all.filter(({ Id, Labels }) => !matched.has(Id) && !(swarm.manager && SERVICE_LABEL in Labels)),
     networks,
     volumes: (Volumes ?? []).map(({ Name }) => Name),
     images: new Map(images.map(([name, image]) => [name, image?.Id])),

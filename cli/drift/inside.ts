@@ -30,7 +30,7 @@ export function psql(sql: string): string[] {
 }
 
 const READERS: Readonly<Record<string, Reader>> = {
-  "docker_container.edge": async (edge, { tls, domains }) => {
+  edge: async (edge, { tls, domains }) => {
     const [listing, routesFile, served, certificates] = await Promise.all([
       execOrFail(edge, ["find", EDGE.routesDirectory, "-mindepth", "1", "-maxdepth", "1"]),
       readRoutesFile(edge),
@@ -39,7 +39,7 @@ const READERS: Readonly<Record<string, Reader>> = {
     ]);
     return { edge: { files: listing.split("\n").filter(Boolean), routesFile, served, certificates } };
   },
-  "docker_container.valkey": async (valkey) => {
+  valkey: async (valkey) => {
     const [config, acl, configFile] = await Promise.all([
       execOrFail(valkey, valkeyCli("--json", "CONFIG", "GET", "*")),
       execOrFail(valkey, valkeyCli("ACL", "LIST")),
@@ -48,19 +48,19 @@ const READERS: Readonly<Record<string, Reader>> = {
     if (!config.startsWith("{")) throw new Failure(`Valkey answered: ${config.trim()}`);
     return { valkey: { config: JSON.parse(config), acl, configFile } };
   },
-  "docker_container.postgres": async (postgres) => ({
+  postgres: async (postgres) => ({
     postgres: JSON.parse(await execOrFail(postgres, psql(POSTGRES_QUERY), { user: POSTGRES.user })),
   }),
 };
 
 /** A service that has only just started gets time to answer. */
 export async function readInside(
-  address: string,
+  role: string | undefined,
   container: Docker.Container,
   { State }: Docker.ContainerInspectInfo,
   environment: Environment,
 ): Promise<Inside> {
-  const read = READERS[address];
+  const read = READERS[role ?? ""];
   if (!read || State.Status !== "running") return {};
   let inside: Inside = {};
   await poll(State.Health?.Status === "starting" ? START_GRACE_MS : 0, async () => {

@@ -1,10 +1,17 @@
 import { VALKEY_CONFIG_VARIABLE } from "../../valkey/scripts.ts";
 import { masker } from "../mask.ts";
-import { type ContainerState, type Deployed, deployedSecrets, variablesOf } from "../terraform/deployed.ts";
+import {
+  type ContainerState,
+  type Deployed,
+  deployedSecrets,
+  serviceVariables,
+  variablesOf,
+} from "../terraform/deployed.ts";
 import { containerDrift, roleInState } from "./containers.ts";
 import { certificateDrift, routesDrift } from "./edge.ts";
 import { type Drift, type Mismatch, mismatch } from "./kinds.ts";
 import type { Live, LiveContainer } from "./live.ts";
+import { serviceDrift, swarmDrift } from "./services.ts";
 import { postgresDrift, valkeyDrift } from "./stores.ts";
 import { neighbourDrift, resourceDrift } from "./surroundings.ts";
 
@@ -12,9 +19,8 @@ import { neighbourDrift, resourceDrift } from "./surroundings.ts";
 export function judgeDrift(deployed: Deployed, live: Live): Drift[] {
   const { unsettled, environment } = deployed;
   // After a failed release, the state's replicas are not the ones that serve.
-  const judged = deployed.containers.filter(
-    ({ attributes }) => unsettled.length === 0 || !["app", "worker"].includes(roleInState(attributes) ?? ""),
-  );
+  const isJudged = ({ attributes }: { attributes: Pick<ContainerState, "labels"> }) =>
+    unsettled.length === 0 || !["app", "worker"].includes(roleInState(attributes) ?? "");
   const unfinished = mismatch(
     "unfinished-deploy",
     "last deploy",
@@ -23,13 +29,22 @@ export function judgeDrift(deployed: Deployed, live: Live): Drift[] {
   );
   const all: Drift[] = [
     ...(unsettled.length > 0 ? [{ ...unfinished, subject: environment.name }] : []),
-    ...judged.flatMap(({ address: resource, attributes }) => {
+    ...deployed.containers.filter(isJudged).flatMap(({ address: resource, attributes }) => {
       const container = live.containers.get(attributes.id);
       return [
         ...containerDrift(attributes, container, deployed),
-        ...(container ? insideDrift(attributes, container, deployed, live.now) : []),
+        ...(container ? insideDrift(variablesOf(attributes.env), container, deployed, live.now) : []),
       ].map((found) => ({ ...found, subject: attributes.name, resource }));
     }),
+    ...deployed.services.filter(isJudged).flatMap(({ address: resource, attributes }) => {
+      const service = live.services.get(attributes.id);
+      const env = serviceVariables(attributes);
+      return [
+        ...serviceDrift(attributes, service, deployed),
+        ...(service?.containers ?? []).flatMap((each) => [...insideDrift(env, each, deployed, live.now)]),
+      ].map((found) => ({ ...found, subject: attributes.name, resource }));
+    }),
+    ...swarmDrift(deployed, live),
     ...resourceDrift(deployed, live),
     ...neighbourDrift(deployed, live),
   ];
@@ -38,13 +53,12 @@ export function judgeDrift(deployed: Deployed, live: Live): Drift[] {
 }
 
 function* insideDrift(
-  state: ContainerState,
+  env: ReadonlyMap<string, string>,
   live: LiveContainer,
   { routes }: Deployed,
   now: number,
 ): Generator<Mismatch> {
   const { edge, valkey, postgres, fault, info } = live;
-  const env = variablesOf(state.env);
   if (fault) yield mismatch("not-answering", "live settings", "readable", fault);
   if (edge && routes) yield* routesDrift(routes, edge);
   if (edge) yield* certificateDrift(edge, now - Date.parse(info.State.StartedAt));

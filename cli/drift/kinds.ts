@@ -1,6 +1,16 @@
 /** What `--repair` does about a kind of drift: replace the container, apply again, or leave it to a person. */
 export type Remedy = "replace" | "apply" | "none";
 
+export const SWARM_KINDS = {
+  "service-missing": "replace",
+  "service-replaced": "replace",
+  replicas: "replace",
+  placement: "replace",
+  "stray-service": "apply",
+  "node-label": "apply",
+  "foreign-service": "none",
+} as const satisfies Record<string, Remedy>;
+
 /** Scripts match on these names, so they never change. */
 export const KINDS = {
   "container-missing": "replace",
@@ -45,6 +55,7 @@ export const KINDS = {
   "foreign-mount": "none",
   certificate: "none",
   "unfinished-deploy": "none",
+  ...SWARM_KINDS,
 } as const satisfies Record<string, Remedy>;
 
 export type Kind = keyof typeof KINDS;

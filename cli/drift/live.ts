@@ -2,6 +2,7 @@
 import type Docker from "dockerode";
 import type { ServedRoutes } from "../../traefik/served.ts";
 import type { CertificateStatus } from "../status/types.ts";
+import type { Node, Service } from "../swarm/api.ts";
 
 export interface EdgeReading {
   readonly files: readonly string[];
@@ -40,7 +41,26 @@ export interface LiveContainer extends Inside {
   readonly changedFiles: readonly string[];
 }
 
-export interface Live {
+export interface LiveService {
+  readonly service: Service;
+  /** How many of its tasks are healthy, or still starting. */
+  readonly alive: number;
+  /** Why a task is not. */
+  readonly fault?: string;
+  readonly containers: readonly LiveContainer[];
+  readonly outOfReach: readonly string[];
+}
+
+export interface LiveSwarm {
+  /** By the ID in the state: that service, else the one that has taken its name. */
+  readonly services: ReadonlyMap<string, LiveService>;
+  readonly otherServices: readonly Service[];
+  readonly nodes: readonly Node[];
+  /** The node of the environment's engine. */
+  readonly manager?: string;
+}
+
+export interface Live extends LiveSwarm {
   readonly now: number;
   /** By the ID in the state: that container, else the one that has taken its name. */
   readonly containers: ReadonlyMap<string, LiveContainer>;

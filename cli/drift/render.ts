@@ -8,6 +8,8 @@ export interface DriftReport {
   readonly undeployed: Undeployed;
   /** Resources of other providers. */
   readonly notInspected: readonly string[];
+  /** Replicas on nodes of a swarm that there is no way into. */
+  readonly outOfReach: readonly string[];
   /** The steps that a repair took. */
   readonly repaired?: readonly string[];
 }
@@ -18,7 +20,8 @@ export function withRemedies(drift: readonly Drift[]): DriftReport["drift"] {
   return drift.map((found) => ({ ...found, repairable: KINDS[found.kind] !== "none" }));
 }
 
-export function renderDrift({ environment, drift, undeployed, notInspected, repaired }: DriftReport): string {
+export function renderDrift(report: DriftReport): string {
+  const { environment, drift, undeployed, notInspected, outOfReach, repaired } = report;
   const clipped = (value: string) =>
     value.length > LONGEST_VALUE ? `${value.slice(0, LONGEST_VALUE)}…` : value;
   const pending = undeployed.changes.length > 0 ? undeployed.changes : undeployed.addresses;
@@ -38,6 +41,10 @@ export function renderDrift({ environment, drift, undeployed, notInspected, repa
     ...section("Changes in the code that are not deployed (not drift):", pending),
     ...section("The code was not compared:", undeployed.unknown?.split("\n") ?? []),
     ...section(`Not inspected; "firsthop plan ${environment}" covers these:`, notInspected),
+    ...section(
+      "Judged by their service alone; name their engines in swarm.nodes to look inside:",
+      outOfReach,
+    ),
   ]
     .map(printable)
     .join("\n");

@@ -1,8 +1,8 @@
 /** Decides what a repair does. Terraform recreates; the steps around it clear its way and save the data. */
-import { POSTGRES_ADDRESS, VALKEY_ADDRESS } from "../../stacks/invariants/stack.ts";
 import { dockerName, LABELS } from "../../stacks/names.ts";
 import { nameOf } from "../engine/containers.ts";
 import { Failure } from "../failure.ts";
+import { checkDataNode } from "../swarm/placement.ts";
 import type { Deployed } from "../terraform/deployed.ts";
 import { roleInState } from "./containers.ts";
 import { type Drift, KINDS, type Kind } from "./kinds.ts";
@@ -10,7 +10,13 @@ import type { Live, LiveContainer } from "./live.ts";
 
 export type Action =
   | {
-      readonly action: "unpause" | "save-valkey" | "reset-postgres" | "remove" | "remove-network";
+      readonly action:
+        | "unpause"
+        | "save-valkey"
+        | "reset-postgres"
+        | "remove"
+        | "remove-network"
+        | "remove-service";
       readonly id: string;
     }
   | { readonly action: "set-aside" | "retag"; readonly id: string; readonly name: string }
@@ -42,6 +48,7 @@ const EFFECTS: Readonly<Record<string, string>> = {
 export function repairSteps(given: Case): Step[] {
   const { deployed, live, drift } = given;
   if (drift.every(({ kind }) => KINDS[kind] === "none")) return [];
+  checkDataNode(live.nodes, live.manager, deployed.environment);
   const all = replacements(given);
   const isRelease = ({ role }: Replacement) => role === "app" || role === "worker";
   const [release, services] = [all.filter(isRelease), all.filter((each) => !isRelease(each))];
@@ -72,6 +79,13 @@ export function repairSteps(given: Case): Step[] {
         action: "remove",
         id: Id,
         says: `Remove ${Names[0]?.slice(1)}, a copy that the state does not know; its volumes stay`,
+      }),
+    ),
+    ...ofKind(drift, "stray-service").map(
+      ({ subject }): Step => ({
+        action: "remove-service",
+        id: subject,
+        says: `Remove ${subject}, a service that the state does not know`,
       }),
     ),
     ...clearTheWay(given, strays),
@@ -106,17 +120,26 @@ function replacements({ deployed, live, drift }: Case): Replacement[] {
   const lostNetworks = deployed.networks
     .filter(({ address }) => renewed.includes(address))
     .map(({ attributes }) => attributes.id);
-  return deployed.containers
+  const hasDrifted = (address: string) =>
+    drift.some(({ kind, resource }) => resource === address && KINDS[kind] === "replace");
+  const containers = deployed.containers
     .filter(
       ({ address, attributes }) =>
-        drift.some(({ kind, resource }) => resource === address && KINDS[kind] === "replace") ||
-        attributes.networks_advanced?.some(({ name }) => lostNetworks.includes(name)),
+        hasDrifted(address) || attributes.networks_advanced?.some(({ name }) => lostNetworks.includes(name)),
     )
     .map(({ address, attributes }) => {
       const current = live.containers.get(attributes.id);
       const isStandIn = current !== undefined && current.info.Id !== attributes.id;
       return { address, name: attributes.name, role: roleInState(attributes), current, isStandIn };
     });
+  // The provider takes a service that has the name for its own, so Terraform removes a hand-made one.
+  const services = deployed.services
+    .filter(({ address }) => hasDrifted(address))
+    .map(({ address, attributes }) => {
+      const current = live.services.get(attributes.id)?.containers[0];
+      return { address, name: attributes.name, role: roleInState(attributes), current, isStandIn: false };
+    });
+  return [...containers, ...services];
 }
 
 function* safeguards(
@@ -126,7 +149,7 @@ function* safeguards(
   if (!current) return;
   const { Id: id, State, Mounts } = current.info;
   if (State.Paused) yield { action: "unpause", id, says: `Unpause ${name}, so that it can stop cleanly` };
-  if (address !== VALKEY_ADDRESS && address !== POSTGRES_ADDRESS) return;
+  if (role !== "valkey" && role !== "postgres") return;
   const volume = dockerName(deployed.environment, role);
   if (
     drift.some(({ kind, resource }) => resource === address && kind === "mounts") &&
@@ -136,7 +159,7 @@ function* safeguards(
       `${name} keeps its data outside ${volume}, so a repair would lose it. Save what you need, remove that container, and repair again.`,
     );
   }
-  if (address === VALKEY_ADDRESS && State.Running && !State.Restarting) {
+  if (role === "valkey" && State.Running && !State.Restarting) {
     yield {
       action: "save-valkey",
       id,

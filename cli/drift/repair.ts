@@ -85,6 +85,8 @@ async function take(step: Step, docker: Docker, stack: Stack, options: RunOption
       for (const { Id } of members) await network.disconnect({ Container: Id, Force: true });
       return network.remove();
     }
+    case "remove-service":
+      return docker.getService(step.id).remove();
     case "remove":
       await stop();
       // Without its nameless volumes, which may hold data.

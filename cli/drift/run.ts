@@ -29,14 +29,19 @@ export async function drift(id: string, synthesis: Synthesis, options: Options):
 }
 
 function wayIn(stack: Required<Stack>): string {
-  return JSON.stringify([backendOf(stack), stack.environment.ssh]);
+  return JSON.stringify([backendOf(stack), stack.environment.ssh, stack.environment.swarm?.nodes]);
 }
 
-function summarize(environment: string, stack: Required<Stack>, { deployed, drift }: Survey): DriftReport {
+function summarize(
+  environment: string,
+  stack: Required<Stack>,
+  { deployed, drift, live }: Survey,
+): DriftReport {
   return {
     environment,
     drift: withRemedies(drift),
     undeployed: undeployedChanges(deployed, stack),
     notInspected: deployed.others,
+    outOfReach: [...live.services.values()].flatMap(({ outOfReach }) => outOfReach),
   };
 }

@@ -10,12 +10,12 @@ import { type ContainerState, isPlainVariable, variablesOf } from "../terraform/
 import { type Kind, type Mismatch, mismatch } from "./kinds.ts";
 import type { LiveContainer } from "./live.ts";
 
-type Row = [kind: Kind, what: string, expected: unknown, actual: unknown];
+export type Row = [kind: Kind, what: string, expected: unknown, actual: unknown];
 
 const MEGABYTE = 1024 * 1024;
 
 /** Unset, zero, false and empty all mean the default. */
-function compare(rows: readonly Row[]): Mismatch[] {
+export function compare(rows: readonly Row[]): Mismatch[] {
   const plain = (value: unknown) =>
     Array.isArray(value) ? (value.length ? value.toSorted() : "") : value || "";
   return rows
@@ -88,7 +88,11 @@ export function fixedSettings(
     ...words("command", "entrypoint", state.entrypoint, config.Entrypoint),
     ...words("command", "command", state.command, config.Cmd),
     ...(health ? words("health-check", "health check", health.test, config.Healthcheck?.Test) : []),
-    ...variables(state, live, environment),
+    ...variables(
+      variablesOf([...(live.image?.Env ?? []), ...(state.env ?? [])]),
+      variablesOf(config.Env),
+      environment,
+    ),
     ...labels(state, live),
   ];
 }
@@ -142,7 +146,7 @@ function mounts(state: ContainerState, { info, image }: LiveContainer): Row {
 }
 
 /** Shows only the words that differ, since Traefik has dozens. */
-function words(kind: Kind, what: string, expected: unknown, actual: unknown): Mismatch[] {
+export function words(kind: Kind, what: string, expected: unknown, actual: unknown): Mismatch[] {
   const [wanted = [], found = []] = [expected, actual].map((list) => [list ?? []].flat().map(String));
   if (isDeepStrictEqual(wanted, found)) return [];
   const differing = [without(wanted, found), without(found, wanted)];
@@ -151,13 +155,11 @@ function words(kind: Kind, what: string, expected: unknown, actual: unknown): Mi
   return [mismatch(kind, what, before, after)];
 }
 
-function variables(
-  state: ContainerState,
-  { info, image }: LiveContainer,
+export function variables(
+  expected: ReadonlyMap<string, string>,
+  actual: ReadonlyMap<string, string>,
   environment: Environment,
 ): Mismatch[] {
-  const expected = variablesOf([...(image?.Env ?? []), ...(state.env ?? [])]);
-  const actual = variablesOf(info.Config.Env);
   const shown = (name: string, value: string | undefined, hidden: string) =>
     value === undefined || isPlainVariable(environment, name) ? value : hidden;
   return [...new Set([...expected.keys(), ...actual.keys()])]

@@ -1,6 +1,6 @@
 /** Networks, volumes and images, and the containers that have no business with them. */
 import type Docker from "dockerode";
-import { dockerName, LABELS } from "../../stacks/names.ts";
+import { LABELS, networkName } from "../../stacks/names.ts";
 import { SETTLED_VOLUME } from "../../stacks/steps.ts";
 import { nameOf, roleOf } from "../engine/containers.ts";
 import type { Deployed } from "../terraform/deployed.ts";
@@ -54,7 +54,7 @@ export function* neighbourDrift({ environment, networks, volumes }: Deployed, li
     for (const {
       attributes: { name },
     } of networks) {
-      const isDeclared = isScraper && name === dockerName(environment, "metrics");
+      const isDeclared = isScraper && name === networkName(environment, "metrics");
       if (isDeclared || !container.NetworkSettings?.Networks?.[name]) continue;
       yield { ...mismatch("foreign-container", name, "not on this network", presence(container)), subject };
     }

@@ -1,8 +1,6 @@
-import { join } from "node:path";
 import type Docker from "dockerode";
-import { engineAddress } from "../../stacks/engine-address.ts";
-import { connect } from "../engine/connect.ts";
 import { Failure } from "../failure.ts";
+import { connectHost } from "../host.ts";
 import type { Stack } from "../project.ts";
 import { type Deployed, readDeployed } from "../terraform/deployed.ts";
 import { pullState } from "../terraform/run.ts";
@@ -29,8 +27,11 @@ export async function openDeployed(root: string, stack: Required<Stack>): Promis
       `The state of ${stack.id} is missing, or records no finished deploy. Correct the backend and its credentials, or run "cdktf deploy ${stack.id}".`,
     );
   }
-  const way = { engine: deployed.environment.engine, ssh: stack.environment.ssh };
-  return { deployed, docker: await connect(engineAddress(way, (path) => join(root, path))) };
+  const { ssh, swarm } = stack.environment;
+  const was = deployed.environment;
+  const nodes = [...(was.swarm?.nodes ?? []), ...(swarm?.nodes ?? [])];
+  const { docker } = await connectHost({ ...was, ssh, swarm: was.swarm && { ...was.swarm, nodes } }, root);
+  return { deployed, docker };
 }
 
 export async function survey(root: string, stack: Required<Stack>): Promise<Survey> {

@@ -19,11 +19,17 @@ export async function listContainers(
   return all.filter((container) => roles.length === 0 || roles.includes(roleOf(container)));
 }
 
-export function nameOf(container: Docker.ContainerInfo): string {
-  return container.Names[0]?.slice(1) ?? container.Id;
+export async function runningEdges(docker: Docker, owner: Owner): Promise<Docker.Container[]> {
+  const running = (await listContainers(docker, owner, "edge")).filter(({ State }) => State === "running");
+  return running.map(({ Id }) => docker.getContainer(Id));
 }
 
-export function roleOf(container: Docker.ContainerInfo): string {
+/** A swarm adds the task's slot or node, and its ID. The first is enough to tell them apart. */
+export function nameOf(container: Pick<Docker.ContainerInfo, "Names" | "Id">): string {
+  return container.Names[0]?.slice(1).replace(/(\.\w{1,6})\w*\.\w{25}$/, "$1") ?? container.Id;
+}
+
+export function roleOf(container: Pick<Docker.ContainerInfo, "Labels">): string {
   return container.Labels[LABELS.role] ?? "";
 }
 

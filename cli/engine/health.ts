@@ -45,11 +45,15 @@ export async function waitUntilHealthy(
   });
   if (settled && !fault) return;
 
-  const report = [
-    `${first.Name.slice(1)} ${fault ?? `was not healthy within ${timeoutMs / 1000} s`}.`,
+  const headline = `${first.Name.slice(1)} ${fault ?? `was not healthy within ${timeoutMs / 1000} s`}.`;
+  throw new Failure(unhealthyReport(headline, lastCheck, await lastLogLines(container, 20)));
+}
+
+export function unhealthyReport(headline: string, lastCheck: string, log: string): string {
+  return [
+    headline,
     ...(lastCheck ? [`Its health check said: ${lastCheck}`] : []),
     "Its last log lines:",
-    (await lastLogLines(container, 20)).replace(/^/gm, "  ").trimEnd() || "  (none)",
-  ];
-  throw new Failure(report.join("\n"));
+    log.replace(/^/gm, "  ").trimEnd() || "  (none)",
+  ].join("\n");
 }

@@ -8,7 +8,7 @@ import { listContainers, nameOf } from "../engine/containers.ts";
 import { servedRoutes } from "../engine/edge.ts";
 import { Failure } from "../failure.ts";
 import type { Host } from "../host.ts";
-import { containersFor } from "../operate/containers.ts";
+import { locate } from "../operate/containers.ts";
 import { ask, envOf } from "../operate/replica.ts";
 import { printable } from "../operate/text.ts";
 
@@ -76,7 +76,8 @@ export async function budgetsOf(host: Host, action: Budgets["action"], subject: 
 }
 
 async function askReplicas(host: Host, question: Question) {
-  const all = (await containersFor(host, "app")).sort((a, b) => b.Created - a.Created);
+  const { found, outOfReach } = await locate(host, "app");
+  const all = found.sort((a, b) => b.Created - a.Created);
   // A stopped replica has no memory. A paused one has, and cannot be asked.
   const alive = all.filter(({ State }) => State === "running" || State === "paused");
   const silent: string[] = [];
@@ -90,7 +91,12 @@ async function askReplicas(host: Host, question: Question) {
       }),
     ),
   );
-  return { answers: answers.flat(), silent, reached: alive.length - silent.length, newest: all[0]?.Id ?? "" };
+  return {
+    answers: answers.flat(),
+    silent: [...silent, ...outOfReach],
+    reached: alive.length - silent.length,
+    newest: all[0]?.Id ?? "",
+  };
 }
 
 async function floodLimits({ docker, environment }: Host): Promise<FloodLimits | null> {

@@ -11,7 +11,7 @@ import { type Host, openHost } from "../host.ts";
 import { masker } from "../mask.ts";
 import { type Project, synthesizeProject } from "../project.ts";
 import type { OutputOptions } from "../report.ts";
-import { containersFor, deployedContainers, isCalled, shortName } from "./containers.ts";
+import { deployedContainers, isCalled, locate, shortName } from "./containers.ts";
 import { justAfter, type LogLine, logReader } from "./log-lines.ts";
 import { secretsOf } from "./secrets.ts";
 import { printable } from "./text.ts";
@@ -30,7 +30,8 @@ export async function showLogs(id: string, target: string | undefined, options: 
   const { sinceMs, tail } = readRange(options);
   const project = await synthesizeProject();
   const host = await openHost(id, project);
-  const containers = await containersFor(host, target);
+  const { found: containers, outOfReach } = await locate(host, target);
+  for (const sentence of outOfReach) console.error(printable(sentence));
   const printer = new Printer(host, options);
   // A stopped container's secret files cannot be read, but its neighbours have the same ones.
   const [{ SystemTime: now }] = await Promise.all([
@@ -96,6 +97,8 @@ async function follow(
         return printer.print(container, line);
       });
       busy.add(Id);
+      // A swarm's connection learns which node has a container by listing it.
+      await listContainers(own.docker, own.environment);
       void own.docker
         .getContainer(Id)
         .logs({ ...EVERYTHING, follow: true, ...(last && { since: justAfter(last) }) })

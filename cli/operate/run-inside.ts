@@ -9,7 +9,7 @@ import { Failure } from "../failure.ts";
 import type { Host } from "../host.ts";
 import { poll } from "../poll.ts";
 import type { OutputOptions } from "../report.ts";
-import { containersFor } from "./containers.ts";
+import { locate } from "./containers.ts";
 
 /** Runs a command in the first running container of a role, and gives its exit code. */
 export async function runInside(
@@ -18,7 +18,7 @@ export async function runInside(
   words: readonly string[],
   { json }: OutputOptions,
 ): Promise<number> {
-  const candidates = await containersFor(host, target);
+  const { found: candidates } = await locate(host, target);
   const chosen = candidates.find(({ State }) => State === "running");
   if (!chosen) {
     const states = candidates.map((each) => `${nameOf(each)} is ${each.State}`).join(", ");

@@ -26,13 +26,5 @@ export async function secretsOf(container: Docker.Container, { app, tls }: Envir
     );
     values.push(...(files?.stdout.split("\0") ?? []));
   }
-  return values.flatMap((value) => [value, ...passwordIn(value)]);
-}
-
-function passwordIn(url: string): string[] {
-  try {
-    return [decodeURIComponent(new URL(url).password)];
-  } catch {
-    return [];
-  }
+  return values;
 }

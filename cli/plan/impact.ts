@@ -30,8 +30,12 @@ export function impactOf(
         .map(({ address }) => addressOf(address).slice(type.length + 1)),
     ),
   ];
-  const replaced = touched("docker_container", "replace");
-  const removed = touched("docker_container", "delete").filter((name) => !replaced.includes(name));
+  const running = (...actions: ResourceChange["action"][]) =>
+    ["docker_container", "docker_service"].flatMap((type) => touched(type, ...actions));
+  // A move to or from a swarm removes each container, and creates a service of its name.
+  const moved = running("delete").filter((name) => running("create").includes(name));
+  const replaced = [...new Set([...running("replace"), ...touched("docker_service", "update"), ...moved])];
+  const removed = running("delete").filter((name) => !replaced.includes(name));
   const steps = touched("terraform_data", "replace", "create");
   const migrates = steps.includes("release") && after.app.migrate !== undefined;
   const restart = (name: string) => {
@@ -72,7 +76,9 @@ function* movedData(before: Environment, after: Environment): Generator<string> 
   if (before.engine !== after.engine) yield "the engine changes, and no data moves with it";
   if (!isDeepStrictEqual(before.backend, after.backend))
     yield "the backend changes; move the state before you deploy";
-  if (after.valkey.maxMemoryMb < before.valkey.maxMemoryMb)
+  const [had, has] = [before.valkey, after.valkey];
+  if (typeof had !== typeof has) yield "the app gets another Valkey, and no sessions or queues move with it";
+  if (typeof had === "object" && typeof has === "object" && has.maxMemoryMb < had.maxMemoryMb)
     yield "Valkey gets less memory, and refuses writes if it already holds more";
   const [from, to] = [before, after].map(
     ({ postgres }) => typeof postgres === "object" && imageVersion(postgres.image)[0],

@@ -6,8 +6,9 @@ import { unlessMissing } from "../engine/connect.ts";
 import { nameOf, roleOf } from "../engine/containers.ts";
 import { exec } from "../engine/exec.ts";
 import type { Host } from "../host.ts";
-import { deployedContainers, groupsOf } from "../operate/containers.ts";
+import { asNamed, deployedContainers, groupsOf } from "../operate/containers.ts";
 import { ask } from "../operate/replica.ts";
+import type { Distant } from "../runtimes/runtime.ts";
 import { servedCertificate } from "./certificate.ts";
 import type { ContainerStatus, Observed, ValkeyStatus } from "./types.ts";
 
@@ -15,20 +16,35 @@ const VALKEY_TIMEOUT_MS = 5000;
 
 /** Reads only. A part that does not answer is reported as such, since that is when this is run. */
 export async function observe(host: Host): Promise<Observed> {
-  const { docker, environment } = host;
+  const { docker, environment, runtime } = host;
   const listed = (await deployedContainers(host)).filter((container) => roleOf(container) !== "task");
   const [edge, store] = ["edge", "valkey"].map((role) => {
     const found = listed.find((container) => roleOf(container) === role && container.State === "running");
     return found && docker.getContainer(found.Id);
   });
-  const [containers, valkey, certificates] = await Promise.all([
+  const [nodeFaults, distant, containers, valkey, certificates] = await Promise.all([
+    runtime.faults(),
+    runtime.distant(),
     Promise.all(listed.map((container) => containerStatus(host, container))),
     store ? valkeyStatus(store) : null,
     edge && environment.tls
       ? Promise.all(environment.domains.map((domain) => servedCertificate(edge, domain)))
       : [],
   ]);
-  return { containers: containers.flat(), valkey, certificates };
+  const all = [...containers.flat(), ...distant.map((replica) => distantStatus(host, replica))];
+  return { containers: all, valkey, certificates, nodeFaults };
+}
+
+/** Swarm calls a replica running only while it is healthy. */
+function distantStatus({ environment }: Host, replica: Distant): ContainerStatus {
+  const { name, state, since: startedAt, image, labels, node } = replica;
+  const [role = "", group = role] = groupsOf(environment, asNamed(replica));
+  const limiterReason = `it is on ${node}, whose engine is not in swarm.nodes or does not answer`;
+  return {
+    ...{ name, role, group, state, startedAt, image, restarts: 0, release: labels[LABELS.release] },
+    health: state === "running" ? "healthy" : "none",
+    ...(role === "app" && { limiter: "no answer", limiterReason }),
+  };
 }
 
 /** Empty for one that a deploy has just removed. */

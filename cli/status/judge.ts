@@ -7,13 +7,14 @@ const NEARLY_FULL = 0.9;
 const CERTIFICATE_WARNING_DAYS = 14;
 
 export function judgeStatus(environment: Environment, observed: Observed): Status {
-  const { containers, valkey, certificates } = observed;
+  const { containers, valkey, certificates, nodeFaults = [] } = observed;
   const valkeyRuns = containers.some(({ role, state }) => role === "valkey" && state === "running");
   return {
     environment: environment.id,
     url: environment.url,
     releases: [...new Set(containers.flatMap(({ release }) => release ?? []))],
     problems: [
+      ...nodeFaults,
       ...missing(environment, containers),
       ...containers.flatMap((container) => [...containerProblems(container)]),
       ...(valkeyRuns ? valkeyProblems(valkey) : []),
@@ -23,11 +24,14 @@ export function judgeStatus(environment: Environment, observed: Observed): Statu
   };
 }
 
-function missing({ app, postgres, workers }: Environment, containers: readonly ContainerStatus[]): string[] {
+function missing(
+  { app, valkey, postgres, workers, swarm }: Environment,
+  containers: readonly ContainerStatus[],
+): string[] {
   const described: [string, number][] = [
-    ["edge", 1],
+    ["edge", new Set(swarm?.edges).size || 1],
     ["app", app.replicas],
-    ["valkey", 1],
+    ["valkey", typeof valkey === "object" ? 1 : 0],
     ["postgres", typeof postgres === "object" ? 1 : 0],
     ...Object.entries(workers).map(([name, { replicas }]): [string, number] => [`worker-${name}`, replicas]),
   ];

@@ -42,6 +42,8 @@ export interface Observed {
   /** Null if it does not answer. */
   readonly valkey: ValkeyStatus | null;
   readonly certificates: readonly CertificateStatus[];
+  /** On a swarm: nodes that are down, or do not answer. */
+  readonly nodeFaults?: readonly string[];
 }
 
 export interface Status extends Observed {

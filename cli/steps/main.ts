@@ -1,21 +1,22 @@
 /** What Terraform runs during a deploy: `node main.js <step>`, with the step's input in the environment. */
-import type Docker from "dockerode";
 import { STEP_VARIABLE, type StepInput, type Steps } from "../../stacks/steps.ts";
-import { connect } from "../engine/connect.ts";
 import { describeError } from "../failure.ts";
 import { masker } from "../mask.ts";
+import { openRuntime, type Runtime } from "../runtimes/runtime.ts";
 import { preflight } from "./preflight.ts";
 import { prepare } from "./prepare.ts";
 import { release } from "./release.ts";
+import { retire } from "./retire.ts";
 import { services } from "./services.ts";
 import { switchRoutes } from "./switch.ts";
 
-const STEPS: { [Name in keyof Steps]: (docker: Docker, input: StepInput<Name>) => Promise<void> } = {
+const STEPS: { [Name in keyof Steps]: (runtime: Runtime, input: StepInput<Name>) => Promise<void> } = {
   preflight,
   prepare,
   services,
   release,
   switch: switchRoutes,
+  retire,
 };
 
 const input = JSON.parse(process.env[STEP_VARIABLE] ?? "{}");
@@ -29,7 +30,7 @@ const terraform = process.ppid;
 setInterval(() => process.ppid === terraform || process.exit(1), 200);
 
 try {
-  await STEPS[process.argv[2] as keyof Steps](await connect(input.engine), input);
+  await STEPS[process.argv[2] as keyof Steps](await openRuntime(input), input);
   process.exit(0);
 } catch (error) {
   console.log(describeError(error));

@@ -1,10 +1,13 @@
-import type Docker from "dockerode";
 import type { StepInput } from "../../stacks/steps.ts";
 import { IPV6_HIDDEN, keepsIpv6Addresses } from "../engine/client-addresses.ts";
 import { ensureImage } from "../engine/images.ts";
 import { Failure } from "../failure.ts";
+import type { Runtime } from "../runtimes/runtime.ts";
 
-export async function preflight(docker: Docker, input: StepInput<"preflight">): Promise<void> {
+export async function preflight(runtime: Runtime, input: StepInput<"preflight">): Promise<void> {
+  const { docker } = runtime;
   for (const image of input.images) await ensureImage(docker, image);
+  if (!input.triesNetwork) return;
+  await runtime.check();
   if (input.ipv6 && !(await keepsIpv6Addresses(docker, input))) throw new Failure(IPV6_HIDDEN);
 }

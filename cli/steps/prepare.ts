@@ -4,45 +4,54 @@ import { SETTLED_VOLUME, type StepInput } from "../../stacks/steps.ts";
 import { EDGE } from "../../traefik/layout.ts";
 import { addressWarning } from "../engine/client-addresses.ts";
 import { unlessMissing } from "../engine/connect.ts";
-import { listContainers, nameOf, ownedBy, removeContainer, roleOf } from "../engine/containers.ts";
+import { ownedBy } from "../engine/containers.ts";
 import { readRoutesFile } from "../engine/edge.ts";
+import { ensureImage } from "../engine/images.ts";
 import { runTaskOrFail } from "../engine/task.ts";
 import { Failure } from "../failure.ts";
+import type { Runtime, Unit } from "../runtimes/runtime.ts";
 import { preflight } from "./preflight.ts";
 import { strays } from "./strays.ts";
 
 type Input = StepInput<"prepare">;
 
-export async function prepare(docker: Docker, input: Input): Promise<void> {
-  await clearStrays(docker, input);
+export async function prepare(runtime: Runtime, input: Input): Promise<void> {
+  const { docker } = runtime;
+  await clearStrays(runtime, input);
   const warning = input.isPublic ? await addressWarning(docker) : undefined;
   if (warning) console.log(`Warning: ${warning}`);
-  await Promise.all([preflight(docker, input), readyVolumes(docker, input)]);
+  const engines = new Set([docker, ...(await runtime.edgeEngines())]);
+  await Promise.all([
+    preflight(runtime, input),
+    ...[...engines].map((engine) => readyVolumes(engine, input)),
+  ]);
+  await runtime.place();
   await unlessMissing(docker.getVolume(dockerName(input.owner, SETTLED_VOLUME)).remove());
 }
 
 /** Services and networks have fixed names, so one that a killed deploy left would block its successor. */
-async function clearStrays(docker: Docker, { owner }: Input): Promise<void> {
-  const containers = await listContainers(docker, owner, "edge", "valkey", "postgres", "app", "worker");
+async function clearStrays(runtime: Runtime, { owner }: Input): Promise<void> {
+  const { docker } = runtime;
+  const units = await runtime.units();
   const networks = await docker.listNetworks({ filters: ownedBy(owner) });
-  const unknown = new Set((await strays<{ Id: string }>([...containers, ...networks])).map(({ Id }) => Id));
+  const unknown = new Set((await strays<{ Id: string }>([...units, ...networks])).map(({ Id }) => Id));
 
-  const stateKnowsNothing = unknown.size === containers.length + networks.length;
-  const edge = containers.find((container) => roleOf(container) === "edge" && container.State === "running");
-  if (stateKnowsNothing && edge && (await readRoutesFile(docker.getContainer(edge.Id)))) {
+  const stateKnowsNothing = unknown.size === units.length + networks.length;
+  const [edge] = stateKnowsNothing && units.length > 0 ? await runtime.edges() : [];
+  if (edge && (await readRoutesFile(edge))) {
     throw new Failure(
-      `${owner.name} is already serving on this engine, and this state does not know it. Deploy with the state that made it, or give this environment another name. If that state is lost, run "docker stop ${nameOf(edge)}" on the host and deploy again; the data is kept.`,
+      `${owner.name} is already serving on this engine, and this state does not know it. Deploy with the state that made it, or give this environment another name. If that state is lost, run "${runtime.stopCommand} ${dockerName(owner, "edge")}" on the host and deploy again; the data is kept.`,
     );
   }
 
   const strayNetworks = networks.filter(({ Id }) => unknown.has(Id));
   // A stray release may be serving; the switch removes it once it is not.
-  const isInTheWay = (container: Docker.ContainerInfo) =>
-    !["app", "worker"].includes(roleOf(container)) ||
-    strayNetworks.some(({ Name }) => Name in container.NetworkSettings.Networks);
-  for (const container of containers.filter((each) => unknown.has(each.Id) && isInTheWay(each))) {
-    console.log(`Removing ${nameOf(container)}, left by an interrupted deploy`);
-    await removeContainer(docker.getContainer(container.Id));
+  const isInTheWay = (unit: Unit) =>
+    !["app", "worker"].includes(unit.role) ||
+    strayNetworks.some(({ Id, Name }) => unit.networks.includes(Id) || unit.networks.includes(Name));
+  for (const { name } of units.filter((each) => unknown.has(each.Id) && isInTheWay(each))) {
+    console.log(`Removing ${name}, left by an interrupted deploy`);
+    await runtime.remove(name);
   }
   for (const { Id, Name } of strayNetworks) {
     await docker
@@ -58,6 +67,7 @@ async function clearStrays(docker: Docker, { owner }: Input): Promise<void> {
 
 /** New volumes belong to root. Traefik needs its own, and the app a program to check its health with. */
 async function readyVolumes(docker: Docker, input: Input): Promise<void> {
+  await ensureImage(docker, input.toolsImage);
   const edgeVolumes = {
     routes: EDGE.routesDirectory,
     ...(input.acme && { certificates: EDGE.certificatesDirectory }),

@@ -5,10 +5,11 @@ import { unlessMissing } from "../engine/connect.ts";
 import { removeContainer } from "../engine/containers.ts";
 import { exitCode, runTask, runTaskOrFail } from "../engine/task.ts";
 import { Failure } from "../failure.ts";
+import type { Runtime } from "../runtimes/runtime.ts";
 
 type Input = StepInput<"release">;
 
-export async function release(docker: Docker, input: Input): Promise<void> {
+export async function release({ docker }: Runtime, input: Input): Promise<void> {
   if (input.secretFiles) await writeSecretFiles(docker, input, input.secretFiles);
   if (input.migration) await migrate(docker, input, input.migration);
 }

@@ -3,7 +3,7 @@ import { run } from "../process.ts";
 import { terraformBinary } from "../terraform/binary.ts";
 import { instancesOf, parseState } from "../terraform/state.ts";
 
-/** Those of the containers or networks that Terraform does not know: what a killed deploy leaves behind. */
+/** Those of the containers, services or networks that Terraform does not know: what a killed deploy leaves behind. */
 export async function strays<T extends { Id: string }>(candidates: readonly T[]): Promise<T[]> {
   let unknown = [...candidates];
   // Twice, because Terraform rewrites a local state file in place while steps run.
@@ -24,6 +24,8 @@ async function knownIds(): Promise<Set<unknown>> {
     );
   }
   const state = parseState(pulled.stdout);
-  const instances = ["docker_container", "docker_network"].flatMap((type) => instancesOf(state, type));
+  const instances = ["docker_container", "docker_service", "docker_network"].flatMap((type) =>
+    instancesOf(state, type),
+  );
   return new Set(instances.map(({ attributes }) => attributes.id));
 }

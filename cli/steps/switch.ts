@@ -1,14 +1,14 @@
 import type Docker from "dockerode";
-import { dockerName } from "../../stacks/names.ts";
 import type { StepInput } from "../../stacks/steps.ts";
 import { type RouteDifference, routeDifferences } from "../../traefik/served.ts";
-import { listContainers, nameOf, removeContainer } from "../engine/containers.ts";
 import { connectionsTo, readRoutesFile, servedRoutes, writeRoutesFile } from "../engine/edge.ts";
 import { exec } from "../engine/exec.ts";
 import { waitUntilHealthy } from "../engine/health.ts";
 import { Failure } from "../failure.ts";
 import { poll } from "../poll.ts";
+import type { Runtime, Unit } from "../runtimes/runtime.ts";
 import { checkOwnCertificate } from "./certificate.ts";
+import { stopOldServices } from "./retire.ts";
 import { strays } from "./strays.ts";
 
 type Input = StepInput<"switch">;
@@ -17,83 +17,108 @@ type Input = StepInput<"switch">;
 const WORKER_STEADY_MS = 1000;
 const RELOAD_TIMEOUT_MS = 15_000;
 
-export async function switchRoutes(docker: Docker, input: Input): Promise<void> {
-  const edge = docker.getContainer(input.edge);
-  const newNames = [...input.replicas.map(({ name }) => name), ...input.workers];
-  await waitUntilHealthy(edge, input.startTimeoutMs);
-  const before = await readRoutesFile(edge);
-  const alreadyServing = newNames.some((name) => before.includes(name));
+export async function switchRoutes(runtime: Runtime, input: Input): Promise<void> {
+  const newNames = [...input.app, ...input.workers];
+  const edges = await healthyEdges(runtime, input);
+  const before = await Promise.all(edges.map(readRoutesFile));
+  const alreadyServing = newNames.some((name) => before.join().includes(name));
 
   try {
     for (const pair of input.routes.tls?.certificates ?? []) checkOwnCertificate(pair, input.domains);
-    await checkRelease(docker, edge, input, !alreadyServing);
-    await publish(edge, input, before);
+    await checkRelease(runtime, edges, input, !alreadyServing);
+    await publish(edges, input, before);
   } catch (error) {
     if (!(error instanceof Failure)) throw error;
-    if (!alreadyServing)
-      await Promise.all(newNames.map((name) => removeContainer(docker.getContainer(name))));
+    if (!alreadyServing) await Promise.all(newNames.map((name) => runtime.remove(name)));
     throw new Failure(
-      `${error.message}\nThe routes are unchanged${before && !alreadyServing ? ", and the previous release is still serving" : ""}.`,
+      `${error.message}\nThe routes are unchanged${before.some(Boolean) && !alreadyServing ? ", and the previous release is still serving" : ""}.`,
     );
   }
 
-  const all = await listContainers(docker, input.owner, "app", "worker");
-  const old = all.filter((container) => !newNames.includes(nameOf(container)));
-  const [unknown] = await Promise.all([strays(old), drain(edge, old, input)]);
-  for (const container of unknown) {
-    console.log(`Removing ${nameOf(container)}, left by an interrupted deploy`);
-    await removeContainer(docker.getContainer(container.Id));
+  const old = (await runtime.units()).filter(
+    ({ name, role }) => ["app", "worker"].includes(role) && !newNames.includes(name),
+  );
+  const [unknown] = await Promise.all([strays(old), drain(edges, old, input)]);
+  for (const { name } of unknown) {
+    console.log(`Removing ${name}, left by an interrupted deploy`);
+    await runtime.remove(name);
   }
+  await stopOldServices(runtime.docker, input.owner, newNames);
+}
+
+/** All of them or none: an edge that missed a switch would route to replicas that are gone. */
+async function healthyEdges(runtime: Runtime, { owner, startTimeoutMs }: Input): Promise<Docker.Container[]> {
+  const [edges, engines] = await Promise.all([runtime.edges(), runtime.edgeEngines()]);
+  if (edges.length < engines.length) {
+    throw new Failure(
+      `Traefik runs on ${edges.length} of ${engines.length} edge nodes. Run "firsthop drift ${owner.id} --repair".`,
+    );
+  }
+  await Promise.all(edges.map((edge) => waitUntilHealthy(edge, startTimeoutMs)));
+  return edges;
 }
 
 async function checkRelease(
-  docker: Docker,
-  edge: Docker.Container,
+  runtime: Runtime,
+  edges: readonly Docker.Container[],
   input: Input,
   isNew: boolean,
 ): Promise<void> {
-  const healthy = (name: string, steadyMs: number) =>
-    waitUntilHealthy(docker.getContainer(name), input.startTimeoutMs, { steadyMs, isNew });
+  const healthy = (names: readonly string[], steadyMs: number) =>
+    Promise.all(names.map((name) => runtime.waitForRelease(name, input.startTimeoutMs, { steadyMs, isNew })));
+  await healthy(input.app, 0);
   await Promise.all(
     input.replicas.map(async ({ name, requestFromEdge }) => {
-      await healthy(name, 0);
-      const { code, stderr } = await exec(edge, requestFromEdge);
-      if (code !== 0) {
-        throw new Failure(
-          `${name} answers itself, but not Traefik (${stderr.trim()}). Make the app listen on 0.0.0.0.`,
-        );
+      for (const edge of edges) {
+        let said = "";
+        const answers = await poll(runtime.discoveryMs, async () => {
+          const { code, stderr } = await exec(edge, requestFromEdge);
+          said = stderr.trim();
+          return code === 0;
+        });
+        if (!answers)
+          throw new Failure(
+            `${name} answers itself, but not Traefik (${said}). Make the app listen on 0.0.0.0.`,
+          );
       }
       console.log(`${name} is healthy`);
     }),
   );
-  await Promise.all(input.workers.map((name) => healthy(name, isNew ? WORKER_STEADY_MS : 0)));
+  await healthy(input.workers, isNew ? WORKER_STEADY_MS : 0);
 }
 
-async function publish(edge: Docker.Container, { routes }: Input, before: string): Promise<void> {
-  const text = JSON.stringify(routes);
-  await writeRoutesFile(edge, text);
-  let differences: RouteDifference[] = [];
-  await poll(RELOAD_TIMEOUT_MS, async () => {
-    differences = routeDifferences(routes, await servedRoutes(edge));
-    return differences.length === 0;
-  });
+async function publish(
+  edges: readonly Docker.Container[],
+  { routes }: Input,
+  before: readonly string[],
+): Promise<void> {
+  const differences = (await Promise.all(edges.map((edge) => serve(edge, routes)))).flat();
   if (differences.length === 0) return console.log("Traefik serves the new routes");
-  await writeRoutesFile(edge, before);
+  await Promise.all(edges.map((edge, index) => writeRoutesFile(edge, before[index] ?? "")));
   throw new Failure(
     `Traefik did not take the new routes (${differences.map(({ path }) => path).join(", ")}). Its log says why.`,
   );
 }
 
+/** Returns what Traefik still lacks when the time is up. */
+async function serve(edge: Docker.Container, routes: Input["routes"]): Promise<RouteDifference[]> {
+  await writeRoutesFile(edge, JSON.stringify(routes));
+  let differences: RouteDifference[] = [];
+  await poll(RELOAD_TIMEOUT_MS, async () => {
+    differences = routeDifferences(routes, await servedRoutes(edge));
+    return differences.length === 0;
+  });
+  return differences;
+}
+
 /** The app need not handle signals: it is stopped only once Traefik has no connection to it. */
-async function drain(
-  edge: Docker.Container,
-  old: readonly Docker.ContainerInfo[],
-  input: Input,
-): Promise<void> {
-  const network = dockerName(input.owner, "app");
-  const addresses = old.flatMap((container) => container.NetworkSettings.Networks[network]?.IPAddress || []);
+async function drain(edges: readonly Docker.Container[], old: readonly Unit[], input: Input): Promise<void> {
+  const addresses = old.filter(({ role }) => role === "app").flatMap((unit) => unit.addresses);
   if (addresses.length === 0) return;
-  const drained = await poll(input.drainTimeoutMs, async () => (await connectionsTo(edge, addresses)) === 0);
+  const drained = await poll(input.drainTimeoutMs, async () => {
+    const counts = await Promise.all(edges.map((edge) => connectionsTo(edge, addresses)));
+    return counts.every((count) => count === 0);
+  });
   console.log(
     drained
       ? "The previous release has finished its requests"

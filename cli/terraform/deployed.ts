@@ -1,5 +1,6 @@
 /** What was deployed, as Terraform's state has it. */
 import type { Environment } from "../../stacks/description/environment.ts";
+import { nested } from "../../stacks/invariants/service-view.ts";
 import { assignment, at } from "../../stacks/invariants/templates.ts";
 import { type DescriptionRecord, RECORD_ADDRESS, readRecord } from "../../stacks/record.ts";
 import type { Routes } from "../../traefik/routes.ts";
@@ -30,10 +31,18 @@ export interface ContainerState {
   readonly [attribute: string]: unknown;
 }
 
+export interface ServiceState {
+  readonly id: string;
+  readonly name: string;
+  readonly labels: ContainerState["labels"];
+  readonly [attribute: string]: unknown;
+}
+
 export interface Deployed {
   readonly environment: Environment;
   readonly digests: DescriptionRecord["digests"];
   readonly containers: readonly Instance<ContainerState>[];
+  readonly services: readonly Instance<ServiceState>[];
   readonly networks: readonly Instance<{ id: string; name: string; internal: boolean }>[];
   readonly volumes: readonly Instance<{ name: string }>[];
   readonly images: readonly Instance<{ name: string; image_id: string }>[];
@@ -45,7 +54,15 @@ export interface Deployed {
   readonly others: readonly string[];
 }
 
-const KNOWN_TYPES = ["docker_container", "docker_network", "docker_volume", "docker_image", "terraform_data"];
+const KNOWN_TYPES = [
+  "docker_container",
+  "docker_service",
+  "docker_secret",
+  "docker_network",
+  "docker_volume",
+  "docker_image",
+  "terraform_data",
+];
 const PLAIN_VARIABLES = [
   "CLIENT_IP_HEADER",
   "RATE_LIMITS",
@@ -71,6 +88,7 @@ export function readDeployed(state: State): Deployed | undefined {
     environment: readRecord(record),
     digests: record.digests,
     containers: instancesOf(state, "docker_container"),
+    services: instancesOf(state, "docker_service"),
     networks: instancesOf(state, "docker_network"),
     volumes: instancesOf(state, "docker_volume"),
     images: instancesOf(state, "docker_image"),
@@ -84,26 +102,25 @@ export function variablesOf(env: List<string> | undefined): Map<string, string> 
   return new Map((env ?? []).map(assignment));
 }
 
+export function serviceVariables(service: ServiceState): Map<string, string> {
+  return new Map(Object.entries(nested(service, "task_spec", "container_spec").env ?? {}));
+}
+
 /** Only what the description gives in the clear may be shown. */
 export function isPlainVariable({ app }: Environment, name: string): boolean {
   return PLAIN_VARIABLES.includes(name) || Object.hasOwn(app.env, name);
 }
 
 /** Every value in the state that a report must mask. */
-export function deployedSecrets({ containers, environment, routes }: Deployed): string[] {
-  const values = containers
-    .flatMap(({ attributes }) => [...variablesOf(attributes.env)])
+export function deployedSecrets({ containers, services, environment, routes }: Deployed): string[] {
+  const values = [
+    ...containers.flatMap(({ attributes }) => [...variablesOf(attributes.env)]),
+    ...services.flatMap(({ attributes }) => [...serviceVariables(attributes)]),
+  ]
     .filter(
       ([name]) =>
         !isPlainVariable(environment, name) && !/^(VALKEY_CONFIG|POSTGRES_ACCESS|PGDATA)$|_FILE$/.test(name),
     )
     .map(([, value]) => value);
-  const passwords = values.flatMap((value) => /:\/\/[^:/@]*:([^@]+)@/.exec(value)?.[1] ?? []);
-  const decoded = passwords.map((password) => new URLSearchParams(`p=${password}`).get("p") ?? "");
-  return [
-    ...values,
-    ...passwords,
-    ...decoded,
-    ...(routes?.tls?.certificates ?? []).map(({ keyFile }) => keyFile),
-  ];
+  return [...values, ...(routes?.tls?.certificates ?? []).map(({ keyFile }) => keyFile)];
 }

@@ -1,7 +1,7 @@
 import { isIP } from "node:net";
 import { join } from "node:path";
 import type Docker from "dockerode";
-import { EDGE_SECRET_HEADER } from "../../middleware/env.ts";
+import { EDGE_SECRET_HEADER, readEnv } from "../../middleware/env.ts";
 import { PROBE_BUDGET, PROBE_HEADER, probeToken } from "../../middleware/probe.ts";
 import { POSTGRES } from "../../postgres/config.ts";
 import type { Environment } from "../../stacks/description/environment.ts";
@@ -11,12 +11,13 @@ import { FORGEABLE_HEADERS } from "../../traefik/routes.ts";
 import { VALKEY } from "../../valkey/config.ts";
 import { nameOf, roleOf } from "../engine/containers.ts";
 import { Failure } from "../failure.ts";
-import { openHost } from "../host.ts";
+import { type Host, openHost } from "../host.ts";
 import { deployedContainers } from "../operate/containers.ts";
 import { limiterSecret } from "../operate/replica.ts";
 import { table } from "../operate/text.ts";
 import { synthesizeForReview } from "../project.ts";
 import { type OutputOptions, report } from "../report.ts";
+import { variablesOf } from "../terraform/deployed.ts";
 import {
   type Check,
   FORGED_ADDRESS,
@@ -52,9 +53,9 @@ export async function verify(id: string, options: Options): Promise<void> {
     );
   const project = await synthesizeForReview();
   const host = await openHost(id, project);
-  const { docker, environment } = host;
+  const { environment } = host;
   const containers = await deployedContainers(host);
-  const newToken = await tokenSource(docker, containers);
+  const newToken = await tokenSource(host, containers);
   const engine = engineAddress(environment, (path) => join(project.root, path));
 
   const checks: Check[] = [];
@@ -101,15 +102,16 @@ function destination(text: string): Destination {
 
 /** Tokens go by the host's clock, which need not agree with this machine's. */
 async function tokenSource(
-  docker: Docker,
+  { docker, runtime }: Host,
   containers: readonly Docker.ContainerInfo[],
 ): Promise<() => string> {
   const replica = containers.find((each) => roleOf(each) === "app" && each.State === "running");
-  if (!replica) throw new Failure("No replica of the app is running. Run firsthop drift.");
-  const [secret, { SystemTime }] = await Promise.all([
-    limiterSecret(docker.getContainer(replica.Id)),
-    docker.info(),
-  ]);
+  const given = variablesOf((await runtime.distant()).flatMap(({ env }) => env)).get("RATE_LIMIT_SECRET");
+  const secret = replica
+    ? await limiterSecret(docker.getContainer(replica.Id))
+    : readEnv({ RATE_LIMIT_SECRET: given }, "RATE_LIMIT_SECRET");
+  if (!secret) throw new Failure("No replica of the app is running within reach. Run firsthop status.");
+  const { SystemTime } = await docker.info();
   const skew = Date.parse(SystemTime) - Date.now();
   return () => probeToken(secret, Date.now() + skew);
 }

@@ -1,6 +1,7 @@
 /** Settings that are each well formed, and cannot work together. */
 import type { Environment } from "./environment.ts";
 import type { Problem } from "./problems.ts";
+import { swarmConflicts } from "./swarm-conflicts.ts";
 
 const BACKEND_SECRETS =
   /^(access_key|secret_key|password|client_secret|sas_token|.*token|encryption_key|sse_customer_key)$/;
@@ -13,23 +14,42 @@ const LOCK_SETTINGS: Record<string, readonly string[]> = {
 };
 
 export function conflicts(environment: Environment): Problem[] {
-  return [appConflicts, metricsConflicts, edgeConflicts, backendConflicts].flatMap((find) => [
-    ...find(environment),
-  ]);
+  return [
+    appConflicts,
+    storeConflicts,
+    metricsConflicts,
+    edgeConflicts,
+    swarmConflicts,
+    backendConflicts,
+  ].flatMap((find) => [...find(environment)]);
 }
 
-function* appConflicts({ app, postgres, limits, valkey }: Environment): Generator<Problem> {
+function* appConflicts({ app }: Environment): Generator<Problem> {
   if (app.image && app.build) {
     yield { path: "app.build", message: "app.image is set too. Keep one of them." };
   }
   for (const name of app.secrets.filter((secret) => app.env[secret] !== undefined)) {
     yield { path: `app.env.${name}`, message: `${name} is in app.secrets too. Keep it in one of them.` };
   }
-  if (postgres === "external" && !app.outbound) {
+}
+
+function* storeConflicts({ app, postgres, limits, valkey, workers }: Environment): Generator<Problem> {
+  for (const [store, setting] of Object.entries({ Postgres: postgres, Valkey: valkey })) {
+    if (setting !== "external" || app.outbound) continue;
     yield {
       path: "app.outbound",
-      message: "false cuts the app off from its external Postgres. Turn it on, or use the built-in Postgres.",
+      message: `false cuts the app off from its external ${store}. Turn it on, or use the built-in ${store}.`,
     };
+  }
+  if (valkey === "external") {
+    for (const [name] of Object.entries(workers).filter(([, worker]) => !worker.healthCommand)) {
+      yield {
+        path: `workers.${name}.healthCommand`,
+        message:
+          "By default it asks the built-in Valkey, and there is none. Name a command that passes while the worker is well.",
+      };
+    }
+    return;
   }
   const share = limits.state?.valkeyMegabytes ?? 0;
   if (share > valkey.maxMemoryMb / 2) {

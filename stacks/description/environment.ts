@@ -74,7 +74,10 @@ function resolve(id: string, { domain, ...parsed }: ParsedDescription): Environm
     name: parsed.name ?? `firsthop-${id}`,
     address: parsed.address ?? (isDev ? "127.0.0.1" : "0.0.0.0"),
     flood: { ...parsed.flood, burst: parsed.flood.burst ?? 2 * parsed.flood.perSecond },
-    limits: withValkeyShare(parsed.limits, parsed.valkey.maxMemoryMb),
+    limits:
+      parsed.valkey === "external"
+        ? parsed.limits
+        : withValkeyShare(parsed.limits, parsed.valkey.maxMemoryMb),
     allowDataLoss: parsed.allowDataLoss || isDev,
     url: tls ? origin("https", host, ports.https) : origin("http", host, ports.http),
   };

@@ -97,6 +97,25 @@ const postgres = z.strictObject({
   maxConnections: whole(10, 10_000).default(100),
 });
 
+const valkey = z.strictObject({
+  image: serviceImage(DEFAULT_IMAGES.valkey, (major) => major === 9, "9"),
+  maxMemoryMb: megabytes.default(256),
+});
+
+const engine = matching(
+  /^(ssh:\/\/([\w.-]+@)?(\w[\w.-]*|\[[\da-f:]+\])(:\d+)?|unix:\/\/\/[\w./@+ -]+)$/i,
+  'is not an engine\'s address. Write "ssh://user@host" or "unix:///path/docker.sock".',
+);
+
+const swarm = z.strictObject({
+  /** The engines of the nodes that run Traefik. Default: `engine`. */
+  edges: z.array(engine).default([]),
+  /** The engines of other nodes, so that `logs`, `exec` and `limits` reach the replicas on them. */
+  nodes: z.array(engine).default([]),
+  /** Encrypt the traffic between nodes. */
+  encrypted: z.boolean().default(true),
+});
+
 export const environmentSchema = z.strictObject({
   /** Starts the name of every container, network and volume. Default: `firsthop-<environment>`. */
   name: matching(
@@ -129,10 +148,9 @@ export const environmentSchema = z.strictObject({
     .prefault({}),
 
   /** `ssh://user@host` or `unix:///path`. Default: `DOCKER_HOST`, else the local engine. */
-  engine: matching(
-    /^(ssh:\/\/([\w.-]+@)?(\w[\w.-]*|\[[\da-f:]+\])(:\d+)?|unix:\/\/\/[\w./@+ -]+)$/i,
-    'is not an engine\'s address. Write "ssh://user@host" or "unix:///path/docker.sock".',
-  ).optional(),
+  engine: engine.optional(),
+  /** Run on the Docker Swarm that `engine` is a manager of. The stores stay on that node. */
+  swarm: z.union([z.boolean().transform((on) => (on ? swarm.parse({}) : undefined)), swarm]).optional(),
   ssh: z
     .strictObject({ identityFile: filePath.optional(), knownHostsFile: filePath.optional() })
     .prefault({}),
@@ -161,12 +179,8 @@ export const environmentSchema = z.strictObject({
       idleTimeout: duration("60s"),
     })
     .prefault({}),
-  valkey: z
-    .strictObject({
-      image: serviceImage(DEFAULT_IMAGES.valkey, (major) => major === 9, "9"),
-      maxMemoryMb: megabytes.default(256),
-    })
-    .prefault({}),
+  /** `"external"` takes the secret `VALKEY_URL`, which may name TLS or Sentinel. */
+  valkey: z.union([z.literal("external"), valkey]).prefault({}),
   /** `"external"` takes the secret `DATABASE_URL`; `false` is no database. */
   postgres: z.union([z.literal(["external", false]), postgres]).prefault({}),
   /** A static busybox, which gives any app image a health check. */
@@ -192,5 +206,6 @@ export const environmentSchema = z.strictObject({
 /** What a user writes for one environment. */
 export type Description = z.input<typeof environmentSchema>;
 export type ParsedDescription = z.output<typeof environmentSchema>;
+export type Swarm = z.output<typeof swarm>;
 export type Tls = z.output<typeof tls>;
 export const DEFAULT_TLS: Tls = tls.parse({});

@@ -7,6 +7,7 @@ import { readable } from "./readable.ts";
 import { routes } from "./routes.ts";
 import { secrets, writtenSecrets } from "./secrets.ts";
 import { type Block, viewOf } from "./stack.ts";
+import { swarm } from "./swarm.ts";
 import { at, isTrue } from "./templates.ts";
 import { valkey } from "./valkey.ts";
 
@@ -30,7 +31,7 @@ type Variables = Readonly<Record<string, string | undefined>>;
 export function checkStack(json: Block, environment: Environment, variables: Variables = {}): Verdict {
   const stack = viewOf(json, environment);
   const violations = [
-    ...[readable, firstHop, exposure, routes, valkey, data].flatMap((judge) => [...judge(stack)]),
+    ...[readable, firstHop, exposure, routes, valkey, data, swarm].flatMap((judge) => [...judge(stack)]),
     ...secrets(stack, knownSecrets(json, variables)),
   ];
   const distinct = new Map(violations.map((violation) => [JSON.stringify(violation), violation]));

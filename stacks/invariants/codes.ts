@@ -16,6 +16,10 @@ export const CODES = {
     risk: "Traffic could arrive without passing Traefik's flood limit or getting a true address.",
     fix: "Remove the port, and reach the container through Traefik or an SSH tunnel.",
   },
+  "routing-mesh": {
+    risk: "Swarm's routing mesh hides clients' addresses, so they would all share one budget.",
+    fix: "Keep publish_mode host on Traefik's ports.",
+  },
   "edge-proof": {
     risk: "The limiter could not tell the edge from a neighbour that passes off a client's address.",
     fix: "Give EDGE_SECRET to the app's replicas alone, and keep the headers middleware on their routes.",
@@ -63,6 +67,10 @@ export const CODES = {
   "data-not-kept": {
     risk: "Replacing the container, or one wrong deploy, would remove its data.",
     fix: "Keep the data on its named volume, with prevent_destroy. To remove data on purpose, set allowDataLoss.",
+  },
+  "not-pinned": {
+    risk: "Volumes stay on their node, so on another one the service would start with no data or routes.",
+    fix: "Keep the generated placement constraint.",
   },
   "shared-volume": {
     risk: "Two servers writing to one volume corrupt it.",

@@ -3,18 +3,18 @@ import { POSTGRES } from "../../postgres/config.ts";
 import { VALKEY } from "../../valkey/config.ts";
 import type { Violation } from "./codes.ts";
 import { reachedFrom } from "./graph.ts";
-import { type ContainerBlock, POSTGRES_ADDRESS, type StackView, VALKEY_ADDRESS } from "./stack.ts";
+import type { ContainerBlock, StackView } from "./stack.ts";
 import { at, blocks, isOn, isTrue } from "./templates.ts";
 
-const DATA_DIRECTORIES = {
-  [VALKEY_ADDRESS]: VALKEY.dataDirectory,
-  [POSTGRES_ADDRESS]: POSTGRES.volumeDirectory,
+const DATA_DIRECTORIES: Readonly<Record<string, string>> = {
+  valkey: VALKEY.dataDirectory,
+  postgres: POSTGRES.volumeDirectory,
 };
 
 export function* data(stack: StackView): Generator<Violation> {
   yield* storesKeepData(stack);
   const stateful = [...stack.containers.values()].filter(
-    (container) => container.address in DATA_DIRECTORIES || writtenVolumes(container).length > 0,
+    (container) => DATA_DIRECTORIES[container.role ?? ""] || writtenVolumes(container).length > 0,
   );
   yield* oneWriterEach(stateful);
   yield* removedBeforeReplaced(stack, stateful);
@@ -30,13 +30,14 @@ function lifecycle(block: unknown, setting: string): unknown {
 
 function* storesKeepData(stack: StackView): Generator<Violation> {
   const code = "data-not-kept";
-  for (const [resource, directory] of Object.entries(DATA_DIRECTORIES)) {
-    const container = stack.containers.get(resource);
-    if (!container) continue;
+  for (const container of stack.containers.values()) {
+    const { address: resource, role = "" } = container;
+    const directory = DATA_DIRECTORIES[role];
+    if (!directory) continue;
     const isInside = (path: string) => `${path}/`.startsWith(`${directory}/`);
     const [volume, ...covering] = container.mounts.filter(({ target }) => isInside(target));
     const isInMemory = Object.keys(container.block.tmpfs ?? {}).some(isInside);
-    const isMoved = resource === POSTGRES_ADDRESS && !isInside(container.env.get("PGDATA") ?? directory);
+    const isMoved = role === "postgres" && !isInside(container.env.get("PGDATA") ?? directory);
     if (!volume?.isVolume || volume.target !== directory || covering.length > 0 || isInMemory || isMoved) {
       yield { code, resource, problem: `Its data is not on one named volume at ${directory}.` };
     } else if (stack.graph.has(volume.source)) {

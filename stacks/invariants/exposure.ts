@@ -2,15 +2,8 @@
 import { CLIENT_IP_HEADER, EDGE } from "../../traefik/layout.ts";
 import type { Code, Violation } from "./codes.ts";
 import { inputsOf } from "./graph.ts";
-import {
-  APP_ADDRESS,
-  type ContainerBlock,
-  EDGE_ADDRESS,
-  POSTGRES_ADDRESS,
-  type StackView,
-  VALKEY_ADDRESS,
-} from "./stack.ts";
-import { blocks, isOn, strings } from "./templates.ts";
+import type { ContainerBlock, StackView } from "./stack.ts";
+import { blocks, isOn } from "./templates.ts";
 
 const DATA_NETWORK = "docker_network.data";
 /** The socket, and the folders that it is in. */
@@ -29,25 +22,12 @@ export function* exposure(stack: StackView): Generator<Violation> {
       yield { code: "network-isolation", resource, problem: "The network is not internal." };
     }
   }
-  for (const resource of [...stack.graph.keys()].filter((address) => address.startsWith("docker_service."))) {
-    const service = stack.block(resource);
-    if (blocks(service.endpoint_spec).some((spec) => isOn(spec.ports))) {
-      yield { code: "published-port", resource, problem: "It publishes a port." };
-    }
-    if (
-      [...strings(service.task_spec)].some(
-        ([text, path]) => path.at(-1) === "source" && DOCKER_SOCKET.test(text),
-      )
-    ) {
-      yield { code: "host-access", resource, problem: "It mounts the Docker socket." };
-    }
-  }
 }
 
 type Problems = Generator<[Code, string]>;
 
-function* ports({ address, block, networks }: ContainerBlock): Problems {
-  const allowed: unknown[] = address === EDGE_ADDRESS ? [EDGE.httpPort, EDGE.httpsPort] : [];
+function* ports({ role, block, networks }: ContainerBlock): Problems {
+  const allowed: unknown[] = role === "edge" ? [EDGE.httpPort, EDGE.httpsPort] : [];
   for (const port of [block.ports ?? []].flat()) {
     const internal = blocks(port)[0]?.internal;
     if (!allowed.includes(internal)) yield ["published-port", `It publishes port ${internal ?? port}.`];
@@ -67,12 +47,12 @@ function* hostAccess({ block, mounts }: ContainerBlock): Problems {
   }
 }
 
-function* networks({ address, networks }: ContainerBlock, stack: StackView): Problems {
-  if (address === EDGE_ADDRESS && networks.includes(DATA_NETWORK)) {
+function* networks({ role, networks }: ContainerBlock, stack: StackView): Problems {
+  if (role === "edge" && networks.includes(DATA_NETWORK)) {
     yield ["network-isolation", "Traefik is on the data network."];
   }
-  if (address !== VALKEY_ADDRESS && address !== POSTGRES_ADDRESS) return;
-  const edgeNetworks = stack.containers.get(EDGE_ADDRESS)?.networks ?? [];
+  if (role !== "valkey" && role !== "postgres") return;
+  const edgeNetworks = stack.containers.get(stack.addressFor("edge"))?.networks ?? [];
   // With no network named, Docker uses its default bridge.
   for (const network of networks.length > 0 ? networks : ["bridge"]) {
     if (network === DATA_NETWORK) continue;
@@ -82,11 +62,11 @@ function* networks({ address, networks }: ContainerBlock, stack: StackView): Pro
   }
 }
 
-function* clientAddress({ address, block, env }: ContainerBlock, { graph }: StackView): Problems {
+function* clientAddress({ role, block, env }: ContainerBlock, { graph }: StackView): Problems {
   const usesProof = (value: unknown) =>
     ["local.secret_EDGE_SECRET", "var.EDGE_SECRET"].some((name) => inputsOf(graph, value).has(name));
-  if (address !== APP_ADDRESS) {
-    if (address !== EDGE_ADDRESS && usesProof(block)) yield ["edge-proof", "It is given the edge's proof."];
+  if (role !== "app") {
+    if (role !== "edge" && usesProof(block)) yield ["edge-proof", "It is given the edge's proof."];
     return;
   }
   if (!usesProof(env.get("EDGE_SECRET"))) yield ["edge-proof", "The app is not given the edge's proof."];

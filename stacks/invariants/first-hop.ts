@@ -1,7 +1,7 @@
 /** Traefik is the first hop, and its settings are where they can be read. */
 import { EDGE } from "../../traefik/layout.ts";
 import type { Code, Violation } from "./codes.ts";
-import { type ContainerBlock, EDGE_ADDRESS, type StackView, textOf, words } from "./stack.ts";
+import { type ContainerBlock, type StackView, textOf, words } from "./stack.ts";
 import { assignment, blocks, isOn } from "./templates.ts";
 
 const FORBIDDEN: readonly [RegExp, Code][] = [
@@ -29,10 +29,10 @@ export function edgeOptions({ block, env }: ContainerBlock): Map<string, string>
   return options;
 }
 
-export function* firstHop({ containers }: StackView): Generator<Violation> {
-  const edge = containers.get(EDGE_ADDRESS);
+export function* firstHop({ containers, addressFor }: StackView): Generator<Violation> {
+  const edge = containers.get(addressFor("edge"));
   if (!edge) return;
-  const found = (code: Code, problem: string) => ({ code, resource: EDGE_ADDRESS, problem });
+  const found = (code: Code, problem: string) => ({ code, resource: edge.address, problem });
   const options = edgeOptions(edge);
   for (const [name, value] of options) {
     const code = FORBIDDEN.find(([pattern]) => pattern.test(name))?.[1];

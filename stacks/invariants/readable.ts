@@ -1,24 +1,29 @@
 /** What the other invariants judge is there, and is written out. */
 import type { Violation } from "./codes.ts";
-import { APP_ADDRESS, EDGE_ADDRESS, POSTGRES_ADDRESS, type StackView, VALKEY_ADDRESS } from "./stack.ts";
+import type { StackView } from "./stack.ts";
 import { blocks, hasExpression } from "./templates.ts";
 
-const REQUIRED = [EDGE_ADDRESS, APP_ADDRESS, VALKEY_ADDRESS];
 const JUDGED_BLOCKS = ["ports", "mounts", "volumes", "networks_advanced", "upload"];
+/** Blocks of a service that hold the others. */
+const SECTIONS = ["task_spec", "container_spec", "endpoint_spec", "configs", "secrets"];
 
-export function* readable({ graph, containers }: StackView): Generator<Violation> {
+export function* readable({ graph, containers, environment, addressFor }: StackView): Generator<Violation> {
   const found = (resource: string, problem: string): Violation => ({ code: "unreadable", resource, problem });
-  for (const resource of REQUIRED.filter((address) => !containers.has(address))) {
+  const required = [
+    "edge",
+    "app",
+    ...(environment.valkey === "external" ? [] : ["valkey" as const]),
+  ] as const;
+  for (const resource of required.map(addressFor).filter((address) => !containers.has(address))) {
     yield found(resource, "The container is missing, or has another address.");
   }
   for (const resource of [...graph.keys()].filter((address) => address.startsWith("module."))) {
     yield found(resource, "A module's resources are not in the synthesized JSON.");
   }
-  for (const { address: resource, block, env } of containers.values()) {
-    const isOurs =
-      [...REQUIRED, POSTGRES_ADDRESS].includes(resource) || resource.startsWith("docker_container.worker_");
+  for (const { address: resource, role, block, env } of containers.values()) {
+    const isOurs = role !== undefined;
     const computed = [
-      ...JUDGED_BLOCKS.filter(
+      ...[...JUDGED_BLOCKS, ...SECTIONS].filter(
         (name) => typeof block[name] === "string" || blocks(block.dynamic).some((each) => name in each),
       ),
       ...["network_mode", "pid_mode"].filter((name) => hasExpression(block[name])),

@@ -3,8 +3,8 @@ import { EDGE_SECRET_HEADER } from "../../middleware/env.ts";
 import { CLIENT_IP_HEADER } from "../../traefik/layout.ts";
 import type { Code, Violation } from "./codes.ts";
 import { edgeOptions } from "./first-hop.ts";
-import { APP_ADDRESS, type Block, EDGE_ADDRESS, ROUTES_ADDRESS, type StackView, words } from "./stack.ts";
-import { at, blocks, isObject, references } from "./templates.ts";
+import { type Block, ROUTES_ADDRESS, type StackView, words } from "./stack.ts";
+import { addressOf, at, blocks, isObject, references } from "./templates.ts";
 
 const found = (code: Code, problem: string): Violation => ({ code, resource: ROUTES_ADDRESS, problem });
 
@@ -37,13 +37,15 @@ export function* routes(stack: StackView): Generator<Violation> {
     ) {
       yield found("flood-limit", `The router ${name} lacks a rate or an in-flight limit for each client.`);
     }
-    const reachesApp = references(at(routes, "http", "services", service)).includes(APP_ADDRESS);
+    const reachesApp = references(at(routes, "http", "services", service))
+      .map(addressOf)
+      .includes(stack.addressFor("app"));
     if (service === "app" || reachesApp) yield* headersForApp(stack, name, chain);
   }
 }
 
-function privateEntryPoints({ containers }: StackView): string[] {
-  const edge = containers.get(EDGE_ADDRESS);
+function privateEntryPoints({ containers, addressFor }: StackView): string[] {
+  const edge = containers.get(addressFor("edge"));
   const published = blocks(edge?.block.ports).map(({ internal }) => String(internal));
   return [...(edge ? edgeOptions(edge) : [])].flatMap(([option, address]) => {
     const name = /^entrypoints\.([^.]+)\.address$/.exec(option)?.[1];
@@ -78,7 +80,7 @@ function* headersForApp(stack: StackView, router: string, chain: readonly Block[
   if (set.has(CLIENT_IP_HEADER.toLowerCase())) {
     yield found("client-ip-header", `The router ${router} overwrites ${CLIENT_IP_HEADER}.`);
   }
-  const proof = stack.containers.get(APP_ADDRESS)?.env.get("EDGE_SECRET");
+  const proof = stack.containers.get(stack.addressFor("app"))?.env.get("EDGE_SECRET");
   if (proof && set.get(EDGE_SECRET_HEADER.toLowerCase()) !== proof) {
     yield found("edge-proof", `The router ${router} does not send the proof that the app expects.`);
   }

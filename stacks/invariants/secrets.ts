@@ -88,8 +88,9 @@ export function* secrets(stack: StackView, known: Readonly<Record<string, string
     ) {
       yield exposed(resource, "The variable is not sensitive.");
     }
+    const settings = stack.containers.get(resource)?.block ?? block;
     for (const setting of resource.startsWith("docker_") ? VISIBLE : []) {
-      if (holdsSecret(at(block, setting))) yield exposed(resource, `A secret is in its ${setting}.`);
+      if (holdsSecret(at(settings, setting))) yield exposed(resource, `A secret is in its ${setting}.`);
     }
     for (const [template, path] of strings(block)) {
       // Terraform prints a provisioner's command, and never its environment.

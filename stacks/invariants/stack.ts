@@ -1,13 +1,13 @@
 /** A synthesized stack, in the terms that the invariants are written in. */
 import type { Environment } from "../description/environment.ts";
+import type { Role } from "../names.ts";
 import { type Graph, graphOf } from "./graph.ts";
+import { asContainer } from "./service-view.ts";
 import { addressOf, assignment, at, blocks, isObject, isOn, parseTemplate, references } from "./templates.ts";
 
-export const EDGE_ADDRESS = "docker_container.edge";
-export const APP_ADDRESS = "docker_container.app";
-export const VALKEY_ADDRESS = "docker_container.valkey";
-export const POSTGRES_ADDRESS = "docker_container.postgres";
 export const ROUTES_ADDRESS = "local.step_switch";
+
+const ROLES = ["edge", "app", "worker", "valkey", "postgres"] as const;
 
 export type Block = Readonly<Record<string, unknown>>;
 
@@ -19,8 +19,11 @@ export interface Mount {
   readonly readOnly: boolean;
 }
 
+/** A container, or a service read as one. */
 export interface ContainerBlock {
   readonly address: string;
+  /** Absent for one of the user's own. */
+  readonly role?: Role;
   readonly block: Block;
   /** Templates by name. As in Docker, the last of a name wins. */
   readonly env: ReadonlyMap<string, string>;
@@ -32,6 +35,8 @@ export interface StackView {
   readonly environment: Environment;
   readonly graph: Graph;
   readonly containers: ReadonlyMap<string, ContainerBlock>;
+  /** Where the kit puts the container or service of a role. */
+  addressFor(role: Role): string;
   /** The block at an address, with locals put in place. Empty if there is none. */
   block(address: string): Block;
 }
@@ -47,33 +52,47 @@ export function viewOf(json: Block, environment: Environment): StackView {
     ofType(type).find((address) => block(address).name === name) ??
     String(name);
 
-  const containers = ofType("docker_container").map((address): ContainerBlock => {
-    const container = block(address);
-    const mount = (isVolume: boolean, source: unknown, target: unknown, readOnly: unknown) => ({
-      source: isVolume ? find("docker_volume", source) : String(source),
-      target: String(target),
-      isVolume,
-      readOnly: readOnly === true,
-    });
-    const { network_mode: mode } = container;
-    return {
-      address,
-      block: container,
-      env: new Map(words(container.env).map(assignment)),
-      networks: [...blocks(container.networks_advanced).map(({ name }) => name), ...(mode ? [mode] : [])].map(
-        (name) => find("docker_network", name),
-      ),
-      mounts: [
-        ...blocks(container.mounts).map(({ type, source, target, read_only }) =>
-          mount(type === "volume" && isOn(source), source, target, read_only),
-        ),
-        ...blocks(container.volumes).map(({ volume_name, host_path, container_path, read_only }) =>
-          mount(isOn(volume_name), volume_name ?? host_path, container_path, read_only),
-        ),
-      ],
-    };
-  });
-  return { environment, graph, block, containers: new Map(containers.map((each) => [each.address, each])) };
+  const addressFor = (role: Role) => `docker_${environment.swarm ? "service" : "container"}.${role}`;
+  const roleAt = (address: string) =>
+    ROLES.find((role) => addressFor(role) === address.replace(/(?<=\.worker)_.*/, ""));
+
+  const containers = [...ofType("docker_container"), ...ofType("docker_service")].map(
+    (address): ContainerBlock => {
+      const container = address.startsWith("docker_service.") ? asContainer(block(address)) : block(address);
+      const mount = (isVolume: boolean, source: unknown, target: unknown, readOnly: unknown) => ({
+        source: isVolume ? find("docker_volume", source) : String(source),
+        target: String(target),
+        isVolume,
+        readOnly: readOnly === true,
+      });
+      const { network_mode: mode } = container;
+      return {
+        address,
+        role: roleAt(address),
+        block: container,
+        env: new Map(words(container.env).map(assignment)),
+        networks: [
+          ...blocks(container.networks_advanced).map(({ name }) => name),
+          ...(mode ? [mode] : []),
+        ].map((name) => find("docker_network", name)),
+        mounts: [
+          ...blocks(container.mounts).map(({ type, source, target, read_only }) =>
+            mount(type === "volume" && isOn(source), source, target, read_only),
+          ),
+          ...blocks(container.volumes).map(({ volume_name, host_path, container_path, read_only }) =>
+            mount(isOn(volume_name), volume_name ?? host_path, container_path, read_only),
+          ),
+        ],
+      };
+    },
+  );
+  return {
+    environment,
+    graph,
+    block,
+    addressFor,
+    containers: new Map(containers.map((each) => [each.address, each])),
+  };
 }
 
 export function words(value: unknown): string[] {

@@ -3,18 +3,24 @@ import { VALKEY } from "../../valkey/config.ts";
 import { VALKEY_CONFIG_VARIABLE, VALKEY_START_SCRIPT } from "../../valkey/scripts.ts";
 import { imageVersion, parseImage } from "../description/images.ts";
 import type { Code, Violation } from "./codes.ts";
-import { type StackView, textOf, VALKEY_ADDRESS, words } from "./stack.ts";
+import { type ContainerBlock, type StackView, textOf, words } from "./stack.ts";
 import { addressOf, references } from "./templates.ts";
 import { readDirectives } from "./valkey-directives.ts";
 
 /** Under any registry, for mirrors. The lab builds its stand-in from the same program. */
 const OFFICIAL = /(^|\/)(valkey|firsthop-lab)\/valkey$/;
 
-const found = (code: Code, problem: string): Violation => ({ code, resource: VALKEY_ADDRESS, problem });
+type Problem = Omit<Violation, "resource">;
+
+const found = (code: Code, problem: string): Problem => ({ code, problem });
 
 export function* valkey(stack: StackView): Generator<Violation> {
-  const container = stack.containers.get(VALKEY_ADDRESS);
+  const container = stack.containers.get(stack.addressFor("valkey"));
   if (!container) return;
+  for (const problem of server(stack, container)) yield { ...problem, resource: container.address };
+}
+
+function* server(stack: StackView, container: ContainerBlock): Generator<Problem> {
   const { image, entrypoint, command } = container.block;
   const source = references(image).map(addressOf)[0];
   const { name, build } = source ? stack.block(source) : { name: image, build: undefined };
@@ -36,7 +42,7 @@ export function* valkey(stack: StackView): Generator<Violation> {
   yield* config(textOf(container.env.get(VALKEY_CONFIG_VARIABLE)));
 }
 
-function* config(text: string): Generator<Violation> {
+function* config(text: string): Generator<Problem> {
   const { settings, users } = readDirectives(text);
   const setting = (name: string, byDefault: string) => settings.get(name)?.toLowerCase() ?? byDefault;
   if ([...settings.keys()].some((name) => /\0|^(include|aclfile)$/.test(name))) {

@@ -1,22 +1,27 @@
 import { type Construct, Network, type TerraformResource } from "../cdktf.ts";
 import type { Environment } from "../description/environment.ts";
-import { dockerName, labelsOf, type NetworkKey, privateIpv6Subnet, type Role } from "../names.ts";
-import { labelList } from "./container.ts";
+import { labelsOf, type NetworkKey, networkName, privateIpv6Subnet, type Role } from "../names.ts";
+import type { Runtime } from "../runtimes/runtime.ts";
+import { labelList } from "../runtimes/spelling.ts";
 
 export type Networks = Record<Exclude<NetworkKey, "outbound">, Network> & { outbound?: Network };
 
 export function declareNetworks(
   scope: Construct,
   environment: Environment,
+  runtime: Runtime,
   after: TerraformResource,
 ): Networks {
   const network = (key: NetworkKey, role: Role, settings: object) => {
     const created = new Network(scope, `network_${key}`, {
-      name: dockerName(environment, key),
+      name: networkName(environment, key),
       labels: labelList(labelsOf(environment, role)),
       dependsOn: [after],
-      // The engine adds the IPv4 range that it picked.
-      lifecycle: { ignoreChanges: ["ipam_config"] },
+      // The engine adds the IPv4 range that it picked, and an overlay's number.
+      lifecycle: {
+        ignoreChanges: ["ipam_config", 'options["com.docker.network.driver.overlay.vxlanid_list"]'],
+      },
+      ...runtime.networkSettings,
       ...settings,
     });
     created.overrideLogicalId(key);

@@ -1,38 +1,38 @@
-import { Construct, Container, DataResource } from "../cdktf.ts";
+import { Construct, DataResource } from "../cdktf.ts";
 import type { Environment } from "../description/environment.ts";
 import { addressed, expression, literal, local } from "../hcl.ts";
-import { appImage } from "../images.ts";
-import { dockerName, LABELS } from "../names.ts";
+import { appImage, type PinnedImage } from "../images.ts";
+import { dockerName, networkName } from "../names.ts";
+import type { Process, Running, Runtime, Started } from "../runtimes/runtime.ts";
+import { tmpfsOf } from "../runtimes/spelling.ts";
 import { allSecrets } from "../secrets/secrets.ts";
 import type { Migration, StepContext } from "../steps.ts";
 import { appSecrets, appWorkload, healthRequest, sharedWorkload, workerWorkload } from "../workloads/app.ts";
 import { edgeRoutes } from "../workloads/edge.ts";
-import type { Workload } from "../workloads/workload.ts";
-import { containerConfig, SET_BY_ENGINE, tmpfsOf } from "./container.ts";
 import type { Services } from "./services.ts";
 import { step } from "./step.ts";
-
-interface Process {
-  readonly id: string;
-  readonly workload: Workload;
-  readonly replicas: number;
-}
 
 /**
  * The app and its workers. In order: migrate, start the new containers beside the old, switch the
  * routes, and only then let Terraform remove the old ones.
  */
 export class Release extends Construct {
-  readonly app: Container;
-  readonly workers: readonly Container[];
+  readonly app: Running;
+  readonly workers: readonly Running[];
   /** Done once the new release has the traffic. */
   readonly switched: DataResource;
   readonly #environment: Environment;
   readonly #context: StepContext;
-  readonly #image: string;
+  readonly #image: PinnedImage;
   readonly #secrets: readonly string[];
 
-  constructor(scope: Construct, environment: Environment, context: StepContext, services: Services) {
+  constructor(
+    scope: Construct,
+    environment: Environment,
+    context: StepContext,
+    runtime: Runtime,
+    services: Services,
+  ) {
     super(scope, "release");
     this.#environment = environment;
     this.#context = context;
@@ -46,19 +46,27 @@ export class Release extends Construct {
     }));
 
     const release = this.#begin([app, ...workers], services);
-    this.app = this.#start(app, release);
-    this.workers = workers.map((worker) => this.#start(worker, release));
-    this.switched = this.#switchTo(app, workers, services);
+    const start = (process: Process) => runtime.start(this, process, this.#image, release.id);
+    const [newApp, newWorkers] = [start(app), workers.map(start)];
+    this.app = newApp.resource;
+    this.workers = newWorkers.map(({ resource }) => resource);
+    this.switched = this.#switchTo(newApp, newWorkers, services);
   }
 
   #begin(processes: readonly Process[], services: Services): DataResource {
-    const { app, name } = this.#environment;
+    const { app, name, swarm } = this.#environment;
     const input = {
       migration: this.#migration(),
       secretFiles: app.secretsAsFiles ? appSecrets(this.#environment) : undefined,
     };
     const hasWork = input.migration !== undefined || input.secretFiles !== undefined;
-    const spec = local(this, "spec_release", { name, image: this.#image, processes, ...input });
+    const spec = local(this, "spec_release", {
+      name,
+      image: this.#image.id,
+      encrypted: swarm?.encrypted,
+      processes,
+      ...input,
+    });
     return addressed(
       new DataResource(this, "release", {
         triggersReplace: { revision: expression(`sha256(jsonencode(${spec}))`) },
@@ -75,11 +83,11 @@ export class Release extends Construct {
     if (!app.migrate) return undefined;
     const shared = sharedWorkload(this.#environment);
     return {
-      image: this.#image,
+      image: this.#image.id,
       command: app.migrate.map(literal),
       user: shared.user,
       env: shared.env,
-      networks: shared.networks.map((network) => dockerName(this.#environment, network)),
+      networks: shared.networks.map((network) => networkName(this.#environment, network)),
       mounts: shared.mounts.map((mount) => ({
         ...mount,
         volume: dockerName(this.#environment, mount.volume),
@@ -91,30 +99,13 @@ export class Release extends Construct {
     };
   }
 
-  #start({ id, workload, replicas }: Process, release: DataResource): Container {
-    // A name made from the content would collide on a retry or a revert.
-    const name = dockerName(
-      this.#environment,
-      `${id.replace("_", "-")}-${expression("substr(uuid(), 0, 8)")}`,
-    );
-    return addressed(
-      new Container(this, id, {
-        ...containerConfig(this.#environment, workload, { [LABELS.release]: release.id }),
-        count: replicas,
-        name,
-        image: this.#image,
-        lifecycle: { createBeforeDestroy: true, ignoreChanges: ["name", ...SET_BY_ENGINE] },
-      }),
-    );
-  }
-
-  #switchTo(app: Process, workers: readonly Process[], services: Services): DataResource {
-    const { domains, app: settings } = this.#environment;
-    const hosts = containerNames(app);
+  #switchTo({ names, hosts }: Started, workers: readonly Started[], services: Services): DataResource {
+    const { domains, swarm, app: settings } = this.#environment;
     const input = {
       edge: services.edge.id,
+      app: names,
       replicas: hosts.map((name) => ({ name, requestFromEdge: healthRequest(this.#environment, name) })),
-      workers: workers.flatMap(containerNames),
+      workers: workers.flatMap((worker) => worker.names),
       routes: edgeRoutes(this.#environment, hosts),
       domains,
       startTimeoutMs: settings.startTimeout,
@@ -126,14 +117,11 @@ export class Release extends Construct {
         triggersReplace: {
           routes: expression("jsonencode(local.step_switch.routes)"),
           edge: input.edge,
+          edgeNodes: swarm?.edges,
           workers: input.workers,
         },
         provisioners: [step(this, "switch", this.#context, input)],
       }),
     );
   }
-}
-
-function containerNames({ id, replicas }: Process): string[] {
-  return Array.from({ length: replicas }, (_, index) => expression(`docker_container.${id}[${index}].name`));
 }

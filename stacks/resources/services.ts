@@ -1,14 +1,14 @@
-import { Construct, Container, DataResource } from "../cdktf.ts";
+import { Construct, DataResource } from "../cdktf.ts";
 import type { Environment } from "../description/environment.ts";
 import { addressed, expression, literal, local } from "../hcl.ts";
-import { pulledImage } from "../images.ts";
-import { dockerName, REVISION_VARIABLE } from "../names.ts";
+import { type PinnedImage, pulledImage } from "../images.ts";
+import { dockerName, REVISION_VARIABLE, type Role } from "../names.ts";
+import type { Running, Runtime } from "../runtimes/runtime.ts";
 import { allSecrets } from "../secrets/secrets.ts";
 import type { StepContext, Steps } from "../steps.ts";
 import { edgeWorkload } from "../workloads/edge.ts";
 import { postgresWorkload, valkeyWorkload } from "../workloads/stores.ts";
 import type { Workload } from "../workloads/workload.ts";
-import { containerConfig, SET_BY_ENGINE } from "./container.ts";
 import { declareNetworks, type Networks } from "./networks.ts";
 import { step, stepBeforeRemoval } from "./step.ts";
 import { declareVolumes } from "./volumes.ts";
@@ -16,47 +16,63 @@ import { declareVolumes } from "./volumes.ts";
 interface Service {
   readonly workload: Workload;
   readonly imageName: string;
-  readonly imageId: string;
+  readonly image: PinnedImage;
   readonly revision: string;
 }
 
-/** The edge and the stores: one container each, under a fixed name, removed before it is replaced. */
+/** The edge and the stores: each under a fixed name, and stopped before it is replaced. */
 export class Services extends Construct {
   readonly networks: Networks;
-  readonly edge: Container;
-  readonly valkey: Container;
-  readonly postgres?: Container;
-  /** Done once all are healthy. A release depends on this, never on the containers. */
+  readonly edge: Running;
+  readonly valkey?: Running;
+  readonly postgres?: Running;
+  /** Done once all are healthy. A release depends on this, never on the servers. */
   readonly ready: DataResource;
   readonly #environment: Environment;
   readonly #context: StepContext;
+  readonly #runtime: Runtime;
 
-  constructor(scope: Construct, environment: Environment, context: StepContext) {
+  constructor(scope: Construct, environment: Environment, context: StepContext, runtime: Runtime) {
     super(scope, "services");
     this.#environment = environment;
     this.#context = context;
-    const { edge, valkey, postgres } = environment;
+    this.#runtime = runtime;
+    const { edge, valkey, postgres, toolsImage } = environment;
+    const tools = pulledImage(this, "tools", toolsImage);
     const services = [
       this.#describe(edgeWorkload(environment), edge.image),
-      this.#describe(valkeyWorkload(valkey), valkey.image),
+      ...(typeof valkey === "object" ? [this.#describe(valkeyWorkload(valkey), valkey.image)] : []),
       ...(typeof postgres === "object" ? [this.#describe(postgresWorkload(postgres), postgres.image)] : []),
+      ...runtime.helpers.map((helper) => this.#describe(helper, toolsImage, tools)),
     ];
 
-    const prepare = this.#prepare(services);
-    this.networks = declareNetworks(this, environment, prepare);
-    const containers = services.map((service) => this.#run(service));
-    [this.edge, this.valkey, this.postgres] = containers as [Container, Container, Container?];
+    const prepare = this.#prepare(services, tools);
+    this.networks = declareNetworks(this, environment, runtime, prepare);
+    const running = new Map(services.map((service) => [service.workload.role, this.#run(service)]));
+    for (const service of services) this.#guard(service, running);
+    this.edge = running.get("edge") as Running;
+    this.valkey = running.get("valkey");
+    this.postgres = running.get("postgres");
     this.ready = this.#waitFor(services, prepare);
   }
 
-  #describe(workload: Workload, imageName: string): Service {
-    const imageId = pulledImage(this, workload.role, imageName);
-    const spec = local(this, `spec_${workload.role}`, { ...workload, imageId, name: this.#environment.name });
-    return { workload, imageName, imageId, revision: expression(`sha256(jsonencode(${spec}))`) };
+  #describe(
+    workload: Workload,
+    imageName: string,
+    image = pulledImage(this, workload.role, imageName),
+  ): Service {
+    const { name, swarm } = this.#environment;
+    const spec = local(this, `spec_${workload.role}`, {
+      ...workload,
+      imageId: image.id,
+      name,
+      encrypted: swarm?.encrypted,
+    });
+    return { workload, imageName, image, revision: expression(`sha256(jsonencode(${spec}))`) };
   }
 
-  #prepare(services: readonly Service[]): DataResource {
-    const { tls, toolsImage } = this.#environment;
+  #prepare(services: readonly Service[], tools: PinnedImage): DataResource {
+    const { tls, swarm } = this.#environment;
     const acme =
       tls && tls.certificate === "acme"
         ? { authority: tls.serverAuthority && literal(tls.serverAuthority) }
@@ -66,44 +82,46 @@ export class Services extends Construct {
         triggersReplace: {
           services: services.map(({ revision }) => revision),
           volumes: declareVolumes(this, this.#environment),
-          tools: pulledImage(this, "tools", toolsImage),
+          tools: tools.id,
+          edges: swarm?.edges,
           acme,
         },
-        provisioners: [step(this, "prepare", this.#context, { ...this.#needs([]), acme })],
+        provisioners: [step(this, "prepare", this.#context, { ...this.#needs([], true), acme })],
       }),
     );
   }
 
-  #run({ workload, imageName, imageId, revision }: Service): Container {
+  #run({ workload, image, revision }: Service): Running {
     const env = { ...workload.env, [REVISION_VARIABLE]: revision };
-    const container = addressed(
-      new Container(this, workload.role, {
-        ...containerConfig(this.#environment, { ...workload, env }),
-        name: dockerName(this.#environment, workload.role),
-        image: imageId,
-        // Engines list IPv4 and IPv6 ports in different orders. A real change to them changes the revision.
-        lifecycle: { ignoreChanges: ["ports", ...SET_BY_ENGINE] },
-      }),
-    );
-    // Terraform removes the old container before it pulls the new image. This goes first, and can refuse.
-    const needs = this.#needs([imageName]);
+    return this.#runtime.serve(this, { ...workload, env }, image);
+  }
+
+  /** Terraform removes the old container before it pulls the new image. This goes first, and can refuse. */
+  #guard({ workload: { role }, imageName }: Service, running: ReadonlyMap<Role, Running>): void {
+    const triesNetwork = role === "edge";
     addressed(
-      new DataResource(this, `${workload.role}_preflight`, {
-        triggersReplace: { container: container.id },
+      new DataResource(this, `${role}_preflight`, {
+        triggersReplace: { container: running.get(role)?.id },
+        // Removal goes against dependencies, so the stores too wait for the network to be tried.
+        dependsOn: triesNetwork ? [...running.values()] : undefined,
         provisioners: [
-          stepBeforeRemoval(this, this.#context, { ...needs, ipv6: needs.ipv6 && workload.role === "edge" }),
+          stepBeforeRemoval(this, "preflight", this.#context, this.#needs([imageName], triesNetwork)),
         ],
       }),
     );
-    return container;
   }
 
-  #needs(images: readonly string[]): Steps["preflight"] {
+  #needs(images: readonly string[], triesNetwork: boolean): Steps["preflight"] {
     const { address, ipv6, registries, toolsImage } = this.#environment;
     // A step before removal may not read secrets, so it cannot pull from a private registry.
     const isOpen = (image: string) =>
       !registries.some((registry) => image.startsWith(`${registry.address}/`));
-    return { images: [...images, toolsImage].filter(isOpen), ipv6, isPublic: !address.startsWith("127.") };
+    return {
+      images: [...images, toolsImage].filter(isOpen),
+      triesNetwork,
+      ipv6,
+      isPublic: !address.startsWith("127."),
+    };
   }
 
   #waitFor(services: readonly Service[], prepare: DataResource): DataResource {

@@ -20,13 +20,14 @@ export function step<Name extends keyof Steps>(
 }
 
 /** Runs before a resource is removed. Terraform takes its settings from the new description. */
-export function stepBeforeRemoval(
+export function stepBeforeRemoval<Name extends "preflight" | "retire">(
   scope: Construct,
+  name: Name,
   context: StepContext,
-  input: Steps["preflight"],
+  input: Steps[Name],
 ): LocalExecProvisioner {
   return {
-    ...provisioner(scope, "preflight", literal(JSON.stringify({ ...context, ...input }))),
+    ...provisioner(scope, name, literal(JSON.stringify({ ...context, ...input }))),
     when: "destroy",
   };
 }

@@ -2,12 +2,12 @@ import { type Construct, Volume } from "../cdktf.ts";
 import type { Environment } from "../description/environment.ts";
 import { expression } from "../hcl.ts";
 import { dockerName, labelsOf, type Role, type VolumeKey } from "../names.ts";
+import { labelList } from "../runtimes/spelling.ts";
 import type { SETTLED_VOLUME } from "../steps.ts";
-import { labelList } from "./container.ts";
 
 /** Declares the volumes, and returns a template that changes whenever one is created. */
 export function declareVolumes(scope: Construct, environment: Environment): string[] {
-  const { app, postgres, tls, allowDataLoss } = environment;
+  const { app, valkey, postgres, tls, allowDataLoss } = environment;
   const volumes: Record<
     VolumeKey | typeof SETTLED_VOLUME,
     { role: Role; used: boolean; holdsData?: boolean }
@@ -17,7 +17,7 @@ export function declareVolumes(scope: Construct, environment: Environment): stri
     settled: { role: "task", used: true },
     tools: { role: "app", used: true },
     secrets: { role: "app", used: app.secretsAsFiles },
-    valkey: { role: "valkey", used: true, holdsData: true },
+    valkey: { role: "valkey", used: typeof valkey === "object", holdsData: true },
     postgres: { role: "postgres", used: typeof postgres === "object", holdsData: true },
   };
   return Object.entries(volumes).map(([key, { role, used, holdsData }]) => {

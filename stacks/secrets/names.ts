@@ -3,15 +3,19 @@ import type { Environment } from "../description/environment.ts";
 const LEAST_RANDOM_LENGTH = 32;
 
 /** The secrets that only firsthop's own containers know, so any random text will do. */
-export function randomSecretNames({ postgres }: Environment): string[] {
-  const shared = ["VALKEY_PASSWORD", "RATE_LIMIT_SECRET", "BETTER_AUTH_SECRET", "EDGE_SECRET"];
-  return typeof postgres === "object" ? [...shared, "POSTGRES_PASSWORD"] : shared;
+export function randomSecretNames({ postgres, valkey }: Environment): string[] {
+  return [
+    ...(typeof valkey === "object" ? ["VALKEY_PASSWORD"] : []),
+    ...["RATE_LIMIT_SECRET", "BETTER_AUTH_SECRET", "EDGE_SECRET"],
+    ...(typeof postgres === "object" ? ["POSTGRES_PASSWORD"] : []),
+  ];
 }
 
 export function secretNames(environment: Environment): string[] {
-  const { app, postgres, registries, tls } = environment;
+  const { app, postgres, registries, tls, valkey } = environment;
   const names = [
     ...randomSecretNames(environment),
+    ...(valkey === "external" ? ["VALKEY_URL"] : []),
     ...(postgres === "external" ? ["DATABASE_URL"] : []),
     ...(tls && tls.certificate === "own" ? ["TLS_CERTIFICATE", "TLS_KEY"] : []),
     ...(tls === false ? [] : (tls.dns?.secrets ?? [])),

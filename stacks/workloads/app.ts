@@ -81,7 +81,7 @@ export function sharedWorkload(environment: Environment) {
 
 export function appSecrets(environment: Environment): Record<string, string> {
   const generated: GeneratedEnv = {
-    VALKEY_URL: valkeyUrl(),
+    VALKEY_URL: valkeyUrl(environment),
     DATABASE_URL: databaseUrl(environment),
     RATE_LIMIT_SECRET: expression(secret("RATE_LIMIT_SECRET")),
     BETTER_AUTH_SECRET: expression(secret("BETTER_AUTH_SECRET")),

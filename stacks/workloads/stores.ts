@@ -20,7 +20,7 @@ const STORE = {
 export const VALKEY_HOST = "valkey";
 const POSTGRES_HOST = "postgres";
 
-export function valkeyWorkload({ maxMemoryMb }: Environment["valkey"]): Workload {
+export function valkeyWorkload({ maxMemoryMb }: Extract<Environment["valkey"], object>): Workload {
   const passwordSha256 = expression(`sha256(${secret("VALKEY_PASSWORD")})`);
   return {
     ...STORE,
@@ -58,7 +58,8 @@ export function postgresWorkload(postgres: Extract<Environment["postgres"], obje
   };
 }
 
-export function valkeyUrl(): string {
+export function valkeyUrl({ valkey }: Environment): string {
+  if (valkey === "external") return expression(secret("VALKEY_URL"));
   return `redis://${VALKEY.appUser}:${inUrl("VALKEY_PASSWORD")}@${VALKEY_HOST}:${VALKEY.port}`;
 }
 

@@ -69,7 +69,7 @@ await limiter.close();`,
   };
   const results = [];
   for (const runtime of ["node", process.env.FIRSTHOP_NODE_24, "bun"]) {
-    results.push(succeeded(await app.run(runtime, ["runtime.mjs"], { env })).trim());
+    results.push(await must(runtime, ["runtime.mjs"], { cwd: app.directory, env }));
   }
   await valkey.close();
   expect(results).toEqual(["22 40 admitted", "24 40 admitted", "bun 20 admitted"]);

@@ -3,7 +3,7 @@ import { once } from "node:events";
 import { createServer as createHttpServer } from "node:http";
 import { connect, createServer } from "node:net";
 import { afterAll, beforeAll, describe, expect, test, vi } from "vitest";
-import { KINDS } from "../../cli/drift/kinds.ts";
+import { KINDS, SWARM_KINDS } from "../../cli/drift/kinds.ts";
 import {
   FAILED_RELEASE,
   findingFor,
@@ -279,7 +279,7 @@ test("there is no false alarm after an engine restart", async () => {
   await expectNoDrift();
 });
 
-test("every kind of drift has a hand change above", () => {
+test("every kind of drift has a hand change above, or in the Swarm suite", () => {
   const tested = [...IN_PLACE, ...RECREATED, ...REMOVED, LOCKED_OUT, FAILED_RELEASE].map(({ kind }) => kind);
-  expect(tested.sort()).toEqual(Object.keys(KINDS).sort());
+  expect([...tested, ...Object.keys(SWARM_KINDS)].sort()).toEqual(Object.keys(KINDS).sort());
 });

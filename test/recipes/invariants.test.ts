@@ -110,17 +110,67 @@ const BREAKS = [
   ["unreadable", "app", container("app", "dynamic.ports", { for_each: [1], content: { internal: 3000 } })],
 ];
 
-test.for(BREAKS)("%s at %s stops the synth", ([code, name, customize]) => {
-  const withoutTheSecret = "^(?![^]*hunter2)[^]*";
-  const finding = `${code} at \\w+\\.${name}: .*\n +Risk: .+\n +Fix: .+`;
-  expect(() => synth({}, customize)).toThrow(new RegExp(withoutTheSecret + finding));
-});
+const service = (name, path, value) => override(`resource.docker_service.${name}.${path}`, value);
+const SPEC = "task_spec.container_spec";
+
+const SWARM_BREAKS = [
+  [
+    "routing-mesh",
+    "edge",
+    service("edge", "endpoint_spec.ports", [{ target_port: 8080, published_port: 80 }]),
+  ],
+  [
+    "published-port",
+    "app",
+    service("app", "endpoint_spec.ports", [{ target_port: 3000, publish_mode: "host" }]),
+  ],
+  ["not-pinned", "postgres", service("postgres", "task_spec.placement", null)],
+  ["shared-volume", "valkey", service("valkey", "mode.replicated.replicas", 2)],
+  ["create-before-destroy", "valkey", service("valkey", "update_config", { order: "start-first" })],
+  ["network-isolation", "valkey", service("valkey", "task_spec.networks_advanced", on("data", "public"))],
+  ["network-isolation", "data", override("resource.docker_network.data.options", null)],
+  [
+    "host-access",
+    "tools",
+    service("tools", `${SPEC}.mounts`, [{ type: "bind", source: "/run/docker.sock", target: "/s" }]),
+  ],
+  [
+    "trusted-forwarder",
+    "edge",
+    service("edge", `${SPEC}.env.TRAEFIK_ENTRYPOINTS_WEB_FORWARDEDHEADERS_INSECURE`, "true"),
+  ],
+  [
+    "unreadable",
+    "edge",
+    service("edge", `${SPEC}.configs`, [{ config_id: "1", file_name: "/etc/traefik/traefik.yml" }]),
+  ],
+  ["unreadable", "app", service("app", "endpoint_spec.dynamic.ports", { for_each: [1], content: {} })],
+  ["client-ip-header", "app", service("app", `${SPEC}.env.CLIENT_IP_HEADER`, "CF-Connecting-IP")],
+  ["valkey-image", "valkey", service("valkey", `${SPEC}.image`, "someone/valkey:9.1.2")],
+  [
+    "valkey-eviction",
+    "valkey",
+    service("valkey", `${SPEC}.env.VALKEY_CONFIG`, "maxmemory-policy allkeys-lru"),
+  ],
+  ["secret-exposed", "app", service("app", `${SPEC}.args`, [SECRET])],
+  ["secret-in-config", "app", service("app", `${SPEC}.env.MAIL_PASSWORD`, "hunter2hunter2")],
+  ["data-not-kept", "valkey", service("valkey", `${SPEC}.mounts`, [{ type: "tmpfs", target: "/data" }])],
+].map((each) => [...each, { swarm: true }]);
+
+test.for([...BREAKS, ...SWARM_BREAKS])(
+  "%s at %s stops the synth",
+  ([code, name, customize, description = {}]) => {
+    const withoutTheSecret = "^(?![^]*hunter2)[^]*";
+    const finding = `${code} at \\w+\\.${name}: .*\n +Risk: .+\n +Fix: .+`;
+    expect(() => synth(description, customize)).toThrow(new RegExp(withoutTheSecret + finding));
+  },
+);
 
 test("every code is broken above, and every code and kind of drift is in the manual", () => {
-  expect(new Set(BREAKS.map(([code]) => code))).toEqual(new Set(Object.keys(CODES)));
+  expect(new Set([...BREAKS, ...SWARM_BREAKS].map(([code]) => code))).toEqual(new Set(Object.keys(CODES)));
   for (const [page, names] of Object.entries({ findings: CODES, drift: KINDS })) {
     const text = readFileSync(`${REPO}/docs/${page}.md`, "utf8");
-    expect(Object.keys(names).filter((name) => !text.includes(`| \`${name}\` |`))).toEqual([]);
+    expect(Object.keys(names).filter((name) => !text.includes(`| \`${name}\` `))).toEqual([]);
   }
 });
 
@@ -180,5 +230,17 @@ test("ordinary text, settings and neighbours raise no alarm", () => {
   const { json, environment } = synth(description, (parts) =>
     [reader, flag("--api.insecure=false")].map((each) => each(parts)),
   );
+  expect(checkStack(json, environment).findings).toEqual([]);
+});
+
+test.for([
+  { swarm: true },
+  { valkey: "external" },
+  { swarm: true, valkey: "external", postgres: "external" },
+])("%j raises no alarm", (description) => {
+  const { json, environment } = synth({
+    ...description,
+    app: { env: { NOTE: "{{ x }}" }, secretsAsFiles: true },
+  });
   expect(checkStack(json, environment).findings).toEqual([]);
 });

@@ -1,4 +1,4 @@
-import { afterAll, expect, test } from "vitest";
+import { afterAll, expect, test, vi } from "vitest";
 import { clashes } from "../../stacks/description/conflicts.ts";
 import { readDescription } from "../../stacks/description/environment.ts";
 import { listProblems } from "../../stacks/description/problems.ts";
@@ -18,6 +18,8 @@ test("an image and a domain are a whole environment, with HTTPS", () => {
 });
 
 test("dev needs no domain, and publishes on loopback only", () => {
+  // The lab sets it, as its clients are in another namespace.
+  vi.stubEnv("FIRSTHOP_DEV_ADDRESS", undefined);
   const { environment, missing } = read({ domain: undefined }, "dev");
   expect(missing).toEqual([]);
   expect(environment).toMatchObject({ url: "http://127.0.0.1:8080", address: "127.0.0.1" });
@@ -57,6 +59,17 @@ test.for([
   [{ ports: { http: 8080 } }, /tls: The HTTP challenge arrives on public port 80/],
   [{ tls: { challenge: "tls" } }, /tls.challenge: There is no such setting/],
   [{ engine: "ssh://-oProxyCommand=x" }, /engine: .* is not an engine's address/],
+  [{ swarm: "yes" }, /swarm: "yes" is not allowed here. Use a boolean or an object/],
+  [{ swarm: { edges: ["ssh://one", "ssh://two"] } }, /swarm.edges: 2 edges would each order.*"own"/],
+  [{ swarm: true, app: { build: { context: "." } } }, /app.build: The image would exist on one node/],
+  [{ swarm: true, ipv6: true }, /ipv6: A swarm hides IPv6/],
+  [{ swarm: true, address: "192.0.2.1" }, /address: A swarm publishes on every address/],
+  [
+    { swarm: true, name: "n".repeat(24), workers: { ["w".repeat(24)]: { command: ["work"] } } },
+    /Take 5 characters off/,
+  ],
+  [{ valkey: "external", ...withApp({ outbound: false }) }, /app.outbound: .* external Valkey/],
+  [{ valkey: "external", workers: { mail: { command: ["work"] } } }, /workers.mail.healthCommand: /],
   [{ backend: { s3: { bucket: "state" } } }, /backend.s3: It would not lock.*use_lockfile/],
   [
     { backend: { pg: { conn_str: "postgres://me:hunter2@db/state" } } },

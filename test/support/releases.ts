@@ -23,8 +23,8 @@ export class Releases {
     return this.project;
   }
 
-  visit(path, options) {
-    return send(`http://app.test:${this.port}${path}`, { to: HOST, from: newClient(), ...options });
+  visit(path, options, origin = `http://app.test:${this.port}`) {
+    return send(origin + path, { to: HOST, from: newClient(), ...options });
   }
 
   async json(path) {

@@ -1,0 +1,44 @@
+/** Settings that work on one host, and cannot on a swarm. */
+import type { Environment } from "./environment.ts";
+import type { Problem } from "./problems.ts";
+
+/** A service's name has 63 characters at most, of which a release's suffix and a replica's take 12. */
+const LONGEST_PREFIX = 51;
+
+export function* swarmConflicts(environment: Environment): Generator<Problem> {
+  const { swarm, app, address, ipv6, tls, name, workers } = environment;
+  if (!swarm) return;
+  if (app.build) {
+    yield {
+      path: "app.build",
+      message:
+        "The image would exist on one node of the swarm. Push it to a registry, and name it in app.image.",
+    };
+  }
+  if (address !== "0.0.0.0") {
+    yield {
+      path: "address",
+      message: `A swarm publishes on every address of an edge node, not on ${address} alone. Set it to "0.0.0.0", and use a firewall.`,
+    };
+  }
+  if (ipv6) {
+    yield {
+      path: "ipv6",
+      message: "A swarm hides IPv6 clients' addresses, so they would all share one budget. Turn it off.",
+    };
+  }
+  if (new Set(swarm.edges).size > 1 && tls && tls.certificate === "acme") {
+    yield {
+      path: "swarm.edges",
+      message: `${swarm.edges.length} edges would each order certificates, and get each other's challenges. Use one edge, or tls.certificate "own".`,
+    };
+  }
+  for (const worker of Object.keys(workers)) {
+    const excess = `${name}-worker-${worker}`.length - LONGEST_PREFIX;
+    if (excess <= 0) continue;
+    yield {
+      path: `workers.${worker}`,
+      message: `Its service's name would be too long for a swarm. Take ${excess} characters off the worker's name.`,
+    };
+  }
+}

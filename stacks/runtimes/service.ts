@@ -1,0 +1,83 @@
+import type { ServiceConfig } from "../cdktf.ts";
+import { expression, literal } from "../hcl.ts";
+import { labelsOf, type Owner } from "../names.ts";
+import { plainText } from "../record.ts";
+import type { Workload } from "../workloads/workload.ts";
+import {
+  goDuration,
+  healthcheckOf,
+  LOG_OPTIONS,
+  labelList,
+  networksOf,
+  tmpfsOf,
+  volumesOf,
+} from "./spelling.ts";
+
+type ContainerSpec = ServiceConfig["taskSpec"]["containerSpec"];
+
+interface Extras extends Pick<ContainerSpec, "image" | "hostname" | "hosts" | "secrets"> {
+  readonly constraints?: string[];
+  readonly labels?: Readonly<Record<string, string>>;
+}
+
+/** A workload as a Swarm service. Spelled as the provider reads it back, so that plans come clean. */
+export function serviceConfig(
+  owner: Owner,
+  workload: Workload,
+  { constraints, labels: extraLabels, ...extras }: Extras,
+): Omit<ServiceConfig, "name"> {
+  const labels = labelList({ ...labelsOf(owner, workload.role), ...extraLabels });
+  const env = Object.entries(workload.env).map(([name, value]) => [name, untemplated(value)]);
+  const inMemory = Object.keys(tmpfsOf(workload)).map((target) => ({ type: "tmpfs", target }));
+  return {
+    labels,
+    taskSpec: {
+      containerSpec: {
+        ...extras,
+        labels,
+        command: workload.entrypoint && [...workload.entrypoint],
+        args: workload.command && [...workload.command],
+        env: Object.fromEntries(env),
+        mounts: [...volumesOf(owner, workload), ...inMemory],
+        user: workload.user,
+        readOnly: workload.readOnly,
+        capDrop: ["ALL"],
+        healthcheck: healthcheckOf(workload, shortDuration),
+        stopSignal: workload.stopSignal,
+        stopGracePeriod: shortDuration(workload.stopTimeoutMs),
+      },
+      networksAdvanced: networksOf(workload),
+      placement: constraints && { constraints },
+      resources: { limits: { memoryBytes: workload.memoryMb * 2 ** 20 } },
+      restartPolicy: { condition: "any", delay: "1s", window: "0s", maxAttempts: 0 },
+      logDriver: { name: "json-file", options: LOG_OPTIONS },
+    },
+    endpointSpec: {
+      // No virtual address: Traefik picks the replica, and knows when each has finished.
+      mode: "dnsrr",
+      ports: workload.ports?.map(({ external, internal }) => ({
+        targetPort: internal,
+        publishedPort: external,
+        publishMode: "host",
+      })),
+    },
+  };
+}
+
+/** Swarm runs every variable through Go's templates, which would fail on a "{{" in a user's value. */
+function untemplated(template: string): string {
+  const [open, escaped] = ["{{", "{{`{{`}}"];
+  const secret = /^\$\{(local\.secret_\w+)\}$/.exec(template)?.[1];
+  if (secret) return expression(`replace(${secret}, ${quoted(open)}, ${quoted(escaped)})`);
+  const text = plainText(template);
+  return text.includes(open) ? literal(text.replaceAll(open, escaped)) : template;
+}
+
+/** With its braces spelled out, which keeps the template around it easy to read back. */
+function quoted(text: string): string {
+  return `"${text.replaceAll("{", "\\u007b").replaceAll("}", "\\u007d")}"`;
+}
+
+function shortDuration(ms: number): string {
+  return goDuration(ms).replace(/m0s$/, "m").replace(/h0m$/, "h");
+}

@@ -1,0 +1,51 @@
+/** Settings that containers and services share, as the provider spells them. */
+import { expression } from "../hcl.ts";
+import { dockerName, type Owner } from "../names.ts";
+import type { Workload } from "../workloads/workload.ts";
+
+export const LOG_OPTIONS = { "max-size": "10m", "max-file": "5" };
+
+export function labelList(labels: Readonly<Record<string, string>>) {
+  return Object.entries(labels).map(([label, value]) => ({ label, value }));
+}
+
+/** A name made from the content would collide on a retry or a revert. */
+export function releaseName(owner: Owner, id: string): string {
+  return dockerName(owner, `${id.replace("_", "-")}-${expression("substr(uuid(), 0, 8)")}`);
+}
+
+export function networksOf({ networks, alias }: Workload) {
+  return networks.map((network) => ({
+    name: expression(`docker_network.${network}.id`),
+    aliases: alias ? [alias] : undefined,
+  }));
+}
+
+export function volumesOf(owner: Owner, { mounts }: Pick<Workload, "mounts">) {
+  return mounts.map(({ volume, target, readOnly }) => ({
+    type: "volume",
+    source: dockerName(owner, volume),
+    target,
+    readOnly,
+  }));
+}
+
+export function tmpfsOf({ writable = [] }: Pick<Workload, "writable">): Record<string, string> {
+  return Object.fromEntries(["/tmp", ...writable].map((path) => [path, "rw,nosuid,nodev,mode=1777"]));
+}
+
+export function healthcheckOf({ healthCommand, startTimeoutMs }: Workload, duration = goDuration) {
+  return {
+    test: ["CMD", ...healthCommand],
+    interval: "5s",
+    timeout: "4s",
+    retries: 3,
+    startPeriod: duration(startTimeoutMs),
+  };
+}
+
+export function goDuration(ms: number): string {
+  const total = Math.ceil(ms / 1000);
+  const [hours, minutes] = [Math.floor(total / 3600), Math.floor(total / 60) % 60];
+  return `${hours ? `${hours}h` : ""}${hours || minutes ? `${minutes}m` : ""}${total % 60}s`;
+}

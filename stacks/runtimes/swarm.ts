@@ -1,0 +1,107 @@
+import { Annotations, type Construct, Secret, Service } from "../cdktf.ts";
+import type { Environment } from "../description/environment.ts";
+import type { Swarm } from "../description/schema.ts";
+import { addressed, expression } from "../hcl.ts";
+import { dockerName, LABELS, labelsOf, nodeConstraint, type Role } from "../names.ts";
+import { appSecrets } from "../workloads/app.ts";
+import type { Workload } from "../workloads/workload.ts";
+import type { Runtime } from "./runtime.ts";
+import { serviceConfig } from "./service.ts";
+import { labelList, releaseName } from "./spelling.ts";
+
+/** Docker fills an empty volume from the image, so this puts busybox on each node for the app's health check. */
+const TOOLS: Workload = {
+  role: "tools",
+  user: "65534:65534",
+  command: ["/bin/busybox", "sleep", "2000000000"],
+  env: {},
+  networks: ["metrics"],
+  mounts: [{ volume: "tools", target: "/bin", readOnly: true }],
+  readOnly: true,
+  memoryMb: 32,
+  healthCommand: ["/bin/busybox", "true"],
+  startTimeoutMs: 60_000,
+  stopSignal: "SIGKILL",
+  stopTimeoutMs: 30_000,
+  init: false,
+};
+
+/** The engine adds the platforms that the image's registry lists. */
+const SET_BY_ENGINE = ["task_spec[0].placement[0].platforms"];
+
+/** Each server, and each process of each release, is a service. */
+export function swarm(scope: Construct, environment: Environment, { encrypted }: Swarm): Runtime {
+  const secrets = environment.app.secretsAsFiles ? declareSecrets(scope, environment) : undefined;
+  Annotations.of(scope).addWarning(
+    `A swarm hides IPv6 clients' addresses, so give the domains of ${environment.id} no AAAA record.`,
+  );
+  const places: Partial<Record<Role, string[]>> = {
+    edge: [nodeConstraint(environment, "edge")],
+    valkey: [nodeConstraint(environment, "data")],
+    postgres: [nodeConstraint(environment, "data")],
+  };
+  return {
+    networkSettings: {
+      driver: "overlay",
+      // Migrations run as plain containers.
+      attachable: true,
+      options: encrypted ? { encrypted: "true" } : undefined,
+    },
+    helpers: [TOOLS],
+
+    serve(scope, workload, image) {
+      const { role } = workload;
+      return addressed(
+        new Service(scope, role, {
+          ...serviceConfig(environment, workload, { image: image.reference, constraints: places[role] }),
+          name: dockerName(environment, role),
+          mode: role === "edge" || role === "tools" ? { global: true } : { replicated: { replicas: 1 } },
+          lifecycle: { ignoreChanges: SET_BY_ENGINE },
+        }),
+      );
+    },
+
+    start(scope, { id, workload, replicas }, image, releaseId) {
+      const mounts = workload.mounts.filter(({ volume }) => volume !== "secrets");
+      const config = serviceConfig(
+        environment,
+        { ...workload, mounts },
+        {
+          image: image.reference,
+          labels: { [LABELS.release]: releaseId },
+          // A name for each replica, which its successor on another node keeps.
+          hostname: "{{.Service.Name}}-{{.Task.Slot}}",
+          // The provider updates a service in place, which drops requests, unless a setting such as this changes.
+          hosts: [{ host: `release-${releaseId}`, ip: "127.0.0.1" }],
+          secrets,
+        },
+      );
+      const resource = addressed(
+        new Service(scope, id, {
+          ...config,
+          name: releaseName(environment, id),
+          mode: { replicated: { replicas } },
+          lifecycle: { createBeforeDestroy: true, ignoreChanges: ["name", ...SET_BY_ENGINE] },
+        }),
+      );
+      const name = expression(`docker_service.${id}.name`);
+      const hosts = Array.from({ length: replicas }, (_, index) => `${name}-${index + 1}`);
+      return { resource, names: [name], hosts };
+    },
+  };
+}
+
+/** A secret cannot change, nor go while it is in use, so each value has a new name. */
+function declareSecrets(scope: Construct, environment: Environment) {
+  return Object.entries(appSecrets(environment)).map(([name, value]) => {
+    const secret = addressed(
+      new Secret(scope, `file_${name}`, {
+        name: dockerName(environment, `secret-${expression("substr(uuid(), 0, 8)")}`),
+        data: expression(`base64encode("${value}")`),
+        labels: labelList(labelsOf(environment, "app")),
+        lifecycle: { createBeforeDestroy: true, ignoreChanges: ["name"] },
+      }),
+    );
+    return { secretId: secret.id, secretName: secret.name, fileName: name };
+  });
+}
