@@ -1,38 +1,6 @@
-/** What Terraform runs during a deploy: `node main.js <step>`, with the step's input in the environment. */
-import { STEP_VARIABLE, type StepInput, type Steps } from "../../stacks/steps.ts";
-import { describeError } from "../failure.ts";
-import { masker } from "../mask.ts";
-import { openRuntime, type Runtime } from "../runtimes/runtime.ts";
-import { preflight } from "./preflight.ts";
-import { prepare } from "./prepare.ts";
-import { release } from "./release.ts";
-import { retire } from "./retire.ts";
-import { services } from "./services.ts";
-import { switchRoutes } from "./switch.ts";
+/** What Terraform runs during a deploy, in the stack's folder: `node main.js <step>`. */
+import { enableCompileCache } from "node:module";
 
-const STEPS: { [Name in keyof Steps]: (runtime: Runtime, input: StepInput<Name>) => Promise<void> } = {
-  preflight,
-  prepare,
-  services,
-  release,
-  switch: switchRoutes,
-  retire,
-};
-
-const input = JSON.parse(process.env[STEP_VARIABLE] ?? "{}");
-delete process.env[STEP_VARIABLE];
-const mask = masker(input.secrets ?? []);
-const print = console.log;
-console.log = (text: string) => print(mask(text));
-
-// A step must not outlive a killed Terraform, and race the next deploy.
-const terraform = process.ppid;
-setInterval(() => process.ppid === terraform || process.exit(1), 200);
-
-try {
-  await STEPS[process.argv[2] as keyof Steps](await openRuntime(input), input);
-  process.exit(0);
-} catch (error) {
-  console.log(describeError(error));
-  process.exit(1);
-}
+// Most of a short step's time would go to compiling the Docker client.
+enableCompileCache(".terraform/firsthop-cache");
+await import("./run.ts");

@@ -22,6 +22,13 @@ export async function switchRoutes(runtime: Runtime, input: Input): Promise<void
   const edges = await healthyEdges(runtime, input);
   const before = await Promise.all(edges.map(readRoutesFile));
   const alreadyServing = newNames.some((name) => before.join().includes(name));
+  const oldRelease = async () =>
+    (await runtime.units()).filter(
+      ({ name, role }) => ["app", "worker"].includes(role) && !newNames.includes(name),
+    );
+  // Reading the state takes a while, so it is done while the replicas start. A failure is reported below.
+  const unknownOld = oldRelease().then(strays);
+  unknownOld.catch(() => {});
 
   try {
     for (const pair of input.routes.tls?.certificates ?? []) checkOwnCertificate(pair, input.domains);
@@ -35,10 +42,7 @@ export async function switchRoutes(runtime: Runtime, input: Input): Promise<void
     );
   }
 
-  const old = (await runtime.units()).filter(
-    ({ name, role }) => ["app", "worker"].includes(role) && !newNames.includes(name),
-  );
-  const [unknown] = await Promise.all([strays(old), drain(edges, old, input)]);
+  const [unknown] = await Promise.all([unknownOld, drain(edges, await oldRelease(), input)]);
   for (const { name } of unknown) {
     console.log(`Removing ${name}, left by an interrupted deploy`);
     await runtime.remove(name);

@@ -1,0 +1,38 @@
+/** Runs the step named on the command line, with its input from the environment. */
+import { STEP_VARIABLE, type StepInput, type Steps } from "../../stacks/steps.ts";
+import { describeError } from "../failure.ts";
+import { masker } from "../mask.ts";
+import { openRuntime, type Runtime } from "../runtimes/runtime.ts";
+import { preflight } from "./preflight.ts";
+import { prepare } from "./prepare.ts";
+import { release } from "./release.ts";
+import { retire } from "./retire.ts";
+import { services } from "./services.ts";
+import { switchRoutes } from "./switch.ts";
+
+const STEPS: { [Name in keyof Steps]: (runtime: Runtime, input: StepInput<Name>) => Promise<void> } = {
+  preflight,
+  prepare,
+  services,
+  release,
+  switch: switchRoutes,
+  retire,
+};
+
+const input = JSON.parse(process.env[STEP_VARIABLE] ?? "{}");
+delete process.env[STEP_VARIABLE];
+const mask = masker(input.secrets ?? []);
+const print = console.log;
+console.log = (text: string) => print(mask(text));
+
+// A step must not outlive a killed Terraform, and race the next deploy.
+const terraform = process.ppid;
+setInterval(() => process.ppid === terraform || process.exit(1), 200);
+
+try {
+  await STEPS[process.argv[2] as keyof Steps](await openRuntime(input), input);
+  process.exit(0);
+} catch (error) {
+  console.log(describeError(error));
+  process.exit(1);
+}
