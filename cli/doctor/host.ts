@@ -14,10 +14,12 @@ export async function checkHost(host: Host): Promise<Check[]> {
   const tooOld = isAtLeast(versionOf(Version), [20, 10])
     ? []
     : [`Docker is ${Version}. Upgrade to 20.10 or later.`];
-  await ensureImage(host.docker, host.environment.toolsImage);
+  const edges = await host.runtime.edgeEngines();
+  for (const docker of new Set([host.runtime.docker, ...edges]))
+    await ensureImage(docker, host.environment.toolsImage);
   return [
     verdict("Engine", tooOld, `Docker ${Version}`),
-    await checkPorts(host),
+    ...(await Promise.all(edges.map((docker) => checkPorts({ ...host, docker })))),
     await checkAddresses(host),
     ...(await checkSwarm(host)),
   ];

@@ -52,10 +52,15 @@ export async function switchRoutes(runtime: Runtime, input: Input): Promise<void
 
 /** All of them or none: an edge that missed a switch would route to replicas that are gone. */
 async function healthyEdges(runtime: Runtime, { owner, startTimeoutMs }: Input): Promise<Docker.Container[]> {
-  const [edges, engines] = await Promise.all([runtime.edges(), runtime.edgeEngines()]);
-  if (edges.length < engines.length) {
+  const engines = await runtime.edgeEngines();
+  let edges: Docker.Container[] = [];
+  const allRun = await poll(runtime.discoveryMs, async () => {
+    edges = await runtime.edges();
+    return edges.length >= engines.length;
+  });
+  if (!allRun) {
     throw new Failure(
-      `Traefik runs on ${edges.length} of ${engines.length} edge nodes. Run "firsthop drift ${owner.id} --repair".`,
+      `Traefik is not running${edges.length > 0 ? " on every edge node" : ""}. Run "firsthop drift ${owner.id} --repair".`,
     );
   }
   await Promise.all(edges.map((edge) => waitUntilHealthy(edge, startTimeoutMs)));

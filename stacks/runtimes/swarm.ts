@@ -1,8 +1,9 @@
 import { Annotations, type Construct, Secret, Service } from "../cdktf.ts";
 import type { Environment } from "../description/environment.ts";
 import type { Swarm } from "../description/schema.ts";
-import { addressed, expression } from "../hcl.ts";
+import { addressed, expression, literal } from "../hcl.ts";
 import { dockerName, LABELS, labelsOf, nodeConstraint, type Role } from "../names.ts";
+import { secret } from "../secrets/secrets.ts";
 import { appSecrets } from "../workloads/app.ts";
 import type { Workload } from "../workloads/workload.ts";
 import type { Runtime } from "./runtime.ts";
@@ -79,9 +80,10 @@ export function swarm(scope: Construct, environment: Environment, { encrypted }:
       const resource = addressed(
         new Service(scope, id, {
           ...config,
+          auth: loginFor(environment),
           name: releaseName(environment, id),
           mode: { replicated: { replicas } },
-          lifecycle: { createBeforeDestroy: true, ignoreChanges: ["name", ...SET_BY_ENGINE] },
+          lifecycle: { createBeforeDestroy: true, ignoreChanges: ["name", "auth", ...SET_BY_ENGINE] },
         }),
       );
       const name = expression(`docker_service.${id}.name`);
@@ -91,10 +93,20 @@ export function swarm(scope: Construct, environment: Environment, { encrypted }:
   };
 }
 
+/** Other nodes pull with the login that the service is given. The provider finds none for Docker Hub itself. */
+function loginFor({ app, registries }: Environment) {
+  const hub = (host: string) => host.replace(/^.*\.docker\.io$/, "docker.io");
+  const host = /^(localhost|[^/]*[.:][^/]*)\//.exec(app.image ?? "")?.[1] ?? "docker.io";
+  const registry = registries.find(({ address }) => hub(address) === hub(host));
+  if (!registry) return undefined;
+  const { address: serverAddress, username, passwordSecret } = registry;
+  return { serverAddress, username: literal(username), password: expression(secret(passwordSecret)) };
+}
+
 /** A secret cannot change, nor go while it is in use, so each value has a new name. */
 function declareSecrets(scope: Construct, environment: Environment) {
   return Object.entries(appSecrets(environment)).map(([name, value]) => {
-    const secret = addressed(
+    const file = addressed(
       new Secret(scope, `file_${name}`, {
         name: dockerName(environment, `secret-${expression("substr(uuid(), 0, 8)")}`),
         data: expression(`base64encode("${value}")`),
@@ -102,6 +114,6 @@ function declareSecrets(scope: Construct, environment: Environment) {
         lifecycle: { createBeforeDestroy: true, ignoreChanges: ["name"] },
       }),
     );
-    return { secretId: secret.id, secretName: secret.name, fileName: name };
+    return { secretId: file.id, secretName: file.name, fileName: name };
   });
 }

@@ -1,6 +1,5 @@
 /** The edge's behaviour and the less common settings, deployed with OpenTofu. */
 import { once } from "node:events";
-import { mkdirSync } from "node:fs";
 import { connect as connectHttp2 } from "node:http2";
 import { connect } from "node:net";
 import { afterAll, beforeAll, expect, test, vi } from "vitest";
@@ -8,9 +7,10 @@ import { WebSocket } from "ws";
 import { FORGEABLE_HEADERS } from "../../traefik/routes.ts";
 import { selfSigned, startPebble } from "../support/certificates.ts";
 import { send, tally } from "../support/http.ts";
-import { containers, docker, envOf, HOST, IMAGES, newClient, OUTSIDE, wipe } from "../support/lab.ts";
+import { containers, envOf, HOST, IMAGES, newClient, OUTSIDE, wipe } from "../support/lab.ts";
 import { Project } from "../support/project.ts";
-import { must, REPO, run } from "../support/run.ts";
+import { startRegistry } from "../support/registry.ts";
+import { REPO, run } from "../support/run.ts";
 import { buildFixture, fixtureEnvironment, SECRETS } from "./fixture/index.ts";
 
 const NAME = "firsthop-staging";
@@ -56,26 +56,11 @@ TLS_KEY="${key.replaceAll("\n", "\\n")}"
 }
 
 async function pushToPrivateRegistry() {
-  const hash = await must("bun", [
-    "-e",
-    'console.log(Bun.password.hashSync("registry secret", { algorithm: "bcrypt", cost: 4 }))',
-  ]);
-  const config = {
-    version: "0.1",
-    http: { addr: REGISTRY },
-    storage: { filesystem: { rootdirectory: project.path("registry") } },
-    auth: { htpasswd: { realm: "test", path: project.path("htpasswd") } },
-  };
-  project.write("htpasswd", `deploy:${hash}\n`).write("registry.yml", JSON.stringify(config));
-  registry = project.start(`${REPO}/lab/host`, ["inside", "1", "docker-registry", "serve", "registry.yml"]);
-  mkdirSync(project.path("pusher"));
-  project.write(
-    "pusher/config.json",
-    JSON.stringify({ auths: { [REGISTRY]: { auth: btoa("deploy:registry secret") } } }),
-  );
-  await docker("tag", IMAGES.busybox, PRIVATE_IMAGE);
-  await vi.waitFor(() => docker("--config", project.path("pusher"), "push", PRIVATE_IMAGE), 60_000);
-  await docker("rmi", PRIVATE_IMAGE);
+  registry = await startRegistry(project, REGISTRY, {
+    isPrivate: true,
+    launcher: [`${REPO}/lab/host`, "inside", "1"],
+  });
+  await registry.push(IMAGES.busybox, PRIVATE_IMAGE);
 }
 
 beforeAll(async () => {
@@ -91,7 +76,7 @@ beforeAll(async () => {
 });
 
 afterAll(async () => {
-  registry.child.kill();
+  registry.stop();
   await Promise.all([registry.done, pebble.stop(), wipe(NAME)]);
   project.remove();
 });

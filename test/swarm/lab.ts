@@ -1,36 +1,34 @@
-/** Three lab engines, and a registry that all can pull from. The first engine is the tests' own. */
-import { expect, vi } from "vitest";
+/** Three lab engines, and registries that all can pull from. The first engine is the tests' own. */
 import { buildFixture, FIXTURE_IMAGE } from "../deployed/fixture/index.ts";
-import { isOpen } from "../support/http.ts";
 import { docker, HOST, IMAGES, labHost, OUTSIDE } from "../support/lab.ts";
+import { startRegistry } from "../support/registry.ts";
 import { must } from "../support/run.ts";
 
 const REGISTRY = `${OUTSIDE}:5000`;
-const FLAGS = [`--insecure-registry=${REGISTRY}`];
+export const PRIVATE_REGISTRY = `${OUTSIDE}:5001`;
+export const APP_IMAGE = `${PRIVATE_REGISTRY}/${FIXTURE_IMAGE}`;
+const FLAGS = [`--insecure-registry=${OUTSIDE}/32`];
 
 export const addressOfNode = (node) => `198.51.100.${10 + node}`;
 export const engineOf = (node) => process.env.DOCKER_HOST.replace(/\d+(?=\/docker\.sock$)/, node);
 export const on = (node, ...args) => docker("--host", engineOf(node), ...args);
 export const pushed = (image) => `${REGISTRY}/${image}`;
 
-/** Returns the registry's process. */
+/** Returns the registries. */
 export async function startEngines(project) {
-  const storage = { filesystem: { rootdirectory: project.path("registry") } };
-  project.write("registry.yml", JSON.stringify({ version: "0.1", http: { addr: REGISTRY }, storage }));
-  const registry = project.start("docker-registry", ["serve", "registry.yml"]);
   await labHost("stop", "1");
-  await Promise.all([
+  const [open, closed] = await Promise.all([
+    startRegistry(project, REGISTRY),
+    startRegistry(project, PRIVATE_REGISTRY, { isPrivate: true }),
     labHost("up", "1", ...FLAGS).then(buildFixture),
     ...["2", "3"].map((node) => labHost("bare", node, ...FLAGS)),
-    vi.waitFor(async () => expect(await isOpen(OUTSIDE, 5000)).toBe(true), 30_000),
   ]);
-  await Promise.all(
-    [IMAGES.traefik, IMAGES.valkey, IMAGES.postgres, IMAGES.busybox, FIXTURE_IMAGE].map(async (image) => {
-      await docker("tag", image, pushed(image));
-      await docker("push", pushed(image));
-    }),
-  );
-  return registry;
+  const images = [IMAGES.traefik, IMAGES.valkey, IMAGES.postgres, IMAGES.busybox];
+  await Promise.all([
+    ...images.map((image) => open.push(image, pushed(image))),
+    closed.push(FIXTURE_IMAGE, APP_IMAGE),
+  ]);
+  return [open, closed];
 }
 
 export async function formSwarm() {

@@ -1,26 +1,43 @@
 /** One environment's life: from one box to a swarm of three and back. Prints the figures in docs/swarm.md. */
 import { symlinkSync } from "node:fs";
-import { afterAll, beforeAll, expect, test, vi } from "vitest";
+import { afterAll, beforeAll, expect, onTestFinished, test, vi } from "vitest";
 import { SWARM_KINDS } from "../../cli/drift/kinds.ts";
-import { FIXTURE_IMAGE, SECRETS } from "../deployed/fixture/index.ts";
+import { SECRETS } from "../deployed/fixture/index.ts";
 import { selfSigned } from "../support/certificates.ts";
 import { isOpen, tally } from "../support/http.ts";
 import { addressOf, containers, docker, everything, HOST, IMAGES, OUTSIDE } from "../support/lab.ts";
 import { failures, steadyLoad } from "../support/load.ts";
 import { Project, succeeded } from "../support/project.ts";
+import { REGISTRY_LOGIN } from "../support/registry.ts";
 import { Releases } from "../support/releases.ts";
 import { REPO } from "../support/run.ts";
 import { startSentinels } from "../support/sentinel.ts";
-import { addressOfNode, cable, engineOf, formSwarm, nodesOf, on, pushed, startEngines } from "./lab.ts";
+import { startSshd } from "../support/sshd.ts";
+import {
+  APP_IMAGE,
+  addressOfNode,
+  cable,
+  engineOf,
+  formSwarm,
+  nodesOf,
+  on,
+  PRIVATE_REGISTRY,
+  pushed,
+  startEngines,
+} from "./lab.ts";
 
 const AWKWARD = `{{.Node.ID}} {{{ \${var.x} a=b "quoted"\nsecond line`;
-const project = new Project({ ...SECRETS, TF_VAR_OWN_SECRET: `secret ${AWKWARD}` });
+const project = new Project({
+  ...SECRETS,
+  TF_VAR_REGISTRY_PASSWORD: REGISTRY_LOGIN.password,
+  TF_VAR_OWN_SECRET: `secret ${AWKWARD}`,
+});
 const site = new Releases(project, "grown", 8200);
 const NAME = site.name;
 // The lab's kernel may lack IPsec; one test finds out.
 const SWARM = { encrypted: false };
 const patiently = (check) => vi.waitFor(check, { timeout: 120_000, interval: 500 });
-let registry;
+let registries = [];
 
 function describe(release, { app, ...changes } = {}) {
   return site.describe(release, {
@@ -29,6 +46,9 @@ function describe(release, { app, ...changes } = {}) {
     valkey: { image: pushed(IMAGES.valkey) },
     postgres: { image: pushed(IMAGES.postgres) },
     toolsImage: pushed(IMAGES.busybox),
+    registries: [
+      { address: PRIVATE_REGISTRY, username: REGISTRY_LOGIN.username, passwordSecret: "REGISTRY_PASSWORD" },
+    ],
     limits: {
       routes: {
         limited: { path: "/api/limited", limit: 3, window: "1h" },
@@ -37,7 +57,7 @@ function describe(release, { app, ...changes } = {}) {
     },
     ...changes,
     app: {
-      image: pushed(FIXTURE_IMAGE),
+      image: APP_IMAGE,
       replicas: 3,
       stopTimeout: "1s",
       secrets: ["OWN_SECRET"],
@@ -80,14 +100,14 @@ async function longestGap(work) {
 
 beforeAll(async () => {
   symlinkSync(`${REPO}/node_modules`, project.path("node_modules"));
-  registry = await startEngines(project);
+  registries = await startEngines(project);
   await describe("r0", { swarm: false }).deploy("grown");
   await site.visit("/record?id=from-one-box");
   expect([await spent(), await spent(), await spent()]).toEqual([200, 200, 200]);
 }, 600_000);
 
 afterAll(() => {
-  registry?.child.kill();
+  for (const registry of registries) registry.stop();
   project.remove();
 });
 
@@ -412,37 +432,36 @@ test("without the setting it is one box again, where a backup from the swarm res
   succeeded(await project.terraform("grown", "destroy", "-auto-approve"));
 });
 
-test("a new swarm environment follows an outside Valkey's failover over TLS, and destroy is clean", async () => {
+test("a new swarm environment, deployed over SSH, follows an outside Valkey's failover over TLS, and destroy is clean", async () => {
   const pair = await selfSigned(`IP:${OUTSIDE}`);
   const group = await startSentinels({ host: OUTSIDE, pair });
-  try {
-    Object.assign(project.env, { TF_VAR_VALKEY_URL: group.url, TF_VAR_VALKEY_CA: pair.certificate });
-    await describe("r6", {
-      valkey: "external",
-      allowDataLoss: true,
-      workers: {},
-      swarm: { ...SWARM, nodes: [engineOf(2), engineOf(3)] },
-      app: {
-        secrets: ["VALKEY_CA"],
-        secretsAsFiles: true,
-        env: { NODE_EXTRA_CA_CERTS: "/run/secrets/VALKEY_CA" },
-      },
-    }).deploy("grown");
-    expect(await project.pendingChanges("grown")).toBe("");
-    expect(await nodesOf(NAME, "valkey")).toEqual([]);
-    expect([await spent(), await spent()]).toEqual([200, 200]);
-    await group.caughtUp();
+  const sshd = await startSshd(2280);
+  onTestFinished(() => Promise.all([group.close(), sshd.stop()]));
+  Object.assign(project.env, { TF_VAR_VALKEY_URL: group.url, TF_VAR_VALKEY_CA: pair.certificate });
+  await describe("r6", {
+    ...sshd.settings,
+    valkey: "external",
+    allowDataLoss: true,
+    workers: {},
+    swarm: { ...SWARM, edges: [sshd.settings.engine], nodes: [engineOf(2), engineOf(3)] },
+    app: {
+      secrets: ["VALKEY_CA"],
+      secretsAsFiles: true,
+      env: { NODE_EXTRA_CA_CERTS: "/run/secrets/VALKEY_CA" },
+    },
+  }).deploy("grown");
+  expect(await project.pendingChanges("grown")).toBe("");
+  expect(await nodesOf(NAME, "valkey")).toEqual([]);
+  expect([await spent(), await spent()]).toEqual([200, 200]);
+  await group.caughtUp();
 
-    const load = steadyLoad({ write: { everyMs: 20, send: () => site.visit("/record", { body: "x" }) } });
-    group.primary.child.kill("SIGKILL");
-    await patiently(async () => expect(await group.replica.admin.role()).toContain("master"));
-    await patiently(async () => expect((await report("status")).problems).toEqual([]));
-    expect(failures(await load.stop())).toEqual([]);
-    expect([await spent(), await spent(), await spent(), await spent()]).toEqual([200, 429, 429, 429]);
-    expect((await report("drift")).drift).toEqual([]);
-  } finally {
-    await group.close();
-  }
+  const load = steadyLoad({ write: { everyMs: 20, send: () => site.visit("/record", { body: "x" }) } });
+  group.primary.child.kill("SIGKILL");
+  await patiently(async () => expect(await group.replica.admin.role()).toContain("master"));
+  await patiently(async () => expect((await report("status")).problems).toEqual([]));
+  expect(failures(await load.stop())).toEqual([]);
+  expect([await spent(), await spent(), await spent(), await spent()]).toEqual([200, 429, 429, 429]);
+  expect((await report("drift")).drift).toEqual([]);
   succeeded(await project.tryDestroy("grown"));
   expect(await services()).toEqual([""]);
   expect(await everything(NAME)).toEqual([]);
