@@ -3,10 +3,12 @@ import { defineConfig } from "vitest/config";
 const slow = { testTimeout: 300_000, hookTimeout: 300_000, fileParallelism: false };
 
 /** About half of the deployed tests' time. They run on a lab of their own, beside the rest. */
-const changes = ["test/deployed/{releases,drift,edge}.test.ts"];
+const changes = ["test/deployed/{releases,drift,edge,production}.test.ts"];
 
 export default defineConfig({
   test: {
+    // The default on two cores is one, and most of these tests wait for a server.
+    maxWorkers: 3,
     projects: [
       {
         test: {
