@@ -62,7 +62,7 @@ test.for([...IN_PLACE, LOCKED_OUT, ...recreated, ...REMOVED, { ...FAILED_RELEASE
     expect(drift).toContainEqual(findingFor(change));
     const row = readFileSync(`${REPO}/docs/drift.md`, "utf8")
       .split("\n")
-      .find((line) => line.startsWith(`| \`${change.kind}\` |`));
+      .find((line) => line.startsWith(`| \`${change.kind}\` `));
     expect(row?.split("|").at(-2).trim()).toBe(plan);
   },
 );
