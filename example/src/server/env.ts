@@ -1,7 +1,7 @@
 import { readFileSync } from "node:fs";
 
 /** Reads NAME, or the file that NAME_FILE points to. */
-export function optionalEnv(name: string): string | undefined {
+function optionalEnv(name: string): string | undefined {
   const file = process.env[`${name}_FILE`];
   return file ? readFileSync(file, "utf8").trimEnd() : process.env[name] || undefined;
 }
