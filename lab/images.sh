@@ -73,9 +73,8 @@ root_postgres() {
   for module in plpgsql dict_snowball; do cp "$prefix/lib/$module.so" usr/local/lib/; done
   mkdir usr/local/share
   (cd "$prefix/share" && cp -rL ./*.{sql,txt,bki,sample} extension timezonesets tsearch_data zoneinfo "$OLDPWD/usr/local/share/")
-  # conda compiles its own prefix into the programs.
-  mkdir -p ".${prefix%/*}"
-  ln -s /usr/local ".$prefix"
+  # conda compiles its own prefix into the programs, and a container's /tmp could hide that. Slashes keep the length.
+  PREFIX=$prefix perl -0777 -pi -e 's{\Q$ENV{PREFIX}\E}{"/usr/local" . "/" x (length($&) - 10)}ge' usr/local/bin/*
   add_user postgres 70 70 /var/lib/postgresql
   chmod 1777 var/lib/postgresql
   install -d -o 70 -g 70 -m 3777 var/run/postgresql
