@@ -26,6 +26,7 @@ export class StoreHealth {
     this.#client = client;
     client.on("error", (error: Error) => this.#markDown(error));
     client.on("close", () => this.#markDown(new Error("The connection closed")));
+    client.on("close", () => cancelSocketTimeout(client));
     client.on("ready", () => void this.#probeUntilUp());
     this.settled = this.#firstConnection();
   }
@@ -100,6 +101,13 @@ export class StoreHealth {
     ]);
     return timely.status === "fulfilled";
   }
+}
+
+/** ioredis leaves a closed connection's `socketTimeout` running, and it would end the next connection. */
+function cancelSocketTimeout(client: Redis): void {
+  const inner = client as unknown as { socketTimeoutTimer?: NodeJS.Timeout };
+  clearTimeout(inner.socketTimeoutTimer);
+  inner.socketTimeoutTimer = undefined;
 }
 
 const healthByClient = new WeakMap<Redis, StoreHealth>();

@@ -1,3 +1,4 @@
+import { setTimeout as sleep } from "node:timers/promises";
 import { describe, expect, test, vi } from "vitest";
 import { createLimiter } from "../../middleware/index.ts";
 import { healthOf } from "../../middleware/store/health.ts";
@@ -58,6 +59,18 @@ describe.each(Object.entries(outages))("when Valkey is %s", (_, outage) => {
     expect(await replica.status("/x", { ip: "10.1.0.4" })).toBe(429);
     expect(changes(events)).toEqual(["store-down", "store-up"]);
   });
+});
+
+test("the time-out of a connection that has gone does not end the next one", async () => {
+  const proxy = await valkey.proxy();
+  const { limiter, status, events } = await setUp({ env: { VALKEY_URL: proxy.url }, timeout: "400ms" });
+  proxy.cut();
+  await status();
+  proxy.restore();
+  await recovery(events);
+  await sleep(1000);
+  expect(await valkey.admin.client("LIST")).toContain("user=app");
+  expect(limiter.client.connectionEpoch).toBe(2);
 });
 
 test("the default time-out is 100 ms, and is shared with whatever else uses the connection", async () => {
