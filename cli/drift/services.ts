@@ -1,4 +1,5 @@
 /** A swarm's services and nodes, and the services that have no business with them. */
+import { edgeCount } from "../../stacks/description/swarm-conflicts.ts";
 import { nested } from "../../stacks/invariants/service-view.ts";
 import { at, blocks } from "../../stacks/invariants/templates.ts";
 import { LABELS, networkName, nodeLabel } from "../../stacks/names.ts";
@@ -22,7 +23,7 @@ export function* serviceDrift(
   yield* serviceSettings(state, service, environment);
   yield* memberships(state, live, deployed);
 
-  const edges = roleInState(state) === "edge" ? edgeCount(deployed) : 1;
+  const edges = roleInState(state) === "edge" ? edgeCount(environment) : 1;
   const wanted = service.Spec.Mode.Replicated?.Replicas ?? edges;
   if (alive < wanted) {
     yield mismatch(
@@ -35,10 +36,6 @@ export function* serviceDrift(
   for (const { info } of live.containers.filter((each) => each.info.State.Paused)) {
     yield mismatch("container-paused", info.Name.slice(1), "running", "paused");
   }
-}
-
-function edgeCount({ environment }: Deployed): number {
-  return new Set(environment.swarm?.edges).size || 1;
 }
 
 /** A task's container can be connected to a network behind its service's back. */
@@ -76,7 +73,7 @@ export function* swarmDrift(deployed: Deployed, { nodes, manager, otherServices 
       [
         "node-label",
         "how many nodes are edges",
-        String(edgeCount(deployed)),
+        String(edgeCount(environment)),
         String(labelled("edge").length),
       ],
     ]);

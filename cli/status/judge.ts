@@ -1,4 +1,5 @@
 import type { Environment } from "../../stacks/description/environment.ts";
+import { edgeCount } from "../../stacks/description/swarm-conflicts.ts";
 import { megabytes } from "../operate/text.ts";
 import type { CertificateStatus, ContainerStatus, Observed, Status, ValkeyStatus } from "./types.ts";
 
@@ -24,12 +25,10 @@ export function judgeStatus(environment: Environment, observed: Observed): Statu
   };
 }
 
-function missing(
-  { app, valkey, postgres, workers, swarm }: Environment,
-  containers: readonly ContainerStatus[],
-): string[] {
+function missing(environment: Environment, containers: readonly ContainerStatus[]): string[] {
+  const { app, valkey, postgres, workers } = environment;
   const described: [string, number][] = [
-    ["edge", new Set(swarm?.edges).size || 1],
+    ["edge", edgeCount(environment)],
     ["app", app.replicas],
     ["valkey", typeof valkey === "object" ? 1 : 0],
     ["postgres", typeof postgres === "object" ? 1 : 0],

@@ -5,6 +5,10 @@ import type { Problem } from "./problems.ts";
 /** A service's name has 63 characters at most, of which a release's suffix and a replica's take 12. */
 const LONGEST_PREFIX = 51;
 
+export function edgeCount({ swarm }: Environment): number {
+  return new Set(swarm?.edges).size || 1;
+}
+
 export function* swarmConflicts(environment: Environment): Generator<Problem> {
   const { swarm, app, address, ipv6, tls, name, workers } = environment;
   if (!swarm) return;
@@ -27,7 +31,7 @@ export function* swarmConflicts(environment: Environment): Generator<Problem> {
       message: "A swarm hides IPv6 clients' addresses, so they would all share one budget. Turn it off.",
     };
   }
-  if (new Set(swarm.edges).size > 1 && tls && tls.certificate === "acme") {
+  if (edgeCount(environment) > 1 && tls && tls.certificate === "acme") {
     yield {
       path: "swarm.edges",
       message: `${swarm.edges.length} edges would each order certificates, and get each other's challenges. Use one edge, or tls.certificate "own".`,
