@@ -1,3 +1,4 @@
+import { appServices, type BalancerSettings } from "./balancer.ts";
 import { EDGE } from "./layout.ts";
 
 export interface FloodLimits {
@@ -13,13 +14,11 @@ export interface TlsSettings {
   readonly own?: { readonly certificate: string; readonly key: string };
 }
 
-export interface RouteSettings {
+export interface RouteSettings extends BalancerSettings {
   /** With none, every host name is served. */
   readonly domains: readonly string[];
   readonly tls?: TlsSettings;
   readonly flood: FloodLimits;
-  readonly servers: readonly string[];
-  readonly healthPath: string;
   /** Shows the app that a request came through the edge. */
   readonly proof: { readonly header: string; readonly value: string };
 }
@@ -86,7 +85,7 @@ export function traefikRoutes(settings: RouteSettings): Routes {
     http: {
       routers: routers(settings),
       middlewares: { ...floodMiddlewares(settings.flood), ...middlewares(settings) },
-      services: services(settings),
+      services: appServices(settings),
       // A short idle time stays under any app's keep-alive, and makes "no connection" mean "drained".
       serversTransports: { app: { forwardingTimeouts: { dialTimeout: "1s", idleConnTimeout: "1s" } } },
     },
@@ -152,24 +151,5 @@ function middlewares({ domains, tls, proof }: RouteSettings) {
     ...(tls && {
       "to-https": { redirectScheme: { scheme: "https", port: String(tls.publicPort), permanent: true } },
     }),
-  };
-}
-
-/** A replica that fails its health path is left out, unless all do: that would turn a slow app into a dead one. */
-function services({ servers, healthPath, domains, tls }: RouteSettings): Record<string, object> {
-  const loadBalancer = { servers: servers.map((url) => ({ url })), serversTransport: "app" };
-  if (servers.length === 1) return { app: { loadBalancer } };
-  const healthCheck = {
-    path: healthPath,
-    interval: "1s",
-    timeout: "3s",
-    ...(domains[0] && { hostname: domains[0] }),
-    ...(tls && { headers: { "X-Forwarded-Proto": "https" } }),
-  };
-  return {
-    // With no `errors` setting, a failover never sends a request twice.
-    app: { failover: { service: "app-healthy", fallback: "app-any" } },
-    "app-healthy": { loadBalancer: { ...loadBalancer, healthCheck } },
-    "app-any": { loadBalancer },
   };
 }

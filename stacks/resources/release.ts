@@ -7,8 +7,9 @@ import type { Process, Running, Runtime, Started } from "../runtimes/runtime.ts"
 import { tmpfsOf } from "../runtimes/spelling.ts";
 import { allSecrets } from "../secrets/secrets.ts";
 import type { Migration, StepContext } from "../steps.ts";
-import { appSecrets, appWorkload, healthRequest, sharedWorkload, workerWorkload } from "../workloads/app.ts";
+import { appSecrets, appWorkload, sharedWorkload, workerWorkload } from "../workloads/app.ts";
 import { edgeRoutes } from "../workloads/edge.ts";
+import { healthRequest } from "../workloads/health.ts";
 import type { Services } from "./services.ts";
 import { step } from "./step.ts";
 

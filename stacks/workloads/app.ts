@@ -7,6 +7,7 @@ import { dockerName } from "../names.ts";
 import { secret } from "../secrets/secrets.ts";
 import { BUSYBOX, SECRETS_DIRECTORY, TOOLS_DIRECTORY } from "../steps.ts";
 import { EDGE_PROOF } from "./edge.ts";
+import { replicaHealthCommand } from "./health.ts";
 import { databaseUrl, VALKEY_HOST, valkeyUrl } from "./stores.ts";
 import type { Workload } from "./workload.ts";
 
@@ -29,7 +30,7 @@ export function appWorkload(environment: Environment): Workload {
     // One name for all replicas, by which a scraper finds them.
     alias: dockerName(environment, "app"),
     memoryMb: app.memoryMb,
-    healthCommand: [BUSYBOX, ...healthRequest(environment, "127.0.0.1")],
+    healthCommand: replicaHealthCommand(environment),
   };
 }
 
@@ -44,16 +45,6 @@ export function workerWorkload(environment: Environment, worker: Environment["wo
       ...["nc", "-w", "3", VALKEY_HOST, String(VALKEY.port), "-e", BUSYBOX, "true"],
     ],
   };
-}
-
-/** A busybox command that asks for the health path the way a request through the edge would. */
-export function healthRequest({ app, domains, tls }: Environment, host: string): string[] {
-  return [
-    ...["wget", "-q", "-Y", "off", "-O", "/dev/null"],
-    ...(domains[0] ? ["--header", `Host: ${domains[0]}`] : []),
-    ...(tls ? ["--header", "X-Forwarded-Proto: https"] : []),
-    `http://${host}:${app.port}${app.healthPath}`,
-  ];
 }
 
 /** What replicas, workers and the migration have in common. */
