@@ -9,6 +9,7 @@ export class Project {
   constructor(env = {}) {
     this.directory = mkdtempSync(join(tmpdir(), "firsthop-project-"));
     this.env = { CI: "true", ...env };
+    this.source = REPO;
     this.write(
       "cdktf.json",
       JSON.stringify({
@@ -33,12 +34,18 @@ export class Project {
     return readFileSync(this.path(file), "utf8");
   }
 
+  /** Which firsthop `describe` and `firsthop` use from now on: `released()` or `REPO`. */
+  use(source) {
+    this.source = source;
+    return this;
+  }
+
   /** `customize` is the source of a function that gets the deployments, and may use `cdktf` (stacks/cdktf.ts). */
   describe(environments, customize = "undefined") {
     return this.write(
       "main.mjs",
-      `import * as cdktf from "${REPO}/stacks/cdktf.ts";
-import { synthesize } from "${REPO}/stacks/index.ts";
+      `import * as cdktf from "${this.source}/stacks/cdktf.ts";
+import { synthesize } from "${this.source}/stacks/index.ts";
 synthesize(${JSON.stringify(environments)}, ${customize});`,
     );
   }
@@ -58,6 +65,10 @@ synthesize(${JSON.stringify(environments)}, ${customize});`,
 
   run(program, args, options) {
     return this.start(program, args, options).done;
+  }
+
+  firsthop(...args) {
+    return this.run("node", [`${this.source}/cli/main.ts`, ...args]);
   }
 
   startDeploy(stack, options) {

@@ -1,0 +1,42 @@
+/** The last release's source, from git history, for tests of what an upgrade keeps. */
+import { execFileSync, spawnSync } from "node:child_process";
+import { existsSync, mkdirSync, mkdtempSync, renameSync, rmSync, symlinkSync } from "node:fs";
+import { join } from "node:path";
+import { REPO } from "./run.ts";
+
+export const RELEASED_COMMIT = "60c3e8a";
+
+/** Not under node_modules, where Node refuses to run TypeScript. */
+const CACHE = join(REPO, ".firsthop/released");
+
+/**
+ * The folder that holds it, with this checkout's packages linked in.
+ *
+ * @example
+ * await project.use(released()).describe(environments).deploy("production");
+ * await project.use(REPO).describe(environments).apply("production");
+ */
+export function released() {
+  const folder = join(CACHE, RELEASED_COMMIT);
+  if (existsSync(folder)) return folder;
+
+  const archive = spawnSync("git", ["archive", RELEASED_COMMIT], { cwd: REPO, maxBuffer: 2 ** 28 });
+  if (archive.status !== 0) {
+    throw new Error(
+      `The released commit ${RELEASED_COMMIT} is not in this clone (${String(archive.error ?? archive.stderr).trim()}). Run "git fetch --unshallow", or check out with fetch-depth: 0.`,
+    );
+  }
+  mkdirSync(CACHE, { recursive: true, mode: 0o700 });
+  const draft = mkdtempSync(`${folder}-`);
+  try {
+    execFileSync("tar", ["-x", "-C", draft], { input: archive.stdout });
+    symlinkSync(join(REPO, "node_modules"), join(draft, "node_modules"));
+    renameSync(draft, folder);
+  } catch (error) {
+    // Another test file may have got there first.
+    if (!existsSync(folder)) throw error;
+  } finally {
+    rmSync(draft, { recursive: true, force: true });
+  }
+  return folder;
+}
