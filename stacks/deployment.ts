@@ -41,7 +41,9 @@ export class Deployment extends Construct {
     const context = { owner: { id, name }, engine, toolsImage, swarm: environment.swarm };
     const runtime = environment.swarm ? swarm(this, environment, environment.swarm) : singleHost(environment);
     this.services = new Services(this, environment, context, runtime);
-    this.release = new Release(this, environment, context, runtime, this.services);
+    // Only where it is written out: dev's default is for removing dev, not for releasing without its files.
+    const mayLeaveData = description.allowDataLoss === true;
+    this.release = new Release(this, environment, context, runtime, this.services, mayLeaveData);
 
     // What reviewers compare a change with, and what the commands find the host by.
     const record = addressed(

@@ -7,6 +7,8 @@ export const LABELS = {
   /** Tells apart environments of the same name from different projects on one engine. */
   name: "firsthop.name",
   release: "firsthop.release",
+  /** On a volume of secret files: a random ID that changes with them. */
+  secrets: "firsthop.secrets",
 } as const;
 
 export type Role = "edge" | "app" | "worker" | "valkey" | "postgres" | "task" | "tools";

@@ -51,7 +51,12 @@ export interface Steps {
   };
   /** Once per release, before its containers start. */
   readonly release: Masked & {
-    readonly secretFiles?: Readonly<Record<string, string>>;
+    readonly image: string;
+    /** The paths that the description mounts something at. */
+    readonly mounted: readonly string[];
+    /** Whether it may go ahead without what the serving release wrote to any other VOLUME. */
+    readonly mayLeaveData: boolean;
+    readonly secretFiles?: SecretFiles;
     readonly migration?: Migration;
   };
   /** Moves traffic to the new replicas once they are healthy, and lets the old ones finish. */
@@ -65,9 +70,15 @@ export interface Steps {
     readonly domains: readonly string[];
     readonly startTimeoutMs: number;
     readonly drainTimeoutMs: number;
+    readonly secretsVolume?: string;
   };
   /** First in a destroy: stops the release. */
   readonly retire: object;
+}
+
+export interface SecretFiles {
+  readonly volume: string;
+  readonly files: Readonly<Record<string, string>>;
 }
 
 export interface Migration {

@@ -58,7 +58,9 @@ export function repairSteps(given: Case): Step[] {
   const lostVolumes = ofKind(drift, "volume-missing")
     .filter(({ what }) => what === "volume")
     .map(({ subject }) => subject);
-  const rewritesSecrets = lostVolumes.includes(dockerName(deployed.environment, "secrets"));
+  const rewritesSecrets = lostVolumes.some((name) =>
+    name.startsWith(dockerName(deployed.environment, "secrets")),
+  );
   const addresses = (list: readonly Replacement[]) => list.map(({ address }) => address);
 
   const recreate = services.map(({ name, role }) => `${name} (${EFFECTS[role ?? ""] ?? "it restarts"})`);

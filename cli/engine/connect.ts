@@ -33,7 +33,12 @@ export function hasStatus(error: unknown, ...statuses: number[]): boolean {
   return statuses.includes((error as { statusCode?: number }).statusCode ?? 0);
 }
 
+/** For a `catch`: these answers of the engine are no fault. */
+export function unlessStatus(...statuses: number[]): (error: unknown) => Promise<undefined> {
+  return async (error) => (hasStatus(error, ...statuses) ? undefined : Promise.reject(error));
+}
+
 /** Resolves to undefined where the engine has no such thing. */
 export function unlessMissing<T>(request: Promise<T>): Promise<T | undefined> {
-  return request.catch((error) => (hasStatus(error, 404) ? undefined : Promise.reject(error)));
+  return request.catch(unlessStatus(404));
 }

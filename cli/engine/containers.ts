@@ -2,7 +2,7 @@ import { Readable } from "node:stream";
 import { pipeline } from "node:stream/promises";
 import type Docker from "dockerode";
 import { LABELS, type Owner } from "../../stacks/names.ts";
-import { hasStatus, unlessMissing } from "./connect.ts";
+import { unlessMissing, unlessStatus } from "./connect.ts";
 import { collector, demultiplexer } from "./exec.ts";
 
 export function ownedBy({ name }: Owner) {
@@ -40,8 +40,12 @@ export async function lastLogLines(container: Docker.Container, tail: number): P
   return text().trimEnd();
 }
 
-/** Stops it gracefully first. Named volumes stay. */
+export async function stopContainer(container: Docker.Container): Promise<void> {
+  await container.stop().catch(unlessStatus(304, 404));
+}
+
+/** Stops it gracefully first. Its volumes stay, the nameless ones too. */
 export async function removeContainer(container: Docker.Container): Promise<void> {
-  await container.stop().catch((error) => (hasStatus(error, 304, 404) ? undefined : Promise.reject(error)));
-  await unlessMissing(container.remove({ force: true, v: true }));
+  await stopContainer(container);
+  await unlessMissing(container.remove({ force: true }));
 }

@@ -54,6 +54,8 @@ export interface Runtime {
   waitForService(name: string, revision: string, timeoutMs: number): Promise<void>;
   waitForRelease(name: string, timeoutMs: number, patience: Patience): Promise<void>;
 
+  /** Those of the nodes within reach. */
+  engines(): Promise<Docker[]>;
   /** The engine, with the containers of every node within reach. */
   everywhere(): Promise<Docker>;
   distant(): Promise<Distant[]>;

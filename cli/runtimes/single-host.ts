@@ -27,6 +27,7 @@ export class SingleHost implements Runtime {
   readonly check = async () => {};
   readonly place = async () => {};
   readonly edgeEngines = async () => [this.docker];
+  readonly engines = async () => [this.docker];
   readonly everywhere = async () => this.docker;
   readonly distant = async () => [];
   readonly faults = async () => [];

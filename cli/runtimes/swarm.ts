@@ -12,6 +12,7 @@ import {
   listNodes,
   listServices,
   listTasks,
+  SERVICE_NAME_LABEL,
   type Service,
   taskName,
 } from "../swarm/api.ts";
@@ -72,7 +73,7 @@ export class Swarm implements Runtime {
   /** Waits for its containers on this node too, so that no successor shares a volume with them. */
   async remove(name: string): Promise<void> {
     await unlessMissing(this.docker.getService(name).remove());
-    const filters = { label: [`com.docker.swarm.service.name=${name}`] };
+    const filters = { label: [`${SERVICE_NAME_LABEL}=${name}`] };
     await poll(REMOVAL_TIMEOUT_MS, async () => (await this.docker.listContainers({ filters })).length === 0);
   }
 
@@ -91,11 +92,12 @@ export class Swarm implements Runtime {
     return waitUntilRunning(this.docker, name, timeoutMs, { isNew });
   }
 
+  async engines(): Promise<Docker[]> {
+    return (await this.#reach()).members.map(({ docker }) => docker);
+  }
+
   async everywhere(): Promise<Docker> {
-    return new Cluster(
-      this.docker,
-      (await this.#reach()).members.map(({ docker }) => docker),
-    );
+    return new Cluster(this.docker, await this.engines());
   }
 
   async distant(): Promise<Distant[]> {

@@ -3,8 +3,14 @@ import { IPV6_HIDDEN, keepsIpv6Addresses } from "../engine/client-addresses.ts";
 import { ensureImage } from "../engine/images.ts";
 import { Failure } from "../failure.ts";
 import type { Runtime } from "../runtimes/runtime.ts";
+import { keepServersFiles } from "./volumes.ts";
 
 export async function preflight(runtime: Runtime, input: StepInput<"preflight">): Promise<void> {
+  await checkNeeds(runtime, input);
+  await keepServersFiles(runtime, input);
+}
+
+export async function checkNeeds(runtime: Runtime, input: StepInput<"preflight">): Promise<void> {
   const { docker } = runtime;
   for (const image of input.images) await ensureImage(docker, image);
   if (!input.triesNetwork) return;

@@ -10,7 +10,7 @@ import { ensureImage } from "../engine/images.ts";
 import { runTaskOrFail } from "../engine/task.ts";
 import { Failure } from "../failure.ts";
 import type { Runtime, Unit } from "../runtimes/runtime.ts";
-import { preflight } from "./preflight.ts";
+import { checkNeeds } from "./preflight.ts";
 import { strays } from "./strays.ts";
 
 type Input = StepInput<"prepare">;
@@ -22,7 +22,7 @@ export async function prepare(runtime: Runtime, input: Input): Promise<void> {
   if (warning) console.log(`Warning: ${warning}`);
   const engines = new Set([docker, ...(await runtime.edgeEngines())]);
   await Promise.all([
-    preflight(runtime, input),
+    checkNeeds(runtime, input),
     ...[...engines].map((engine) => readyVolumes(engine, input)),
   ]);
   await runtime.place();

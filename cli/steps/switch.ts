@@ -8,7 +8,8 @@ import { Failure } from "../failure.ts";
 import { poll } from "../poll.ts";
 import type { Runtime, Unit } from "../runtimes/runtime.ts";
 import { checkOwnCertificate } from "./certificate.ts";
-import { stopOldServices } from "./retire.ts";
+import { removeReleases, retainImages, stopReleases } from "./retire.ts";
+import { removeUnusedSecretFiles } from "./secret-files.ts";
 import { strays } from "./strays.ts";
 
 type Input = StepInput<"switch">;
@@ -36,18 +37,22 @@ export async function switchRoutes(runtime: Runtime, input: Input): Promise<void
     await publish(edges, input, before);
   } catch (error) {
     if (!(error instanceof Failure)) throw error;
-    if (!alreadyServing) await Promise.all(newNames.map((name) => runtime.remove(name)));
+    if (!alreadyServing) {
+      await removeReleases(runtime, input, newNames);
+      await removeUnusedSecretFiles(runtime.docker, input.owner);
+    }
     throw new Failure(
       `${error.message}\nThe routes are unchanged${before.some(Boolean) && !alreadyServing ? ", and the previous release is still serving" : ""}.`,
     );
   }
 
   const [unknown] = await Promise.all([unknownOld, drain(edges, await oldRelease(), input)]);
-  for (const { name } of unknown) {
-    console.log(`Removing ${name}, left by an interrupted deploy`);
-    await runtime.remove(name);
-  }
-  await stopOldServices(runtime.docker, input.owner, newNames);
+  const unknownNames = unknown.map(({ name }) => name);
+  for (const name of unknownNames) console.log(`Removing ${name}, left by an interrupted deploy`);
+  await removeReleases(runtime, input, unknownNames);
+  const outgoing = await stopReleases(runtime, input, (name) => !newNames.includes(name));
+  if (outgoing.length > 0) await retainImages(runtime.docker, input.owner, outgoing);
+  await removeUnusedSecretFiles(runtime.docker, input.owner, input.secretsVolume);
 }
 
 /** All of them or none: an edge that missed a switch would route to replicas that are gone. */

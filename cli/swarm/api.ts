@@ -3,6 +3,7 @@ import type Docker from "dockerode";
 
 /** On a task's container: its service's ID. */
 export const SERVICE_LABEL = "com.docker.swarm.service.id";
+export const SERVICE_NAME_LABEL = "com.docker.swarm.service.name";
 
 type Labels = Readonly<Record<string, string>>;
 

@@ -2,16 +2,17 @@ import { Construct, DataResource } from "../cdktf.ts";
 import type { Environment } from "../description/environment.ts";
 import { addressed, expression, literal, local } from "../hcl.ts";
 import { appImage, type PinnedImage } from "../images.ts";
-import { dockerName, networkName } from "../names.ts";
+import { networkName } from "../names.ts";
 import type { Process, Running, Runtime, Started } from "../runtimes/runtime.ts";
-import { tmpfsOf } from "../runtimes/spelling.ts";
+import { tmpfsOf, volumeName } from "../runtimes/spelling.ts";
 import { allSecrets } from "../secrets/secrets.ts";
-import type { Migration, StepContext } from "../steps.ts";
-import { appSecrets, appWorkload, sharedWorkload, workerWorkload } from "../workloads/app.ts";
+import type { Migration, SecretFiles, StepContext } from "../steps.ts";
+import { appWorkload, sharedWorkload, workerWorkload } from "../workloads/app.ts";
 import { edgeRoutes } from "../workloads/edge.ts";
 import { healthRequest } from "../workloads/health.ts";
 import type { Services } from "./services.ts";
 import { step } from "./step.ts";
+import { declareSecretFiles } from "./volumes.ts";
 
 /**
  * The app and its workers. In order: migrate, start the new containers beside the old, switch the
@@ -26,6 +27,7 @@ export class Release extends Construct {
   readonly #context: StepContext;
   readonly #image: PinnedImage;
   readonly #secrets: readonly string[];
+  readonly #secretFiles?: SecretFiles;
 
   constructor(
     scope: Construct,
@@ -33,12 +35,14 @@ export class Release extends Construct {
     context: StepContext,
     runtime: Runtime,
     services: Services,
+    mayLeaveData: boolean,
   ) {
     super(scope, "release");
     this.#environment = environment;
     this.#context = context;
     this.#image = appImage(this, environment);
     this.#secrets = allSecrets(environment);
+    if (environment.app.secretsAsFiles) this.#secretFiles = declareSecretFiles(this, environment);
     const app = { id: "app", workload: appWorkload(environment), replicas: environment.app.replicas };
     const workers = Object.entries(environment.workers).map(([name, worker]) => ({
       id: `worker_${name}`,
@@ -46,7 +50,7 @@ export class Release extends Construct {
       replicas: worker.replicas,
     }));
 
-    const release = this.#begin([app, ...workers], services);
+    const release = this.#begin([app, ...workers], services, mayLeaveData);
     const start = (process: Process) => runtime.start(this, process, this.#image, release.id);
     const [newApp, newWorkers] = [start(app), workers.map(start)];
     this.app = newApp.resource;
@@ -54,27 +58,19 @@ export class Release extends Construct {
     this.switched = this.#switchTo(newApp, newWorkers, services);
   }
 
-  #begin(processes: readonly Process[], services: Services): DataResource {
-    const { app, name, swarm } = this.#environment;
-    const input = {
-      migration: this.#migration(),
-      secretFiles: app.secretsAsFiles ? appSecrets(this.#environment) : undefined,
-    };
-    const hasWork = input.migration !== undefined || input.secretFiles !== undefined;
-    const spec = local(this, "spec_release", {
-      name,
-      image: this.#image.id,
-      encrypted: swarm?.encrypted,
-      processes,
-      ...input,
-    });
+  #begin(processes: readonly Process[], services: Services, mayLeaveData: boolean): DataResource {
+    const { name, swarm } = this.#environment;
+    const input = { image: this.#image.id, migration: this.#migration(), secretFiles: this.#secretFiles };
+    const spec = local(this, "spec_release", { name, encrypted: swarm?.encrypted, processes, ...input });
+    const shared = sharedWorkload(this.#environment);
+    const mounted = [...shared.mounts.map(({ target }) => target), ...Object.keys(tmpfsOf(shared))];
     return addressed(
       new DataResource(this, "release", {
         triggersReplace: { revision: expression(`sha256(jsonencode(${spec}))`) },
         dependsOn: [services.ready],
-        provisioners: hasWork
-          ? [step(this, "release", this.#context, { ...input, secrets: this.#secrets })]
-          : undefined,
+        provisioners: [
+          step(this, "release", this.#context, { ...input, mounted, mayLeaveData, secrets: this.#secrets }),
+        ],
       }),
     );
   }
@@ -91,7 +87,7 @@ export class Release extends Construct {
       networks: shared.networks.map((network) => networkName(this.#environment, network)),
       mounts: shared.mounts.map((mount) => ({
         ...mount,
-        volume: dockerName(this.#environment, mount.volume),
+        volume: volumeName(this.#environment, mount.volume),
       })),
       readOnly: shared.readOnly,
       tmpfs: tmpfsOf(shared),
@@ -111,6 +107,7 @@ export class Release extends Construct {
       domains,
       startTimeoutMs: settings.startTimeout,
       drainTimeoutMs: settings.drainTimeout,
+      secretsVolume: this.#secretFiles?.volume,
       secrets: this.#secrets,
     };
     return addressed(

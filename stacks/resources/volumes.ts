@@ -1,13 +1,14 @@
-import { type Construct, Volume } from "../cdktf.ts";
+import { type Construct, DataResource, Volume } from "../cdktf.ts";
 import type { Environment } from "../description/environment.ts";
-import { expression } from "../hcl.ts";
-import { dockerName, labelsOf, type Role, type VolumeKey } from "../names.ts";
-import { labelList } from "../runtimes/spelling.ts";
-import type { SETTLED_VOLUME } from "../steps.ts";
+import { addressed, expression, local } from "../hcl.ts";
+import { dockerName, LABELS, labelsOf, type Role, type VolumeKey } from "../names.ts";
+import { labelList, releaseName, volumeName } from "../runtimes/spelling.ts";
+import type { SETTLED_VOLUME, SecretFiles } from "../steps.ts";
+import { appSecrets } from "../workloads/app.ts";
 
 /** Declares the volumes, and returns a template that changes whenever one is created. */
 export function declareVolumes(scope: Construct, environment: Environment): string[] {
-  const { app, valkey, postgres, tls, allowDataLoss } = environment;
+  const { valkey, postgres, tls, allowDataLoss } = environment;
   const volumes: Record<
     VolumeKey | typeof SETTLED_VOLUME,
     { role: Role; used: boolean; holdsData?: boolean }
@@ -16,7 +17,8 @@ export function declareVolumes(scope: Construct, environment: Environment): stri
     certificates: { role: "edge", used: tls !== false && tls.certificate === "acme" },
     settled: { role: "task", used: true },
     tools: { role: "app", used: true },
-    secrets: { role: "app", used: app.secretsAsFiles },
+    // Version 0.1.0 kept every release's secret files here. The block has it removed after their containers.
+    secrets: { role: "app", used: false },
     valkey: { role: "valkey", used: typeof valkey === "object", holdsData: true },
     postgres: { role: "postgres", used: typeof postgres === "object", holdsData: true },
   };
@@ -30,4 +32,22 @@ export function declareVolumes(scope: Construct, environment: Environment): stri
     }).overrideLogicalId(key);
     return expression(`docker_volume.${key}[*].id`);
   });
+}
+
+/** A new volume for each set of values, made beside the serving release's and removed after it. */
+export function declareSecretFiles(scope: Construct, environment: Environment): SecretFiles {
+  const files = appSecrets(environment);
+  const values = addressed(
+    new DataResource(scope, "secret_values", {
+      triggersReplace: { digest: expression(`sha256(jsonencode(${local(scope, "spec_secrets", files)}))`) },
+    }),
+  );
+  addressed(
+    new Volume(scope, "secret_files", {
+      name: releaseName(environment, "secrets"),
+      labels: labelList({ ...labelsOf(environment, "app"), [LABELS.secrets]: values.id }),
+      lifecycle: { createBeforeDestroy: true, ignoreChanges: ["name"] },
+    }),
+  );
+  return { volume: volumeName(environment, "secrets"), files };
 }

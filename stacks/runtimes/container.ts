@@ -35,6 +35,8 @@ export function containerConfig(
     stopSignal: workload.stopSignal,
     stopTimeout: stopSeconds,
     destroyGraceSeconds: stopSeconds,
+    // An image may declare a VOLUME, and the provider would delete it with the container.
+    removeVolumes: false,
     // With must_run, a mere plan deletes a stopped container.
     mustRun: false,
   };

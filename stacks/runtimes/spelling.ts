@@ -1,6 +1,6 @@
 /** Settings that containers and services share, as the provider spells them. */
 import { expression } from "../hcl.ts";
-import { dockerName, type Owner } from "../names.ts";
+import { dockerName, type Owner, type VolumeKey } from "../names.ts";
 import type { Workload } from "../workloads/workload.ts";
 
 export const LOG_OPTIONS = { "max-size": "10m", "max-file": "5" };
@@ -21,10 +21,14 @@ export function networksOf({ networks, alias }: Workload) {
   }));
 }
 
+export function volumeName(owner: Owner, key: VolumeKey): string {
+  return key === "secrets" ? expression("docker_volume.secret_files.name") : dockerName(owner, key);
+}
+
 export function volumesOf(owner: Owner, { mounts }: Pick<Workload, "mounts">) {
   return mounts.map(({ volume, target, readOnly }) => ({
     type: "volume",
-    source: dockerName(owner, volume),
+    source: volumeName(owner, volume),
     target,
     readOnly,
   }));
