@@ -1,4 +1,4 @@
-import { EDGE } from "./layout.ts";
+import { EDGE, type Listener, LOOPBACK, listeners } from "./layout.ts";
 import { isAtLeast } from "./version.ts";
 
 export interface AcmeSettings {
@@ -16,7 +16,11 @@ export interface StaticSettings {
   readonly readTimeoutMs: number;
   readonly idleTimeoutMs: number;
   readonly graceMs: number;
+  readonly maxHeaderKb?: number;
 }
+
+/** Node takes 16 kB, and HTTP/2 counts 32 bytes more for each header and each cookie. */
+const DEFAULT_MAX_HEADER_KB = 18;
 
 /** Traefik's static configuration. Changing it restarts Traefik, so all that can be is in the routes. */
 export function traefikFlags(settings: StaticSettings): string[] {
@@ -33,21 +37,42 @@ export function traefikFlags(settings: StaticSettings): string[] {
     "--api.dashboard=false",
     `--entryPoints.metrics.address=:${EDGE.metricsPort}`,
     "--metrics.prometheus.entryPoint=metrics",
-    ...publicEntryPoint("web", EDGE.httpPort, settings),
-    ...(settings.https ? publicEntryPoint("websecure", EDGE.httpsPort, settings) : []),
+    ...listeners(settings.https).flatMap((listener) => entryPoints(listener, settings)),
     ...(settings.acme ? acmeResolver(settings.acme) : []),
   ];
 }
 
-function publicEntryPoint(name: string, port: number, settings: StaticSettings): string[] {
-  return [
-    `address=:${port}`,
+function entryPoints(
+  { publicName, publicPort, name, address }: Listener,
+  settings: StaticSettings,
+): string[] {
+  const bounds = [
     `transport.respondingTimeouts.readTimeout=${settings.readTimeoutMs}ms`,
     `transport.respondingTimeouts.idleTimeout=${settings.idleTimeoutMs}ms`,
     `transport.lifeCycle.graceTimeOut=${settings.graceMs}ms`,
+    `http.maxHeaderBytes=${(settings.maxHeaderKb ?? DEFAULT_MAX_HEADER_KB) * 1024}`,
+    // The least that HTTP/2 recommends. Each stream holds a request's headers.
+    "http2.maxConcurrentStreams=100",
+  ];
+  const outer = [
+    `address=:${publicPort}`,
+    // A connection that comes before the routes are loaded misses the gate, and would get 404 for as long as it lasts.
+    "transport.keepAliveMaxRequests=1",
+    ...bounds,
+  ];
+  const inner = [
+    `address=${address}`,
+    `proxyProtocol.trustedIPs=${LOOPBACK}`,
+    // A router that names no entry point must not land on a public one, ahead of the gate.
+    "asDefault=true",
+    ...bounds,
     // Some servers read X_Real_Ip as X-Real-Ip. Older Traefik exits on this option.
     ...(isAtLeast(settings.version, [3, 7, 12]) ? ["http.aliasHeadersStrategy=delete"] : []),
-  ].map((option) => `--entryPoints.${name}.${option}`);
+  ];
+  return [
+    ...outer.map((option) => `--entryPoints.${publicName}.${option}`),
+    ...inner.map((option) => `--entryPoints.${name}.${option}`),
+  ];
 }
 
 function acmeResolver({ email, server, privateAuthority, dns }: AcmeSettings): string[] {

@@ -9,11 +9,36 @@ export const EDGE = {
   metricsPort: 8083,
   routesDirectory: "/routes",
   routesFile: "/routes/routes.yml",
+  /** Holds the connection gate while the routes file has none. */
+  standInFile: "/routes/stand-in.yml",
   certificatesDirectory: "/certificates",
   acmeFile: "/certificates/acme.json",
   acmeAuthorityFile: "/certificates/acme-authority.pem",
   acmeResolver: "acme",
 } as const;
+
+export const LOOPBACK = "127.0.0.1";
+
+/** A published port, and the entry point on loopback that its connections are handed to. HTTP routers name that one. */
+export interface Listener {
+  readonly publicName: string;
+  readonly publicPort: number;
+  readonly name: string;
+  readonly address: string;
+}
+
+export function listeners(https: boolean): Listener[] {
+  const listener = (name: string, publicPort: number, port: number) => ({
+    publicName: `public-${name}`,
+    publicPort,
+    name,
+    address: `${LOOPBACK}:${port}`,
+  });
+  return [
+    listener("web", EDGE.httpPort, 18_080),
+    ...(https ? [listener("websecure", EDGE.httpsPort, 18_443)] : []),
+  ];
+}
 
 /** Traefik sets this from the TCP connection, whatever the client sent. */
 export const CLIENT_IP_HEADER = "X-Real-Ip";

@@ -1,10 +1,13 @@
 import { appServices, type BalancerSettings } from "./balancer.ts";
+import type { Gate } from "./gate.ts";
 import { EDGE } from "./layout.ts";
 
 export interface FloodLimits {
   readonly perSecond: number;
   readonly burst: number;
   readonly inFlight: number;
+  /** Absent where the edge's memory decides. */
+  readonly connections?: number;
 }
 
 export interface TlsSettings {
@@ -19,6 +22,7 @@ export interface RouteSettings extends BalancerSettings {
   readonly domains: readonly string[];
   readonly tls?: TlsSettings;
   readonly flood: FloodLimits;
+  readonly gate: Gate;
   /** Shows the app that a request came through the edge. */
   readonly proof: { readonly header: string; readonly value: string };
 }
@@ -39,6 +43,8 @@ export interface Routes {
     readonly services: Readonly<Record<string, object>>;
     readonly serversTransports: Readonly<Record<string, object>>;
   };
+  /** Absent in the routes of an earlier firsthop. */
+  readonly tcp?: Gate;
   readonly tls?: {
     readonly options: object;
     readonly certificates?: { certFile: string; keyFile: string }[];
@@ -89,6 +95,7 @@ export function traefikRoutes(settings: RouteSettings): Routes {
       // A short idle time stays under any app's keep-alive, and makes "no connection" mean "drained".
       serversTransports: { app: { forwardingTimeouts: { dialTimeout: "1s", idleConnTimeout: "1s" } } },
     },
+    tcp: settings.gate,
     ...(tls && {
       tls: {
         options: { default: { minVersion: "VersionTLS12" } },

@@ -1,6 +1,6 @@
 import type { Routes } from "./routes.ts";
 
-/** The part of Traefik's `/api/rawdata` that describes HTTP. */
+/** The part of Traefik's `/api/rawdata` that describes HTTP and TCP. */
 export type ServedRoutes = Partial<Record<Section, Record<string, Record<string, unknown>>>>;
 
 export interface RouteDifference {
@@ -9,14 +9,19 @@ export interface RouteDifference {
   readonly actual: unknown;
 }
 
-const SECTIONS = ["routers", "middlewares", "services"] as const;
-type Section = (typeof SECTIONS)[number];
+type Section = "routers" | "middlewares" | "services" | "tcpRouters" | "tcpMiddlewares" | "tcpServices";
 
 /** Traefik ignores a broken routes file silently, so only its API can say what is in force. */
-export function routeDifferences(routes: Routes, served: ServedRoutes): RouteDifference[] {
-  return SECTIONS.flatMap((section) => {
-    const wanted = routes.http[section];
-    const live = served[section] ?? {};
+export function routeDifferences({ http, tcp }: Routes, served: ServedRoutes): RouteDifference[] {
+  const sections = {
+    routers: http.routers,
+    middlewares: http.middlewares,
+    services: http.services,
+    // Beside routes that have no gate, the stand-in's is in force.
+    ...(tcp && { tcpRouters: tcp.routers, tcpMiddlewares: tcp.middlewares, tcpServices: tcp.services }),
+  };
+  return Object.entries(sections).flatMap(([section, wanted = {}]) => {
+    const live = served[section as Section] ?? {};
     const extra = Object.keys(live)
       .filter((name) => !name.endsWith("@internal") && !Object.hasOwn(wanted, withoutProvider(name)))
       .map((name) => ({

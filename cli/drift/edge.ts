@@ -2,6 +2,7 @@ import { EDGE } from "../../traefik/layout.ts";
 import type { Routes } from "../../traefik/routes.ts";
 import { routeDifferences } from "../../traefik/served.ts";
 import { differences } from "../differences.ts";
+import { routesFolderFiles } from "../engine/edge.ts";
 import { HIDDEN } from "../redact.ts";
 import { type Kind, type Mismatch, mismatch } from "./kinds.ts";
 import type { EdgeReading } from "./live.ts";
@@ -15,7 +16,7 @@ export function* routesDrift(
   routes: Routes,
   { files, routesFile, served }: EdgeReading,
 ): Generator<Mismatch> {
-  for (const file of files.filter((path) => path !== EDGE.routesFile)) {
+  for (const file of files.filter((path) => !routesFolderFiles(routesFile).includes(path))) {
     yield mismatch("routes-extra-file", file, "absent", "present");
   }
   const written = parsed(routesFile);

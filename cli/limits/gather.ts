@@ -102,19 +102,25 @@ async function askReplicas(host: Host, question: Question) {
 async function floodLimits({ docker, environment }: Host): Promise<FloodLimits | null> {
   const [edge] = await listContainers(docker, environment, "edge");
   if (edge?.State !== "running") return null;
-  const { middlewares = {} } = await servedRoutes(docker.getContainer(edge.Id));
+  const { middlewares = {}, tcpMiddlewares = {} } = await servedRoutes(docker.getContainer(edge.Id));
   const [rate, inFlight] = FLOOD_MIDDLEWARES.map(
     (name) => middlewares[`${name}@file`] as ServedLimit | undefined,
   );
   if (!rate?.rateLimit || !inFlight?.inFlightReq) return null;
+  // The port that serves the app has the largest.
+  const gates = Object.values(tcpMiddlewares).flatMap(
+    (each) => (each as ServedLimit).inFlightConn?.amount ?? [],
+  );
   return {
     perSecond: rate.rateLimit.average,
     burst: rate.rateLimit.burst,
     inFlight: inFlight.inFlightReq.amount,
+    ...(gates.length > 0 && { connections: Math.max(...gates) }),
   };
 }
 
 interface ServedLimit {
   readonly rateLimit?: { readonly average: number; readonly burst: number };
+  readonly inFlightConn?: { readonly amount: number };
   readonly inFlightReq?: { readonly amount: number };
 }

@@ -33,7 +33,7 @@ export function renderLimits({ limits, flood, warnings }: LimitsInForce): string
           [
             "flood",
             `${flood.perSecond} per 1 s`,
-            `all requests, per address; burst ${flood.burst}, ${flood.inFlight} in flight`,
+            `all requests, per address; burst ${flood.burst}, ${flood.inFlight} in flight${flood.connections ? `, ${flood.connections} connections` : ""}`,
           ],
         ]
       : []),

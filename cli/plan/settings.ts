@@ -1,5 +1,6 @@
 /** How two descriptions differ, in the product's terms. Each line is Markdown. */
 import type { Environment } from "../../stacks/description/environment.ts";
+import { connectionLimit } from "../../stacks/workloads/edge.ts";
 import { type Difference, differences } from "../differences.ts";
 import { exactly } from "../operate/text.ts";
 import { direction, limitChanges } from "./limits.ts";
@@ -9,6 +10,7 @@ const FLOOD_TITLES: Readonly<Record<string, [title: string, unit: string]>> = {
   perSecond: ["flood limit", "requests a second"],
   burst: ["flood burst", "requests"],
   inFlight: ["in-flight limit", "requests at once"],
+  connections: ["connection limit", "connections at once"],
 };
 /** Derived from other settings, or told in their own way. */
 const UNTOLD = ["limits", "url", "id", "isDev"];
@@ -26,7 +28,10 @@ export function describeChanges(
   after: Environment,
   mask: (text: string) => string,
 ): string[] {
-  const others = differences(before, after).filter(({ path }) => !UNTOLD.includes(path[0] ?? ""));
+  const isSet = [before, after].some(({ flood }) => flood.connections);
+  const told = (each: Environment) =>
+    isSet ? { ...each, flood: { ...each.flood, connections: connectionLimit(each) } } : each;
+  const others = differences(told(before), told(after)).filter(({ path }) => !UNTOLD.includes(path[0] ?? ""));
   return [...limitChanges(before.limits, after.limits), ...others.map((change) => sentence(change, mask))];
 }
 

@@ -134,6 +134,8 @@ export const environmentSchema = z.strictObject({
       /** Default: twice `perSecond`. */
       burst: whole(1, 2_000_000).optional(),
       inFlight: whole(1, 1_000_000).default(250),
+      /** Open at once from one address. Default: 100 for each 256 of `edge.memoryMb`. */
+      connections: whole(1, 1_000_000).optional(),
     })
     .prefault({}),
   metrics: z
@@ -177,6 +179,8 @@ export const environmentSchema = z.strictObject({
       /** The longest a client may take to send a whole request. */
       readTimeout: duration("30s"),
       idleTimeout: duration("60s"),
+      /** The most that a request's line and headers may take. Default: 18. */
+      maxHeaderKb: whole(4, 1024).optional(),
     })
     .prefault({}),
   /** `"external"` takes the secret `VALKEY_URL`, which may name TLS or Sentinel. */

@@ -54,7 +54,7 @@ export const CODES = {
   },
   "flood-limit": {
     risk: "One client could flood this route, or use up everyone's budget.",
-    fix: "Put flood-rate and flood-in-flight on the router, and set their size with the flood setting.",
+    fix: "Put flood-rate and flood-in-flight on the router, keep it on web or websecure, and set sizes with the flood setting.",
   },
   "secret-in-config": {
     risk: "It would be in the repository, the synthesized JSON and plans.",

@@ -1,5 +1,7 @@
 /** Traefik is the first hop, and its settings are where they can be read. */
-import { EDGE } from "../../traefik/layout.ts";
+import { isDeepStrictEqual } from "node:util";
+import { EDGE, LOOPBACK, listeners } from "../../traefik/layout.ts";
+import { edgeWorkload } from "../workloads/edge.ts";
 import type { Code, Violation } from "./codes.ts";
 import { type ContainerBlock, type StackView, textOf, words } from "./stack.ts";
 import { assignment, blocks, isOn } from "./templates.ts";
@@ -24,12 +26,28 @@ export function edgeOptions({ block, env }: ContainerBlock): Map<string, string>
     if (!/^[-\0]/.test(word)) continue;
     const [name, value] = assignment(word.replace(/^--?/, ""));
     const next = all[index + 1] ?? "-";
-    options.set(name.toLowerCase(), word.includes("=") ? value : next.startsWith("-") ? "true" : next);
+    const given = word.includes("=") ? value : next.startsWith("-") ? "true" : next;
+    // Traefik adds up the values of a list that is given twice.
+    const earlier = /trustedips$/i.test(name) ? options.get(name.toLowerCase()) : undefined;
+    options.set(name.toLowerCase(), earlier === undefined ? given : `${earlier},${given}`);
   }
   return options;
 }
 
-export function* firstHop({ containers, addressFor }: StackView): Generator<Violation> {
+/** The gate's hand-over: an entry point that only Traefik itself can reach, and that believes nobody else. */
+function isHandOver(option: string, options: ReadonlyMap<string, string>): boolean {
+  return listeners(true).some(
+    ({ name, address }) =>
+      option === `entrypoints.${name}.proxyprotocol.trustedips` &&
+      options
+        .get(option)
+        ?.split(",")
+        .every((trusted) => trusted === LOOPBACK) &&
+      options.get(`entrypoints.${name}.address`) === address,
+  );
+}
+
+export function* firstHop({ containers, addressFor, environment }: StackView): Generator<Violation> {
   const edge = containers.get(addressFor("edge"));
   if (!edge) return;
   const found = (code: Code, problem: string) => ({ code, resource: edge.address, problem });
@@ -37,7 +55,7 @@ export function* firstHop({ containers, addressFor }: StackView): Generator<Viol
   for (const [name, value] of options) {
     const code = FORBIDDEN.find(([pattern]) => pattern.test(name))?.[1];
     const isSwitchedOff = /insecure\w*$/.test(name) && value.toLowerCase() === "false";
-    if (code && !isSwitchedOff)
+    if (code && !isSwitchedOff && !isHandOver(name, options))
       yield found(code, `Traefik is given ${name.replaceAll("\0", "<expression>")}.`);
   }
   if (!/^127\.0\.0\.1:\d+$/.test(options.get("entrypoints.admin.address") ?? "")) {
@@ -46,7 +64,9 @@ export function* firstHop({ containers, addressFor }: StackView): Generator<Viol
   if (options.get("providers.file.directory") !== EDGE.routesDirectory) {
     yield found("unreadable", `Traefik does not take its routes from ${EDGE.routesDirectory}.`);
   }
-  if (isOn(edge.block.entrypoint) || !/^(-|traefik$)/.test(words(edge.block.command)[0] ?? "")) {
+  const { entrypoint } = edge.block;
+  const isOurs = isDeepStrictEqual(entrypoint, edgeWorkload(environment).entrypoint);
+  if ((isOn(entrypoint) && !isOurs) || !/^(-|traefik$)/.test(words(edge.block.command)[0] ?? "")) {
     yield found("unreadable", "Traefik is started by another program.");
   }
   const added = [

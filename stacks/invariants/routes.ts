@@ -1,6 +1,8 @@
 /** Every public route passes the flood limit, and gives the app a true address with the edge's proof. */
+import { isDeepStrictEqual } from "node:util";
 import { EDGE_SECRET_HEADER } from "../../middleware/env.ts";
-import { CLIENT_IP_HEADER } from "../../traefik/layout.ts";
+import { CLIENT_IP_HEADER, listeners } from "../../traefik/layout.ts";
+import { edgeGate } from "../workloads/edge.ts";
 import type { Code, Violation } from "./codes.ts";
 import { edgeOptions } from "./first-hop.ts";
 import { type Block, ROUTES_ADDRESS, type StackView, words } from "./stack.ts";
@@ -16,12 +18,11 @@ export function* routes(stack: StackView): Generator<Violation> {
     yield found("unreadable", "The routes are not written out where the deploy takes them from.");
     return;
   }
-  for (const protocol of ["tcp", "udp"].filter((name) => at(routes, name, "routers"))) {
-    yield found("flood-limit", `There are ${protocol} routers, which no flood limit applies to.`);
-  }
+  yield* connections(stack, routes);
   const unpublished = privateEntryPoints(stack);
+  const gated = listeners(true).map(({ publicName }) => publicName);
   for (const [name, router] of Object.entries(routers)) {
-    // A router that names no entry point is on all of them.
+    // A router that names no entry point is on the default ones, which the public reaches.
     const entryPoints = words(at(router, "entryPoints") ?? at(router, "entrypoints"));
     const isOnly = (allowed: readonly string[]) =>
       entryPoints.length > 0 && entryPoints.every((each) => allowed.includes(each.toLowerCase()));
@@ -30,6 +31,9 @@ export function* routes(stack: StackView): Generator<Violation> {
       yield found("insecure-edge", `The router ${name} serves Traefik's API.`);
     }
     if (isOnly(unpublished)) continue;
+    for (const entryPoint of entryPoints.filter((each) => gated.includes(each.toLowerCase()))) {
+      yield found("flood-limit", `The router ${name} is on ${entryPoint}, ahead of the connection limit.`);
+    }
     const chain = middlewaresOf(routes, at(router, "middlewares"));
     if (
       !limitsEachClient(chain, "rateLimit", "average") ||
@@ -44,9 +48,42 @@ export function* routes(stack: StackView): Generator<Violation> {
   }
 }
 
+/** The gate is whole, and no other router carries raw connections. */
+function* connections(
+  { containers, addressFor, environment }: StackView,
+  routes: unknown,
+): Generator<Violation> {
+  const gate = edgeGate(environment);
+  for (const [protocol, own] of Object.entries({ tcp: gate.routers, udp: {} })) {
+    const routers = at(routes, protocol, "routers");
+    if (routers && (!isObject(routers) || Object.keys(routers).some((name) => !Object.hasOwn(own, name)))) {
+      yield found("flood-limit", `There are ${protocol} routers, which no flood limit applies to.`);
+    }
+  }
+  for (const [section, parts] of Object.entries(gate)) {
+    for (const [name, part] of Object.entries(parts)) {
+      if (isDeepStrictEqual(at(routes, "tcp", section, name), part)) continue;
+      yield found("flood-limit", `The connection limit's tcp.${section}.${name} is not as generated.`);
+    }
+  }
+  const edge = containers.get(addressFor("edge"));
+  if (!edge) return;
+  const options = edgeOptions(edge);
+  for (const { publicName, publicPort } of listeners(environment.tls !== false)) {
+    const option = (name: string) => options.get(`entrypoints.${publicName}.${name}`);
+    if (option("address")?.endsWith(`:${publicPort}`) && (option("asdefault") ?? "false") === "false")
+      continue;
+    yield found("flood-limit", `Port ${publicPort} is not left to the connection limit, on ${publicName}.`);
+  }
+}
+
+/** Those that are neither published nor handed connections by the gate. */
 function privateEntryPoints({ containers, addressFor }: StackView): string[] {
   const edge = containers.get(addressFor("edge"));
-  const published = blocks(edge?.block.ports).map(({ internal }) => String(internal));
+  const published = [
+    ...blocks(edge?.block.ports).map(({ internal }) => String(internal)),
+    ...listeners(true).map(({ address }) => address.split(":")[1]),
+  ];
   return [...(edge ? edgeOptions(edge) : [])].flatMap(([option, address]) => {
     const name = /^entrypoints\.([^.]+)\.address$/.exec(option)?.[1];
     const port = /:(\d+)(\/\w+)?$/.exec(address)?.[1];

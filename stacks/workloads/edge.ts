@@ -1,5 +1,6 @@
 import { EDGE_SECRET_HEADER } from "../../middleware/env.ts";
 import { traefikFlags } from "../../traefik/flags.ts";
+import { connectionGate, edgeEntrypoint, type Gate } from "../../traefik/gate.ts";
 import { EDGE } from "../../traefik/layout.ts";
 import { type Routes, traefikRoutes } from "../../traefik/routes.ts";
 import type { Environment } from "../description/environment.ts";
@@ -14,12 +15,14 @@ const GRACE_MS = 10_000;
 export const EDGE_PROOF = expression(`sha256(${secret("EDGE_SECRET")})`);
 
 export function edgeWorkload(environment: Environment): Workload {
-  const { edge, tls } = environment;
+  const { edge, flood, tls } = environment;
   const acme = tls && tls.certificate === "acme" ? tls : undefined;
   const dnsSecrets = (acme?.dns?.secrets ?? []).map((name) => [name, expression(secret(name))]);
   return {
     role: "edge",
     user: EDGE.user,
+    // Without flood.connections, so that changing it does not restart Traefik.
+    entrypoint: edgeEntrypoint(edgeGate({ ...environment, flood: { ...flood, connections: undefined } })),
     command: traefikFlags({
       version: imageVersion(edge.image),
       https: tls !== false,
@@ -27,6 +30,7 @@ export function edgeWorkload(environment: Environment): Workload {
       readTimeoutMs: edge.readTimeout,
       idleTimeoutMs: edge.idleTimeout,
       graceMs: GRACE_MS,
+      maxHeaderKb: edge.maxHeaderKb,
     }),
     env: {
       // Go otherwise grows its heap with no regard for the container's limit.
@@ -60,14 +64,24 @@ function publishedPorts({ address, ipv6, ports, tls }: Environment) {
   );
 }
 
-export function edgeRoutes(
-  { app, domains, flood, ports, tls }: Environment,
-  hosts: readonly string[],
-): Routes {
+/** By default, as many connections as fit in memory when each holds the worst unfinished headers. */
+export function connectionLimit({ edge, flood }: Environment): number {
+  return flood.connections ?? Math.ceil((100 * edge.memoryMb) / 256);
+}
+
+export function edgeGate(environment: Environment): Gate {
+  const { edge, tls } = environment;
+  const connections = connectionLimit(environment);
+  return connectionGate({ version: imageVersion(edge.image), https: tls !== false, connections });
+}
+
+export function edgeRoutes(environment: Environment, hosts: readonly string[]): Routes {
+  const { app, domains, flood, ports, tls } = environment;
   const own = { certificate: expression(secret("TLS_CERTIFICATE")), key: expression(secret("TLS_KEY")) };
   return traefikRoutes({
     domains,
     flood,
+    gate: edgeGate(environment),
     healthPath: app.healthPath,
     servers: hosts.map((host) => `http://${host}:${app.port}`),
     proof: { header: EDGE_SECRET_HEADER, value: EDGE_PROOF },

@@ -8,6 +8,10 @@ const SECTIONS = {
   http: { about: "the example app's throughput", needs: ["build"] },
   addresses: { about: "a million addresses: heap, time and bytes in Valkey" },
   flood: { about: "a bystander while another client floods the edge", needs: ["engine"] },
+  edge: {
+    about: "the connection limit: its cost, and the memory that one address can take",
+    needs: ["engine"],
+  },
   deploy: { about: "deploy time, against a minimal stack", needs: ["engine"] },
   drift: { about: "the drift check's time", needs: ["build", "engine"] },
 };

@@ -15,6 +15,7 @@ const synth = inProcessSynth();
 afterEach(() => vi.unstubAllEnvs());
 
 const ROUTES = "locals.step_switch.routes.http";
+const TCP = "locals.step_switch.routes.tcp";
 const SECRET = expression("local.secret_RATE_LIMIT_SECRET");
 const override =
   (path, value) =>
@@ -38,6 +39,22 @@ const BREAKS = [
   ["trusted-forwarder", "edge", flag("--entrypoints.web.forwardedHeaders.trustedIPs=10.0.0.0/8")],
   ["trusted-forwarder", "edge", add("edge", "env", "TRAEFIK_ENTRYPOINTS_WEB_FORWARDEDHEADERS_INSECURE=true")],
   ["proxy-protocol", "edge", flag("--entryPoints.websecure.proxyProtocol.trustedIPs=10.0.0.1")],
+  ["proxy-protocol", "edge", flag("--entryPoints.public-web.proxyProtocol.trustedIPs=127.0.0.1")],
+  ["proxy-protocol", "edge", flag("--entryPoints.admin.proxyProtocol.trustedIPs=127.0.0.1")],
+  ["proxy-protocol", "edge", flag("--entryPoints.web.address=:18080")],
+  ["proxy-protocol", "edge", flag("--entryPoints.web.proxyProtocol.insecure")],
+  ["proxy-protocol", "edge", add("edge", "env", "TRAEFIK_ENTRYPOINTS_WEB_PROXYPROTOCOL_TRUSTEDIPS=10.0.0.1")],
+  ["flood-limit", "step_switch", override(`${ROUTES}.routers.app.middlewares`, null)],
+  ["flood-limit", "step_switch", override(`${ROUTES}.routers.app.entryPoints`, ["public-websecure"])],
+  ["flood-limit", "step_switch", flag("--entryPoints.public-websecure.asDefault")],
+  ["flood-limit", "step_switch", override(`${TCP}.routers.own`, { rule: "HostSNI(`*`)", service: "own" })],
+  ["flood-limit", "step_switch", override(`${TCP}.routers.flood-connections-web.middlewares`, null)],
+  [
+    "flood-limit",
+    "step_switch",
+    override(`${TCP}.services.flood-connections-web.loadBalancer.servers`, [{ address: "127.0.0.1:8082" }]),
+  ],
+  ["unreadable", "edge", container("edge", "entrypoint", ["sh", "-c", "traefik --api.insecure"])],
   ["insecure-edge", "edge", flag("--api.insecure")],
   ["insecure-edge", "step_switch", override(`${ROUTES}.routers.admin.entryPoints`, ["web"])],
   ["published-port", "app", container("app", "ports", [{ internal: 3000, external: 3000 }])],
@@ -227,8 +244,14 @@ test("ordinary text, settings and neighbours raise no alarm", () => {
     networksAdvanced: on("data"),
     volumes: [{ volumeName: "firsthop-production-valkey", containerPath: "/data", readOnly: true }],
   });
+  const router = override(`${ROUTES}.routers.own`, {
+    entryPoints: ["websecure"],
+    rule: "Path(`/own`)",
+    middlewares: ["flood-rate", "flood-in-flight"],
+    service: "noop@internal",
+  });
   const { json, environment } = synth(description, (parts) =>
-    [reader, flag("--api.insecure=false")].map((each) => each(parts)),
+    [reader, router, flag("--api.insecure=false")].map((each) => each(parts)),
   );
   expect(checkStack(json, environment).findings).toEqual([]);
 });

@@ -283,6 +283,20 @@ export const IN_PLACE = [
     undo: restoreRoutes,
   },
   {
+    kind: "routes-served",
+    what: "tcpMiddlewares.flood-connections-web.inFlightConn.amount",
+    make: (site) =>
+      site.editRoutes(({ tcp }) => {
+        tcp.middlewares["flood-connections-web"].inFlightConn.amount = 5000;
+      }),
+    settle: (site) =>
+      eventually(async () => {
+        const { tcpMiddlewares } = await servedRoutes(new Docker().getContainer(`${site.name}-edge`));
+        expect(tcpMiddlewares["flood-connections-web@file"].inFlightConn.amount).toBe(5000);
+      }),
+    undo: restoreRoutes,
+  },
+  {
     kind: "certificate",
     what: "app.test",
     make: async (site) => {
