@@ -1,18 +1,31 @@
 /** The user's project, as its CDKTF app synthesizes it. No engine, state or secret is needed. */
 import { existsSync, mkdirSync, readFileSync } from "node:fs";
 import { delimiter, dirname, join, resolve } from "node:path";
+import { claimAlone } from "../stacks/claims.ts";
 import type { Environment } from "../stacks/description/environment.ts";
 import { type DescriptionRecord, REPORT_ONLY, readRecord } from "../stacks/record.ts";
-import { PRIVATE_DIRECTORY } from "../stacks/secrets/files.ts";
+import { COMMAND_OUTPUT, PRIVATE_DIRECTORY, rememberOutput } from "../stacks/secrets/files.ts";
 import { Failure } from "./failure.ts";
 import { run } from "./process.ts";
 
-/** Apart from cdktf.out, which a deploy may be using. */
-const OUT_DIRECTORY = ".firsthop/out";
+const outputs = new Map<string, string>();
+
+/** This command's folder: the first that no running one has. Each is kept, with the providers in it. */
+function outputOf(root: string): string {
+  const kept = outputs.get(root);
+  if (kept) return kept;
+  mkdirSync(join(root, PRIVATE_DIRECTORY), { recursive: true, mode: 0o700 });
+  for (let number = 1; ; number++) {
+    const folder = number === 1 ? COMMAND_OUTPUT : `${COMMAND_OUTPUT}-${number}`;
+    if (!claimAlone(join(root, folder))) continue;
+    outputs.set(root, folder);
+    return folder;
+  }
+}
 
 /** Loading modules is most of what a synth or a command takes. */
 export function compileCacheOf(root: string): string {
-  return join(root, OUT_DIRECTORY, "cache");
+  return join(root, COMMAND_OUTPUT, "cache");
 }
 
 export interface StackJson {
@@ -58,8 +71,9 @@ export async function synthesizeProject(
 ): Promise<Project> {
   const { app, context = {} } = readJson<{ app?: string; context?: object }>(join(root, "cdktf.json"));
   if (!app) throw new Failure('cdktf.json has no "app". Name the command that synthesizes the stacks.');
-  const out = join(root, OUT_DIRECTORY);
-  mkdirSync(out, { recursive: true, mode: 0o700 });
+  const output = outputOf(root);
+  rememberOutput(output);
+  mkdirSync(join(root, output), { recursive: true, mode: 0o700 });
   const { code, stdout, stderr } = await run(app, [], {
     cwd: root,
     shell: true,
@@ -67,7 +81,7 @@ export async function synthesizeProject(
       NODE_COMPILE_CACHE: compileCacheOf(root),
       ...process.env,
       PATH: `${join(root, "node_modules/.bin")}${delimiter}${process.env.PATH}`,
-      CDKTF_OUTDIR: OUT_DIRECTORY,
+      CDKTF_OUTDIR: output,
       CDKTF_CONTEXT_JSON: JSON.stringify({ ...context, ...moreContext }),
       ...env,
     },
@@ -78,7 +92,7 @@ export async function synthesizeProject(
 
 /** What the last command's synth left, which the code may have moved on from. */
 export function lastSynthesized(root: string): Project {
-  const out = join(root, OUT_DIRECTORY);
+  const out = join(root, outputOf(root));
   const manifest = readJson<{ stacks: Record<string, { workingDirectory: string }> }>(
     join(out, "manifest.json"),
   );

@@ -1,4 +1,13 @@
-import { Annotations, type Construct, TerraformBackend, type TerraformRemoteState } from "./cdktf.ts";
+import { join } from "node:path";
+import {
+  Annotations,
+  App,
+  type Construct,
+  TerraformBackend,
+  type TerraformRemoteState,
+  TerraformStack,
+} from "./cdktf.ts";
+import { claimForSynth } from "./claims.ts";
 import type { Environment } from "./description/environment.ts";
 import { fromStack } from "./hcl.ts";
 import { restoreEmptiedState } from "./local-state.ts";
@@ -11,6 +20,13 @@ export class Backend extends TerraformBackend {
   constructor(scope: Construct, type: string, settings: Record<string, unknown>) {
     super(scope, "backend", type);
     this.#settings = settings;
+    // Every stack of firsthop's has one backend, and validation is the last hook before the JSON is written.
+    this.node.addValidation({
+      validate: () => {
+        claimOutput(TerraformStack.of(this));
+        return [];
+      },
+    });
   }
 
   protected override synthesizeAttributes(): Record<string, unknown> {
@@ -22,6 +38,18 @@ export class Backend extends TerraformBackend {
       "Another stack refers to this one, whose state holds secrets. Pass it the name as plain text.",
     );
   }
+}
+
+/** The state's lock is taken after the synth, and so does not guard what is applied under it. */
+function claimOutput(stack: TerraformStack): void {
+  const { outdir, node } = App.of(stack);
+  // cdktf deletes the folder of any stack that its own synth lacks.
+  const stacks = node
+    .findAll()
+    .filter(TerraformStack.isStack)
+    .map((each) => each.node.id);
+  claimForSynth(join(outdir, "manifest.json"), JSON.stringify(stacks));
+  claimForSynth(join(outdir, "stacks", stack.node.id, "cdk.tf.json"), JSON.stringify(stack.toTerraform()));
 }
 
 export function keepState(scope: Construct, { id, backend, isDev }: Environment): void {

@@ -1,4 +1,5 @@
 import { App, TerraformStack } from "./cdktf.ts";
+import { FileInUseError } from "./claims.ts";
 import { Deployment } from "./deployment.ts";
 import { clashes } from "./description/conflicts.ts";
 import { readDescription } from "./description/environment.ts";
@@ -46,7 +47,14 @@ export function synthesize(
     customize?.(deployments);
     app.synth();
   } catch (error) {
-    if (!(error instanceof DescriptionError || error instanceof InvariantError)) throw error;
+    if (
+      !(
+        error instanceof DescriptionError ||
+        error instanceof InvariantError ||
+        error instanceof FileInUseError
+      )
+    )
+      throw error;
     // A stack trace would bury the list.
     console.error(error.message);
     process.exitCode = 1;

@@ -1,13 +1,26 @@
 /** The owner-only files that Terraform reads secrets from, so that none is in the synthesized JSON. */
 import { randomBytes } from "node:crypto";
 import { existsSync, mkdirSync, readFileSync, renameSync, rmSync, writeFileSync } from "node:fs";
+import { claimForSynth } from "../claims.ts";
 import { DescriptionError } from "../description/problems.ts";
 import { readDotenv } from "./dotenv.ts";
 
 export const PRIVATE_DIRECTORY = ".firsthop";
 
+/** Where firsthop's own commands synthesize: here, or under this name and a number. */
+export const COMMAND_OUTPUT = `${PRIVATE_DIRECTORY}/out`;
+
+let output = process.env.CDKTF_OUTDIR;
+
+/** For a command that reads the files of the synth that it started. */
+export function rememberOutput(folder: string): void {
+  output = folder;
+}
+
 export const generatedFile = (id: string) => `${PRIVATE_DIRECTORY}/${id}.secrets.json`;
-export const importedFile = (id: string) => `${PRIVATE_DIRECTORY}/${id}.dotenv.json`;
+/** A command has a copy of its own, so that it changes nothing under a deploy. */
+export const importedFile = (id: string) =>
+  `${output?.startsWith(COMMAND_OUTPUT) ? output : PRIVATE_DIRECTORY}/${id}.dotenv.json`;
 
 export function makePrivateDirectory(): void {
   mkdirSync(PRIVATE_DIRECTORY, { recursive: true, mode: 0o700 });
@@ -29,6 +42,7 @@ export function generateSecrets(id: string, names: readonly string[]): string {
 export function importSecrets(id: string, dotenvPath: string, names: readonly string[]): string {
   const path = importedFile(id);
   if (!existsSync(dotenvPath)) {
+    claimForSynth(path, "");
     rmSync(path, { force: true });
     return path;
   }
@@ -40,6 +54,7 @@ export function importSecrets(id: string, dotenvPath: string, names: readonly st
   }
   const anyCase = new Map(Object.entries(values).map(([name, value]) => [name.toUpperCase(), value]));
   const found = names.map((name) => [name, values[name] ?? anyCase.get(name.toUpperCase())]);
+  claimForSynth(path, JSON.stringify(found));
   writePrivately(path, Object.fromEntries(found));
   return path;
 }
