@@ -1,6 +1,7 @@
 /** The description as a stack records it, in its JSON and so in its state. */
 import { createHash } from "node:crypto";
 import type { Environment } from "./description/environment.ts";
+import { withNewDefaults } from "./description/recorded-defaults.ts";
 import { graphOf, isResource } from "./invariants/graph.ts";
 import { isObject } from "./invariants/templates.ts";
 import { STEP_VARIABLE } from "./steps.ts";
@@ -58,5 +59,5 @@ export function readRecord({ version, environment }: DescriptionRecord): Environ
       `The description was recorded in format ${version}, and this firsthop reads ${RECORD_VERSION}. Upgrade it.`,
     );
   }
-  return JSON.parse(plainText(environment));
+  return withNewDefaults(JSON.parse(plainText(environment)));
 }

@@ -1,0 +1,88 @@
+/** What the last release exported and recorded still works with this checkout. */
+import { readFileSync } from "node:fs";
+import { afterAll, expect, test } from "vitest";
+import { readDescription } from "../../stacks/description/environment.ts";
+import { RECORD_VERSION, readRecord } from "../../stacks/record.ts";
+import { Project } from "../support/project.ts";
+import { released } from "../support/released.ts";
+import { REPO, run } from "../support/run.ts";
+
+const PROGRAM = `${REPO}/test/cli/released/program.ts`;
+const scratch = new Project();
+afterAll(() => scratch.remove());
+
+/** The source of each entry point, by the name that it is imported under. */
+function entryPoints(root, as) {
+  const { exports } = JSON.parse(readFileSync(`${root}/package.json`, "utf8"));
+  return Object.entries(exports)
+    .filter(([, file]) => file.endsWith(".js"))
+    .map(([name, file]) => [as + name.slice(1), [root + file.replace(/^\.\/dist(.*)js$/, "$1ts")]]);
+}
+
+test.for([
+  ["the release", released],
+  ["this checkout", () => REPO],
+])(
+  "a program typed against the released exports compiles with %s",
+  { timeout: 120_000 },
+  async ([, root]) => {
+    const paths = Object.fromEntries([
+      ...entryPoints(root(), "firsthop"),
+      ...entryPoints(released(), "released"),
+    ]);
+    const compilerOptions = { paths, lib: ["es2024"], types: ["node"], typeRoots: [`${REPO}/node_modules/@types`] };
+    const config = { extends: `${REPO}/example/tsconfig.json`, compilerOptions, include: [PROGRAM] };
+    scratch.write("tsconfig.json", JSON.stringify(config));
+    expect(await run("tsc", ["-p", scratch.directory])).toMatchObject({ code: 0, output: "" });
+  },
+);
+
+test("that program imports every export of every entry point", () => {
+  const names = (list) => list.match(/\b(?!type\b)\w+/g);
+  const program = readFileSync(PROGRAM, "utf8");
+  const entries = entryPoints(released(), "firsthop");
+  expect(entries).toHaveLength(5);
+  for (const [name, [file]] of entries) {
+    const exports = readFileSync(file, "utf8").matchAll(/^export (?:function (\w+)|(?:type )?\{(.*?)\})/gms);
+    const [, imported] = new RegExp(`\\{([^{}]*)\\} from "${name}"`).exec(program);
+    expect(names(imported).sort()).toEqual(
+      [...exports].flatMap(([, one, list]) => names(one ?? list)).sort(),
+    );
+  }
+});
+
+const asRecorded = (environment) =>
+  readRecord({ version: RECORD_VERSION, environment: JSON.stringify(environment) });
+const today = (id, description) => JSON.parse(JSON.stringify(readDescription(id, description).environment));
+const SITE = { domain: "example.com", app: { image: "team/app:1.4.2" } };
+const FULL = {
+  ...SITE,
+  app: { build: { context: "." }, drainTimeout: "2m" },
+  workers: { jobs: { command: ["work"] } },
+  flood: { perSecond: 7, inFlight: 900 },
+  tls: { dns: { provider: "cloudflare" } },
+  swarm: true,
+  registries: [{ address: "ghcr.io", username: "team", passwordSecret: "TOKEN" }],
+};
+
+test.for([
+  ["dev", SITE],
+  ["production", SITE],
+  ["full", FULL],
+  ["external", { ...SITE, tls: false, valkey: "external", postgres: false }],
+])("the release's record of %s reads as the same description does today", async ([id, description]) => {
+  const old = await import(`${released()}/stacks/description/environment.ts`);
+  expect(asRecorded(old.readDescription(id, description).environment)).toEqual(today(id, description));
+});
+
+test("a setting that a record lacks reads as its default, wherever it is", () => {
+  const record = today("production", FULL);
+  delete record.metrics;
+  delete record.edge.idleTimeout;
+  delete record.app.build.dockerfile;
+  delete record.workers.jobs.memoryMb;
+  delete record.tls.dns.resolvers;
+  delete record.valkey.maxMemoryMb;
+  delete record.swarm.encrypted;
+  expect(asRecorded(record)).toEqual(today("production", FULL));
+});
