@@ -4,9 +4,17 @@ import { dirname, join } from "node:path";
 import { Failure } from "../failure.ts";
 import { run } from "../process.ts";
 import { type Stack, synthesizeForReview } from "../project.ts";
+import { repinnedFiles } from "./pinned.ts";
 
-/** The stack at another revision, if it had one. The repository, its index and its files are left alone. */
-export async function stackAt(root: string, ref: string, id: string): Promise<Stack | undefined> {
+export interface Base {
+  /** Absent if the revision had no such environment. */
+  readonly stack?: Stack;
+  /** The files that have asked for another firsthop since. */
+  readonly repinned: readonly string[];
+}
+
+/** The stack at another revision. The repository, its index and its files are left alone. */
+export async function stackAt(root: string, ref: string, id: string): Promise<Base> {
   const scratch = mkdtempSync(join(tmpdir(), "firsthop-base-"));
   const git = async (cwd: string, fault: string, ...args: string[]) => {
     const { code, stdout, stderr } = await run("git", args, {
@@ -34,17 +42,19 @@ export async function stackAt(root: string, ref: string, id: string): Promise<St
     mkdirSync(tree);
     await git(top, unknown, "read-tree", commit);
     await git(top, unknown, "checkout-index", "--all", `--prefix=${tree}/`);
-    if (!existsSync(join(tree, prefix, "cdktf.json"))) return undefined;
+    if (!existsSync(join(tree, prefix, "cdktf.json"))) return { repinned: [] };
 
+    const repinned: string[] = [];
     for (let folder = join(prefix, "."); ; folder = dirname(folder)) {
       const [installed, link] = [join(top, folder, "node_modules"), join(tree, folder, "node_modules")];
       if (existsSync(installed) && !existsSync(link)) symlinkSync(installed, link);
+      repinned.push(...repinnedFiles([top, tree], folder));
       if (folder === ".") break;
     }
     const project = await synthesizeForReview(join(tree, prefix)).catch((error) => {
       throw error instanceof Failure ? new Failure(`At ${ref}, ${error.message}`) : error;
     });
-    return project.stacks.find((stack) => stack.id === id && stack.environment);
+    return { stack: project.stacks.find((stack) => stack.id === id && stack.environment), repinned };
   } finally {
     rmSync(scratch, { recursive: true, force: true });
   }

@@ -2,6 +2,7 @@ import { mkdtempSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import type { Environment } from "../../stacks/description/environment.ts";
 import { secretsIn } from "../../stacks/invariants/check.ts";
+import { type DescriptionRecord, digestsOf } from "../../stacks/record.ts";
 import { masker } from "../mask.ts";
 import type { Stack } from "../project.ts";
 import { deployedSecrets, readDeployed } from "../terraform/deployed.ts";
@@ -12,6 +13,7 @@ import { plannedChanges, type ResourceChange, synthesizedChanges } from "./resou
 export interface Comparison {
   /** Absent for an environment that is new. */
   readonly before?: Environment;
+  readonly digests?: DescriptionRecord["digests"];
   readonly resources: readonly ResourceChange[];
   readonly secrets: readonly string[];
 }
@@ -23,6 +25,7 @@ function writtenIn({ json, environment }: Stack): string[] {
 export function compareWithBase(stack: Stack, base: Stack | undefined): Comparison {
   return {
     before: base?.environment,
+    digests: base && digestsOf(base.json),
     resources: synthesizedChanges(base?.json ?? {}, stack.json),
     secrets: [stack, ...(base ? [base] : [])].flatMap(writtenIn),
   };
@@ -44,7 +47,12 @@ export async function compareWithHost(stack: Stack): Promise<Comparison> {
   try {
     await runTerraform(stack, ["plan", "-lock=false", `-refresh=${!isFragile}`, `-out=${file}`], options);
     const plan = JSON.parse((await runTerraform(stack, ["show", "-json", file], options)).stdout);
-    return { before: deployed?.environment, resources: plannedChanges(plan), secrets };
+    return {
+      before: deployed?.environment,
+      digests: deployed?.digests,
+      resources: plannedChanges(plan),
+      secrets,
+    };
   } finally {
     rmSync(scratch, { recursive: true });
   }

@@ -18,10 +18,13 @@ const SERVICES: Readonly<Record<string, [title: string, risk: string]>> = {
   postgres: ["Postgres", "requests that need the database fail until Postgres is back"],
 };
 
+const FROM_UPGRADE = ". This comes from upgrading firsthop, not from your description";
+
 export function impactOf(
   changes: readonly ResourceChange[],
   before: Environment | undefined,
   after: Environment,
+  isUpgraded: (name: string) => boolean,
 ): Impact {
   const touched = (type: string, ...actions: ResourceChange["action"][]) => [
     ...new Set(
@@ -47,7 +50,7 @@ export function impactOf(
   };
   return {
     restarts: [
-      ...replaced.map(restart),
+      ...replaced.map((name) => restart(name) + (isUpgraded(name) ? FROM_UPGRADE : "")),
       ...removed.map((name) => `${code(name)}: removed`),
       ...(migrates ? ["the migration runs before the new replicas start"] : []),
     ],

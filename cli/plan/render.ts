@@ -7,6 +7,8 @@ export interface Review extends Verdict, Impact {
   readonly environment: string;
   /** The git revision compared with. Absent for a live plan. */
   readonly base?: string;
+  /** The files that ask for another firsthop than they did at `base`. */
+  readonly repinned?: readonly string[];
   readonly isNew: boolean;
   readonly changes: readonly string[];
   readonly resources: readonly ResourceChange[];
@@ -18,8 +20,8 @@ const CHANGES_BYTES = 12_000;
 const DETAIL_BYTES = 20_000;
 const SIGNS = { create: "+", delete: "-", replace: "!", update: "!" };
 
-export function hasChanges({ changes, resources }: Review): boolean {
-  return changes.length + resources.length > 0;
+export function hasChanges({ changes, resources, repinned = [] }: Review): boolean {
+  return changes.length + resources.length + repinned.length > 0;
 }
 
 export function renderReview(review: Review): string {
@@ -36,7 +38,7 @@ export function renderReview(review: Review): string {
         ]
       : [];
   const place = (item: { code: string; resource: string }) => `${code(item.code)} at ${code(item.resource)}`;
-  const changes = review.isNew ? ["the whole environment is new"] : review.changes;
+  const changes = review.isNew ? ["the whole environment is new"] : [...upgrade(review), ...review.changes];
   const unexplained =
     review.resources.length > 0 ? ["nothing in the description; the Terraform detail has the rest"] : [];
   return [
@@ -59,8 +61,16 @@ export function renderReview(review: Review): string {
   ].join("\n\n");
 }
 
+function upgrade({ environment, repinned = [] }: Review): string[] {
+  if (repinned.length === 0) return [];
+  return [
+    `firsthop itself, in ${repinned.map((file) => code(file)).join(" and ")}. An upgrade can restart Traefik or a store, which does not show here: both revisions ran the installed firsthop. Run ${code(`firsthop plan ${environment}`)} against the host before you deploy`,
+  ];
+}
+
 function summary(review: Review): string {
-  const answer = (risks: readonly string[]) => (risks.length > 0 ? "**yes**" : "no");
+  const none = review.repinned?.length ? "**not known**" : "no";
+  const answer = (risks: readonly string[]) => (risks.length > 0 ? "**yes**" : none);
   const refusal = review.findings.length > 0 ? "**This cannot be deployed: it breaks an invariant.** " : "";
   if (!hasChanges(review)) return `${refusal}No changes.`;
   return `${refusal}Restarts: ${answer(review.restarts)}. Requests at risk: ${answer(review.requestsAtRisk)}. Data at risk: ${answer(review.dataAtRisk)}.`;

@@ -6,11 +6,11 @@ import type { Comparison } from "./compare.ts";
 import { impactOf } from "./impact.ts";
 import type { Review } from "./render.ts";
 import { describeChanges } from "./settings.ts";
+import { changedByUpgrade } from "./upgrade.ts";
 
-export function reviewOf(
-  { id, json, environment }: Required<Stack>,
-  { before, resources, secrets }: Comparison,
-): Review {
+export function reviewOf(stack: Required<Stack>, comparison: Comparison): Review {
+  const { id, json, environment } = stack;
+  const { before, resources, secrets } = comparison;
   const mask = masker(secrets);
   // This is how users' text is written where Terraform could take it for a template.
   const decoded = (text: string) =>
@@ -22,7 +22,7 @@ export function reviewOf(
     isNew: !before,
     ...maskStrings(checkStack(json, environment, process.env), mask),
     changes: before ? describeChanges(before, environment, mask) : [],
-    ...impactOf(resources, before, environment),
+    ...impactOf(resources, before, environment, changedByUpgrade(stack, comparison)),
     resources: resources.map((change) => ({
       ...change,
       settings: maskStrings(change.settings, (text) => mask(decoded(text))),

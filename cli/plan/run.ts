@@ -9,9 +9,9 @@ export async function plan(id: string, options: OutputOptions & { readonly base?
   const { base } = options;
   const root = findRoot();
   const stack = stackOf(await synthesizeForReview(root), id);
-  const comparison =
-    base === undefined ? await compareWithHost(stack) : compareWithBase(stack, await stackAt(root, base, id));
-  const review = { ...reviewOf(stack, comparison), base };
+  const earlier = base === undefined ? undefined : await stackAt(root, base, id);
+  const comparison = earlier ? compareWithBase(stack, earlier.stack) : await compareWithHost(stack);
+  const review = { ...reviewOf(stack, comparison), base, repinned: earlier?.repinned };
   const markdown = renderReview(review);
   report(options, {
     data: { ...review, markdown },
