@@ -3,7 +3,7 @@ import { defineConfig } from "vitest/config";
 const slow = { testTimeout: 300_000, hookTimeout: 300_000, fileParallelism: false };
 
 /** About half of the deployed tests' time. They run on a lab of their own, beside the rest. */
-const changes = ["test/deployed/{releases,drift,edge,production}.test.ts"];
+const changes = ["test/deployed/{releases,drift,edge,production,upgrade}.test.ts"];
 
 export default defineConfig({
   test: {

@@ -30,7 +30,12 @@ test.for([
       ...entryPoints(root(), "firsthop"),
       ...entryPoints(released(), "released"),
     ]);
-    const compilerOptions = { paths, lib: ["es2024"], types: ["node"], typeRoots: [`${REPO}/node_modules/@types`] };
+    const compilerOptions = {
+      paths,
+      lib: ["es2024"],
+      types: ["node"],
+      typeRoots: [`${REPO}/node_modules/@types`],
+    };
     const config = { extends: `${REPO}/example/tsconfig.json`, compilerOptions, include: [PROGRAM] };
     scratch.write("tsconfig.json", JSON.stringify(config));
     expect(await run("tsc", ["-p", scratch.directory])).toMatchObject({ code: 0, output: "" });

@@ -1,8 +1,8 @@
 /** The last release's source, from git history, for tests of what an upgrade keeps. */
 import { execFileSync, spawnSync } from "node:child_process";
-import { existsSync, mkdirSync, mkdtempSync, renameSync, rmSync, symlinkSync } from "node:fs";
+import { existsSync, mkdirSync, mkdtempSync, renameSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { REPO } from "./run.ts";
+import { must, REPO } from "./run.ts";
 
 export const RELEASED_COMMIT = "60c3e8a";
 
@@ -39,4 +39,17 @@ export function released() {
     rmSync(draft, { recursive: true, force: true });
   }
   return folder;
+}
+
+/** The build context of the released example, bundled with the released limiter. */
+export async function releasedExample() {
+  const cwd = released();
+  const marker = join(cwd, "built");
+  if (!existsSync(marker)) {
+    await must("tsc", ["--noCheck"], { cwd });
+    // Vitest's own NODE_ENV would make a development bundle.
+    await must("vite", ["build", "example"], { cwd, env: { NODE_ENV: "production" } });
+    writeFileSync(marker, "");
+  }
+  return join(cwd, "example");
 }
