@@ -4,13 +4,14 @@ import { poll } from "../poll.ts";
 import { hasStatus } from "./connect.ts";
 import { lastLogLines } from "./containers.ts";
 import { exec } from "./exec.ts";
+import { endedByWatchdog } from "./last-exit.ts";
 
 const CHECK_TIMEOUT_MS = 5000;
 
 /**
  * Runs the container's own health check until it passes, rather than wait for Docker's next turn.
  * Gives up at once on a crash; if `isNew`, also on an earlier one. `steadyMs` is for checks that pass
- * before the program has started.
+ * before the program has started. A replica that was serving, and that its watchdog restarts, gets the time anew.
  */
 export async function waitUntilHealthy(
   container: Docker.Container,
@@ -44,6 +45,11 @@ export async function waitUntilHealthy(
     }
   });
   if (settled && !fault) return;
+  if (fault && (await endedByWatchdog(container))) {
+    if (!isNew && (await poll(timeoutMs, async () => (await container.inspect()).State.Status === "running")))
+      return waitUntilHealthy(container, timeoutMs, { steadyMs });
+    fault = "answered nothing for a minute";
+  }
 
   const headline = `${first.Name.slice(1)} ${fault ?? `was not healthy within ${timeoutMs / 1000} s`}.`;
   throw new Failure(unhealthyReport(headline, lastCheck, await lastLogLines(container, 20)));

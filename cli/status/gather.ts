@@ -5,6 +5,7 @@ import { valkeyCli } from "../../valkey/scripts.ts";
 import { unlessMissing } from "../engine/connect.ts";
 import { nameOf, roleOf } from "../engine/containers.ts";
 import { exec } from "../engine/exec.ts";
+import { lastExit } from "../engine/last-exit.ts";
 import type { Host } from "../host.ts";
 import { asNamed, deployedContainers, groupsOf } from "../operate/containers.ts";
 import { ask } from "../operate/replica.ts";
@@ -67,6 +68,7 @@ async function containerStatus(
       state: State.Status,
       health: (runs && State.Health?.Status) || "none",
       restarts: RestartCount,
+      ...(RestartCount > 0 && { lastExit: await lastExit(docker, details) }),
       startedAt: State.StartedAt,
       image: tags.find((tag) => tag === environment.app.image) ?? tags[0] ?? Image.slice(0, 19),
       release: listed.Labels[LABELS.release],

@@ -1,3 +1,4 @@
+import type { Exit } from "../engine/last-exit.ts";
 import { megabytes, printable, roughly, table } from "../operate/text.ts";
 import type { ContainerStatus, Status, ValkeyStatus } from "./types.ts";
 
@@ -7,6 +8,9 @@ export function renderStatus(status: Status, now: number): string {
     problems.length === 0 ? "up" : `${problems.length} problem${problems.length > 1 ? "s" : ""}`;
   const silent = containers.filter(({ limiter }) => limiter === "no answer");
   const facts = [
+    ...containers.flatMap(({ name, lastExit }) =>
+      lastExit ? [`${name} last ended ${roughly(now - Date.parse(lastExit.at))} ago: ${why(lastExit)}`] : [],
+    ),
     ...(valkey ? [describeValkey(valkey)] : []),
     ...certificates.flatMap(({ domain, expires, daysLeft }) =>
       expires ? [`Certificate for ${domain}: until ${expires.slice(0, 10)} (${daysLeft} days)`] : [],
@@ -39,6 +43,16 @@ function row(container: ContainerStatus, now: number): string[] {
     release.slice(0, 8),
     image,
   ];
+}
+
+function why({ cause, exitCode }: Exit): string {
+  return {
+    watchdog: "it answered nothing for a minute, so the watchdog restarted it.",
+    memory: "it ran out of memory. Raise its memory limit, or look for a leak.",
+    killed: "it was killed (exit code 137), by hand or for memory. The host's kernel log says which.",
+    exit: `it ${exitCode ? "crashed" : "stopped by itself"} with exit code ${exitCode}.`,
+    unknown: "the cause is unknown, as Docker no longer has it. Its log may say.",
+  }[cause];
 }
 
 function describeValkey({ usedBytes, maxBytes, aof }: ValkeyStatus): string {

@@ -1,4 +1,5 @@
 import type { StoreState } from "../../middleware/monitor/protocol.ts";
+import type { Exit } from "../engine/last-exit.ts";
 
 export interface ContainerStatus {
   readonly name: string;
@@ -9,6 +10,8 @@ export interface ContainerStatus {
   readonly state: string;
   readonly health: string;
   readonly restarts: number;
+  /** How its previous run ended, if Docker has restarted it. */
+  readonly lastExit?: Exit;
   readonly startedAt: string;
   readonly image: string;
   readonly release?: string | undefined;

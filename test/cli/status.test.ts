@@ -1,6 +1,8 @@
 import { expect, test } from "vitest";
+import { judgeExit } from "../../cli/engine/last-exit.ts";
 import { readSubject } from "../../cli/limits/subject.ts";
 import { judgeStatus } from "../../cli/status/judge.ts";
+import { WATCHDOG_NOTICE } from "../../stacks/workloads/watchdog.ts";
 
 const environment = { id: "e", app: { replicas: 1 }, postgres: false, workers: {} };
 const container = (role, changes) => ({
@@ -41,6 +43,38 @@ test.each([
   ["has no certificate: why", withCertificate(null)],
 ])("status reports: %s", (expected, changes) => {
   expect(problems(changes)).toEqual([expect.stringContaining(expected)]);
+});
+
+const oom = { Action: "oom", Actor: { Attributes: {} } };
+const die = (exitCode) => ({ Action: "die", Actor: { Attributes: { exitCode } } });
+const exited = (code) => `[INFO  tini (1)] Main child exited normally (with status '${code}')\n`;
+const killed = "[INFO  tini (1)] Main child exited with signal (with signal 'Killed')\n";
+const heapFull = "FATAL ERROR: Reached heap limit Allocation failed - JavaScript heap out of memory\n";
+
+test.each([
+  ["nothing", {}, { cause: "unknown" }],
+  [
+    "the watchdog's notice",
+    { log: `${WATCHDOG_NOTICE}\n${killed}`, events: [die("137")] },
+    { cause: "watchdog" },
+  ],
+  ["events", { events: [die("3")] }, { cause: "exit", exitCode: 3 }],
+  ["events of memory", { events: [oom, die("137")] }, { cause: "memory" }],
+  ["events of memory, reversed", { events: [die("137"), oom] }, { cause: "memory" }],
+  ["an earlier run's events", { events: [oom, die("137"), die("1")] }, { cause: "exit", exitCode: 1 }],
+  ["the flag that older engines keep", { state: { OOMKilled: true } }, { cause: "memory" }],
+  [
+    "a child's lack of memory",
+    { state: { OOMKilled: true }, log: exited(1) },
+    { cause: "exit", exitCode: 1 },
+  ],
+  ["Node's last words", { log: heapFull }, { cause: "memory" }],
+  ["init's last words", { log: exited(2) + exited(0) }, { cause: "exit", exitCode: 0 }],
+  ["a bare SIGKILL", { log: killed }, { cause: "killed", exitCode: 137 }],
+  ["a restart in progress", { state: { Status: "restarting", ExitCode: 4 } }, { cause: "exit", exitCode: 4 }],
+])("why a container ended, from %s", (_name, traces, expected) => {
+  const state = { Status: "running", ExitCode: 0, OOMKilled: false, FinishedAt: "then", ...traces.state };
+  expect(judgeExit({ log: "", events: [], ...traces, state })).toEqual({ at: "then", ...expected });
 });
 
 test.each([
