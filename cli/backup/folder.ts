@@ -4,11 +4,11 @@ import { createReadStream, existsSync } from "node:fs";
 import { chmod, mkdir, open, readdir, readFile, rm, rmdir } from "node:fs/promises";
 import { join } from "node:path";
 import { Writable } from "node:stream";
-import { Failure } from "../failure.ts";
+import { Failure, reasonOf } from "../failure.ts";
 import { type Digest, FILES, MANIFEST_FILE, type Manifest, PARTS, parseManifest } from "./manifest.ts";
 import { progress } from "./progress.ts";
 
-/** Writes one file of the backup from whatever `fill` sends to the sink. */
+/** Writes one file of the backup from whatever `fill` sends to the sink. A second call starts it again. */
 export type Save = (fill: (sink: Writable) => Promise<unknown>) => Promise<Digest>;
 
 /** Leaves a whole backup in a new or empty folder, or nothing. */
@@ -37,7 +37,7 @@ export async function writeBackup(
     if (isNew) await rmdir(folder).catch(() => {});
     if (error instanceof Failure) throw error;
     throw new Failure(
-      `The backup to ${folder} failed (${(error as Error).message}). Check the connection, the folder and its free space.`,
+      `The backup to ${folder} failed (${reasonOf(error)}). Check the connection, the folder and its free space.`,
     );
   }
 }
@@ -47,8 +47,9 @@ export function writeText(sink: Writable, text: string): Promise<void> {
 }
 
 async function saveFile(folder: string, name: string, written: string[], fill: Parameters<Save>[0]) {
-  const file = await open(join(folder, name), "wx", 0o600);
-  written.push(join(folder, name));
+  const path = join(folder, name);
+  const file = await open(path, written.includes(path) ? "w" : "wx", 0o600);
+  written.push(path);
   const [hash, shown] = [createHash("sha256"), progress(`Saving ${name}`)];
   let bytes = 0;
   const sink = new Writable({

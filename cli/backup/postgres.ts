@@ -4,7 +4,9 @@ import { POSTGRES } from "../../postgres/config.ts";
 import { execOrFail } from "../engine/exec.ts";
 import { Failure } from "../failure.ts";
 import type { Save } from "./folder.ts";
-import type { Entry } from "./manifest.ts";
+import { stepAside, untilQueriesQueue } from "./give-way.ts";
+import type { Digest, Entry } from "./manifest.ts";
+import { say } from "./progress.ts";
 import { type Table, tablesToEmpty } from "./sessions.ts";
 import type { Staged } from "./staged.ts";
 import { download, type Source, upload } from "./transfer.ts";
@@ -12,6 +14,10 @@ import { download, type Source, upload } from "./transfer.ts";
 const LIVE = POSTGRES.database;
 const RESTORING = `${LIVE}_restoring`;
 const REPLACED = `${LIVE}_replaced`;
+
+/** An app that locks tables all day must still get its backup. */
+const TURNS_GIVEN = 2;
+const QUEUED = "queries are queued behind a change to a table, which waits for the dump";
 
 const TABLES = `SELECT coalesce(json_agg(found), '[]') FROM (
   SELECT format('%I.%I', table_schema, table_name) AS sql, table_schema AS schema, table_name AS name, json_agg(column_name) AS columns
@@ -23,12 +29,28 @@ const TABLES = `SELECT coalesce(json_agg(found), '[]') FROM (
 export async function copyPostgres(server: Docker.Container, save: Save): Promise<Entry<"postgres">> {
   const major = await majorOf(server);
   const roles = await psql(server, "SELECT json_agg(rolname) FROM pg_roles WHERE rolname !~ '^pg_'");
-  const digest = await download(
-    server,
-    ["pg_dump", "--format=custom", "--lock-wait-timeout=5min", LIVE],
-    save,
-  );
-  return { ...digest, major, roles: JSON.parse(roles) };
+  return { ...(await dumpGivingWay(server, save)), major, roles: JSON.parse(roles) };
+}
+
+async function dumpGivingWay(server: Docker.Container, save: Save): Promise<Digest> {
+  const dump = () => download(server, ["pg_dump", "--format=custom", "--lock-wait-timeout=5min", LIVE], save);
+  for (let turn = 0; ; turn++) {
+    const since = await psql(server, "SELECT now()");
+    const dumping = dump();
+    // The watcher ends with the lock. If it fails, the dump does without it.
+    const queued = psql(server, untilQueriesQueue(since)).then(
+      () => undefined,
+      () => dumping,
+    );
+    const digest = await Promise.race([dumping, queued]);
+    if (digest) return digest;
+    if (turn === TURNS_GIVEN) {
+      say(`Warning: ${QUEUED}. It has given way ${TURNS_GIVEN} times, so they wait until it is done.`);
+      return dumping;
+    }
+    say(`Giving way: ${QUEUED}. It starts again once that change has ended.`);
+    await Promise.all([psql(server, stepAside(since)), dumping.catch(() => {})]);
+  }
 }
 
 export async function stagePostgres(

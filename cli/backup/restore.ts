@@ -1,14 +1,14 @@
 /** Loads a backup beside the live data, and only then stops the app and swaps the two. */
 import { join } from "node:path";
-import type Docker from "dockerode";
 import { listContainers } from "../engine/containers.ts";
 import { waitUntilHealthy } from "../engine/health.ts";
-import { Failure } from "../failure.ts";
+import { Failure, reasonOf } from "../failure.ts";
 import type { Host } from "../host.ts";
+import { type Lock, withLock } from "../lock/lock.ts";
 import { masker } from "../mask.ts";
 import { secretsOf } from "../operate/secrets.ts";
 import { discardCertificates, stageCertificates } from "./certificates.ts";
-import { withHelper } from "./helper.ts";
+import { removeHelper, startHelper } from "./helper.ts";
 import { type Entry, FILES, type Manifest, type Part } from "./manifest.ts";
 import { migrateLike } from "./migrate.ts";
 import { discardPostgres, stagePostgres } from "./postgres.ts";
@@ -33,13 +33,14 @@ export interface Restored {
 }
 
 export function restoreBackup(host: Host, restore: Restore): Promise<Restored> {
-  return withHelper(host, async (helper) => {
+  const context = { owner: host.environment, toolsImage: host.environment.toolsImage };
+  return withLock(host.runtime.docker, context, "restore", async (lock) => {
     const discards: (() => Promise<void>)[] = [];
     const discard = () =>
-      Promise.all(discards.map((each) => each().catch((error) => say(`Warning: ${reason(error)}`))));
-    const { staged, emptiedTables } = await stage(host, restore, helper, discards).catch(async (error) => {
+      Promise.all(discards.map((each) => each().catch((error) => say(`Warning: ${reasonOf(error)}`))));
+    const { staged, emptiedTables } = await stage(host, restore, lock, discards).catch(async (error) => {
       await discard();
-      throw new Failure(`${reason(error)}\nThe live data is untouched.`);
+      throw new Failure(`${reasonOf(error)}\nThe live data is untouched.`);
     });
 
     const containersOf = async (role: string) =>
@@ -60,9 +61,9 @@ export function restoreBackup(host: Host, restore: Restore): Promise<Restored> {
         begun.unshift(part);
         await part.swap();
       }
-      if (newest && restore.parts.includes("postgres")) await migrateLike(newest, host);
+      if (newest && restore.parts.includes("postgres")) await migrateLike(newest, host, lock.id);
     } catch (error) {
-      failure = mask(reason(error));
+      failure = mask(reasonOf(error));
       await swapBack(begun, failure);
     }
 
@@ -73,7 +74,7 @@ export function restoreBackup(host: Host, restore: Restore): Promise<Restored> {
       ),
     );
     const problems = outcomes.flatMap((outcome) =>
-      outcome.status === "rejected" ? [mask(reason(outcome.reason))] : [],
+      outcome.status === "rejected" ? [mask(reasonOf(outcome.reason))] : [],
     );
     await discard();
     if (failure)
@@ -82,12 +83,7 @@ export function restoreBackup(host: Host, restore: Restore): Promise<Restored> {
   });
 }
 
-async function stage(
-  host: Host,
-  restore: Restore,
-  helper: Docker.Container,
-  discards: (() => Promise<void>)[],
-) {
+async function stage(host: Host, restore: Restore, lock: Lock, discards: (() => Promise<void>)[]) {
   const source = <Name extends Part>(part: Name) => ({
     ...(restore.manifest.parts[part] as Entry<Name>),
     path: join(restore.folder, FILES[part]),
@@ -98,18 +94,19 @@ async function stage(
   if (restore.parts.includes("valkey") && valkey !== "external") {
     const server = await holderOf(host, "valkey", { mayBeDown: true });
     const settings = { ...valkey, dropKeys: [SESSION_KEYS, ...restore.dropKeys] };
-    discards.push(() => discardValkey(helper));
+    const helper = await startHelper(host, server, lock.id);
+    discards.push(() => discardValkey(helper).finally(() => removeHelper(helper)));
     staged.push(await stageValkey({ server, helper }, source("valkey"), settings));
   }
   if (restore.parts.includes("postgres")) {
-    const server = await holderOf(host, "postgres");
+    const server = lock.tether(await holderOf(host, "postgres"));
     discards.push(() => discardPostgres(server));
     const database = await stagePostgres(server, source("postgres"), restore.emptyTables);
     staged.push(database);
     emptiedTables.push(...database.emptied);
   }
   if (restore.parts.includes("certificates")) {
-    const edge = await holderOf(host, "certificates");
+    const edge = lock.tether(await holderOf(host, "certificates"));
     discards.push(() => discardCertificates(edge));
     staged.push(await stageCertificates(edge, source("certificates")));
   }
@@ -122,11 +119,7 @@ async function swapBack(begun: readonly Staged[], failure: string): Promise<void
     for (const part of begun) await part.swapBack();
   } catch (error) {
     throw new Failure(
-      `${failure}\nThe earlier data could not be put back (${reason(error)}), so the app stays stopped. Run the restore again.`,
+      `${failure}\nThe earlier data could not be put back (${reasonOf(error)}), so the app stays stopped. Run the restore again.`,
     );
   }
-}
-
-function reason(error: unknown): string {
-  return (error as Error).message;
 }

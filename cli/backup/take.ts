@@ -1,5 +1,6 @@
 import { Failure } from "../failure.ts";
 import type { Host } from "../host.ts";
+import { withLock } from "../lock/lock.ts";
 import { copyCertificates } from "./certificates.ts";
 import { writeBackup } from "./folder.ts";
 import { FILES, MANIFEST_VERSION, type Manifest, type Part } from "./manifest.ts";
@@ -16,22 +17,27 @@ export async function takeBackup(
   only?: readonly Part[],
 ): Promise<{ manifest: Manifest; notes: string[] }> {
   const { parts, notes } = backupScope(host.environment, only);
-  const holders = await Promise.all(parts.map(async (part) => [part, await holderOf(host, part)] as const));
-  const manifest = await writeBackup(folder, async (saveAs) => {
-    const takenAt = new Date().toISOString();
-    const entries = [];
-    for (const [part, holder] of holders) {
-      const entry = await COPY[part](holder, saveAs(FILES[part]));
-      if (entry) entries.push([part, entry]);
-      else notes.push("No certificate has been issued yet.");
-    }
-    if (entries.length === 0) throw new Failure(`There is nothing to back up. ${notes.join(" ")}`);
-    return {
-      version: MANIFEST_VERSION,
-      environment: host.environment.id,
-      takenAt,
-      parts: Object.fromEntries(entries),
-    };
-  });
+  const context = { owner: host.environment, toolsImage: host.environment.toolsImage };
+  const manifest = await writeBackup(folder, (saveAs) =>
+    withLock(host.runtime.docker, context, "backup", async (lock) => {
+      const holders = await Promise.all(
+        parts.map(async (part) => [part, await holderOf(host, part)] as const),
+      );
+      const takenAt = new Date().toISOString();
+      const entries = [];
+      for (const [part, holder] of holders) {
+        const entry = await COPY[part](lock.tether(holder), saveAs(FILES[part]));
+        if (entry) entries.push([part, entry]);
+        else notes.push("No certificate has been issued yet.");
+      }
+      if (entries.length === 0) throw new Failure(`There is nothing to back up. ${notes.join(" ")}`);
+      return {
+        version: MANIFEST_VERSION,
+        environment: host.environment.id,
+        takenAt,
+        parts: Object.fromEntries(entries),
+      };
+    }),
+  );
   return { manifest, notes };
 }

@@ -12,11 +12,16 @@ export interface Task extends Partial<Migration> {
   readonly name?: string;
   readonly entrypoint?: readonly string[];
   readonly capabilities?: readonly string[];
+  /** It runs among this lock's processes, so the kernel ends it with the lock. */
+  readonly lockId?: string;
+  readonly removesItself?: boolean;
   /** A container port to publish on a port of the engine's choosing. */
   readonly publish?: { readonly ip: string; readonly port: number };
 }
 
 export type TaskContext = Pick<StepContext, "owner" | "toolsImage">;
+
+export const CONFINED = { Init: true, CapDrop: ["ALL"], SecurityOpt: ["no-new-privileges"] };
 
 /** Starts a short-lived container: by default busybox, with no network and no privileges. */
 export async function startTask(docker: Docker, context: TaskContext, task: Task): Promise<Docker.Container> {
@@ -41,12 +46,12 @@ export async function startTask(docker: Docker, context: TaskContext, task: Task
         Target: target,
         ReadOnly: readOnly,
       })),
-      Init: true,
+      ...CONFINED,
+      PidMode: task.lockId && `container:${task.lockId}`,
+      AutoRemove: task.removesItself,
       ReadonlyRootfs: task.readOnly ?? true,
       Tmpfs: task.tmpfs,
-      CapDrop: ["ALL"],
       CapAdd: task.capabilities,
-      SecurityOpt: ["no-new-privileges"],
       Memory: (task.memoryMb ?? 128) * 1024 * 1024,
       LogConfig: { Type: "json-file", Config: { "max-size": "10m" } },
     },

@@ -3,4 +3,4 @@ import { enableCompileCache } from "node:module";
 
 // Most of a short step's time would go to compiling the Docker client.
 enableCompileCache(".terraform/firsthop-cache");
-await import("./run.ts");
+await (process.argv[2] === "keeper" ? import("../lock/keeper.ts") : import("./run.ts"));

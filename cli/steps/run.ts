@@ -1,6 +1,7 @@
 /** Runs the step named on the command line, with its input from the environment. */
 import { STEP_VARIABLE, type StepInput, type Steps } from "../../stacks/steps.ts";
 import { describeError } from "../failure.ts";
+import { withDeployLock } from "../lock/deploy.ts";
 import { masker } from "../mask.ts";
 import { openRuntime, type Runtime } from "../runtimes/runtime.ts";
 import { preflight } from "./preflight.ts";
@@ -27,10 +28,13 @@ console.log = (text: string) => print(mask(text));
 
 // A step must not outlive a killed Terraform, and race the next deploy.
 const terraform = process.ppid;
-setInterval(() => process.ppid === terraform || process.exit(1), 200);
+setInterval(() => process.ppid === terraform || process.exit(1), 50);
 
 try {
-  await STEPS[process.argv[2] as keyof Steps](await openRuntime(input), input);
+  const runtime = await openRuntime(input);
+  await withDeployLock(runtime.docker, input, terraform, () =>
+    STEPS[process.argv[2] as keyof Steps](runtime, input),
+  );
   process.exit(0);
 } catch (error) {
   console.log(describeError(error));

@@ -1,14 +1,16 @@
 /** Faults, backups and restores, on one deployment of the example. */
 import { createHash } from "node:crypto";
 import { cpSync, readdirSync, readFileSync, statSync, truncateSync, writeFileSync } from "node:fs";
-import { afterAll, beforeAll, describe, expect, test } from "vitest";
+import { afterAll, beforeAll, describe, expect, onTestFinished, test } from "vitest";
 import { FAULTS } from "../faults/faults.ts";
 import { Operator } from "../faults/operator.ts";
 import { ExampleStack, eventually } from "../faults/stack.ts";
 import { survive } from "../faults/trial.ts";
 import { docker, everything } from "../support/lab.ts";
 import { steadyLoad } from "../support/load.ts";
+import { heldBy, kill, lockTable, prints, running, sessions } from "../support/lock.ts";
 import { succeeded } from "../support/project.ts";
+import { REPO, run } from "../support/run.ts";
 import { startSshd } from "../support/sshd.ts";
 import { SECRETS } from "./fixture/index.ts";
 
@@ -173,5 +175,80 @@ describe("backup and restore", () => {
     expect((await write("After the restore", again)).status).toBe(201);
     await eventually(async () => expect(await wordsOf(QUEUED)).toBe("3"));
     expect(await stack.sql("select has_table_privilege('reports', 'note', 'select')")).toBe("t");
+  });
+});
+
+describe("one at a time", () => {
+  const DUMPING = "application_name = 'pg_dump'";
+  const ENDLESS = { app: { migrate: ["sleep", "280"] } };
+  const migrating = () => eventually(async () => expect(await running(stack, "migrate")).not.toBe(""));
+
+  async function startDeploy(changes) {
+    succeeded(await stack.project.describe({ [stack.id]: stack.description(changes) }).synth());
+    return stack.project.start("terraform", [
+      `-chdir=cdktf.out/stacks/${stack.id}`,
+      "apply",
+      "-auto-approve",
+    ]);
+  }
+
+  // pg_dump locks tables in the order in which they were made.
+  beforeAll(() => stack.sql("create table early as select 1 as one; create table late ()"));
+
+  test("a backup gives way to a change that queries queue behind, and then holds that change", async () => {
+    const unlock = await lockTable(stack, "late");
+    const backup = local.start("backup", "gave-way");
+    await sessions(stack, 1, `${DUMPING} and wait_event_type = 'Lock'`);
+    const change = stack.sql("alter table early alter one type text using 'changed'");
+    await sessions(stack, 1, "query like 'alter table%' and wait_event_type = 'Lock'");
+    expect(await stack.sql("set lock_timeout = '60s'; select one from early")).toContain("changed");
+    await Promise.all([change, unlock()]);
+    expect(succeeded(await backup.done)).toContain("Giving way");
+    const input = readFileSync(local.path("gave-way/postgres.dump"));
+    const read = ["exec", "-i", `${stack.name}-postgres`, "pg_restore", "--table=early", "--file=-"];
+    expect(succeeded(await run("docker", read, { input }))).toContain("changed");
+  });
+
+  test("a backup keeps a restore and a repair out, and its pg_dump ends when it is killed", async () => {
+    await lockTable(stack, "late");
+    const backup = remote.start("backup", "killed");
+    await sessions(stack, 1, `${DUMPING} and wait_event_type = 'Lock'`);
+    const refusals = await Promise.all([
+      local.firsthop("restore", "gave-way", "--yes"),
+      stack.project.run("node", [`${REPO}/cli/main.ts`, "drift", stack.id, "--repair", "--yes"]),
+    ]);
+    for (const refusal of refusals)
+      expect(refusal).toMatchObject({ code: 1, stderr: expect.stringContaining(heldBy("backup")) });
+
+    await kill(backup);
+    await sessions(stack, 0, DUMPING);
+    expect(await docker("top", `${stack.name}-postgres`)).not.toMatch(/pg_dump|psql --no/);
+    // Had Postgres taken the kill for a crash, it would have ended every session.
+    await sessions(stack, 1, "application_name = 'holder'");
+  });
+
+  test("a backup waits for a deploy, whose migration ends when Terraform is killed", async () => {
+    const deploy = await startDeploy(ENDLESS);
+    await migrating();
+    const backup = local.start("backup", "waited");
+    await prints(backup, heldBy("deploy"));
+    await kill(deploy);
+    succeeded(await backup.done);
+    expect(await running(stack, "migrate")).toBe("");
+  });
+
+  test("a deploy waits for a restore, whose migration ends when it is killed", async () => {
+    const operator = new Operator(stack, ENDLESS);
+    onTestFinished(() => operator.remove());
+    const restore = operator.start("restore", local.path("waited"), "--yes", "--only", "postgres");
+    await migrating();
+    const deploy = await startDeploy({ app: { env: { RELEASE: "next" } } });
+    await prints(deploy, heldBy("restore"));
+    expect(deploy.output()).not.toContain("Migrating");
+    await kill(restore);
+    expect(succeeded(await deploy.done)).not.toContain("Waiting for the migration");
+    expect((await stack.visit("/healthz")).status).toBe(200);
+    expect(await stack.containers("task")).toEqual([]);
+    await eventually(async () => expect(await docker("ps", "-aqf", `name=${stack.name}-lock`)).toBe(""));
   });
 });
