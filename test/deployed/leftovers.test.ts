@@ -17,19 +17,26 @@ const volumeAt = ({ Mounts }, path) => Mounts.find(({ Destination }) => Destinat
 const exists = async (volume) => (await docker("volume", "ls", "-q")).split("\n").includes(volume);
 const secretVolumes = async () => (await everything(NAME)).filter((name) => name.includes("-secrets"));
 
-/** A built image with two VOLUMEs, one of which it fills itself. */
+/** A built image with two VOLUMEs, one of which it fills itself. It is slow to stop, as real apps are. */
 function release(version, { crashes = false, app, ...changes } = {}) {
   project.write(
     "app/Dockerfile",
     `FROM ${IMAGES.busybox}
 RUN mkdir -p /www /data /seeded/a && echo ${version} >/www/index.html && echo seed >/seeded/a/file && chown -R 1000 /data /seeded
 VOLUME /data /seeded/
-CMD ${crashes ? '["false"]' : '["httpd", "-f", "-p", "3000", "-h", "/www"]'}`,
+CMD ${crashes ? '["false"]' : "trap '' TERM; httpd -f -p 3000 -h /www"}`,
   );
   return project.describe({
     files: fixtureEnvironment(8170, {
       postgres: false,
-      app: { image: undefined, build: { context: "app" }, healthPath: "/", secretsAsFiles: true, ...app },
+      app: {
+        image: undefined,
+        build: { context: "app" },
+        healthPath: "/",
+        stopTimeout: "2s",
+        secretsAsFiles: true,
+        ...app,
+      },
       ...changes,
     }),
   });
