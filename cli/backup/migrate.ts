@@ -37,5 +37,11 @@ export async function migrateLike(
     memoryMb,
     timeoutMs: migrateTimeout,
   };
-  await migrate(docker, migration, { owner: environment, lockId, consequence: " on the restored data", say });
+  await migrate(docker, migration, {
+    owner: environment,
+    toolsImage: environment.toolsImage,
+    lockId,
+    consequence: " on the restored data",
+    say,
+  });
 }

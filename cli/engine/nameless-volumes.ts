@@ -86,6 +86,7 @@ export async function sparingData(
   context: TaskContext,
   places: readonly { docker: Docker; containers: readonly Docker.ContainerInfo[] }[],
   end: () => Promise<unknown>,
+  say: (line: string) => void = console.log,
 ): Promise<void> {
   const volumes = places.flatMap(({ docker, containers }) =>
     namelessVolumes(containers).map((volume) => ({ docker, volume })),
@@ -93,7 +94,7 @@ export async function sparingData(
   for (const { docker, volume } of volumes) await keep(docker, context, volume);
   await end();
   for (const { docker, volume } of volumes) {
-    if (await isWritten(docker, context, volume)) console.log(keptNotice(context.owner, volume));
+    if (await isWritten(docker, context, volume)) say(keptNotice(context.owner, volume));
     else {
       const keeper = docker.getContainer(keeperName(context.owner, "kept", volume));
       await keeper.rename({ name: keeperName(context.owner, "unused", volume) });

@@ -72,13 +72,14 @@ export async function runTask(
   docker: Docker,
   context: TaskContext,
   task: Task,
+  remove = removeContainer,
 ): Promise<{ code?: number; output: string }> {
   const container = await startTask(docker, context, task);
   try {
     const code = await exitCode(container, task.timeoutMs ?? 60_000);
     return { code, output: await lastLogLines(container, 40) };
   } finally {
-    await removeContainer(container);
+    await remove(container);
   }
 }
 

@@ -16,6 +16,8 @@ export interface Comparison {
   readonly digests?: DescriptionRecord["digests"];
   readonly resources: readonly ResourceChange[];
   readonly secrets: readonly string[];
+  /** The paths at which the serving release has a volume that no description gave it. */
+  readonly namelessVolumes?: readonly string[];
 }
 
 function writtenIn({ json, environment }: Stack): string[] {
@@ -32,7 +34,7 @@ export function compareWithBase(stack: Stack, base: Stack | undefined): Comparis
 }
 
 /** Takes no lock and writes no state. */
-export async function compareWithHost(stack: Stack): Promise<Comparison> {
+export async function compareWithHost(root: string, stack: Required<Stack>): Promise<Comparison> {
   const [state] = await Promise.all([pullState(stack), initialize(stack)]);
   const deployed = readDeployed(state);
   const secrets = [...writtenIn(stack), ...(deployed ? deployedSecrets(deployed) : [])];
@@ -52,8 +54,22 @@ export async function compareWithHost(stack: Stack): Promise<Comparison> {
       digests: deployed?.digests,
       resources: plannedChanges(plan),
       secrets,
+      namelessVolumes: deployed && (await namelessPaths(root, stack.environment)),
     };
   } finally {
     rmSync(scratch, { recursive: true });
   }
+}
+
+async function namelessPaths(root: string, environment: Environment): Promise<string[]> {
+  // Loaded here, because a comparison with a base needs no Docker client.
+  const [{ connectHost }, { listContainers }, { namelessVolumes }] = await Promise.all([
+    import("../host.ts"),
+    import("../engine/containers.ts"),
+    import("../engine/nameless-volumes.ts"),
+  ]);
+  // The plan may be for a move to a swarm, which the engine need not be in yet.
+  const { docker } = await connectHost({ ...environment, swarm: undefined }, root);
+  const serving = await listContainers(docker, environment, "app", "worker");
+  return [...new Set(namelessVolumes(serving).map(({ path }) => path))];
 }

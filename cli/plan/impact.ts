@@ -3,6 +3,7 @@ import { isDeepStrictEqual } from "node:util";
 import type { Environment } from "../../stacks/description/environment.ts";
 import { imageVersion } from "../../stacks/description/images.ts";
 import { addressOf } from "../../stacks/invariants/templates.ts";
+import type { Comparison } from "./compare.ts";
 import { code } from "./markdown.ts";
 import type { ResourceChange } from "./resources.ts";
 
@@ -22,7 +23,7 @@ const FROM_UPGRADE = ". This comes from upgrading firsthop, not from your descri
 
 export function impactOf(
   changes: readonly ResourceChange[],
-  before: Environment | undefined,
+  { before, namelessVolumes = [] }: Comparison,
   after: Environment,
   isUpgraded: (name: string) => boolean,
 ): Impact {
@@ -63,8 +64,12 @@ export function impactOf(
     ],
     dataAtRisk: [
       ...touched("docker_volume", "replace", "delete")
-        .filter((name) => !["routes", "tools", "secrets", "settled"].includes(name))
+        .filter((name) => !["routes", "tools", "secrets", "secret_files", "settled"].includes(name))
         .map((name) => volumeRisk(name, after)),
+      ...(replaced.includes("app") ? namelessVolumes : []).map(
+        (path) =>
+          `the new release starts without what is in ${code(path)}, a VOLUME of the serving image; the deploy deletes nothing that was written there, and stops unless \`app.writable\` or \`allowDataLoss\` says otherwise`,
+      ),
       ...(before ? movedData(before, after) : []),
     ],
   };

@@ -22,7 +22,7 @@ export function reviewOf(stack: Required<Stack>, comparison: Comparison): Review
     isNew: !before,
     ...maskStrings(checkStack(json, environment, process.env), mask),
     changes: before ? describeChanges(before, environment, mask) : [],
-    ...impactOf(resources, before, environment, changedByUpgrade(stack, comparison)),
+    ...impactOf(resources, comparison, environment, changedByUpgrade(stack, comparison)),
     resources: resources.map((change) => ({
       ...change,
       settings: maskStrings(change.settings, (text) => mask(decoded(text))),

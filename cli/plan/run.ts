@@ -10,7 +10,7 @@ export async function plan(id: string, options: OutputOptions & { readonly base?
   const root = findRoot();
   const stack = stackOf(await synthesizeForReview(root), id);
   const earlier = base === undefined ? undefined : await stackAt(root, base, id);
-  const comparison = earlier ? compareWithBase(stack, earlier.stack) : await compareWithHost(stack);
+  const comparison = earlier ? compareWithBase(stack, earlier.stack) : await compareWithHost(root, stack);
   const review = { ...reviewOf(stack, comparison), base, repinned: earlier?.repinned };
   const markdown = renderReview(review);
   report(options, {

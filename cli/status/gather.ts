@@ -6,6 +6,7 @@ import { unlessMissing } from "../engine/connect.ts";
 import { nameOf, roleOf } from "../engine/containers.ts";
 import { exec } from "../engine/exec.ts";
 import { lastExit } from "../engine/last-exit.ts";
+import { namelessVolumes } from "../engine/nameless-volumes.ts";
 import type { Host } from "../host.ts";
 import { asNamed, deployedContainers, groupsOf } from "../operate/containers.ts";
 import { ask } from "../operate/replica.ts";
@@ -72,6 +73,7 @@ async function containerStatus(
       startedAt: State.StartedAt,
       image: tags.find((tag) => tag === environment.app.image) ?? tags[0] ?? Image.slice(0, 19),
       release: listed.Labels[LABELS.release],
+      namelessVolumes: namelessVolumes([listed]).map(({ path }) => path),
       ...(role === "app" && runs && (await limiterStatus(container))),
     },
   ];

@@ -11,6 +11,9 @@ export function renderStatus(status: Status, now: number): string {
     ...containers.flatMap(({ name, lastExit }) =>
       lastExit ? [`${name} last ended ${roughly(now - Date.parse(lastExit.at))} ago: ${why(lastExit)}`] : [],
     ),
+    ...containers.flatMap(({ name, namelessVolumes = [] }) =>
+      namelessVolumes.map((path) => `${name} has a VOLUME at ${path} that no backup or later release gets.`),
+    ),
     ...(valkey ? [describeValkey(valkey)] : []),
     ...certificates.flatMap(({ domain, expires, daysLeft }) =>
       expires ? [`Certificate for ${domain}: until ${expires.slice(0, 10)} (${daysLeft} days)`] : [],

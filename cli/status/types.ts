@@ -15,6 +15,8 @@ export interface ContainerStatus {
   readonly startedAt: string;
   readonly image: string;
   readonly release?: string | undefined;
+  /** Paths with a volume that its image asked for, and the description does not know. */
+  readonly namelessVolumes?: readonly string[];
   readonly limiter?: StoreState["store"] | "no answer";
   readonly limiterReason?: string | undefined;
 }

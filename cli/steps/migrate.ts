@@ -4,7 +4,9 @@ import { migrate as run } from "../engine/migrate.ts";
 import type { TaskContext } from "../engine/task.ts";
 import { deployLock } from "../lock/deploy.ts";
 
-export async function migrate(docker: Docker, { owner }: TaskContext, migration: Migration): Promise<void> {
+export async function migrate(docker: Docker, context: TaskContext, migration: Migration): Promise<void> {
   const consequence = ", so the release stopped before any replica started";
-  console.log(await run(docker, migration, { owner, lockId: deployLock.id, consequence, say: console.log }));
+  console.log(
+    await run(docker, migration, { ...context, lockId: deployLock.id, consequence, say: console.log }),
+  );
 }

@@ -19,6 +19,7 @@ export interface Environment
   readonly ports: { readonly http: number; readonly https: number };
   readonly tls: Tls | false;
   readonly url: string;
+  readonly allowDataLoss: boolean;
 }
 
 export interface Reading {
@@ -78,7 +79,7 @@ function resolve(id: string, { domain, ...parsed }: ParsedDescription): Environm
       parsed.valkey === "external"
         ? parsed.limits
         : withValkeyShare(parsed.limits, parsed.valkey.maxMemoryMb),
-    allowDataLoss: parsed.allowDataLoss || isDev,
+    allowDataLoss: parsed.allowDataLoss ?? isDev,
     url: tls ? origin("https", host, ports.https) : origin("http", host, ports.http),
   };
 }

@@ -194,8 +194,8 @@ export const environmentSchema = z.strictObject({
   secretsFile: filePath.optional(),
   /** One Terraform backend and its settings, as in `{ s3: { bucket, key, use_lockfile: true } }`. */
   backend: z.record(z.string(), z.record(z.string(), z.json())).optional(),
-  /** Lets a deploy or a destroy remove data volumes. Always so for `dev`. */
-  allowDataLoss: z.boolean().default(false),
+  /** Lets a deploy or a destroy remove data volumes. Default: only for `dev`. */
+  allowDataLoss: z.boolean().optional(),
   waivers: z
     .array(
       z.strictObject({

@@ -309,6 +309,19 @@ test("counters, sessions, a queue and users outlive a restart and a replacement 
   await expectAllKept();
 });
 
+test("with allowDataLoss: false, dev's data is guarded too", async () => {
+  project.write(
+    "guarded.mjs",
+    `import { environments } from "${REPO}/stacks/environments.ts";
+import { synthesize } from "${REPO}/stacks/index.ts";
+synthesize({ dev: { ...environments.dev, allowDataLoss: false } });`,
+  );
+  succeeded(await project.run("node", ["guarded.mjs"]));
+  const { output } = await project.terraform("dev", "plan", "-destroy", "-refresh=false");
+  succeeded(await project.synth());
+  expect(output).toContain("Instance cannot be destroyed");
+});
+
 test("a destroy is clean, and no secret was ever synthesized, printed or on a command line", async () => {
   const file = project.path(".firsthop/dev.secrets.json");
   expect(statSync(file).mode & 0o777).toBe(0o600);

@@ -62,7 +62,10 @@ describe("one site, deployed by the last release", () => {
   test("a deploy stops at a VOLUME that was written to, and names the path and the choices", async () => {
     first = await replica();
     await inReplica("sh", "-c", "echo precious >/data/file");
-    const { code, output } = await release("v2").tryApply("files");
+    const firsthop = async (command) => (await release("v2").run("firsthop", [command, "files"])).output;
+    expect(await firsthop("plan")).toMatch(/Data at risk: \*\*yes.*starts without what is in `\/data`/s);
+    expect(await firsthop("status")).toContain("has a VOLUME at /data");
+    const { code, output } = await project.tryApply("files");
     expect(output).toMatch(/has written to \/data.*app\.writable.*allowDataLoss/s);
     expect(output).toContain("the image declares VOLUME /seeded,");
     expect(output).not.toContain("has written to /seeded");
@@ -79,11 +82,12 @@ describe("one site, deployed by the last release", () => {
   });
 
   test("the fix exits 0, and leaves the written volume on the host but no old secret", async () => {
-    const output = await release("v2", { allowDataLoss: true }).apply("files");
+    const migrate = ["sh", "-c", "echo migrated >/data/schema"];
+    const output = await release("v2", { allowDataLoss: true, app: { migrate } }).apply("files");
     expect(await page()).toBe("v2");
-    const [, source] = /"docker cp (\S+) \."/.exec(output);
-    await docker("cp", source, project.path("saved"));
-    expect(project.read("saved/file")).toBe("precious\n");
+    for (const [, source] of output.matchAll(/"docker cp (\S+) \."/g))
+      await docker("cp", source, project.directory);
+    expect([project.read("data/file"), project.read("data/schema")]).toEqual(["precious\n", "migrated\n"]);
 
     expect(await inReplica("cat", "/run/secrets/BETTER_AUTH_SECRET")).toMatch(/^new-/);
     expect(await inReplica("ls", "/run/secrets")).not.toContain("DROPPED");
@@ -112,6 +116,6 @@ describe("one site, deployed by the last release", () => {
     succeeded(await release("v3", { allowDataLoss: true, app: { writable: ["/data", "/seeded"] } }).synth());
     succeeded(await project.terraform("files", "destroy", "-auto-approve"));
     const kept = expect.stringMatching(/^firsthop-files-kept-/);
-    expect(await everything(NAME)).toEqual([kept, kept]);
+    expect(await everything(NAME)).toEqual([kept, kept, kept]);
   });
 });
