@@ -114,7 +114,7 @@ beforeAll(async () => {
   await stack.sql("update note set words = -1");
   await expectAllKept();
   succeeded(await project.firsthop("backup", id, "backup"));
-});
+}, 900_000);
 
 afterAll(() => Promise.all([pebble?.stop(), stack.remove()]));
 
