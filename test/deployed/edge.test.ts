@@ -106,16 +106,26 @@ test("no header that could name a client's address reaches the app as the client
   expect(JSON.stringify(seen)).not.toContain("192.0.2.66");
 });
 
-/** Asks for a path many times at once over one HTTP/2 connection, as a browser or a flood would. */
+/** Asks for a path many times at once over HTTP/2 from one address, as a browser or a flood would. */
 async function atOnce(count, path, authority = "app.test") {
   const tls = { ca: pair.certificate, servername: "app.test", localAddress: newClient() };
-  const session = connectHttp2(`https://${HOST}:8143`, tls);
-  await once(session, "remoteSettings");
-  const ask = async () =>
-    (await once(session.request({ ":path": path, ":authority": authority }).resume(), "response"))[0][
-      ":status"
-    ];
-  return tally(await Promise.all(Array.from({ length: count }, ask)).finally(() => session.destroy()));
+  // A connection carries 100 streams, too few for a flood to outrun the limit on a slow machine.
+  const sessions = Array.from({ length: Math.floor(count / 100) }, () =>
+    connectHttp2(`https://${HOST}:8143`, tls),
+  );
+  await Promise.all(sessions.map((session) => once(session, "remoteSettings")));
+  const ask = async (_, index) =>
+    (
+      await once(
+        sessions[index % sessions.length].request({ ":path": path, ":authority": authority }).resume(),
+        "response",
+      )
+    )[0][":status"];
+  return tally(
+    await Promise.all(Array.from({ length: count }, ask)).finally(() =>
+      sessions.map((session) => session.destroy()),
+    ),
+  );
 }
 
 test("a page with 100 assets loads", async () => {
