@@ -26,6 +26,8 @@ jobs:
       - uses: actions/checkout@v4
         with:
           persist-credentials: false
+          # The upgrade tests deploy the last release.
+          fetch-depth: 0
       - uses: mamba-org/setup-micromamba@v2
       # The runner mounts its own engine's socket, through which the lab pulls the images.
       - run: apt-get update && apt-get install --yes --no-install-recommends docker.io

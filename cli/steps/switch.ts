@@ -41,8 +41,11 @@ export async function switchRoutes(runtime: Runtime, input: Input): Promise<void
       await removeReleases(runtime, input, newNames);
       await removeUnusedSecretFiles(runtime.docker, input.owner);
     }
+    // A stopped replica has no address.
+    const isRouted = ({ name, addresses }: Unit) => addresses.length > 0 && before.join().includes(name);
+    const oldServes = (await oldRelease()).some(isRouted);
     throw new Failure(
-      `${error.message}\nThe routes are unchanged${before.some(Boolean) && !alreadyServing ? ", and the previous release is still serving" : ""}.`,
+      `${error.message}\nThe routes are unchanged${oldServes ? ", and the previous release is still serving" : ""}.`,
     );
   }
 
