@@ -13,6 +13,9 @@ import type { Workload } from "./workload.ts";
 
 type GeneratedEnv = Partial<Record<GeneratedEnvName, string>>;
 
+/** Docker forgets an exit code at a restart. With this, its init writes it to the log. */
+const LOG_EXIT_CODE = { TINI_VERBOSITY: "2" };
+
 export function appWorkload(environment: Environment): Workload {
   const { app } = environment;
   const shared = sharedWorkload(environment);
@@ -25,7 +28,7 @@ export function appWorkload(environment: Environment): Workload {
     ...shared,
     role: "app",
     command: app.command?.map(literal),
-    env: { ...shared.env, ...replicaOnly },
+    env: { ...LOG_EXIT_CODE, ...shared.env, ...replicaOnly },
     networks: ["app", "metrics", ...shared.networks],
     // One name for all replicas, by which a scraper finds them.
     alias: dockerName(environment, "app"),
@@ -35,9 +38,11 @@ export function appWorkload(environment: Environment): Workload {
 }
 
 export function workerWorkload(environment: Environment, worker: Environment["workers"][string]): Workload {
+  const shared = sharedWorkload(environment);
   return {
-    ...sharedWorkload(environment),
+    ...shared,
     role: "worker",
+    env: { ...LOG_EXIT_CODE, ...shared.env },
     command: worker.command.map(literal),
     memoryMb: worker.memoryMb,
     healthCommand: worker.healthCommand?.map(literal) ?? [

@@ -24,7 +24,6 @@ const describe = () =>
         startTimeout: "5m",
         memoryMb: 160,
         readOnly: false,
-        env: { TINI_VERBOSITY: "2" },
       },
     }),
   });
