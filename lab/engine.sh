@@ -3,12 +3,13 @@
 LAB_DIR=/var/tmp/firsthop-lab/$LAB
 OUTSIDE=firsthop-$LAB
 DEBIAN_PATH=$TOOLS/debian/usr/sbin:$TOOLS/debian/usr/bin
+CLIENT_PATH=$(conda_prefix "$DOCKER_CLI")/bin
 
 engine_dir() { echo "$LAB_DIR/$1"; }
 engine_namespace() { echo "$OUTSIDE-$1"; }
 engine_address() { echo "198.51.100.$((10 + $1))"; }
 engine_url() { echo "unix://$(engine_dir "$1")/docker.sock"; }
-lab_docker() { "$TOOLS/debian/usr/bin/docker" --host "$(engine_url "$1")" "${@:2}"; }
+lab_docker() { "$CLIENT_PATH/docker" --host "$(engine_url "$1")" "${@:2}"; }
 inside() { nsenter --net="/run/netns/$1" "${@:2}"; }
 
 # A pid can be reused after a reboot, so the command line must name this lab too.
@@ -32,7 +33,18 @@ lab_install() {
     fail "the lab (a private Docker engine) needs root on Debian or a relative. Start Docker instead, or run this there."
   apt_install iproute2 iptables socat libseccomp2 libdevmapper1.02.1
   apt_unpack docker.io containerd runc tini busybox-static
-  for program in "$NODE" "$TRAEFIK" "$VALKEY" "$POSTGRES" "$PROVIDER"; do conda_install "$program"; done
+  for program in "$NODE" "$TRAEFIK" "$VALKEY" "$POSTGRES" "$PROVIDER" "$DOCKER_CLI"; do conda_install "$program"; done
+  install_buildx
+}
+
+# For the whole machine, because the client looks nowhere else when a command brings its own DOCKER_CONFIG.
+install_buildx() {
+  local plugin=/usr/local/lib/docker/cli-plugins/docker-buildx
+  compgen -G '/usr/lib*/docker/cli-plugins/docker-buildx' >/dev/null && return
+  compgen -G '/usr/local/lib*/docker/cli-plugins/docker-buildx' >/dev/null && return
+  conda_install "$BUILDX"
+  say "Installing Docker's buildx plugin as $plugin"
+  install -D "$(conda_prefix "$BUILDX")/bin/docker-buildx" "$plugin"
 }
 
 # Clients may send from any address in 203.0.113.0/24 and 2001:db8:c00::/40.

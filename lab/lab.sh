@@ -35,7 +35,7 @@ lab_up() {
 use_lab() {
   use_images
   DOCKER_HOST=$(engine_url 1)
-  has docker || PATH=$PATH:$TOOLS/debian/usr/bin
+  PATH=$CLIENT_PATH:$PATH
   unset DOCKER_CONTEXT DOCKER_CERT_PATH DOCKER_TLS_VERIFY
   export DOCKER_HOST TF_CLI_CONFIG_FILE=$LAB_DIR/terraform.rc CDKTF_SKIP_PROVIDER_LOCK=true FIRSTHOP_DEV_ADDRESS=0.0.0.0
 }

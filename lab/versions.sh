@@ -3,6 +3,8 @@ NODE=nodejs=22.22.3
 TERRAFORM=terraform=1.11.2
 OPENTOFU=opentofu=1.11.5
 PROVIDER=terraform-provider-docker=3.9.0
+DOCKER_CLI=docker-cli=29.5.2
+BUILDX=docker-buildx=0.34.1
 TRAEFIK=traefik=3.7.1
 VALKEY=valkey-server=9.1.0
 POSTGRES=postgresql=18.6
