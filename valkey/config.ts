@@ -3,6 +3,19 @@ export const VALKEY = { port: 6379, user: "valkey", dataDirectory: "/data", appU
 /** Enough for the limiter, session storage and BullMQ; no FLUSHALL, CONFIG or KEYS. */
 const APP_COMMANDS = "+@all -@admin -@dangerous +info";
 
+/** Valkey's own defaults for what bears on safety. The config repeats them, as a build may change any. */
+export const VALKEY_DEFAULTS = {
+  "min-replicas-to-write": "0",
+  "no-appendfsync-on-rewrite": "no",
+  "auto-aof-rewrite-percentage": "100",
+  "aof-load-truncated": "yes",
+  "maxmemory-clients": "0",
+  "notify-keyspace-events": "",
+  "busy-reply-threshold": "5000",
+  "proto-max-bulk-len": "536870912",
+  timeout: "0",
+};
+
 export interface ValkeySettings {
   readonly maxMemoryMb: number;
   readonly passwordSha256: string;
@@ -19,6 +32,9 @@ export function valkeyConfig({ maxMemoryMb, passwordSha256 }: ValkeySettings): s
     "repl-diskless-sync-delay 0",
     `maxmemory ${maxMemoryMb * 1024 * 1024}`,
     "maxmemory-policy noeviction",
+    // The official image is built with it off.
+    "protected-mode yes",
+    ...Object.entries(VALKEY_DEFAULTS).map(([name, value]) => `${name} ${value || '""'}`),
     // The AOF is replayed as the default user: without its rights, every MULTI block is lost on restart.
     "user default off resetpass ~* &* +@all",
     `user ${VALKEY.appUser} on #${passwordSha256} ~* &* ${APP_COMMANDS}`,

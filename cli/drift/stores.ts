@@ -1,26 +1,17 @@
 import { POSTGRES } from "../../postgres/config.ts";
 import { readDirectives } from "../../stacks/invariants/valkey-directives.ts";
+import { VALKEY_DEFAULTS } from "../../valkey/config.ts";
 import { VALKEY_CONFIG_FILE, VALKEY_OPERATOR } from "../../valkey/scripts.ts";
 import { without } from "../differences.ts";
 import { HIDDEN, hideLikelySecrets } from "../redact.ts";
 import { type Mismatch, mismatch } from "./kinds.ts";
 import type { PostgresReading, ValkeyReading } from "./live.ts";
 
-/** Valkey's defaults for what bears on safety and is not in the config. */
-const WATCHED_DEFAULTS = {
-  requirepass: "",
-  replicaof: "",
-  "min-replicas-to-write": "0",
-  "protected-mode": "yes",
-  "no-appendfsync-on-rewrite": "no",
-  "auto-aof-rewrite-percentage": "100",
-  "aof-load-truncated": "yes",
-  "maxmemory-clients": "0",
-  "notify-keyspace-events": "",
-  "busy-reply-threshold": "5000",
-  "proto-max-bulk-len": "536870912",
-  timeout: "0",
-};
+/**
+ * Expected where the deployed config is silent. No build has a password or a primary of its own.
+ * The config of 0.1.0 lacks the defaults, and protected-mode, which then depends on the image.
+ */
+const UNLESS_SET = { requirepass: "", replicaof: "", ...VALKEY_DEFAULTS };
 /** Rules that ACL LIST adds or leaves out without changing what a user may do. */
 const IMPLIED_RULES = ["sanitize-payload", "alldbs", "resetpass", "resetchannels"];
 const UNITS = { k: 1e3, m: 1e6, g: 1e9, kb: 2 ** 10, mb: 2 ** 20, gb: 2 ** 30 };
@@ -30,7 +21,7 @@ export function* valkeyDrift(
   { config, acl, configFile }: ValkeyReading,
 ): Generator<Mismatch> {
   const { settings, users } = readDirectives(deployedConfig);
-  for (const [name, value] of new Map([...Object.entries(WATCHED_DEFAULTS), ...settings])) {
+  for (const [name, value] of new Map([...Object.entries(UNLESS_SET), ...settings])) {
     const actual = config[name];
     if (actual === undefined || inBytes(actual) === inBytes(value)) continue;
     const shown = (text: string) => (text && /pass|auth/.test(name) ? HIDDEN : text);
