@@ -5,6 +5,13 @@ OUTSIDE=firsthop-$LAB
 DEBIAN_PATH=$TOOLS/debian/usr/sbin:$TOOLS/debian/usr/bin
 CLIENT_PATH=$(conda_prefix "$DOCKER_CLI")/bin
 
+# A lab keeps the engine that it was made with, because neither can open the other's data.
+LAB_ENGINE=${FIRSTHOP_LAB_ENGINE:-$(cat "$LAB_DIR/engine" 2>/dev/null || echo stable)}
+case $LAB_ENGINE in
+  stable | current) . "$REPO/lab/$LAB_ENGINE-engine.sh" ;;
+  *) fail "FIRSTHOP_LAB_ENGINE is \"$LAB_ENGINE\", which names no engine. Use \"stable\" (the default) or \"current\"." ;;
+esac
+
 engine_dir() { echo "$LAB_DIR/$1"; }
 engine_namespace() { echo "$OUTSIDE-$1"; }
 engine_address() { echo "198.51.100.$((10 + $1))"; }
@@ -32,7 +39,8 @@ lab_install() {
   [ "$(uname -s)" = Linux ] && [ "$(id -u)" = 0 ] ||
     fail "the lab (a private Docker engine) needs root on Debian or a relative. Start Docker instead, or run this there."
   apt_install iproute2 iptables socat libseccomp2 libdevmapper1.02.1
-  apt_unpack docker.io containerd runc tini busybox-static
+  apt_unpack tini busybox-static
+  engine_install
   for program in "$NODE" "$TRAEFIK" "$VALKEY" "$POSTGRES" "$PROVIDER" "$DOCKER_CLI"; do conda_install "$program"; done
   install_buildx
 }
@@ -83,14 +91,26 @@ engine_network_up() {
   ip -netns "$OUTSIDE" route add "198.18.$((($1 - 1) * 64)).0/18" via "$(engine_address "$1")"
 }
 
+claim_lab() {
+  mkdir -p "$LAB_DIR"
+  chmod 700 "$LAB_DIR"
+  [ -s "$LAB_DIR/engine" ] || echo "$LAB_ENGINE" >"$LAB_DIR/engine"
+  [ "$(<"$LAB_DIR/engine")" = "$LAB_ENGINE" ] ||
+    fail "FIRSTHOP_LAB_ENGINE is $LAB_ENGINE, and this lab was made with the $(<"$LAB_DIR/engine") engine. Unset it, or first remove the lab and its data: npm stop, or lab/host down."
+}
+
 # engine_up NUMBER [DOCKERD FLAG…]
 engine_up() {
+  claim_lab
+  running "$(engine_dir "$1")/dockerd.pid" || engine_start "$@"
+  engine_check "$1"
+}
+
+engine_start() {
   local number=$1 dir
   dir=$(engine_dir "$number")
-  running "$dir/dockerd.pid" && return
   say "Starting a private Docker engine in $dir"
   mkdir -p "$dir"
-  chmod 700 "$LAB_DIR"
   outside_up
   engine_network_up "$number"
   cat >"$dir/daemon.json" <<-END
@@ -99,7 +119,7 @@ engine_up() {
 	  "data-root": "$dir/data",
 	  "exec-root": "$dir/run",
 	  "pidfile": "$dir/own.lock",
-	  "deprecated-key-path": "$dir/key.json",
+	  $(engine_settings "$number"),
 	  "containerd-namespace": "$LAB-$number",
 	  "group": "root",
 	  "dns": ["127.0.0.1"],
@@ -110,7 +130,7 @@ engine_up() {
   rm -f "$dir/own.lock"
   echo "nameserver 127.0.0.1" >"$dir/resolv.conf"
   # Its own mount namespace: no outside name server, and nothing stays mounted however the engine ends.
-  PATH=$DEBIAN_PATH:$PATH:/usr/sbin background "$dir/dockerd.pid" \
+  PATH=$ENGINE_PATH:$PATH:/usr/sbin background "$dir/dockerd.pid" \
     nsenter --net="/run/netns/$(engine_namespace "$number")" unshare --mount --propagation slave \
     sh -c 'mount --bind "$0" /etc/resolv.conf && mount --make-rshared / && exec "$@"' "$dir/resolv.conf" \
     dockerd --config-file "$dir/daemon.json" "${@:2}"

@@ -5,9 +5,13 @@ OPENTOFU=opentofu=1.11.5
 PROVIDER=terraform-provider-docker=3.9.0
 DOCKER_CLI=docker-cli=29.5.2
 BUILDX=docker-buildx=0.34.1
+RUNC=runc=1.4.1
 TRAEFIK=traefik=3.7.1
 VALKEY=valkey-server=9.1.0
 POSTGRES=postgresql=18.6
 ACTIONLINT=actionlint=1.7.12
 NODE_24=nodejs=24
 BUN=bun=1.3.11
+
+# The Debian suite that FIRSTHOP_LAB_ENGINE=current takes Docker from.
+CURRENT_ENGINE_SUITE=testing

@@ -7,7 +7,7 @@ import { run } from "../support/run.ts";
 
 const clone = await copyOfCheckout();
 const notInherited = Object.keys(process.env).filter((name) =>
-  /^(FIRSTHOP_(?!TOOLS|OFFICIAL)|DOCKER_|TF_|CDKTF_)/.test(name),
+  /^(FIRSTHOP_(?!TOOLS|OFFICIAL|LAB_ENGINE)|DOCKER_|TF_|CDKTF_)/.test(name),
 );
 const env = { ...Object.fromEntries(notInherited.map((name) => [name, undefined])), NODE_ENV: undefined };
 const inClone = async (program, args, extra) =>

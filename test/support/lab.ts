@@ -47,7 +47,9 @@ export async function wipe(name) {
   const ids = (await containers(name)).map(({ Id }) => Id);
   if (ids.length > 0) await docker("rm", "-f", "-v", ...ids);
   await docker("network", "prune", "-f", ...filter);
-  await docker("volume", "prune", "-f", ...filter);
+  // Since Docker 23, a prune spares named volumes.
+  const volumes = await docker("volume", "ls", "-q", "--filter", "dangling=true", ...filter);
+  if (volumes) await docker("volume", "rm", ...volumes.split("\n"));
 }
 
 export const envOf = (container) =>
