@@ -22,6 +22,8 @@ export default defineConfig({
       { test: { name: "recipes", include: ["test/recipes/**/*.test.ts"], ...slow } },
       { test: { name: "deployed", include: ["test/deployed/**/*.test.ts"], exclude: changes, ...slow } },
       { test: { name: "changes", include: changes, ...slow } },
+      // Outside `npm test`, whose deployed tests cover as much: `npm run test:current`.
+      { test: { name: "current", include: ["test/current/**/*.test.ts"], ...slow } },
       // Outside `npm test`, on three engines: `npm run test:swarm`.
       { test: { name: "swarm", include: ["test/swarm/**/*.test.ts"], ...slow } },
       // Outside `npm test`: run one with `lab/test --project long FILE`.

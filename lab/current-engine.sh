@@ -10,7 +10,7 @@ engine_install() {
   local mirror work apt package
   conda_install "$RUNC"
   [ -e "$CURRENT_ROOT/.installed" ] && return
-  mirror=$(apt-get indextargets --no-release-info --format '$(REPO_URI)' | grep -m 1 '/debian/$') ||
+  mirror=$(apt-get indextargets --no-release-info --format '$(REPO_URI)' | grep '/debian/$' | sed -n 1p) ||
     fail "FIRSTHOP_LAB_ENGINE=current takes Docker from Debian, and no Debian mirror is among apt's sources. Add one, or unset it."
   say "Unpacking Docker from Debian $CURRENT_ENGINE_SUITE into $CURRENT_ROOT"
   work=$(mktemp -d)

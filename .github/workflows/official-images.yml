@@ -1,4 +1,4 @@
-# The whole suite on the default images, in place of the lab's stand-ins.
+# The whole suite on the default images, in place of the lab's stand-ins, and on both of its engines.
 name: official images
 
 on:
@@ -14,6 +14,10 @@ permissions:
 
 jobs:
   test:
+    strategy:
+      fail-fast: false
+      matrix:
+        engine: [stable, current]
     runs-on: ubuntu-latest
     timeout-minutes: 60
     # The lab takes its programs from Debian, needs root, and makes network namespaces.
@@ -22,6 +26,7 @@ jobs:
       options: --privileged --cgroupns host --volume /var/tmp
     env:
       FIRSTHOP_OFFICIAL_IMAGES: "1"
+      FIRSTHOP_LAB_ENGINE: ${{ matrix.engine }}
     steps:
       - uses: actions/checkout@v4
         with:

@@ -144,7 +144,7 @@ test("the certificate outlives Traefik, in a deploy from another machine", async
 });
 
 test("an engine that hides IPv6 addresses is refused, with the fix", async () => {
-  await labHost("up", "2");
+  await labHost("up", "2", "--ip6tables=false");
   const project = new Project({ ...SECRETS, DOCKER_HOST: process.env.DOCKER_HOST.replace("/1/", "/2/") });
   try {
     succeeded(

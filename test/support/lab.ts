@@ -37,6 +37,7 @@ export async function everything(name) {
     ["network", "ls", "--format", "{{.Name}}"],
     ["volume", "ls", "--format", "{{.Name}}"],
     ["images", "--format", "{{.Repository}}:{{.Tag}}"],
+    ["images", "--format", "{{.ID}}", "--filter", "dangling=true"],
   ].map((command) => docker(...command, "--filter", `label=firsthop.name=${name}`));
   return (await Promise.all(lists)).join("\n").split("\n").filter(Boolean);
 }
