@@ -1,7 +1,8 @@
 import { parse } from "dotenv";
 
-const QUOTED = /^(["'`])(?:\\\1|(?!\1)[\s\S])*\1[ \t]*(?:#.*)?(?=\n|$)/;
+const QUOTED = /^(["'`])((?:\\\1|(?!\1)[\s\S])*)\1[ \t]*(?:#.*)?(?=\n|$)/;
 const ASSIGNMENT = /^[ \t]*(?:export[ \t]+)?([\w.-]+)[ \t]*(?:=|: )[ \t]*/;
+const DRIVE = /(^|[=;/])[a-z]:\\/i;
 
 export interface DotenvReading {
   readonly values: Readonly<Record<string, string>>;
@@ -29,7 +30,7 @@ function* ambiguities(text: string): Generator<string> {
   for (let line = 1; rest !== ""; ) {
     const [assignment = "", name] = ASSIGNMENT.exec(rest) ?? [];
     const after = rest.slice(assignment.length);
-    const quoted = name ? QUOTED.exec(after)?.[0] : undefined;
+    const [quoted, quote, body = ""] = (name && QUOTED.exec(after)) || [];
     const value = quoted ?? (after.split("\n", 1)[0] as string);
 
     if (!name) {
@@ -38,8 +39,12 @@ function* ambiguities(text: string): Generator<string> {
       yield `Line ${line}: the quotes around ${name} do not close, or are curly. Use a pair of straight quotes that the value lacks.`;
     } else if (quoted === undefined && /^[^#]*[^#\s]#/.test(assignment + value)) {
       yield `Line ${line}: ${name} has a # that would start a comment. Put the value in single quotes.`;
-    } else if (quoted?.includes(`\\${quoted[0]}`)) {
+    } else if (body.endsWith("\\")) {
+      yield `Line ${line}: the backslash that ends ${name} may escape its quote. Drop the backslash, or the quotes.`;
+    } else if (quoted?.includes(`\\${quote}`)) {
       yield `Line ${line}: tools disagree on the escaped quote in ${name}. Use a kind of quotes that the value lacks.`;
+    } else if (quote === '"' && mayBePath(body)) {
+      yield `Line ${line}: between double quotes, a \\n or \\r in ${name} would become a line break. Put the value in single quotes to keep its backslashes.`;
     } else if (seen.has(name) && seen.get(name) !== value) {
       yield `Line ${line} gives ${name} a second value. Keep one.`;
     }
@@ -47,4 +52,9 @@ function* ambiguities(text: string): Generator<string> {
     line += value.split("\n").length;
     rest = after.slice(value.length + 1);
   }
+}
+
+/** `\n` and `\r\n` are meant as line breaks, as in a PEM key, unless a drive or another backslash is beside them. */
+function mayBePath(body: string): boolean {
+  return /\\[nr]/.test(body) && (DRIVE.test(body) || body.replace(/(\\r)?\\n/g, "").includes("\\"));
 }
