@@ -58,6 +58,12 @@ export function keepState(scope: Construct, { id, backend, isDev }: Environment)
   const [type, settings] = Object.entries(backend ?? {})[0] ?? ["local", {}];
   if (type !== "local") {
     new Backend(scope, type, settings);
+    // Only a warning: a review synthesizes without the backend's variables.
+    if (type === "s3" && !(settings.region || process.env.AWS_REGION || process.env.AWS_DEFAULT_REGION)) {
+      Annotations.of(scope).addWarning(
+        `${id}.backend.s3 has no region, so its state cannot be opened. Set region, as in "us-east-1", or AWS_REGION.`,
+      );
+    }
     return;
   }
   const chosen = typeof settings.path === "string" ? settings.path : path;

@@ -52,7 +52,7 @@ synthesize({
     app: { ...app, replicas: 2 },
     secretsFile: "${PRODUCTION_SECRETS_FILE}",
     // The state holds secrets. A team keeps it in a backend that locks and encrypts:
-    // backend: { s3: { bucket: "state", key: "${name}", encrypt: true, use_lockfile: true } },
+    // backend: { s3: { bucket: "state", key: "${name}", region: "us-east-1", encrypt: true, use_lockfile: true } },
   },
 });
 `;

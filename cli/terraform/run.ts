@@ -1,6 +1,7 @@
 import { existsSync, mkdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join, resolve } from "node:path";
 import { at } from "../../stacks/invariants/templates.ts";
+import { requiredVersion } from "../../stacks/terraform-version.ts";
 import { Failure } from "../failure.ts";
 import { type Outcome, run } from "../process.ts";
 import type { Stack } from "../project.ts";
@@ -61,7 +62,8 @@ export async function pullState(stack: Stack): Promise<State> {
 /** A folder that knows the backend alone, as deep as the stack's so that relative paths agree. */
 async function backendFolder(stack: Stack): Promise<Place> {
   const directory = resolve(stack.directory, "../../backends", stack.id);
-  const config = JSON.stringify({ terraform: backendOf(stack) });
+  const required_version = requiredVersion(at(stack.json, "terraform", "backend"));
+  const config = JSON.stringify({ terraform: { ...backendOf(stack), required_version } });
   const marker = join(directory, "initialized");
   if (!existsSync(marker) || readFileSync(marker, "utf8") !== config) {
     mkdirSync(directory, { recursive: true });
