@@ -40,6 +40,11 @@ export function postgresArguments({ memoryMb, maxConnections }: PostgresSettings
   ].flatMap((setting) => ["-c", setting]);
 }
 
+/** For parallel queries, beside shared_buffers' quarter. One that wants more fails alone, and kills nothing. */
+export function postgresSharedMemoryMb(memoryMb: number): number {
+  return Math.floor(memoryMb / 2);
+}
+
 /** Over TCP, because the socket answers before the server is ready for the app. */
 export const POSTGRES_HEALTH_COMMAND = [
   "pg_isready",

@@ -2,6 +2,7 @@
 import type { Environment } from "../../stacks/description/environment.ts";
 import { nested } from "../../stacks/invariants/service-view.ts";
 import { at, blocks } from "../../stacks/invariants/templates.ts";
+import { SHARED_MEMORY } from "../../stacks/runtimes/spelling.ts";
 import type { Service } from "../swarm/api.ts";
 import { type ServiceState, serviceVariables, variablesOf } from "../terraform/deployed.ts";
 import type { Mismatch } from "./kinds.ts";
@@ -30,6 +31,7 @@ export function serviceSettings(
   const [log, Log] = [nested(task, "log_driver"), nested(Task, "LogDriver")];
   const [placement, Placement] = [nested(task, "placement"), nested(Task, "Placement")];
   const replicas = nested(state, "mode", "replicated").replicas ?? "one per node";
+  const shared = blocks(Container.Mounts).find(({ Target }) => Target === SHARED_MEMORY);
   const files = (list: unknown) => lines(list, (file) => at(file, "File", "Name") ?? file.file_name);
   return [
     ...compare([
@@ -55,6 +57,7 @@ export function serviceSettings(
       ["privileges", "added groups", spec.groups, Container.Groups],
       ["resource-limits", "memory (bytes)", limits.memory_bytes, Limits.MemoryBytes],
       ["resource-limits", "CPUs (billionths)", limits.nano_cpus, Limits.NanoCPUs],
+      ["resource-limits", "shared memory (bytes)", 0, at(shared, "TmpfsOptions", "SizeBytes")],
       ["resource-limits", "processes", 0, Limits.Pids],
       ["restart-policy", "restart", restart.condition, Restart.Condition],
       ["restart-policy", "most restarts", restart.max_attempts, Restart.MaxAttempts],

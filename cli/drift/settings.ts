@@ -12,7 +12,7 @@ import type { LiveContainer } from "./live.ts";
 
 export type Row = [kind: Kind, what: string, expected: unknown, actual: unknown];
 
-const MEGABYTE = 1024 * 1024;
+const megabytes = (bytes = 0) => (bytes > 0 ? Math.floor(bytes / 2 ** 20) : bytes);
 
 /** Unset, zero, false and empty all mean the default. */
 export function compare(rows: readonly Row[]): Mismatch[] {
@@ -28,7 +28,6 @@ export function updatableSettings(
   state: ContainerState,
   { info: { HostConfig: host } }: LiveContainer,
 ): Mismatch[] {
-  const megabytes = (bytes = 0) => (bytes > 0 ? Math.floor(bytes / MEGABYTE) : bytes);
   return compare([
     ["restart-policy", "restart", state.restart || "no", host.RestartPolicy?.Name || "no"],
     ["resource-limits", "memory (MB)", state.memory, megabytes(host.Memory)],
@@ -72,6 +71,7 @@ export function fixedSettings(
         state.devices?.map(({ host_path }) => host_path),
         host.Devices?.map((device: { PathOnHost: string }) => device.PathOnHost),
       ],
+      ["resource-limits", "shared memory (MB)", state.shm_size, megabytes(host.ShmSize)],
       ["logging", "log driver", state.log_driver, host.LogConfig?.Type],
       ["logging", "log size", at(state.log_opts, "max-size"), host.LogConfig?.Config?.["max-size"]],
       ["name-resolution", "name servers", state.dns, host.Dns],

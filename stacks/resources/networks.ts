@@ -1,4 +1,4 @@
-import { type Construct, Network, type TerraformResource } from "../cdktf.ts";
+import { type Construct, Network, type NetworkConfig, type TerraformResource } from "../cdktf.ts";
 import type { Environment } from "../description/environment.ts";
 import { labelsOf, type NetworkKey, networkName, privateIpv6Subnet, type Role } from "../names.ts";
 import type { Runtime } from "../runtimes/runtime.ts";
@@ -6,20 +6,30 @@ import { labelList } from "../runtimes/spelling.ts";
 
 export type Networks = Record<Exclude<NetworkKey, "outbound">, Network> & { outbound?: Network };
 
+/** An engine numbers each overlay, and adds its default-network-opts. A bridge's options are all left to it. */
+const OVERLAY_OPTIONS = ["driver.overlay.vxlanid_list", "driver.mtu", "enable_ipv4", "enable_ipv6"].map(
+  (name) => `options["com.docker.network.${name}"]`,
+);
+
 export function declareNetworks(
   scope: Construct,
   environment: Environment,
   runtime: Runtime,
   after: TerraformResource,
 ): Networks {
-  const network = (key: NetworkKey, role: Role, settings: object) => {
+  const network = (key: NetworkKey, role: Role, settings: Partial<NetworkConfig>) => {
     const created = new Network(scope, `network_${key}`, {
       name: networkName(environment, key),
       labels: labelList(labelsOf(environment, role)),
       dependsOn: [after],
-      // The engine adds the IPv4 range that it picked, and an overlay's number.
       lifecycle: {
-        ignoreChanges: ["ipam_config", 'options["com.docker.network.driver.overlay.vxlanid_list"]'],
+        ignoreChanges: [
+          // The engine adds the IPv4 range that it picked.
+          "ipam_config",
+          // The provider never sends a false, so an engine's default can turn it on.
+          ...(settings.ipv6 ? [] : ["ipv6"]),
+          ...(environment.swarm ? OVERLAY_OPTIONS : []),
+        ],
       },
       ...runtime.networkSettings,
       ...settings,

@@ -27,6 +27,7 @@ export function containerConfig(
     securityOpts: ["no-new-privileges"],
     memory: workload.memoryMb,
     memorySwap: workload.memoryMb,
+    shmSize: workload.sharedMemoryMb,
     logDriver: "json-file",
     logOpts: LOG_OPTIONS,
 

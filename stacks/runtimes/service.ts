@@ -9,6 +9,7 @@ import {
   LOG_OPTIONS,
   labelList,
   networksOf,
+  SHARED_MEMORY,
   tmpfsOf,
   volumesOf,
 } from "./spelling.ts";
@@ -28,7 +29,12 @@ export function serviceConfig(
 ): Omit<ServiceConfig, "name"> {
   const labels = labelList({ ...labelsOf(owner, workload.role), ...extraLabels });
   const env = Object.entries(workload.env).map(([name, value]) => [name, untemplated(value)]);
-  const inMemory = Object.keys(tmpfsOf(workload)).map((target) => ({ type: "tmpfs", target }));
+  // A service has no shm_size, and the provider crashes on a tmpfs's size. Only the memory limit bounds this one.
+  const shared = workload.sharedMemoryMb ? [SHARED_MEMORY] : [];
+  const inMemory = [...Object.keys(tmpfsOf(workload)), ...shared].map((target) => ({
+    type: "tmpfs",
+    target,
+  }));
   return {
     labels,
     taskSpec: {

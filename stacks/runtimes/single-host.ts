@@ -6,8 +6,8 @@ import { containerConfig } from "./container.ts";
 import type { Runtime } from "./runtime.ts";
 import { releaseName } from "./spelling.ts";
 
-/** An engine adds its own default log options, which would otherwise replace the container at every plan. */
-const SET_BY_ENGINE = ["log_opts"];
+/** An engine adds its default log options and ulimits, which would otherwise replace the container at every plan. */
+const SET_BY_ENGINE = ["log_opts", "ulimit"];
 
 /** Each replica is a container. */
 export function singleHost(environment: Environment): Runtime {

@@ -4,6 +4,7 @@ import { dockerName, type Owner, type VolumeKey } from "../names.ts";
 import type { Workload } from "../workloads/workload.ts";
 
 export const LOG_OPTIONS = { "max-size": "10m", "max-file": "5" };
+export const SHARED_MEMORY = "/dev/shm";
 
 export function labelList(labels: Readonly<Record<string, string>>) {
   return Object.entries(labels).map(([label, value]) => ({ label, value }));

@@ -1,4 +1,10 @@
-import { POSTGRES, POSTGRES_HEALTH_COMMAND, postgresArguments, postgresEnv } from "../../postgres/config.ts";
+import {
+  POSTGRES,
+  POSTGRES_HEALTH_COMMAND,
+  postgresArguments,
+  postgresEnv,
+  postgresSharedMemoryMb,
+} from "../../postgres/config.ts";
 import { POSTGRES_START_SCRIPT } from "../../postgres/start-script.ts";
 import { VALKEY, valkeyConfig, valkeyContainerMemoryMb } from "../../valkey/config.ts";
 import { VALKEY_CONFIG_VARIABLE, VALKEY_START_SCRIPT, valkeyCli } from "../../valkey/scripts.ts";
@@ -52,6 +58,7 @@ export function postgresWorkload(postgres: Extract<Environment["postgres"], obje
     env: postgresEnv(settings),
     mounts: [{ volume: "postgres", target: POSTGRES.volumeDirectory }],
     memoryMb: postgres.memoryMb,
+    sharedMemoryMb: postgresSharedMemoryMb(postgres.memoryMb),
     healthCommand: POSTGRES_HEALTH_COMMAND,
     // SIGTERM would wait for every client to leave.
     stopSignal: "SIGINT",

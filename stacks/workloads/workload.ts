@@ -16,6 +16,8 @@ export interface Workload {
   /** Folders in memory, besides /tmp. */
   readonly writable?: readonly string[];
   readonly memoryMb: number;
+  /** How much of that /dev/shm may take. Default: the engine's, 64. */
+  readonly sharedMemoryMb?: number;
   readonly healthCommand: readonly string[];
   readonly startTimeoutMs: number;
   readonly stopSignal?: string;
