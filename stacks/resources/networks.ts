@@ -6,7 +6,7 @@ import { labelList } from "../runtimes/spelling.ts";
 
 export type Networks = Record<Exclude<NetworkKey, "outbound">, Network> & { outbound?: Network };
 
-/** An engine numbers each overlay, and adds its default-network-opts. A bridge's options are all left to it. */
+/** An engine numbers each overlay, and adds its default-network-opts. */
 const OVERLAY_OPTIONS = ["driver.overlay.vxlanid_list", "driver.mtu", "enable_ipv4", "enable_ipv6"].map(
   (name) => `options["com.docker.network.${name}"]`,
 );
@@ -18,16 +18,21 @@ export function declareNetworks(
   after: TerraformResource,
 ): Networks {
   const network = (key: NetworkKey, role: Role, settings: Partial<NetworkConfig>) => {
+    // On an engine that gives networks IPv6 by default, a name would lead to where the app does not listen.
+    const refusesIpv6 = settings.internal && !environment.swarm;
     const created = new Network(scope, `network_${key}`, {
       name: networkName(environment, key),
       labels: labelList(labelsOf(environment, role)),
       dependsOn: [after],
+      options: refusesIpv6 ? { "com.docker.network.enable_ipv6": "false" } : undefined,
       lifecycle: {
         ignoreChanges: [
           // The engine adds the IPv4 range that it picked.
           "ipam_config",
           // The provider never sends a false, so an engine's default can turn it on.
           ...(settings.ipv6 ? [] : ["ipv6"]),
+          // Only a new network is told, as replacing one would restart everything on it.
+          ...(refusesIpv6 ? ["options"] : []),
           ...(environment.swarm ? OVERLAY_OPTIONS : []),
         ],
       },
