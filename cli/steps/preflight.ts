@@ -1,11 +1,15 @@
+import { NETWORKS_VARIABLE } from "../../stacks/network-guard.ts";
 import type { StepInput } from "../../stacks/steps.ts";
 import { IPV6_HIDDEN, keepsIpv6Addresses } from "../engine/client-addresses.ts";
 import { ensureImage } from "../engine/images.ts";
 import { Failure } from "../failure.ts";
 import type { Runtime } from "../runtimes/runtime.ts";
+import { guardNetworks } from "./lost-networks.ts";
 import { keepServersFiles } from "./volumes.ts";
 
 export async function preflight(runtime: Runtime, input: StepInput<"preflight">): Promise<void> {
+  const news = process.env[NETWORKS_VARIABLE];
+  if (news) return guardNetworks(runtime, input.owner, news);
   await checkNeeds(runtime, input);
   await keepServersFiles(runtime, input);
 }

@@ -4,14 +4,13 @@ import { SETTLED_VOLUME, type StepInput } from "../../stacks/steps.ts";
 import { EDGE } from "../../traefik/layout.ts";
 import { addressWarning } from "../engine/client-addresses.ts";
 import { unlessMissing } from "../engine/connect.ts";
-import { ownedBy } from "../engine/containers.ts";
 import { readRoutesFile } from "../engine/edge.ts";
 import { ensureImage } from "../engine/images.ts";
 import { runTaskOrFail } from "../engine/task.ts";
 import { Failure } from "../failure.ts";
 import type { Runtime, Unit } from "../runtimes/runtime.ts";
+import { isOn, takeStock } from "./lost-networks.ts";
 import { checkNeeds } from "./preflight.ts";
-import { strays } from "./strays.ts";
 
 type Input = StepInput<"prepare">;
 
@@ -32,9 +31,7 @@ export async function prepare(runtime: Runtime, input: Input): Promise<void> {
 /** Services and networks have fixed names, so one that a killed deploy left would block its successor. */
 async function clearStrays(runtime: Runtime, { owner }: Input): Promise<void> {
   const { docker } = runtime;
-  const units = await runtime.units();
-  const networks = await docker.listNetworks({ filters: ownedBy(owner) });
-  const unknown = new Set((await strays<{ Id: string }>([...units, ...networks])).map(({ Id }) => Id));
+  const { units, networks, unknown } = await takeStock(runtime, owner);
 
   const stateKnowsNothing = unknown.size === units.length + networks.length;
   const [edge] = stateKnowsNothing && units.length > 0 ? await runtime.edges() : [];
@@ -47,8 +44,7 @@ async function clearStrays(runtime: Runtime, { owner }: Input): Promise<void> {
   const strayNetworks = networks.filter(({ Id }) => unknown.has(Id));
   // A stray release may be serving; the switch removes it once it is not.
   const isInTheWay = (unit: Unit) =>
-    !["app", "worker"].includes(unit.role) ||
-    strayNetworks.some(({ Id, Name }) => unit.networks.includes(Id) || unit.networks.includes(Name));
+    !["app", "worker"].includes(unit.role) || strayNetworks.some((network) => isOn(unit, network));
   for (const { name } of units.filter((each) => unknown.has(each.Id) && isInTheWay(each))) {
     console.log(`Removing ${name}, left by an interrupted deploy`);
     await runtime.remove(name);

@@ -29,3 +29,43 @@ export const DEFAULT_IMAGES = {
   postgres: "postgres:18.6-alpine",
   busybox: "busybox:1.37.0-musl",
 } as const;
+
+export const DOCKER_HUB = "docker.io";
+/** The name that `docker login` and the engine know Docker Hub's login by. */
+export const HUB_LOGIN_SERVER = "https://index.docker.io/v1/";
+export const HUB_NAMES = [
+  DOCKER_HUB,
+  "index.docker.io",
+  "registry-1.docker.io",
+  "registry.hub.docker.com",
+  "hub.docker.com",
+];
+
+/** One name for all the ways to write a registry. */
+export function canonicalRegistry(address: string): string {
+  const host = address.replace(/^https?:\/\/|\/.*$/g, "").toLowerCase();
+  return HUB_NAMES.includes(host) ? DOCKER_HUB : host;
+}
+
+/** The registry as an image's name spells it, if it does. */
+export function registryIn(image: string): string | undefined {
+  return /^(localhost|[^/]*[.:][^/]*)\//.exec(image)?.[1];
+}
+
+export function registryOf(image: string): string {
+  return canonicalRegistry(registryIn(image) ?? DOCKER_HUB);
+}
+
+/** Docker's official images, and Valkey's. */
+export function isKnownPublic(image: string): boolean {
+  const path = image.slice((registryIn(image)?.length ?? -1) + 1);
+  return registryOf(image) === DOCKER_HUB && /^(library\/|valkey\/|[^/]*$)/.test(path);
+}
+
+/** The entry of `registries` that an image is pulled with. */
+export function registryFor<Entry extends { readonly address: string }>(
+  registries: readonly Entry[],
+  image: string,
+): Entry | undefined {
+  return registries.find(({ address }) => canonicalRegistry(address) === registryOf(image));
+}

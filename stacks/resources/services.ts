@@ -1,5 +1,6 @@
 import { Construct, DataResource } from "../cdktf.ts";
 import type { Environment } from "../description/environment.ts";
+import { isKnownPublic, registryFor } from "../description/images.ts";
 import { addressed, expression, literal, local } from "../hcl.ts";
 import { type PinnedImage, pulledImage } from "../images.ts";
 import { dockerName, REVISION_VARIABLE, type Role } from "../names.ts";
@@ -9,6 +10,7 @@ import type { StepContext, Steps } from "../steps.ts";
 import { edgeWorkload } from "../workloads/edge.ts";
 import { postgresWorkload, valkeyWorkload } from "../workloads/stores.ts";
 import type { Workload } from "../workloads/workload.ts";
+import { guardNetworks } from "./network-guard.ts";
 import { declareNetworks, type Networks } from "./networks.ts";
 import { step, stepBeforeRemoval } from "./step.ts";
 import { declareVolumes } from "./volumes.ts";
@@ -49,7 +51,8 @@ export class Services extends Construct {
     const prepare = this.#prepare(services, tools);
     this.networks = declareNetworks(this, environment, runtime, prepare);
     const running = new Map(services.map((service) => [service.workload.role, this.#run(service)]));
-    for (const service of services) this.#guard(service, running);
+    const guards = services.map((service) => this.#guard(service, running));
+    guardNetworks(this, context, this.networks, guards);
     this.edge = running.get("edge") as Running;
     this.valkey = running.get("valkey");
     this.postgres = running.get("postgres");
@@ -97,9 +100,9 @@ export class Services extends Construct {
   }
 
   /** Terraform removes the old container before it pulls the new image. This goes first, and can refuse. */
-  #guard({ workload: { role }, imageName }: Service, running: ReadonlyMap<Role, Running>): void {
+  #guard({ workload: { role }, imageName }: Service, running: ReadonlyMap<Role, Running>): DataResource {
     const triesNetwork = role === "edge";
-    addressed(
+    return addressed(
       new DataResource(this, `${role}_preflight`, {
         triggersReplace: { container: running.get(role)?.id },
         // Removal goes against dependencies, so the stores too wait for the network to be tried.
@@ -114,8 +117,7 @@ export class Services extends Construct {
   #needs(images: readonly string[], triesNetwork: boolean): Steps["preflight"] {
     const { address, ipv6, registries, toolsImage } = this.#environment;
     // A step before removal may not read secrets, so it cannot pull from a private registry.
-    const isOpen = (image: string) =>
-      !registries.some((registry) => image.startsWith(`${registry.address}/`));
+    const isOpen = (image: string) => isKnownPublic(image) || !registryFor(registries, image);
     return {
       images: [...images, toolsImage].filter(isOpen),
       triesNetwork,

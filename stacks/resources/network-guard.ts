@@ -1,0 +1,43 @@
+/**
+ * The provider takes any failed look-up of a network for its deletion. Terraform would then remove the
+ * servers on it, and only afterwards find that it cannot make the network anew. These two go first.
+ */
+import { type Construct, DataResource, type TerraformResource } from "../cdktf.ts";
+import { addressed, expression } from "../hcl.ts";
+import { INTENDED, INTENT_RESOURCE, NETWORKS_VARIABLE } from "../network-guard.ts";
+import type { StepContext } from "../steps.ts";
+import type { Networks } from "./networks.ts";
+import { stepBeforeRemoval } from "./step.ts";
+
+const NO_NEEDS = { images: [], triesNetwork: false, ipv6: false, isPublic: false };
+
+/** Removal goes against dependencies, so both run before anything in `guarded` is removed. */
+export function guardNetworks(
+  scope: Construct,
+  context: StepContext,
+  networks: Networks,
+  guarded: TerraformResource[],
+): void {
+  const step = stepBeforeRemoval(scope, "preflight", context, NO_NEEDS);
+  const telling = (news: string) => [
+    { ...step, environment: { ...step.environment, [NETWORKS_VARIABLE]: news } },
+  ];
+  const keys = Object.keys(networks);
+
+  // Removed whenever a network is to have a new ID.
+  const ids = new DataResource(scope, "network_ids", {
+    triggersReplace: Object.fromEntries(keys.map((key) => [key, expression(`docker_network.${key}.id`)])),
+    dependsOn: guarded,
+    provisioners: telling(expression("jsonencode(self.triggers_replace)")),
+  });
+  // Removed before that if Terraform means to replace or destroy one, but not if it thinks one missing.
+  const intent = new DataResource(scope, INTENT_RESOURCE, {
+    triggersReplace: { keys },
+    dependsOn: [addressed(ids)],
+    provisioners: telling(INTENDED),
+  });
+  addressed(intent).addOverride(
+    "lifecycle.replace_triggered_by",
+    keys.map((key) => `docker_network.${key}`),
+  );
+}
