@@ -1,27 +1,37 @@
-import { type Construct, DockerProvider, TerraformStack } from "./cdktf.ts";
+import { type Construct, DockerProvider, TerraformStack, TerraformVariable } from "./cdktf.ts";
 import type { Environment } from "./description/environment.ts";
-import { engineAddress } from "./engine-address.ts";
-import { expression, fromStack, literal } from "./hcl.ts";
-import { secret } from "./secrets/secrets.ts";
-import type { EngineAddress } from "./steps.ts";
+import { type Engine, engineAddress } from "./engine-address.ts";
+import { addressed, expression, fromStack, literal } from "./hcl.ts";
+import { registryAuth } from "./registry-auth.ts";
 
 /** The one that the tests run; the bindings were generated from an older one. */
 const PROVIDER_VERSION = "3.9.0";
 
-export function connectEngine(scope: Construct, environment: Environment): EngineAddress {
+/** The provider fills these from DOCKER_ variables unless they are set, and puts them before `host`. */
+const NOT_FROM_VARIABLES = { context: "", caMaterial: "", certMaterial: "", keyMaterial: "" };
+
+export function connectEngine(scope: Construct, environment: Environment): Engine {
   const address = engineAddress(environment, (path) => fromStack(scope, path));
-  const registryAuth = environment.registries.map(({ address, username, passwordSecret }) => ({
-    address,
-    username: literal(username),
-    password: expression(secret(passwordSecret)),
-  }));
+  const { host = address.host, certPath = "", problem } = address.dockerContext ?? {};
+  const logins = registryAuth(scope, environment);
   new DockerProvider(scope, "docker", {
-    host: address.host,
+    ...NOT_FROM_VARIABLES,
+    host: problem ? refuse(scope, problem) : host && literal(host),
+    certPath: literal(certPath),
     sshOpts: address.sshOptions.map(literal),
-    ...(registryAuth.length > 0 && { registryAuth }),
+    ...(logins.length > 0 && { registryAuth: logins }),
   });
   const stack = TerraformStack.of(scope);
   stack.addOverride("terraform.required_providers.docker.version", PROVIDER_VERSION);
   stack.addOverride("terraform.required_version", ">= 1.6");
   return address;
+}
+
+/** Fails this stack's plan. Failing the synth would also stop the environments that name their engine. */
+function refuse(scope: Construct, problem: string): string {
+  const validation = [
+    { condition: expression("var.firsthop_engine == null"), errorMessage: literal(problem) },
+  ];
+  addressed(new TerraformVariable(scope, "firsthop_engine", { type: "string", default: "", validation }));
+  return expression("var.firsthop_engine");
 }

@@ -19,6 +19,8 @@ export interface DescriptionRecord {
   readonly digests?: Readonly<Record<string, string>>;
 }
 
+const UNPORTABLE = ["//", "interpreter", "sshOptions", "ssh_opts", "dockerContext", STEP_VARIABLE];
+
 /** A stack's blocks by address, less what differs between machines and between output folders. */
 export function portableBlocks(json: Readonly<Record<string, unknown>>): Map<string, unknown> {
   const blocks = [...graphOf(json)].filter(([address]) => address !== RECORD_ADDRESS);
@@ -29,9 +31,7 @@ function portable(value: unknown): unknown {
   if (typeof value === "string") return value.replace(/(?<=^|")(\.\.(\/|$))+/g, "");
   if (Array.isArray(value)) return value.map(portable);
   if (!isObject(value)) return value;
-  const keys = Object.keys(value).filter(
-    (key) => !["//", "interpreter", "sshOptions", STEP_VARIABLE].includes(key) && value[key] !== undefined,
-  );
+  const keys = Object.keys(value).filter((key) => !UNPORTABLE.includes(key) && value[key] !== undefined);
   return Object.fromEntries(keys.sort().map((key) => [key, portable(value[key])]));
 }
 

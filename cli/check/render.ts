@@ -1,6 +1,9 @@
-import { describeFinding, type Verdict } from "../../stacks/invariants/check.ts";
+import { describeFinding, type Finding, type Verdict } from "../../stacks/invariants/check.ts";
+import type { Clash } from "./neighbours.ts";
 
-function describeWaivers({ waived, unused }: Verdict): string[] {
+type Checked = Omit<Verdict, "findings"> & { readonly findings: readonly (Finding | Clash)[] };
+
+function describeWaivers({ waived, unused }: Checked): string[] {
   return [
     ...waived.flatMap((finding) => [
       `Waived: ${describeFinding(finding)[0]}`,
@@ -11,10 +14,12 @@ function describeWaivers({ waived, unused }: Verdict): string[] {
   ];
 }
 
-export function describeVerdict(id: string, verdict: Verdict): string[] {
+export function describeVerdict(id: string, verdict: Checked): string[] {
   const { length } = verdict.findings;
   return [
     `${id}: ${length === 0 ? "no findings" : `${length} finding${length === 1 ? "" : "s"}`}`,
-    ...[...verdict.findings.flatMap(describeFinding), ...describeWaivers(verdict)].map((line) => `  ${line}`),
+    ...[...(verdict.findings as Finding[]).flatMap(describeFinding), ...describeWaivers(verdict)].map(
+      (line) => `  ${line}`,
+    ),
   ];
 }

@@ -6,6 +6,7 @@ import { printable } from "../operate/text.ts";
 import { type Stack, stackOf, synthesizeForReview, unfinishedReason } from "../project.ts";
 import { maskStrings } from "../redact.ts";
 import { type OutputOptions, report } from "../report.ts";
+import { clashesOf } from "./neighbours.ts";
 import { describeVerdict } from "./render.ts";
 
 export async function check(
@@ -22,10 +23,12 @@ export async function check(
       `${local.id} keeps its state in a local file, which a CI runner would lose. Set its backend.`,
     );
   }
+  const all = project.stacks.flatMap(({ environment }) => environment ?? []);
   const environments = stacks.flatMap(({ id, json, environment }) => {
     if (!environment) return [];
     const mask = masker(secretsIn(json, environment, process.env));
-    return [{ environment: id, ...maskStrings(checkStack(json, environment, process.env), mask) }];
+    const verdict = maskStrings(checkStack(json, environment, process.env), mask);
+    return [{ environment: id, ...verdict, findings: [...verdict.findings, ...clashesOf(environment, all)] }];
   });
   const skipped = stacks
     .filter(({ environment }) => !environment)

@@ -1,7 +1,8 @@
 import { Failure } from "../failure.ts";
 import { findRoot, stackOf, synthesizeProject } from "../project.ts";
 import { type OutputOptions, report } from "../report.ts";
-import type { Check } from "./check.ts";
+import { type Check, verdict } from "./check.ts";
+import { destinationFaults } from "./destination.ts";
 import { checkSecrets } from "./secrets.ts";
 import { checkNode, checkPackages, checkTerraform } from "./tools.ts";
 
@@ -24,7 +25,7 @@ async function* checkEnvironment(root: string, id: string): AsyncGenerator<Check
   try {
     const project = await synthesizeProject(root);
     const { environment } = stackOf(project, id);
-    yield { name: stage, status: "ok", detail: `${id}, at ${environment.url}` };
+    yield verdict(stage, destinationFaults(environment), `${id}, at ${environment.url}`);
     yield checkSecrets(root, environment);
 
     stage = "Engine";

@@ -8,6 +8,7 @@ import { runTaskOrFail } from "../engine/task.ts";
 import { Failure } from "../failure.ts";
 import type { Host } from "../host.ts";
 import { type Check, verdict } from "./check.ts";
+import { confinementFaults } from "./confinement.ts";
 
 export async function checkHost(host: Host): Promise<Check[]> {
   const { Version } = await host.docker.version();
@@ -15,10 +16,16 @@ export async function checkHost(host: Host): Promise<Check[]> {
     ? []
     : [`Docker is ${Version}. Upgrade to 20.10 or later.`];
   const edges = await host.runtime.edgeEngines();
-  for (const docker of new Set([host.runtime.docker, ...edges]))
+  const refusals: string[] = [];
+  for (const docker of new Set([host.runtime.docker, ...edges])) {
     await ensureImage(docker, host.environment.toolsImage);
+    refusals.push(...(await confinementFaults(docker, taskContext(host))));
+  }
+  const engine = verdict("Engine", [...new Set([...tooOld, ...refusals])], `Docker ${Version}`);
+  // The other checks need a container.
+  if (refusals.length > 0) return [engine];
   return [
-    verdict("Engine", tooOld, `Docker ${Version}`),
+    engine,
     ...(await Promise.all(edges.map((docker) => checkPorts({ ...host, docker })))),
     await checkAddresses(host),
     ...(await checkSwarm(host)),

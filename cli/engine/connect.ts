@@ -1,32 +1,50 @@
+import { readFileSync } from "node:fs";
+import { join } from "node:path";
 import Docker from "dockerode";
-import type { EngineAddress } from "../../stacks/steps.ts";
+import { type Engine, hostOf } from "../../stacks/engine-address.ts";
 import { Failure } from "../failure.ts";
 import { SshAgent } from "./ssh.ts";
 
-const LOCAL_ENGINE = "unix:///var/run/docker.sock";
-
 /** Connects to the same engine as Terraform's provider would, and checks that it answers. */
-export async function connect(address: EngineAddress): Promise<Docker> {
-  const host = address.host ?? (process.env.DOCKER_HOST || LOCAL_ENGINE);
-  const docker = client(host, address.sshOptions);
+export async function connect(engine: Engine): Promise<Docker> {
+  const context = engine.host ? undefined : engine.dockerContext;
+  if (context?.problem) throw new Failure(context.problem);
+  const host = hostOf(engine);
   try {
+    const docker = client(optionsFor(host, engine.sshOptions, context?.certPath));
     await docker.ping();
+    return docker;
   } catch (error) {
+    const other =
+      context && context.name !== "default" ? `the Docker context "${context.name}"` : "DOCKER_HOST";
     const fix = host.startsWith("ssh://")
       ? "Check that ssh logs in without a prompt, that the host's key is known, and that the user may run docker."
-      : "Start it, or correct the environment's engine or DOCKER_HOST.";
+      : `Start it, or correct the environment's engine${engine.host ? "" : ` or ${other}`}.`;
     throw new Failure(`The engine at ${host} does not answer (${(error as Error).message}). ${fix}`);
   }
-  return docker;
 }
 
-function client(host: string, sshOptions: readonly string[]): Docker {
-  // dockerode reads DOCKER_HOST and DOCKER_CERT_PATH itself, which is right only for tcp://.
-  const unset = { host: undefined, port: undefined, socketPath: undefined, protocol: "http" } as const;
-  if (host.startsWith("unix://")) return new Docker({ ...unset, socketPath: host.slice("unix://".length) });
-  if (!host.startsWith("ssh://")) return new Docker();
-  const agent = new SshAgent(new URL(host), sshOptions);
-  return new Docker({ ...unset, host: "docker", port: 80, agent } as Docker.DockerOptions);
+function optionsFor(host: string, sshOptions: readonly string[], certPath?: string): Docker.DockerOptions {
+  const socketPath = /^(?:unix|npipe):\/\/(.*)/i.exec(host)?.[1];
+  if (socketPath !== undefined) return { socketPath: socketPath || "/var/run/docker.sock" };
+  const url = new URL(host);
+  if (url.protocol === "ssh:")
+    return { host: "docker", port: 80, agent: new SshAgent(url, sshOptions) } as Docker.DockerOptions;
+  const address = { host: url.hostname.replace(/^\[|\]$/g, ""), port: url.port };
+  if (!certPath) return address;
+  const [ca, cert, key] = ["ca", "cert", "key"].map((name) => readFileSync(join(certPath, `${name}.pem`)));
+  return { ...address, protocol: "https", ca, cert, key };
+}
+
+/** With DOCKER_HOST set, dockerode reads all of Docker's variables and their files, whatever it is given. */
+function client(options: Docker.DockerOptions): Docker {
+  const { DOCKER_HOST } = process.env;
+  delete process.env.DOCKER_HOST;
+  try {
+    return new Docker(options);
+  } finally {
+    if (DOCKER_HOST !== undefined) process.env.DOCKER_HOST = DOCKER_HOST;
+  }
 }
 
 export function hasStatus(error: unknown, ...statuses: number[]): boolean {

@@ -9,12 +9,14 @@ export class SshAgent extends Agent {
   constructor(url: URL, options: readonly string[]) {
     // More at once would run into sshd's limit on connections that are still logging in.
     super({ keepAlive: true, maxSockets: 6 });
+    // A context's address may name the socket. The host's shell reads it.
+    const socket = decodeURIComponent(url.pathname).replaceAll("'", "'\\''");
     this.#arguments = [
       ...options,
       ...(url.username ? ["-l", decodeURIComponent(url.username)] : []),
       ...(url.port ? ["-p", url.port] : []),
       ...["-T", "--", url.hostname.replace(/^\[|\]$/g, "")],
-      ...["docker", "system", "dial-stdio"],
+      ...["docker", ...(socket.length > 1 ? [`'--host=unix://${socket}'`] : []), "system", "dial-stdio"],
     ];
   }
 

@@ -145,11 +145,9 @@ export function* clashes(environments: readonly Environment[]): Generator<Proble
           message: `"${later.name}" is also the name of ${earlier.id}, on the same engine. Give each its own.`,
         };
       }
-      // With no engine named, each deploy may get a different one from DOCKER_HOST.
-      const sameAddress =
-        earlier.address === later.address || [earlier.address, later.address].includes("0.0.0.0");
-      const taken = publishedPorts(later).find((port) => publishedPorts(earlier).includes(port));
-      if (later.engine && sameAddress && taken) {
+      // With no engine named, each deploy may get a different one from DOCKER_HOST. `check` reports that.
+      const taken = sharedPort(later, earlier);
+      if (later.engine && taken) {
         yield {
           path: `${later.id}.ports`,
           message: `${earlier.id} publishes port ${taken} on the same engine. Give each its own ports.`,
@@ -157,6 +155,12 @@ export function* clashes(environments: readonly Environment[]): Generator<Proble
       }
     }
   }
+}
+
+/** A port that both would publish, if they were on one engine. */
+export function sharedPort(one: Environment, other: Environment): number | undefined {
+  const overlap = one.address === other.address || [one.address, other.address].includes("0.0.0.0");
+  return publishedPorts(one).find((port) => overlap && publishedPorts(other).includes(port));
 }
 
 function publishedPorts({ ports, tls }: Environment): number[] {

@@ -159,7 +159,10 @@ export const environmentSchema = z.strictObject({
   registries: z
     .array(
       z.strictObject({
-        address: matching(/^[\w.-]+(:\d+)?$/, 'is not a registry. Write it like "ghcr.io".'),
+        address: matching(
+          /^([\w.-]+(:\d+)?|(https:\/\/)?[\w.-]+\.docker\.(io|com)(\/v[12])?\/?|https:\/\/docker\.io\/?)$/,
+          'is not a registry. Write it like "ghcr.io".',
+        ),
         username: text,
         passwordSecret: secretName,
       }),

@@ -1,5 +1,13 @@
 import { Annotations, type Construct, Secret, Service } from "../cdktf.ts";
 import type { Environment } from "../description/environment.ts";
+import {
+  canonicalRegistry,
+  DOCKER_HUB,
+  HUB_LOGIN_SERVER,
+  isKnownPublic,
+  registryFor,
+  registryOf,
+} from "../description/images.ts";
 import type { Swarm } from "../description/schema.ts";
 import { addressed, expression, literal } from "../hcl.ts";
 import { dockerName, LABELS, labelsOf, nodeConstraint, type Role } from "../names.ts";
@@ -52,12 +60,15 @@ export function swarm(scope: Construct, environment: Environment, { encrypted }:
 
     serve(scope, workload, image) {
       const { role } = workload;
+      const isPrivateOnHub = registryOf(image.reference) === DOCKER_HUB && !isKnownPublic(image.reference);
+      const auth = isPrivateOnHub ? loginFor(environment, image.reference) : undefined;
       return addressed(
         new Service(scope, role, {
           ...serviceConfig(environment, workload, { image: image.reference, constraints: places[role] }),
           name: dockerName(environment, role),
           mode: role === "edge" || role === "tools" ? { global: true } : { replicated: { replicas: 1 } },
-          lifecycle: { ignoreChanges: SET_BY_ENGINE },
+          auth,
+          lifecycle: { ignoreChanges: [...(auth ? ["auth"] : []), ...SET_BY_ENGINE] },
         }),
       );
     },
@@ -80,7 +91,7 @@ export function swarm(scope: Construct, environment: Environment, { encrypted }:
       const resource = addressed(
         new Service(scope, id, {
           ...config,
-          auth: loginFor(environment),
+          auth: loginFor(environment, environment.app.image ?? ""),
           name: releaseName(environment, id),
           mode: { replicated: { replicas } },
           lifecycle: { createBeforeDestroy: true, ignoreChanges: ["name", "auth", ...SET_BY_ENGINE] },
@@ -94,12 +105,11 @@ export function swarm(scope: Construct, environment: Environment, { encrypted }:
 }
 
 /** Other nodes pull with the login that the service is given. The provider finds none for Docker Hub itself. */
-function loginFor({ app, registries }: Environment) {
-  const hub = (host: string) => host.replace(/^.*\.docker\.io$/, "docker.io");
-  const host = /^(localhost|[^/]*[.:][^/]*)\//.exec(app.image ?? "")?.[1] ?? "docker.io";
-  const registry = registries.find(({ address }) => hub(address) === hub(host));
+function loginFor({ registries }: Environment, image: string) {
+  const registry = registryFor(registries, image);
   if (!registry) return undefined;
-  const { address: serverAddress, username, passwordSecret } = registry;
+  const { address, username, passwordSecret } = registry;
+  const serverAddress = canonicalRegistry(address) === DOCKER_HUB ? HUB_LOGIN_SERVER : address;
   return { serverAddress, username: literal(username), password: expression(secret(passwordSecret)) };
 }
 

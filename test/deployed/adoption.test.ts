@@ -135,6 +135,9 @@ test("doctor names each thing that would stop a deploy, with its fix", async () 
   );
   expect(failed).toEqual({
     Terraform: expect.stringContaining("set TERRAFORM_BINARY_NAME=tofu"),
+    Description: expect.stringMatching(
+      /^production has no engine, so it would be deployed to this machine, at unix:/,
+    ),
     Secrets: expect.stringMatching(
       /^The secret EDGE_SECRET is missing or under 32 characters.*production\.$/,
     ),

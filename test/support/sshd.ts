@@ -1,3 +1,4 @@
+import { spawnSync } from "node:child_process";
 import { mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
@@ -28,7 +29,7 @@ SetEnv DOCKER_HOST=${process.env.DOCKER_HOST} "PATH=${process.env.PATH}"
   mkdirSync("/run/sshd", { recursive: true });
   // Its own view of the accounts, so that the machine needs no sshd user.
   const script = 'mount --bind "$0" /etc/passwd && exec "$(command -v sshd)" -D -e -f "$1"';
-  const { child, done } = start(`${REPO}/lab/host`, [
+  const { child, done, output } = start(`${REPO}/lab/host`, [
     "inside",
     "1",
     "unshare",
@@ -40,12 +41,21 @@ SetEnv DOCKER_HOST=${process.env.DOCKER_HOST} "PATH=${process.env.PATH}"
     file("config"),
   ]);
   await vi.waitFor(async () => expect(await isOpen(HOST, port)).toBe(true), 20_000);
+  /** Ends the logins, which are shared and so outlast the commands. */
+  function hangUp() {
+    if (child.exitCode !== null || child.signalCode) return;
+    const pids = readFileSync(`/proc/${child.pid}/task/${child.pid}/children`, "utf8").match(/\d+/g) ?? [];
+    if (pids.length > 0) spawnSync("sh", ["-c", 'kill "$@"', "sh", ...pids]);
+  }
   return {
     settings: {
       engine: `ssh://root@${HOST}:${port}`,
       ssh: { identityFile: file("user"), knownHostsFile: file("known_hosts") },
     },
+    logins: () => output().match(/^Accepted publickey/gm)?.length ?? 0,
+    hangUp,
     async stop() {
+      hangUp();
       child.kill();
       await done;
       rmSync(folder, { recursive: true });
