@@ -32,6 +32,11 @@ interface Masked {
   readonly secrets: readonly string[];
 }
 
+export interface Abandonable {
+  /** Whether the app's image comes from app.build. */
+  readonly isBuilt: boolean;
+}
+
 export interface Steps {
   /** Before a service is removed: can its replacement work? */
   readonly preflight: {
@@ -49,31 +54,51 @@ export interface Steps {
   readonly services: Masked & {
     readonly services: readonly { name: string; revision: string; timeoutMs: number }[];
   };
+  /** Whenever the context or the build's settings change. Paths are relative to the stack's folder. */
+  readonly build: Masked & {
+    /** New each time, and the image's tag. */
+    readonly id: string;
+    readonly context: string;
+    readonly dockerfile: string;
+    readonly target?: string;
+    readonly args: Readonly<Record<string, string>>;
+    readonly buildSecrets: Readonly<Record<string, string>>;
+    readonly logins: readonly Login[];
+    readonly cacheMb: number;
+  };
   /** Once per release, before its containers start. */
-  readonly release: Masked & {
-    readonly image: string;
-    /** The paths that the description mounts something at. */
-    readonly mounted: readonly string[];
-    /** Whether it may go ahead without what the serving release wrote to any other VOLUME. */
-    readonly mayLeaveData: boolean;
-    readonly secretFiles?: SecretFiles;
-    readonly migration?: Migration;
-  };
+  readonly release: Masked &
+    Abandonable & {
+      readonly image: string;
+      /** The paths that the description mounts something at. */
+      readonly mounted: readonly string[];
+      /** Whether it may go ahead without what the serving release wrote to any other VOLUME. */
+      readonly mayLeaveData: boolean;
+      readonly secretFiles?: SecretFiles;
+      readonly migration?: Migration;
+    };
   /** Moves traffic to the new replicas once they are healthy, and lets the old ones finish. */
-  readonly switch: Masked & {
-    readonly edge: string;
-    /** The new containers' names, or on a swarm the new services'. */
-    readonly app: readonly string[];
-    readonly workers: readonly string[];
-    readonly replicas: readonly { name: string; requestFromEdge: readonly string[] }[];
-    readonly routes: Routes;
-    readonly domains: readonly string[];
-    readonly startTimeoutMs: number;
-    readonly drainTimeoutMs: number;
-    readonly secretsVolume?: string;
-  };
+  readonly switch: Masked &
+    Abandonable & {
+      readonly edge: string;
+      /** The new containers' names, or on a swarm the new services'. */
+      readonly app: readonly string[];
+      readonly workers: readonly string[];
+      readonly replicas: readonly { name: string; requestFromEdge: readonly string[] }[];
+      readonly routes: Routes;
+      readonly domains: readonly string[];
+      readonly startTimeoutMs: number;
+      readonly drainTimeoutMs: number;
+      readonly secretsVolume?: string;
+    };
   /** First in a destroy: stops the release. */
   readonly retire: object;
+}
+
+export interface Login {
+  readonly address: string;
+  readonly username: string;
+  readonly password: string;
 }
 
 export interface SecretFiles {

@@ -61,18 +61,20 @@ export function repairSteps(given: Case): Step[] {
   const rewritesSecrets = lostVolumes.some((name) =>
     name.startsWith(dockerName(deployed.environment, "secrets")),
   );
+  const rebuilds = deployed.images.some(
+    ({ name, attributes }) => name === "app_build" && !live.images.get(attributes.name),
+  );
   const addresses = (list: readonly Replacement[]) => list.map(({ address }) => address);
 
   const recreate = services.map(({ name, role }) => `${name} (${EFFECTS[role ?? ""] ?? "it restarts"})`);
   const finish = [
     ...lostVolumes.map((name) => `create ${name} anew, EMPTY; if it held data, restore a backup`),
-    ...(rewritesSecrets ? ["make a release, with its migration"] : []),
+    ...(rebuilds ? ["build the image again"] : []),
+    ...(rebuilds || rewritesSecrets ? ["make a release, with its migration"] : []),
     ...release.map(({ name }) => `start a successor to ${name}`),
     "create what is missing, wait for health and rewrite the routes",
   ];
-  const steps = ["prepare", "switch", ...(rewritesSecrets ? ["release"] : [])].map(
-    (name) => `terraform_data.${name}`,
-  );
+  const steps = ["prepare", "switch", ...(rebuilds ? ["build"] : [])].map((name) => `terraform_data.${name}`);
   return [
     ...all.flatMap((each) => [...safeguards(each, given)]),
     ...all.flatMap((each) => [...displace(each, deployed)]),

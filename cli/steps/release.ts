@@ -1,7 +1,8 @@
 import type { StepInput } from "../../stacks/steps.ts";
 import type { Runtime } from "../runtimes/runtime.ts";
 import { migrate } from "./migrate.ts";
-import { removeUnusedSecretFiles, writeSecretFiles } from "./secret-files.ts";
+import { abandonRelease } from "./retire.ts";
+import { writeSecretFiles } from "./secret-files.ts";
 import { checkImageVolumes } from "./volumes.ts";
 
 export async function release(runtime: Runtime, input: StepInput<"release">): Promise<void> {
@@ -11,7 +12,7 @@ export async function release(runtime: Runtime, input: StepInput<"release">): Pr
     if (input.secretFiles) await writeSecretFiles(docker, input, input.secretFiles);
     if (input.migration) await migrate(docker, input, input.migration);
   } catch (error) {
-    await removeUnusedSecretFiles(docker, input.owner);
+    await abandonRelease(docker, input);
     throw error;
   }
 }

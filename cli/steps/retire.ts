@@ -1,13 +1,14 @@
 /** Ends releases, so that Terraform finds them stopped and its removals cannot get in each other's way. */
 import type Docker from "dockerode";
 import { dockerName, type Owner } from "../../stacks/names.ts";
-import type { StepContext, StepInput } from "../../stacks/steps.ts";
+import { type Abandonable, SETTLED_VOLUME, type StepContext, type StepInput } from "../../stacks/steps.ts";
 import { unlessMissing, unlessStatus } from "../engine/connect.ts";
 import { listContainers, nameOf, ownedBy, stopContainer } from "../engine/containers.ts";
 import { sparingData, sweepUnused } from "../engine/nameless-volumes.ts";
 import { poll } from "../poll.ts";
 import type { Runtime } from "../runtimes/runtime.ts";
 import { SERVICE_LABEL, SERVICE_NAME_LABEL } from "../swarm/api.ts";
+import { removeUnusedSecretFiles } from "./secret-files.ts";
 
 const REMOVAL_MS = 15_000;
 
@@ -48,6 +49,16 @@ export async function removeReleases(
     (unit) => units.includes(unit),
     () => Promise.all(units.map((unit) => runtime.remove(unit))),
   );
+}
+
+/** Removes what a failed release brought, apart from its containers. */
+export async function abandonRelease(
+  docker: Docker,
+  { owner, isBuilt }: StepContext & Abandonable,
+): Promise<void> {
+  await removeUnusedSecretFiles(docker, owner);
+  // No container holds its image, so a prune may take it. Without this marker, the next deploy builds again.
+  if (isBuilt) await unlessMissing(docker.getVolume(dockerName(owner, SETTLED_VOLUME)).remove());
 }
 
 async function endReleases(

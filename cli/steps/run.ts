@@ -4,6 +4,7 @@ import { describeError } from "../failure.ts";
 import { withDeployLock } from "../lock/deploy.ts";
 import { masker } from "../mask.ts";
 import { openRuntime, type Runtime } from "../runtimes/runtime.ts";
+import { build } from "./build.ts";
 import { preflight } from "./preflight.ts";
 import { prepare } from "./prepare.ts";
 import { release } from "./release.ts";
@@ -15,6 +16,7 @@ const STEPS: { [Name in keyof Steps]: (runtime: Runtime, input: StepInput<Name>)
   preflight,
   prepare,
   services,
+  build,
   release,
   switch: switchRoutes,
   retire,

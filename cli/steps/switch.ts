@@ -8,7 +8,7 @@ import { Failure } from "../failure.ts";
 import { poll } from "../poll.ts";
 import type { Runtime, Unit } from "../runtimes/runtime.ts";
 import { checkOwnCertificate } from "./certificate.ts";
-import { removeReleases, retainImages, stopReleases } from "./retire.ts";
+import { abandonRelease, removeReleases, retainImages, stopReleases } from "./retire.ts";
 import { removeUnusedSecretFiles } from "./secret-files.ts";
 import { strays } from "./strays.ts";
 
@@ -39,7 +39,7 @@ export async function switchRoutes(runtime: Runtime, input: Input): Promise<void
     if (!(error instanceof Failure)) throw error;
     if (!alreadyServing) {
       await removeReleases(runtime, input, newNames);
-      await removeUnusedSecretFiles(runtime.docker, input.owner);
+      await abandonRelease(runtime.docker, input);
     }
     // A stopped replica has no address.
     const isRouted = ({ name, addresses }: Unit) => addresses.length > 0 && before.join().includes(name);

@@ -28,6 +28,10 @@ const build = z.strictObject({
   target: text.optional(),
   /** Stored in the image's history, so never a secret. */
   args: z.record(variableName, text.optional()).default({}),
+  /** Names of secrets for `RUN --mount=type=secret,id=NAME`. The running app does not get them. */
+  secrets: z.array(secretName).default([]),
+  /** How much build cache the engine keeps. What the last build used stays even past this. */
+  cacheMb: whole(1, 1_048_576).default(1024),
 });
 
 const app = z.strictObject({

@@ -1,7 +1,7 @@
 import { Construct, DataResource } from "../cdktf.ts";
 import type { Environment } from "../description/environment.ts";
 import { addressed, expression, literal, local } from "../hcl.ts";
-import { appImage, type PinnedImage } from "../images.ts";
+import { type PinnedImage, pulledImage } from "../images.ts";
 import { networkName } from "../names.ts";
 import type { Process, Running, Runtime, Started } from "../runtimes/runtime.ts";
 import { tmpfsOf, volumeName } from "../runtimes/spelling.ts";
@@ -10,6 +10,7 @@ import type { Migration, SecretFiles, StepContext } from "../steps.ts";
 import { appWorkload, sharedWorkload, workerWorkload } from "../workloads/app.ts";
 import { edgeRoutes } from "../workloads/edge.ts";
 import { healthRequest } from "../workloads/health.ts";
+import { builtImage } from "./build.ts";
 import type { Services } from "./services.ts";
 import { step } from "./step.ts";
 import { declareSecretFiles } from "./volumes.ts";
@@ -26,6 +27,7 @@ export class Release extends Construct {
   readonly #environment: Environment;
   readonly #context: StepContext;
   readonly #image: PinnedImage;
+  readonly #isBuilt: boolean;
   readonly #secrets: readonly string[];
   readonly #secretFiles?: SecretFiles;
 
@@ -40,7 +42,11 @@ export class Release extends Construct {
     super(scope, "release");
     this.#environment = environment;
     this.#context = context;
-    this.#image = appImage(this, environment);
+    const { build, image } = environment.app;
+    this.#isBuilt = build !== undefined;
+    this.#image = build
+      ? builtImage(this, environment, build, context)
+      : pulledImage(this, "app", image as string);
     this.#secrets = allSecrets(environment);
     if (environment.app.secretsAsFiles) this.#secretFiles = declareSecretFiles(this, environment);
     const app = { id: "app", workload: appWorkload(environment), replicas: environment.app.replicas };
@@ -69,7 +75,13 @@ export class Release extends Construct {
         triggersReplace: { revision: expression(`sha256(jsonencode(${spec}))`) },
         dependsOn: [services.ready],
         provisioners: [
-          step(this, "release", this.#context, { ...input, mounted, mayLeaveData, secrets: this.#secrets }),
+          step(this, "release", this.#context, {
+            ...input,
+            mounted,
+            mayLeaveData,
+            isBuilt: this.#isBuilt,
+            secrets: this.#secrets,
+          }),
         ],
       }),
     );
@@ -107,6 +119,7 @@ export class Release extends Construct {
       domains,
       startTimeoutMs: settings.startTimeout,
       drainTimeoutMs: settings.drainTimeout,
+      isBuilt: this.#isBuilt,
       secretsVolume: this.#secretFiles?.volume,
       secrets: this.#secrets,
     };

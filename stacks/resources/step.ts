@@ -11,10 +11,13 @@ export function step<Name extends keyof Steps>(
   scope: Construct,
   name: Name,
   context: StepContext,
-  input: Steps[Name],
+  input: Omit<Steps[Name], "id">,
+  { withId = false } = {},
 ): LocalExecProvisioner {
   const engine = { ...context.engine, sshOptions: context.engine.sshOptions.map(literal) };
-  const value = local(scope, `step_${name}`, { ...context, engine, ...input });
+  const given = local(scope, `step_${name}`, { ...context, engine, ...input });
+  // The ID of the step's own resource, which a local value cannot name.
+  const value = withId ? `merge(${given}, { id = self.id })` : given;
   // Terraform never prints a provisioner's environment, but hides its output if that is marked sensitive.
   return provisioner(scope, name, expression(`nonsensitive(sensitive(jsonencode(${value})))`));
 }

@@ -20,6 +20,7 @@ export function secretNames(environment: Environment): string[] {
     ...(tls && tls.certificate === "own" ? ["TLS_CERTIFICATE", "TLS_KEY"] : []),
     ...(tls === false ? [] : (tls.dns?.secrets ?? [])),
     ...registries.map(({ passwordSecret }) => passwordSecret),
+    ...(app.build?.secrets ?? []),
     ...app.secrets,
   ];
   return [...new Set(names)];

@@ -1,0 +1,83 @@
+import { hash } from "node:crypto";
+import { existsSync } from "node:fs";
+import { relative } from "node:path";
+import { dockerfileOf, hashBuildContext, ignoreFileOf, sentToBuilder } from "../build-context.ts";
+import { App, type Construct, DataResource, Image } from "../cdktf.ts";
+import type { Environment } from "../description/environment.ts";
+import { DescriptionError } from "../description/problems.ts";
+import { addressed, expression, fromStack, literal, literals } from "../hcl.ts";
+import type { PinnedImage } from "../images.ts";
+import { dockerName } from "../names.ts";
+import { PRIVATE_DIRECTORY } from "../secrets/files.ts";
+import { allSecrets, secret } from "../secrets/secrets.ts";
+import { SETTLED_VOLUME, type StepContext } from "../steps.ts";
+import { defined } from "../workloads/app.ts";
+import { step } from "./step.ts";
+
+type Build = NonNullable<Environment["app"]["build"]>;
+
+/** A step builds the image under a tag of its own, and the provider then finds it on the engine. */
+export function builtImage(
+  scope: Construct,
+  environment: Environment,
+  build: Build,
+  context: StepContext,
+): PinnedImage {
+  checkContext(scope, environment, build);
+  const args = defined(build.args);
+  const input = {
+    context: literal(fromStack(scope, build.context)),
+    dockerfile: literal(fromStack(scope, dockerfileOf(build))),
+    target: build.target && literal(build.target),
+    args: literals(args),
+    buildSecrets: Object.fromEntries(build.secrets.map((name) => [name, expression(secret(name))])),
+    logins: environment.registries.map(({ address, username, passwordSecret }) => ({
+      address,
+      username: literal(username),
+      password: expression(secret(passwordSecret)),
+    })),
+    cacheMb: build.cacheMb,
+    secrets: allSecrets(environment),
+  };
+  const built = addressed(
+    new DataResource(scope, "build", {
+      triggersReplace: {
+        context: hashBuildContext(build),
+        settings: hash("sha256", JSON.stringify([environment.name, build.target, args, build.secrets])),
+        // Whenever the image may have gone: on a new or pruned host, and after a deploy that failed.
+        host: [expression("docker_network.app.id"), expression(`docker_volume.${SETTLED_VOLUME}[*].id`)],
+      },
+      provisioners: [step(scope, "build", context, input, { withId: true })],
+    }),
+  );
+  addressed(
+    new Image(scope, "app_build", {
+      name: `${dockerName(environment, "app")}:${built.id}`,
+      lifecycle: { createBeforeDestroy: true },
+    }),
+  );
+  const id = expression("docker_image.app_build.image_id");
+  return { id, reference: id };
+}
+
+function checkContext(scope: Construct, { id, secretsFile }: Environment, build: Build): void {
+  const refuse = (message: string) => new DescriptionError([{ path: `${id}.app.build`, message }]);
+  if (!existsSync(build.context)) {
+    throw refuse(`The context ${build.context} does not exist. Name a folder, relative to cdktf.json.`);
+  }
+  if (!existsSync(dockerfileOf(build))) {
+    throw refuse(
+      `${relative(".", dockerfileOf(build))} does not exist. Name the context relative to cdktf.json, and the Dockerfile relative to the context.`,
+    );
+  }
+  const privatePaths = [PRIVATE_DIRECTORY, App.of(scope).outdir, ...(secretsFile ? [secretsFile] : [])];
+  const exposed = sentToBuilder(
+    build,
+    privatePaths.map((path) => relative(build.context, path)),
+  );
+  if (exposed.length > 0) {
+    throw refuse(
+      `The build would be sent ${exposed.join(" and ")}, where secrets and state are kept. List them in ${relative(".", ignoreFileOf(build))}.`,
+    );
+  }
+}
