@@ -1,3 +1,4 @@
+import { checkBuilder } from "../engine/docker-command.ts";
 import { Failure } from "../failure.ts";
 import { findRoot, stackOf, synthesizeProject } from "../project.ts";
 import { type OutputOptions, report } from "../report.ts";
@@ -27,6 +28,9 @@ async function* checkEnvironment(root: string, id: string): AsyncGenerator<Check
     const { environment } = stackOf(project, id);
     yield verdict(stage, destinationFaults(environment), `${id}, at ${environment.url}`);
     yield checkSecrets(root, environment);
+
+    stage = "Builder";
+    if (environment.app.build) await checkBuilder();
 
     stage = "Engine";
     // These need dockerode, which may have been one of the missing packages.

@@ -2,11 +2,13 @@
 import { once } from "node:events";
 import { existsSync, mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { connect, createServer } from "node:net";
-import { homedir, tmpdir } from "node:os";
-import { join } from "node:path";
+import { tmpdir } from "node:os";
+import { dirname, join } from "node:path";
 import { type Duplex, pipeline } from "node:stream";
 import { connect as connectTls } from "node:tls";
 import type Docker from "dockerode";
+import { canonicalRegistry, DOCKER_HUB, HUB_LOGIN_SERVER } from "../../stacks/description/images.ts";
+import { configFile } from "../../stacks/docker-config.ts";
 import type { Login } from "../../stacks/steps.ts";
 import { Failure } from "../failure.ts";
 import { run } from "../process.ts";
@@ -29,8 +31,6 @@ interface Modem {
   readonly key?: Buffer;
 }
 
-/** How Docker's config file names Docker Hub. */
-const HUB = "https://index.docker.io/v1/";
 const STEERING = /^(DOCKER_(CONTEXT|TLS|TLS_VERIFY|CERT_PATH|API_VERSION|DEFAULT_PLATFORM)|BUILDX_BUILDER)$/;
 
 export async function checkBuilder(): Promise<void> {
@@ -77,11 +77,14 @@ function dial({ agent, protocol, host, port, ca, cert, key }: Modem): Duplex {
 }
 
 function configWith(logins: readonly Login[], folder: string): NodeJS.ProcessEnv {
-  const home = process.env.DOCKER_CONFIG || join(homedir(), ".docker");
-  const own = existsSync(join(home, "config.json")) ? readJson<DockerConfig>(join(home, "config.json")) : {};
+  const home = dirname(configFile());
+  const own = existsSync(configFile()) ? readJson<DockerConfig>(configFile()) : {};
   const each = (value: (login: Login) => unknown) =>
     Object.fromEntries(
-      logins.map((login) => [/(^|\.)docker\.io$/.test(login.address) ? HUB : login.address, value(login)]),
+      logins.map((login) => [
+        canonicalRegistry(login.address) === DOCKER_HUB ? HUB_LOGIN_SERVER : login.address,
+        value(login),
+      ]),
     );
   const config = {
     ...own,

@@ -153,7 +153,7 @@ export const environmentSchema = z.strictObject({
     })
     .prefault({}),
 
-  /** `ssh://user@host` or `unix:///path`. Default: `DOCKER_HOST`, else the local engine. */
+  /** `ssh://user@host` or `unix:///path`. Default: `DOCKER_HOST`, else the current Docker context. */
   engine: engine.optional(),
   /** Run on the Docker Swarm that `engine` is a manager of. The stores stay on that node. */
   swarm: z.union([z.boolean().transform((on) => (on ? swarm.parse({}) : undefined)), swarm]).optional(),

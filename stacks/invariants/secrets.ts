@@ -32,8 +32,10 @@ export function* writtenSecrets(
   known: Readonly<Record<string, string>>,
 ): Generator<WrittenSecret> {
   const declared = new Set(secretNames(stack.environment));
-  for (const [resource, block] of stack.graph) {
-    if (COPIES.test(resource)) continue;
+  for (const [address, block] of stack.graph) {
+    if (COPIES.test(address)) continue;
+    // Waivers know a build's arguments by its image.
+    const resource = address === "local.step_build" ? "docker_image.app_build" : address;
     for (const [template, path] of strings(block)) {
       const { text } = parseTemplate(template);
       const isVariable = path[0] === "env";
