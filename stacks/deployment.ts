@@ -6,13 +6,15 @@ import type { Description } from "./description/schema.ts";
 import { connectEngine } from "./engine.ts";
 import { addressed, literal } from "./hcl.ts";
 import { enforceInvariants } from "./invariants/enforce.ts";
+import { viewOf } from "./invariants/stack.ts";
 import { digestsOf, RECORD_VERSION } from "./record.ts";
 import { Release } from "./resources/release.ts";
 import { Services } from "./resources/services.ts";
 import { stepBeforeRemoval } from "./resources/step.ts";
 import { singleHost } from "./runtimes/single-host.ts";
 import { swarm } from "./runtimes/swarm.ts";
-import { Secrets } from "./secrets/secrets.ts";
+import { OVERSIZED_SECRET, Secrets } from "./secrets/secrets.ts";
+import { checkSizes } from "./sizes.ts";
 
 /**
  * One environment, in a stack of your own. The stack's name is the environment's.
@@ -60,6 +62,7 @@ export class Deployment extends Construct {
       validate: () => {
         const stack = TerraformStack.of(this);
         const json = JSON.parse(JSON.stringify(stack.toTerraform()));
+        stack.addOverride(`locals.${OVERSIZED_SECRET}`, checkSizes(viewOf(json, environment)));
         enforceInvariants(stack, json, environment);
         record.addOverride("input.digests", digestsOf(json));
         return [];

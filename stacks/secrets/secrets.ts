@@ -9,6 +9,9 @@ export function secret(name: string): string {
   return `local.secret_${name}`;
 }
 
+/** The local that holds the largest secret's length where the secrets do not fit, and otherwise -1. */
+export const OVERSIZED_SECRET = "secret_oversized";
+
 /** Templates for all of them, which the deploy's steps keep out of what they print. */
 export function allSecrets(environment: Environment): string[] {
   return secretNames(environment).map((name) => expression(secret(name)));
@@ -32,9 +35,16 @@ export class Secrets extends Construct {
       local(this, `secret_${name}`, expression(`sensitive(${first})`));
     }
 
-    const precondition = names.map((name) => {
+    const precondition = names.flatMap((name) => {
       const { least, message } = secretRequirement(environment, name);
-      return { condition: expression(`length(${secret(name)}) >= ${least}`), errorMessage: literal(message) };
+      const length = `length(${secret(name)})`;
+      return [
+        { condition: expression(`${length} >= ${least}`), errorMessage: literal(message) },
+        {
+          condition: expression(`${length} != local.${OVERSIZED_SECRET}`),
+          errorMessage: `The secrets are too large, and ${name} is the largest. A deploy's step gets them all in one variable, with the routes or the migration's variables, and Linux allows that 128 kB. app.migrate and app.secretsAsFiles each count a secret twice. Shorten it, or have the app fetch it.`,
+        },
+      ];
     });
     addressed(new DataResource(this, "secrets", { lifecycle: { precondition } }));
   }
