@@ -47,6 +47,10 @@ export function judgeSite(probe: SiteProbe): Check[] {
 
 function tls({ tls }: Reply): Result {
   if (!tls) return skipped("This environment has no TLS.");
+  if (tls.isPlaceholder)
+    return failed(
+      "No certificate has been issued. Check that the name's DNS points at the host; Traefik's log says why the order failed. The edge orders again by itself, and at each release.",
+    );
   return tls.fault
     ? failed(
         `The certificate is not valid (${tls.fault}). Traefik's log says why; for a private authority, set NODE_EXTRA_CA_CERTS.`,

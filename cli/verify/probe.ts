@@ -2,7 +2,7 @@
 import { request as httpRequest, type IncomingHttpHeaders } from "node:http";
 import { request as httpsRequest } from "node:https";
 import { connect, isIP } from "node:net";
-import { checkServerIdentity, type TLSSocket } from "node:tls";
+import { checkServerIdentity, connect as connectTls, type TLSSocket } from "node:tls";
 
 export interface Destination {
   readonly host: string;
@@ -16,7 +16,7 @@ export interface Reply {
   readonly body: Readonly<Record<string, unknown>>;
   readonly localAddress: string;
   readonly remoteAddress: string;
-  readonly tls?: { readonly fault?: string; readonly validTo: string };
+  readonly tls?: { readonly fault?: string; readonly validTo: string; readonly isPlaceholder?: boolean };
 }
 
 const TIMEOUT_MS = 10_000;
@@ -44,6 +44,7 @@ export function get(url: URL, headers: Readonly<Record<string, string>>, via?: D
         ? {
             fault: socket.authorized ? undefined : String(socket.authorizationError),
             validTo: socket.getPeerCertificate().valid_to,
+            isPlaceholder: isPlaceholder(socket),
           }
         : undefined;
       const body = await jsonOf(response.setEncoding("utf8"));
@@ -71,6 +72,26 @@ async function jsonOf(chunks: AsyncIterable<string>): Promise<Reply["body"]> {
   } catch {
     return {};
   }
+}
+
+/** Whether Traefik shows the certificate that it makes up for a name that has none. Sends no request. */
+export function servesPlaceholder(url: URL, via?: Destination): Promise<boolean> {
+  return new Promise((resolve) => {
+    const options = {
+      host: via?.host ?? url.hostname,
+      port: via?.port ?? Number(url.port || 443),
+      servername: isIP(url.hostname) ? "" : url.hostname,
+      rejectUnauthorized: false,
+      timeout: TIMEOUT_MS,
+    };
+    const socket = connectTls(options, () => resolve(isPlaceholder(socket)));
+    for (const event of ["secureConnect", "timeout", "error"]) socket.on(event, () => socket.destroy());
+    socket.on("close", () => resolve(false));
+  });
+}
+
+function isPlaceholder(socket: TLSSocket): boolean {
+  return socket.getPeerCertificate().subject?.CN === "TRAEFIK DEFAULT CERT";
 }
 
 /** Connects, and sends nothing. */

@@ -18,6 +18,7 @@ import { table } from "../operate/text.ts";
 import { synthesizeForReview } from "../project.ts";
 import { type OutputOptions, report } from "../report.ts";
 import { variablesOf } from "../terraform/deployed.ts";
+import { awaitFirstOrders } from "./first-order.ts";
 import {
   type Check,
   FORGED_ADDRESS,
@@ -58,9 +59,12 @@ export async function verify(id: string, options: Options): Promise<void> {
   const newToken = await tokenSource(host, containers);
   const engine = engineAddress(environment, (path) => join(project.root, path));
 
+  const urls = probeUrls(environment);
+  await awaitFirstOrders(environment, urls, via);
+
   const checks: Check[] = [];
   const hosts = new Set<string>();
-  for (const [index, url] of probeUrls(environment).entries()) {
+  for (const [index, url] of urls.entries()) {
     const token = { [PROBE_HEADER]: newToken() };
     const ask = (headers = {}) =>
       get(url, { ...token, ...headers }, via).catch((error) => {
