@@ -11,6 +11,7 @@ export type { LimitSettings } from "./settings/types.ts";
 export const GENERATED_ENV = [
   "CLIENT_IP_HEADER",
   "EDGE_SECRET",
+  "FIRSTHOP_HEALTH_PASS",
   "VALKEY_URL",
   "DATABASE_URL",
   "RATE_LIMITS",
@@ -26,6 +27,11 @@ export type Env = Readonly<Record<string, string | undefined>>;
 
 /** Where `EDGE_SECRET` is set, the client's address is believed only if this header carries it. */
 export const EDGE_SECRET_HEADER = "X-Firsthop-Edge";
+
+/** Carries `FIRSTHOP_HEALTH_PASS`, which is the health path, a space and a secret. */
+export const HEALTH_PASS_HEADER = "X-Firsthop-Health";
+/** What the watchdog asks for when the health path is silent. */
+export const ALIVE_PATH = "/.firsthop/alive";
 
 /** Reads `NAME`, or the file that `NAME_FILE` names. An empty variable counts as unset. */
 export function readEnv(env: Env, name: GeneratedEnvName): string | undefined {

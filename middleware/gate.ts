@@ -6,10 +6,11 @@ import { DeviceCookies } from "./credentials/device-cookies.ts";
 import { readEnv } from "./env.ts";
 import type { Reporter } from "./events.ts";
 import type { Identity, LimiterOptions } from "./options.ts";
-import { type Address, AddressList } from "./request/address.ts";
+import { AddressList } from "./request/address.ts";
 import { Callers } from "./request/callers.ts";
 import type { AddressSource } from "./request/client-address.ts";
 import { Hammering } from "./request/hammering.ts";
+import { healthCheckRecognizer } from "./request/health-checks.ts";
 import type { Target } from "./request/scope.ts";
 import { denied, type HeaderList, rateLimitHeaders, tooManyRequests, wholeSeconds } from "./responses.ts";
 import { Rules } from "./rules.ts";
@@ -36,6 +37,7 @@ export class Gate {
   readonly #callers: Callers;
   readonly #hammering: Hammering;
   readonly #source: AddressSource;
+  readonly #isHealthCheck: (request: Request) => boolean;
   readonly #allow: AddressList;
   readonly #deny: AddressList;
   readonly #report: Reporter;
@@ -59,6 +61,7 @@ export class Gate {
     this.accounts = new Accounts(config.hash, this.#callers);
     this.attempts = new Attempts(this.#rules, stores.rules, devices, this.accounts);
     this.#source = source;
+    this.#isHealthCheck = healthCheckRecognizer(config.env);
     this.#allow = new AddressList(config.limits.allow);
     this.#deny = new AddressList(config.limits.deny);
     this.#report = report;
@@ -73,7 +76,13 @@ export class Gate {
 
   /** `parsedBody` is for a direct call to an endpoint, whose arguments are not the request's body. */
   async admit(request: Request, target: Target | undefined, parsedBody?: Fields): Promise<Admission> {
-    const address = this.#addressOf(request, target !== undefined);
+    const reading = this.#source.read(request);
+    const address = typeof reading === "string" ? undefined : reading;
+    if (typeof reading === "string" && target) {
+      // Only here: what comes through the edge has an address, so it neither pays for this nor gains by it.
+      if (this.#isHealthCheck(request)) return {};
+      this.#report({ type: "no-client-ip", reason: reading });
+    }
     if (this.#deny.includes(address)) {
       this.#observer?.denied();
       return { refusal: denied() };
@@ -142,13 +151,6 @@ export class Gate {
     return verdict.admitted
       ? { headers, settle }
       : { refusal: tooManyRequests(longestWait(checks, verdict), headers) };
-  }
-
-  #addressOf(request: Request, warn: boolean): Address | undefined {
-    const address = this.#source.read(request);
-    if (typeof address !== "string") return address;
-    if (warn) this.#report({ type: "no-client-ip", reason: address });
-    return undefined;
   }
 
   /** A shadow rule is reported only when it would have made the difference. */

@@ -2,6 +2,7 @@
 import type { Routes } from "../traefik/routes.ts";
 import type { Swarm } from "./description/schema.ts";
 import type { Owner } from "./names.ts";
+import type { HealthTarget } from "./workloads/health-request.ts";
 
 export const STEP_VARIABLE = "firsthop_step";
 export const TOOLS_DIRECTORY = "/.firsthop";
@@ -32,7 +33,7 @@ interface Masked {
   readonly secrets: readonly string[];
 }
 
-export interface Abandonable {
+export interface Releasing extends Masked {
   /** Whether the app's image comes from app.build. */
   readonly isBuilt: boolean;
 }
@@ -67,30 +68,31 @@ export interface Steps {
     readonly cacheMb: number;
   };
   /** Once per release, before its containers start. */
-  readonly release: Masked &
-    Abandonable & {
-      readonly image: string;
-      /** The paths that the description mounts something at. */
-      readonly mounted: readonly string[];
-      /** Whether it may go ahead without what the serving release wrote to any other VOLUME. */
-      readonly mayLeaveData: boolean;
-      readonly secretFiles?: SecretFiles;
-      readonly migration?: Migration;
-    };
+  readonly release: Releasing & {
+    readonly image: string;
+    /** The paths that the description mounts something at. */
+    readonly mounted: readonly string[];
+    /** Whether it may go ahead without what the serving release wrote to any other VOLUME. */
+    readonly mayLeaveData: boolean;
+    readonly secretFiles?: SecretFiles;
+    readonly migration?: Migration;
+  };
   /** Moves traffic to the new replicas once they are healthy, and lets the old ones finish. */
-  readonly switch: Masked &
-    Abandonable & {
-      readonly edge: string;
-      /** The new containers' names, or on a swarm the new services'. */
-      readonly app: readonly string[];
-      readonly workers: readonly string[];
-      readonly replicas: readonly { name: string; requestFromEdge: readonly string[] }[];
-      readonly routes: Routes;
-      readonly domains: readonly string[];
-      readonly startTimeoutMs: number;
-      readonly drainTimeoutMs: number;
-      readonly secretsVolume?: string;
-    };
+  readonly switch: Releasing & {
+    readonly edge: string;
+    /** The new containers' names, or on a swarm the new services'. */
+    readonly app: readonly string[];
+    readonly workers: readonly string[];
+    /** The names that Traefik reaches the new replicas by. */
+    readonly replicas: readonly string[];
+    readonly health: HealthTarget;
+    readonly healthPass: string;
+    readonly routes: Routes;
+    readonly domains: readonly string[];
+    readonly startTimeoutMs: number;
+    readonly drainTimeoutMs: number;
+    readonly secretsVolume?: string;
+  };
   /** First in a destroy: stops the release. */
   readonly retire: object;
 }

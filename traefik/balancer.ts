@@ -3,12 +3,14 @@
 export interface BalancerSettings {
   readonly servers: readonly string[];
   readonly healthPath: string;
+  readonly healthHeaders: Readonly<Record<string, string>>;
   readonly domains: readonly string[];
   readonly tls?: object;
 }
 
 /** A replica that fails its health path is left out, unless all do: that would turn a slow app into a dead one. */
-export function appServices({ servers, healthPath, domains, tls }: BalancerSettings): Record<string, object> {
+export function appServices(settings: BalancerSettings): Record<string, object> {
+  const { servers, healthPath, healthHeaders, domains, tls } = settings;
   const loadBalancer = { servers: servers.map((url) => ({ url })), serversTransport: "app" };
   if (servers.length === 1) return { app: { loadBalancer } };
   const healthCheck = {
@@ -16,7 +18,7 @@ export function appServices({ servers, healthPath, domains, tls }: BalancerSetti
     interval: "1s",
     timeout: "3s",
     ...(domains[0] && { hostname: domains[0] }),
-    ...(tls && { headers: { "X-Forwarded-Proto": "https" } }),
+    headers: { ...healthHeaders, ...(tls && { "X-Forwarded-Proto": "https" }) },
   };
   return {
     // With no `errors` setting, a failover never sends a request twice.

@@ -54,11 +54,11 @@ export function connectionGate({ version, https, connections }: GateSettings): G
 
 /**
  * Starts Traefik with the flags that follow. An earlier firsthop's routes have no gate, and stay in force until a
- * release succeeds, so a stand-in file carries connections to them until then.
+ * release succeeds, so a stand-in file carries connections to them until then. `alongside` are background commands.
  */
-export function edgeEntrypoint(gate: Gate): string[] {
+export function edgeEntrypoint(gate: Gate, alongside: readonly string[] = []): string[] {
   const script = `grep -qs ${GATE_PREFIX} ${EDGE.routesFile} || printf %s '${JSON.stringify({ tcp: gate })}' >${EDGE.standInFile}
-[ "$1" != traefik ] || shift
+${[...alongside, '[ "$1" != traefik ] || shift'].join("\n")}
 exec traefik "$@"`;
   return ["sh", "-c", script, "edge"];
 }

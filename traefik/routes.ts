@@ -1,6 +1,6 @@
+import { acmeOrders, REORDER_TRANSPORT } from "./acme.ts";
 import { appServices, type BalancerSettings } from "./balancer.ts";
 import type { Gate } from "./gate.ts";
-import { EDGE } from "./layout.ts";
 
 export interface FloodLimits {
   readonly perSecond: number;
@@ -92,8 +92,11 @@ export function traefikRoutes(settings: RouteSettings): Routes {
       routers: routers(settings),
       middlewares: { ...floodMiddlewares(settings.flood), ...middlewares(settings) },
       services: appServices(settings),
-      // A short idle time stays under any app's keep-alive, and makes "no connection" mean "drained".
-      serversTransports: { app: { forwardingTimeouts: { dialTimeout: "1s", idleConnTimeout: "1s" } } },
+      serversTransports: {
+        // A short idle time stays under any app's keep-alive, and makes "no connection" mean "drained".
+        app: { forwardingTimeouts: { dialTimeout: "1s", idleConnTimeout: "1s" } },
+        ...(tls && !tls.own && REORDER_TRANSPORT),
+      },
     },
     tcp: settings.gate,
     ...(tls && {
@@ -119,10 +122,9 @@ function routers({ domains, tls }: RouteSettings): Record<string, Router> {
     priority: 1,
   });
   const app = { ...limited(tls ? "websecure" : "web", "headers", "retry"), rule, service: "app" };
-  const acme = { certResolver: EDGE.acmeResolver };
   return {
     admin: { entryPoints: ["admin"], rule: "PathPrefix(`/api`)", service: "api@internal" },
-    app: tls ? { ...app, tls: tls.own ? {} : acme } : app,
+    app: tls ? { ...app, tls: tls.own ? {} : acmeOrders(domains) } : app,
     ...(domains.length > 0 && { "unknown-host": unknownHost("web") }),
     ...(tls && {
       "to-https": { ...limited("web", "to-https"), rule },

@@ -8,6 +8,9 @@ import { endedByWatchdog } from "./last-exit.ts";
 
 const CHECK_TIMEOUT_MS = 5000;
 
+/** It is still running, and did not pass its check in time. */
+export class HealthTimeout extends Failure {}
+
 /**
  * Runs the container's own health check until it passes, rather than wait for Docker's next turn.
  * Gives up at once on a crash; if `isNew`, also on an earlier one. `steadyMs` is for checks that pass
@@ -52,7 +55,8 @@ export async function waitUntilHealthy(
   }
 
   const headline = `${first.Name.slice(1)} ${fault ?? `was not healthy within ${timeoutMs / 1000} s`}.`;
-  throw new Failure(unhealthyReport(headline, lastCheck, await lastLogLines(container, 20)));
+  const report = unhealthyReport(headline, lastCheck, await lastLogLines(container, 20));
+  throw fault ? new Failure(report) : new HealthTimeout(report);
 }
 
 export function unhealthyReport(headline: string, lastCheck: string, log: string): string {

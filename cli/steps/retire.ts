@@ -1,7 +1,7 @@
 /** Ends releases, so that Terraform finds them stopped and its removals cannot get in each other's way. */
 import type Docker from "dockerode";
 import { dockerName, type Owner } from "../../stacks/names.ts";
-import { type Abandonable, SETTLED_VOLUME, type StepContext, type StepInput } from "../../stacks/steps.ts";
+import { type Releasing, SETTLED_VOLUME, type StepContext, type StepInput } from "../../stacks/steps.ts";
 import { unlessMissing, unlessStatus } from "../engine/connect.ts";
 import { listContainers, nameOf, ownedBy, stopContainer } from "../engine/containers.ts";
 import { sparingData, sweepUnused } from "../engine/nameless-volumes.ts";
@@ -54,7 +54,7 @@ export async function removeReleases(
 /** Removes what a failed release brought, apart from its containers. */
 export async function abandonRelease(
   docker: Docker,
-  { owner, isBuilt }: StepContext & Abandonable,
+  { owner, isBuilt }: StepContext & Releasing,
 ): Promise<void> {
   await removeUnusedSecretFiles(docker, owner);
   // No container holds its image, so a prune may take it. Without this marker, the next deploy builds again.

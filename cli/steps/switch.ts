@@ -1,9 +1,12 @@
 import type Docker from "dockerode";
 import type { StepInput } from "../../stacks/steps.ts";
+import { HEALTH_PASS_VARIABLE, healthRequest } from "../../stacks/workloads/health-request.ts";
 import { type RouteDifference, routeDifferences } from "../../traefik/served.ts";
+import { listContainers, nameOf } from "../engine/containers.ts";
 import { connectionsTo, readRoutesFile, servedRoutes, writeRoutesFile } from "../engine/edge.ts";
 import { exec } from "../engine/exec.ts";
-import { waitUntilHealthy } from "../engine/health.ts";
+import { HealthTimeout, waitUntilHealthy } from "../engine/health.ts";
+import { describeListening } from "../engine/listening.ts";
 import { Failure } from "../failure.ts";
 import { poll } from "../poll.ts";
 import type { Runtime, Unit } from "../runtimes/runtime.ts";
@@ -83,25 +86,41 @@ async function checkRelease(
 ): Promise<void> {
   const healthy = (names: readonly string[], steadyMs: number) =>
     Promise.all(names.map((name) => runtime.waitForRelease(name, input.startTimeoutMs, { steadyMs, isNew })));
-  await healthy(input.app, 0);
+  await healthy(input.app, 0).catch(async (error) => {
+    throw error instanceof HealthTimeout ? await withListening(error.message, runtime, input) : error;
+  });
   await Promise.all(
-    input.replicas.map(async ({ name, requestFromEdge }) => {
+    input.replicas.map(async (name) => {
+      const request = healthRequest(input.health, name, "env");
+      const env = { [HEALTH_PASS_VARIABLE]: input.healthPass };
       for (const edge of edges) {
         let said = "";
         const answers = await poll(runtime.discoveryMs, async () => {
-          const { code, stderr } = await exec(edge, requestFromEdge);
-          said = stderr.trim();
+          const { code, stderr } = await exec(edge, request, { env });
+          said = stderr.trim() || "no connection";
           return code === 0;
         });
         if (!answers)
-          throw new Failure(
-            `${name} answers itself, but not Traefik (${said}). Make the app listen on 0.0.0.0.`,
-          );
+          throw await withListening(`${name} answers itself, but not Traefik (${said}).`, runtime, input);
       }
       console.log(`${name} is healthy`);
     }),
   );
   await healthy(input.workers, isNew ? WORKER_STEADY_MS : 0);
+}
+
+/** The replicas are alike, so any that is within reach can say what they listen on. */
+async function withListening(
+  message: string,
+  runtime: Runtime,
+  { owner, app, health }: Input,
+): Promise<Failure> {
+  const docker = await runtime.everywhere();
+  const replica = (await listContainers(docker, owner, "app")).find(
+    (each) => each.State === "running" && app.some((name) => nameOf(each).startsWith(name)),
+  );
+  const found = replica && (await describeListening(docker.getContainer(replica.Id), health.port));
+  return new Failure(`${message}\n${found || `The app must listen on 0.0.0.0:${health.port}.`}`);
 }
 
 async function publish(

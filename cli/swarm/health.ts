@@ -2,7 +2,7 @@ import { pipeline } from "node:stream/promises";
 import type Docker from "dockerode";
 import { unlessMissing } from "../engine/connect.ts";
 import { collector, demultiplexer } from "../engine/exec.ts";
-import { unhealthyReport } from "../engine/health.ts";
+import { HealthTimeout, unhealthyReport } from "../engine/health.ts";
 import { Failure } from "../failure.ts";
 import { poll } from "../poll.ts";
 import {
@@ -53,7 +53,8 @@ export async function waitUntilRunning(
     ? `${State === "rejected" ? "could not start" : "crashed"} (${reason})`
     : `was not healthy within ${timeoutMs / 1000} s (${reason})`;
   const [said, log] = await Promise.all([lastHealthCheck(docker, service), lastLogLines(docker, name)]);
-  throw new Failure(unhealthyReport(`${name} ${fault}.`, said, log));
+  const report = unhealthyReport(`${name} ${fault}.`, said, log);
+  throw failed ? new Failure(report) : new HealthTimeout(report);
 }
 
 /** Only a container's own node has this. */

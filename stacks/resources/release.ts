@@ -9,7 +9,7 @@ import { allSecrets } from "../secrets/secrets.ts";
 import type { Migration, SecretFiles, StepContext } from "../steps.ts";
 import { appWorkload, sharedWorkload, workerWorkload } from "../workloads/app.ts";
 import { edgeRoutes } from "../workloads/edge.ts";
-import { healthRequest } from "../workloads/health.ts";
+import { healthPass, healthTarget } from "../workloads/health.ts";
 import { builtImage } from "./build.ts";
 import type { Services } from "./services.ts";
 import { step } from "./step.ts";
@@ -113,7 +113,9 @@ export class Release extends Construct {
     const input = {
       edge: services.edge.id,
       app: names,
-      replicas: hosts.map((name) => ({ name, requestFromEdge: healthRequest(this.#environment, name) })),
+      replicas: hosts,
+      health: healthTarget(this.#environment),
+      healthPass: healthPass(this.#environment),
       workers: workers.flatMap((worker) => worker.names),
       routes: edgeRoutes(this.#environment, hosts),
       domains,

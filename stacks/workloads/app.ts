@@ -7,7 +7,7 @@ import { dockerName } from "../names.ts";
 import { secret } from "../secrets/secrets.ts";
 import { BUSYBOX, SECRETS_DIRECTORY, TOOLS_DIRECTORY } from "../steps.ts";
 import { EDGE_PROOF } from "./edge.ts";
-import { replicaHealthCommand } from "./health.ts";
+import { healthPass, replicaHealthCommand } from "./health.ts";
 import { databaseUrl, VALKEY_HOST, valkeyUrl } from "./stores.ts";
 import type { Workload } from "./workload.ts";
 
@@ -15,6 +15,8 @@ type GeneratedEnv = Partial<Record<GeneratedEnvName, string>>;
 
 /** Docker forgets an exit code at a restart. With this, its init writes it to the log. */
 const LOG_EXIT_CODE = { TINI_VERBOSITY: "2" };
+/** Some servers bind HOSTNAME, which Docker would set to a name for just one of the container's addresses. */
+const BIND_EVERY_ADDRESS = { HOSTNAME: "0.0.0.0" };
 
 export function appWorkload(environment: Environment): Workload {
   const { app } = environment;
@@ -22,13 +24,14 @@ export function appWorkload(environment: Environment): Workload {
   const replicaOnly = {
     // Workers and migrations do not get the proof, so they cannot pass off a client's address.
     EDGE_SECRET: EDGE_PROOF,
+    FIRSTHOP_HEALTH_PASS: healthPass(environment),
     RATE_LIMIT_METRICS_PORT: String(environment.metrics.port),
   } satisfies GeneratedEnv;
   return {
     ...shared,
     role: "app",
     command: app.command?.map(literal),
-    env: { ...LOG_EXIT_CODE, ...shared.env, ...replicaOnly },
+    env: { ...LOG_EXIT_CODE, ...BIND_EVERY_ADDRESS, ...shared.env, ...replicaOnly },
     networks: ["app", "metrics", ...shared.networks],
     // One name for all replicas, by which a scraper finds them.
     alias: dockerName(environment, "app"),

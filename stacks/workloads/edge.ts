@@ -1,4 +1,5 @@
-import { EDGE_SECRET_HEADER } from "../../middleware/env.ts";
+import { EDGE_SECRET_HEADER, HEALTH_PASS_HEADER } from "../../middleware/env.ts";
+import { REORDER_LOOP } from "../../traefik/acme.ts";
 import { traefikFlags } from "../../traefik/flags.ts";
 import { connectionGate, edgeEntrypoint, type Gate } from "../../traefik/gate.ts";
 import { EDGE } from "../../traefik/layout.ts";
@@ -7,6 +8,7 @@ import type { Environment } from "../description/environment.ts";
 import { imageVersion } from "../description/images.ts";
 import { expression, literals } from "../hcl.ts";
 import { secret } from "../secrets/secrets.ts";
+import { healthPass } from "./health.ts";
 import type { Workload } from "./workload.ts";
 
 const GRACE_MS = 10_000;
@@ -22,7 +24,10 @@ export function edgeWorkload(environment: Environment): Workload {
     role: "edge",
     user: EDGE.user,
     // Without flood.connections, so that changing it does not restart Traefik.
-    entrypoint: edgeEntrypoint(edgeGate({ ...environment, flood: { ...flood, connections: undefined } })),
+    entrypoint: edgeEntrypoint(
+      edgeGate({ ...environment, flood: { ...flood, connections: undefined } }),
+      acme ? [REORDER_LOOP] : [],
+    ),
     command: traefikFlags({
       version: imageVersion(edge.image),
       https: tls !== false,
@@ -83,6 +88,7 @@ export function edgeRoutes(environment: Environment, hosts: readonly string[]): 
     flood,
     gate: edgeGate(environment),
     healthPath: app.healthPath,
+    healthHeaders: { [HEALTH_PASS_HEADER]: healthPass(environment) },
     servers: hosts.map((host) => `http://${host}:${app.port}`),
     proof: { header: EDGE_SECRET_HEADER, value: EDGE_PROOF },
     ...(tls && {

@@ -2,9 +2,11 @@
  * Docker restarts a process that exits, not one that hangs. So a replica's health check ends an app that
  * has stopped answering, from inside its container.
  */
+import { ALIVE_PATH, HEALTH_PASS_HEADER } from "../../middleware/env.ts";
 import type { Environment } from "../description/environment.ts";
 import { literal } from "../hcl.ts";
 import { BUSYBOX } from "../steps.ts";
+import { HEALTH_PASS_VARIABLE } from "./health-request.ts";
 
 const RESTART_AFTER_SECONDS = 60;
 /** Not sooner, because an app that was only busy has to work through the connections that shut it off. */
@@ -27,7 +29,7 @@ export function underWatchdog({ app, domains }: Environment, check: readonly str
   const script = String.raw`export b=${BUSYBOX} silent=/tmp/.firsthop-silent started=/tmp/.firsthop-started
 ask_elsewhere() {
   $b nc -w ${RESTART_AFTER_SECONDS} 127.0.0.1 ${app.port} -e $b sh -c '
-    printf "HEAD /.firsthop/alive HTTP/1.0\r\nHost: %s\r\n\r\n" "$0"
+    printf "HEAD ${ALIVE_PATH} HTTP/1.0\r\nHost: %s\r\n${HEALTH_PASS_HEADER}: %s\r\n\r\n" "$0" "$${HEALTH_PASS_VARIABLE}"
     read -t ${RESTART_AFTER_SECONDS} -n 1 _ && $b rm -f $silent' "$host"
 }
 is_stopped() { $b grep -qs '^State:.T' /proc/[0-9]*/status; }

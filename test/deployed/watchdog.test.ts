@@ -93,7 +93,7 @@ test("a stopped replica and a blocked one are restarted", async () => {
 test("one that answers 5xx, one whose health path alone hangs, and one slow to start are left alone", async () => {
   const left = await Promise.all(["failing", "waiting", "starting", "sound"].map(inspect));
   expect(left.map(({ RestartCount, State }) => [RestartCount, State.Health.Log.at(-1).Output])).toEqual([
-    [0, expect.stringMatching(/^wget: server returned error: HTTP\/1.1 503/)],
+    [0, expect.stringMatching(/^server returned error: HTTP\/1.1 503/)],
     [0, expect.stringContaining("exceeded timeout")],
     [1, expect.stringContaining("Connection refused")],
     [0, expect.any(String)],

@@ -66,6 +66,11 @@ export async function startPebble() {
     },
     /** What the certificates that it issues are signed by. */
     root: (await send(`https://${OUTSIDE}:15000/roots/0`, { ca: certificate })).text,
+    /** Points a name at an address where nothing answers, or with no address back at the host. */
+    point: (host, address) =>
+      send(`http://127.0.0.1:8055/${address ? "add-a" : "clear-a"}`, {
+        json: { host, addresses: [address] },
+      }),
     async stop() {
       dnsApi.close();
       for (const { child } of servers) child.kill();

@@ -1,0 +1,32 @@
+/**
+ * Traefik orders the certificates that it lacks only when its configuration changes, so by itself it never
+ * tries a failed order again.
+ */
+import { EDGE } from "./layout.ts";
+
+/** One order for each name, because a name that fails takes its whole order with it. */
+export function acmeOrders(domains: readonly string[]): object {
+  return { certResolver: EDGE.acmeResolver, domains: domains.map((main) => ({ main })) };
+}
+
+/** Used by nothing. The routes file is a template, so with this each reading of it is a change. */
+export const REORDER_TRANSPORT = { "acme-reorder": { serverName: "{{ now | unixEpoch }}" } };
+
+const TICK_SECONDS = 300;
+const MOST_TICKS = 32;
+
+/**
+ * Has Traefik read the routes again while a name has no certificate. The pauses double: Let's Encrypt allows a name
+ * five failures an hour, and suspends one that keeps failing. Each reload also refills the flood budgets.
+ */
+export const REORDER_LOOP = `while :; do
+  sleep ${TICK_SECONDS}
+  lacking=$(grep -so '"main":"[^"]*"' ${EDGE.routesFile} | cut -d: -f2 | while read -r name; do
+    grep -qsF "$name" ${EDGE.acmeFile} || echo "$name"
+  done)
+  [ "$lacking" = "$before" ] || before=$lacking waited=0 pause=1
+  [ -n "$lacking" ] && [ $((waited += 1)) -ge $pause ] || continue
+  echo "firsthop: ordering a certificate again for" $lacking
+  touch -c ${EDGE.routesFile}
+  waited=0 pause=$((pause < ${MOST_TICKS} ? pause * 2 : pause))
+done &`;
