@@ -68,6 +68,7 @@ const PLAIN_VARIABLES = [
   "RATE_LIMITS",
   "BETTER_AUTH_URL",
   "PORT",
+  "HOSTNAME",
   "NODE_ENV",
   "GOMEMLIMIT",
 ];
