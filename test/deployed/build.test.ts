@@ -2,7 +2,7 @@
 import { randomBytes } from "node:crypto";
 import { mkdirSync, readdirSync, writeFileSync } from "node:fs";
 import { dirname } from "node:path";
-import { afterAll, beforeAll, expect, test } from "vitest";
+import { afterAll, beforeAll, expect, test, vi } from "vitest";
 import { sentPaths } from "../../stacks/build-context.ts";
 import { send } from "../support/http.ts";
 import { containers, docker, HOST, IMAGES, newClient, wipe } from "../support/lab.ts";
@@ -107,8 +107,11 @@ test("a failing RUN shows its output with secrets masked, and the site serves on
 });
 
 test("a failed release whose image was pruned is built again, and the cache keeps no earlier build", async () => {
+  // The engine fails this while any container is being removed.
+  const usage = () =>
+    vi.waitFor(() => docker("system", "df", "-v", "--format", "{{json .BuildCache}}"), 60_000);
   const cacheOfThatSize = async () =>
-    JSON.parse(await docker("system", "df", "-v", "--format", "{{json .BuildCache}}")).filter(
+    JSON.parse(await usage()).filter(
       // The containerd store holds each layer twice.
       ({ Size, CacheType }) => CacheType === "regular" && /^(8|16)(\.\d+)?MB$/.test(Size),
     );
