@@ -3,6 +3,7 @@ import type { Environment } from "./description/environment.ts";
 import { type Engine, engineAddress } from "./engine-address.ts";
 import { addressed, expression, fromStack, literal } from "./hcl.ts";
 import { registryAuth } from "./registry-auth.ts";
+import { requiredVersion } from "./terraform-version.ts";
 
 /** The one that the tests run; the bindings were generated from an older one. */
 const PROVIDER_VERSION = "3.9.0";
@@ -23,7 +24,7 @@ export function connectEngine(scope: Construct, environment: Environment): Engin
   });
   const stack = TerraformStack.of(scope);
   stack.addOverride("terraform.required_providers.docker.version", PROVIDER_VERSION);
-  stack.addOverride("terraform.required_version", ">= 1.6");
+  stack.addOverride("terraform.required_version", requiredVersion(environment.backend));
   return address;
 }
 

@@ -3,8 +3,15 @@ import type { App, PackageManager } from "./app.ts";
 /** Debian rather than Alpine: more packages ship native builds for it. */
 const NODE_IMAGE = "node:22.22.3-slim";
 
+/** npm keeps a development package that is also an optional peer, as these are of firsthop. */
+const DROP_DEPLOY_TOOLS = "rm -rf node_modules/cdktf node_modules/@cdktf";
+
 const INSTALL: Record<PackageManager, { all: string; production: string; build: string }> = {
-  npm: { all: "npm ci --include=dev", production: "npm ci --omit=dev", build: "npm run build" },
+  npm: {
+    all: "npm ci --include=dev",
+    production: `npm ci --omit=dev && ${DROP_DEPLOY_TOOLS}`,
+    build: "npm run build",
+  },
   pnpm: {
     all: "corepack pnpm install --frozen-lockfile",
     production: "CI=true corepack pnpm install --frozen-lockfile --prod",

@@ -2,7 +2,7 @@ import { randomBytes, randomUUID } from "node:crypto";
 import { existsSync, readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { Failure } from "../failure.ts";
-import { DEPLOY_PACKAGES, PACKAGE_ROOT, untestedPackages, withVersions } from "../package.ts";
+import { DEPLOY_PACKAGES, PACKAGE_ROOT, withVersions } from "../package.ts";
 import { run } from "../process.ts";
 import { type OutputOptions, report } from "../report.ts";
 import { type App, readApp } from "./app.ts";
@@ -29,7 +29,6 @@ export async function init(options: InitOptions): Promise<void> {
   const next = [
     ...(keptConfig ? [`Check that the app in cdktf.json runs ${ENVIRONMENTS_FILE}.`] : []),
     ...(install && !options.install ? [`Run: ${install.join(" ")}`] : []),
-    ...untestedPackages(process.cwd()),
     `Make the app listen on 0.0.0.0 at $PORT, and answer 200 at ${options.healthPath}.`,
     "Run: npx firsthop doctor",
     "Run: npx cdktf deploy dev",

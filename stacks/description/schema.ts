@@ -199,7 +199,7 @@ export const environmentSchema = z.strictObject({
 
   /** A dotenv file, relative to cdktf.json. */
   secretsFile: filePath.optional(),
-  /** One Terraform backend and its settings, as in `{ s3: { bucket, key, use_lockfile: true } }`. */
+  /** One Terraform backend and its settings, as in `{ s3: { bucket, key, region, use_lockfile: true } }`. */
   backend: z.record(z.string(), z.record(z.string(), z.json())).optional(),
   /** Lets a deploy or a destroy remove data volumes. Default: only for `dev`. */
   allowDataLoss: z.boolean().optional(),

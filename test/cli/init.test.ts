@@ -1,4 +1,4 @@
-import { existsSync, mkdirSync, readdirSync, rmSync, statSync } from "node:fs";
+import { existsSync, readdirSync, rmSync, statSync } from "node:fs";
 import { afterEach, beforeEach, expect, test } from "vitest";
 import { Project, succeeded } from "../support/project.ts";
 import { REPO } from "../support/run.ts";
@@ -40,24 +40,6 @@ test("it writes a project, adds to ignore files in their own style, and changes 
   expect(new Set(changes.map(({ action }) => action))).toEqual(new Set(["kept"]));
   expect(app.read("Dockerfile")).toBe("FROM mine");
   expect(existsSync(app.path(".env.firsthop.production"))).toBe(false);
-});
-
-test("a package for deploying that the app already has, in another series, is named with the fix", async () => {
-  const packages = {
-    cdktf: { name: "cdktn", version: "0.24.0" },
-    "cdktf-cli": { version: "0.20.12" },
-    "@cdktf/provider-docker": { version: "11.0.0" },
-    constructs: { version: "10.4.2" },
-  };
-  for (const [name, manifest] of Object.entries(packages)) {
-    mkdirSync(app.path(`node_modules/${name}`), { recursive: true });
-    app.write(`node_modules/${name}/package.json`, JSON.stringify({ name, ...manifest }));
-  }
-  const { next } = JSON.parse(succeeded(await init("--json")));
-  expect(next.filter((step) => step.includes("is made for"))).toEqual([
-    expect.stringMatching(/^cdktf-cli is 0.20.12, .* 0.21.x. Install cdktf-cli@\^0.21/),
-    expect.stringMatching(/^@cdktf\/provider-docker is 11.0.0, .* 12.x/),
-  ]);
 });
 
 test("bad flags are all named, and nothing is written", async () => {
