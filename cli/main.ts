@@ -11,9 +11,9 @@ import * as plan from "./commands/plan.ts";
 import * as restore from "./commands/restore.ts";
 import * as status from "./commands/status.ts";
 import * as verify from "./commands/verify.ts";
-import { describeError } from "./failure.ts";
-import { VERSION } from "./package.ts";
-import { EXIT } from "./report.ts";
+import { VERSION } from "./project/package.ts";
+import { describeError } from "./terminal/failure.ts";
+import { EXIT } from "./terminal/report.ts";
 
 process.env.CHECKPOINT_DISABLE = "1";
 

@@ -1,10 +1,8 @@
-import { keepState } from "./backend.ts";
 import { Construct, DataResource, TerraformOutput, TerraformStack } from "./cdktf.ts";
 import { type Environment, readDescription } from "./description/environment.ts";
 import { DescriptionError } from "./description/problems.ts";
 import type { Description } from "./description/schema.ts";
-import { connectEngine } from "./engine.ts";
-import { addressed, literal } from "./hcl.ts";
+import { connectEngine } from "./engine/provider.ts";
 import { enforceInvariants } from "./invariants/enforce.ts";
 import { viewOf } from "./invariants/stack.ts";
 import { digestsOf, RECORD_VERSION } from "./record.ts";
@@ -15,6 +13,9 @@ import { singleHost } from "./runtimes/single-host.ts";
 import { swarm } from "./runtimes/swarm.ts";
 import { OVERSIZED_SECRET, Secrets } from "./secrets/secrets.ts";
 import { checkSizes } from "./sizes.ts";
+import { keepState } from "./terraform/backend.ts";
+import { addressed } from "./terraform/elements.ts";
+import { literal } from "./terraform/templates.ts";
 
 /**
  * One environment, in a stack of your own. The stack's name is the environment's.

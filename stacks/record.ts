@@ -2,9 +2,9 @@
 import { createHash } from "node:crypto";
 import type { Environment } from "./description/environment.ts";
 import { withNewDefaults } from "./description/recorded-defaults.ts";
-import { graphOf, isResource } from "./invariants/graph.ts";
-import { isObject } from "./invariants/templates.ts";
 import { STEP_VARIABLE } from "./steps.ts";
+import { graphOf, isResource } from "./terraform/graph.ts";
+import { isObject } from "./terraform/templates.ts";
 
 export const RECORD_VERSION = 1;
 

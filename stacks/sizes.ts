@@ -1,11 +1,9 @@
 /** Linux refuses to start a program whose variables or arguments are too long, which would be halfway through a deploy. */
 import { DescriptionError, type Problem } from "./description/problems.ts";
-import { expression } from "./hcl.ts";
 import { type ContainerBlock, type StackView, words } from "./invariants/stack.ts";
-import { at, blocks, parseTemplate, references, strings } from "./invariants/templates.ts";
-import { secretNames } from "./secrets/names.ts";
-import { secret } from "./secrets/secrets.ts";
+import { secret, secretNames } from "./secrets/names.ts";
 import { STEP_VARIABLE } from "./steps.ts";
+import { at, blocks, expression, parseTemplate, references, strings } from "./terraform/templates.ts";
 
 /** 128 kB, less the NUL at its end. */
 const ONE_STRING = 131_071;

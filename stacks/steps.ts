@@ -1,8 +1,8 @@
-/** The contract between a stack and the steps that its deploy runs (cli/steps). */
+/** The contract between a stack and the steps that its deploy runs (cli/deploy). */
 import type { Routes } from "../traefik/routes.ts";
+import type { HealthTarget } from "./components/health-request.ts";
 import type { Swarm } from "./description/schema.ts";
 import type { Owner } from "./names.ts";
-import type { HealthTarget } from "./workloads/health-request.ts";
 
 export const STEP_VARIABLE = "firsthop_step";
 export const TOOLS_DIRECTORY = "/.firsthop";

@@ -1,5 +1,5 @@
 import { App, TerraformStack } from "./cdktf.ts";
-import { FileInUseError } from "./claims.ts";
+import { FileInUseError } from "./checkout/claims.ts";
 import { Deployment } from "./deployment.ts";
 import { clashes } from "./description/conflicts.ts";
 import { readDescription } from "./description/environment.ts";

@@ -1,9 +1,10 @@
-import { Backend } from "./backend.ts";
 import { type Construct, TerraformStack, TerraformVariable } from "./cdktf.ts";
 import type { Environment } from "./description/environment.ts";
 import { listProblems, type Problem } from "./description/problems.ts";
-import { expression, literal, local } from "./hcl.ts";
 import { RECORD_VERSION } from "./record.ts";
+import { Backend } from "./terraform/backend.ts";
+import { local } from "./terraform/elements.ts";
+import { expression, literal } from "./terraform/templates.ts";
 
 const UNFINISHED_VARIABLE = "firsthop_unfinished";
 

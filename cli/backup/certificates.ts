@@ -1,8 +1,8 @@
 import type Docker from "dockerode";
 import { EDGE } from "../../traefik/layout.ts";
-import { execOrFail } from "../engine/exec.ts";
-import { Failure } from "../failure.ts";
-import { poll } from "../poll.ts";
+import { execOrFail } from "../host/engine/exec.ts";
+import { poll } from "../system/poll.ts";
+import { Failure } from "../terminal/failure.ts";
 import { type Save, writeText } from "./folder.ts";
 import type { Entry } from "./manifest.ts";
 import type { Staged } from "./staged.ts";

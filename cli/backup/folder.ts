@@ -4,7 +4,7 @@ import { createReadStream, existsSync } from "node:fs";
 import { chmod, mkdir, open, readdir, readFile, rm, rmdir } from "node:fs/promises";
 import { join } from "node:path";
 import { Writable } from "node:stream";
-import { Failure, reasonOf } from "../failure.ts";
+import { Failure, reasonOf } from "../terminal/failure.ts";
 import { type Digest, FILES, MANIFEST_FILE, type Manifest, PARTS, parseManifest } from "./manifest.ts";
 import { progress } from "./progress.ts";
 

@@ -2,8 +2,8 @@
 import type Docker from "dockerode";
 import { dockerName } from "../../stacks/names.ts";
 import { VALKEY } from "../../valkey/config.ts";
-import { startTask } from "../engine/task.ts";
-import type { Host } from "../host.ts";
+import { startTask } from "../host/engine/task.ts";
+import type { Host } from "../host/host.ts";
 
 const NAME = "restore";
 

@@ -1,8 +1,8 @@
 import type Docker from "dockerode";
 import { dockerName } from "../../stacks/names.ts";
-import { migrate } from "../engine/migrate.ts";
-import type { Host } from "../host.ts";
-import { envOf } from "../operate/replica.ts";
+import { migrate } from "../host/engine/migrate.ts";
+import type { Host } from "../host/host.ts";
+import { envOf } from "../host/replica.ts";
 import { say } from "./progress.ts";
 
 /**

@@ -1,8 +1,8 @@
 import { Readable } from "node:stream";
 import type Docker from "dockerode";
 import { POSTGRES } from "../../postgres/config.ts";
-import { execOrFail } from "../engine/exec.ts";
-import { Failure } from "../failure.ts";
+import { execOrFail } from "../host/engine/exec.ts";
+import { Failure } from "../terminal/failure.ts";
 import type { Save } from "./folder.ts";
 import { stepAside, untilQueriesQueue } from "./give-way.ts";
 import type { Digest, Entry } from "./manifest.ts";

@@ -1,12 +1,12 @@
 /** Loads a backup beside the live data, and only then stops the app and swaps the two. */
 import { join } from "node:path";
-import { listContainers } from "../engine/containers.ts";
-import { waitUntilHealthy } from "../engine/health.ts";
-import { Failure, reasonOf } from "../failure.ts";
-import type { Host } from "../host.ts";
-import { type Lock, withLock } from "../lock/lock.ts";
-import { masker } from "../mask.ts";
-import { secretsOf } from "../operate/secrets.ts";
+import { listContainers } from "../host/engine/containers.ts";
+import { waitUntilHealthy } from "../host/engine/health.ts";
+import type { Host } from "../host/host.ts";
+import { type Lock, withLock } from "../host/lock/lock.ts";
+import { secretsOf } from "../host/secrets.ts";
+import { Failure, reasonOf } from "../terminal/failure.ts";
+import { masker } from "../terminal/mask.ts";
 import { discardCertificates, stageCertificates } from "./certificates.ts";
 import { removeHelper, startHelper } from "./helper.ts";
 import { type Entry, FILES, type Manifest, type Part } from "./manifest.ts";

@@ -1,8 +1,8 @@
 import type Docker from "dockerode";
-import { hasStatus } from "../engine/connect.ts";
-import { listContainers, nameOf } from "../engine/containers.ts";
-import { Failure } from "../failure.ts";
-import type { Host } from "../host.ts";
+import { hasStatus } from "../host/engine/connect.ts";
+import { listContainers, nameOf } from "../host/engine/containers.ts";
+import type { Host } from "../host/host.ts";
+import { Failure } from "../terminal/failure.ts";
 import type { Part } from "./manifest.ts";
 
 const ROLES = { valkey: "valkey", postgres: "postgres", certificates: "edge" } as const;

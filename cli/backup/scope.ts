@@ -1,6 +1,6 @@
 /** Which parts a backup or a restore covers, and why not the others. */
 import type { Environment } from "../../stacks/description/environment.ts";
-import { Failure } from "../failure.ts";
+import { Failure } from "../terminal/failure.ts";
 import { type Manifest, PARTS, type Part, partsOf } from "./manifest.ts";
 
 export interface Scope {

@@ -1,6 +1,6 @@
-import { Failure } from "../failure.ts";
-import type { Host } from "../host.ts";
-import { withLock } from "../lock/lock.ts";
+import type { Host } from "../host/host.ts";
+import { withLock } from "../host/lock/lock.ts";
+import { Failure } from "../terminal/failure.ts";
 import { copyCertificates } from "./certificates.ts";
 import { writeBackup } from "./folder.ts";
 import { FILES, MANIFEST_VERSION, type Manifest, type Part } from "./manifest.ts";

@@ -1,8 +1,8 @@
 /** Streams between a container and this machine, through the engine's own connection. */
 import { Readable, Writable } from "node:stream";
 import type Docker from "dockerode";
-import { exec, execOrFail } from "../engine/exec.ts";
-import { Failure } from "../failure.ts";
+import { exec, execOrFail } from "../host/engine/exec.ts";
+import { Failure } from "../terminal/failure.ts";
 import { readWithProgress, type Save } from "./folder.ts";
 import type { Digest } from "./manifest.ts";
 

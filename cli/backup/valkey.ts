@@ -1,9 +1,9 @@
 import type Docker from "dockerode";
 import { VALKEY } from "../../valkey/config.ts";
 import { valkeyCli } from "../../valkey/scripts.ts";
-import { execOrFail } from "../engine/exec.ts";
-import { waitUntilHealthy } from "../engine/health.ts";
-import { Failure } from "../failure.ts";
+import { execOrFail } from "../host/engine/exec.ts";
+import { waitUntilHealthy } from "../host/engine/health.ts";
+import { Failure } from "../terminal/failure.ts";
 import type { Save } from "./folder.ts";
 import type { Entry } from "./manifest.ts";
 import { start, stop } from "./running.ts";

@@ -1,6 +1,6 @@
 import { resolve } from "node:path";
 import type { Command } from "commander";
-import { type OutputOptions, report } from "../report.ts";
+import { type OutputOptions, report } from "../terminal/report.ts";
 
 export function register(program: Command): void {
   program
@@ -13,7 +13,7 @@ export function register(program: Command): void {
     .action(async (id: string, dir: string, options: OutputOptions & { only?: string }) => {
       const { parseParts, partsOf } = await import("../backup/manifest.ts");
       const { takeBackup } = await import("../backup/take.ts");
-      const { openHost } = await import("../host.ts");
+      const { openHost } = await import("../host/host.ts");
       const [folder, only] = [resolve(dir), parseParts(options.only)];
       const { manifest, notes } = await takeBackup(await openHost(id), folder, only);
       report(options, {

@@ -7,5 +7,5 @@ export function register(program: Command): void {
     .argument("[environment]", "default: every environment")
     .option("--shared-state", "fail if the state would stay on this machine, which a CI runner would lose")
     .option("--json", "print JSON")
-    .action(async (id, options) => (await import("../check/run.ts")).check(id, options));
+    .action(async (id, options) => (await import("../review/check/run.ts")).check(id, options));
 }

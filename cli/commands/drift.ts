@@ -10,8 +10,8 @@ export function register(program: Command): void {
     .option("--json", "print JSON")
     .action(async (id, options) => {
       // Started first, so that the project synthesizes while the rest loads and the host is read.
-      const { startSynthesis } = await import("../drift/synthesis.ts");
+      const { startSynthesis } = await import("../review/drift/synthesis.ts");
       const synthesis = startSynthesis(id);
-      await (await import("../drift/run.ts")).drift(id, synthesis, options);
+      await (await import("../review/drift/run.ts")).drift(id, synthesis, options);
     });
 }

@@ -1,5 +1,5 @@
 import type { Command } from "commander";
-import type { OutputOptions } from "../report.ts";
+import type { OutputOptions } from "../terminal/report.ts";
 
 export function register(program: Command): void {
   program
@@ -10,8 +10,8 @@ export function register(program: Command): void {
     .argument("[command...]", "after --; default: valkey-cli, psql or a shell")
     .option("--json", "print the exit code and the output as JSON")
     .action(async (id: string, role: string, command: string[], options: OutputOptions) => {
-      const { openHost } = await import("../host.ts");
-      const { runInside } = await import("../operate/run-inside.ts");
+      const { openHost } = await import("../host/host.ts");
+      const { runInside } = await import("../inspect/exec.ts");
       process.exitCode = await runInside(await openHost(id), role, command, options);
     });
 }

@@ -1,6 +1,6 @@
 import { Argument, type Command } from "commander";
-import type { SubjectOptions } from "../limits/subject.ts";
-import { type OutputOptions, report } from "../report.ts";
+import type { SubjectOptions } from "../inspect/limits/subject.ts";
+import { type OutputOptions, report } from "../terminal/report.ts";
 
 export function register(program: Command): void {
   program
@@ -17,10 +17,10 @@ export function register(program: Command): void {
     .option("--json", "print JSON")
     .action(
       async (id: string, action: "usage" | "reset" | undefined, options: SubjectOptions & OutputOptions) => {
-        const { openHost } = await import("../host.ts");
-        const { readSubject } = await import("../limits/subject.ts");
-        const { budgetsOf, limitsInForce } = await import("../limits/gather.ts");
-        const { renderBudgets, renderLimits } = await import("../limits/render.ts");
+        const { openHost } = await import("../host/host.ts");
+        const { readSubject } = await import("../inspect/limits/subject.ts");
+        const { budgetsOf, limitsInForce } = await import("../inspect/limits/gather.ts");
+        const { renderBudgets, renderLimits } = await import("../inspect/limits/render.ts");
         const subject = await readSubject(options, action);
         const host = await openHost(id);
         if (!subject) {

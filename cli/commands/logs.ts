@@ -1,5 +1,5 @@
 import type { Command } from "commander";
-import type { LogOptions } from "../operate/logs.ts";
+import type { LogOptions } from "../inspect/logs/run.ts";
 
 export function register(program: Command): void {
   program
@@ -12,7 +12,7 @@ export function register(program: Command): void {
     .option("-n, --tail <lines>", "for each container; default: 100, or all with --since")
     .option("--json", "print one JSON object per line")
     .action(async (id: string, role: string | undefined, options: LogOptions) => {
-      const { showLogs } = await import("../operate/logs.ts");
+      const { showLogs } = await import("../inspect/logs/run.ts");
       await showLogs(id, role, options);
     });
 }

@@ -7,5 +7,5 @@ export function register(program: Command): void {
     .argument("<environment>")
     .option("--base <ref>", "compare with this git revision instead of the host, with no engine or secrets")
     .option("--json", "print JSON")
-    .action(async (id, options) => (await import("../plan/run.ts")).plan(id, options));
+    .action(async (id, options) => (await import("../review/plan/run.ts")).plan(id, options));
 }

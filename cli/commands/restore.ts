@@ -1,8 +1,8 @@
 import { resolve } from "node:path";
 import type { Command } from "commander";
-import { confirm } from "../confirm.ts";
-import { Failure } from "../failure.ts";
-import { type OutputOptions, report } from "../report.ts";
+import { confirm } from "../terminal/confirm.ts";
+import { Failure } from "../terminal/failure.ts";
+import { type OutputOptions, report } from "../terminal/report.ts";
 
 interface Options extends OutputOptions {
   readonly yes?: boolean;
@@ -57,7 +57,7 @@ async function restore(id: string, folder: string, options: Options): Promise<vo
   const { manifest, faults } = await checkBackup(folder);
   if (!manifest) throw new Failure(`${damaged(folder, faults)} Nothing was changed. Use another backup.`);
 
-  const { openHost } = await import("../host.ts");
+  const { openHost } = await import("../host/host.ts");
   const { restoreScope } = await import("../backup/scope.ts");
   const { restoreBackup } = await import("../backup/restore.ts");
   const host = await openHost(id);

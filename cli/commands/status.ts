@@ -1,5 +1,5 @@
 import type { Command } from "commander";
-import { type OutputOptions, report } from "../report.ts";
+import { type OutputOptions, report } from "../terminal/report.ts";
 
 export function register(program: Command): void {
   program
@@ -8,10 +8,10 @@ export function register(program: Command): void {
     .argument("<environment>")
     .option("--json", "print JSON")
     .action(async (id: string, options: OutputOptions) => {
-      const { openHost } = await import("../host.ts");
-      const { observe } = await import("../status/gather.ts");
-      const { judgeStatus } = await import("../status/judge.ts");
-      const { renderStatus } = await import("../status/render.ts");
+      const { openHost } = await import("../host/host.ts");
+      const { observe } = await import("../inspect/status/gather.ts");
+      const { judgeStatus } = await import("../inspect/status/judge.ts");
+      const { renderStatus } = await import("../inspect/status/render.ts");
       const host = await openHost(id);
       const status = judgeStatus(host.environment, await observe(host));
       report(options, {

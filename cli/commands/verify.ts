@@ -11,5 +11,5 @@ export function register(program: Command): void {
       "this machine's public address, if it is behind NAT and the engine is not on SSH",
     )
     .option("--json", "print JSON")
-    .action(async (id, options) => (await import("../verify/run.ts")).verify(id, options));
+    .action(async (id, options) => (await import("../review/verify/run.ts")).verify(id, options));
 }

@@ -1,5 +1,5 @@
 import type { z } from "zod";
-import { isObject } from "../invariants/templates.ts";
+import { isObject } from "../terraform/templates.ts";
 import type { Environment } from "./environment.ts";
 import { environmentSchema } from "./schema.ts";
 

@@ -1,4 +1,5 @@
 import type { Environment } from "../description/environment.ts";
+import { at, isTrue } from "../terraform/templates.ts";
 import { CODES, type Violation } from "./codes.ts";
 import { data } from "./data.ts";
 import { exposure } from "./exposure.ts";
@@ -8,7 +9,6 @@ import { routes } from "./routes.ts";
 import { secrets, writtenSecrets } from "./secrets.ts";
 import { type Block, viewOf } from "./stack.ts";
 import { swarm } from "./swarm.ts";
-import { at, isTrue } from "./templates.ts";
 import { valkey } from "./valkey.ts";
 
 export interface Finding extends Violation {

@@ -1,10 +1,10 @@
 /** Replacing a container never removes data, and two servers never share a volume. */
 import { POSTGRES } from "../../postgres/config.ts";
 import { VALKEY } from "../../valkey/config.ts";
+import { reachedFrom } from "../terraform/graph.ts";
+import { at, blocks, isOn, isTrue } from "../terraform/templates.ts";
 import type { Violation } from "./codes.ts";
-import { reachedFrom } from "./graph.ts";
 import type { ContainerBlock, StackView } from "./stack.ts";
-import { at, blocks, isOn, isTrue } from "./templates.ts";
 
 const DATA_DIRECTORIES: Readonly<Record<string, string>> = {
   valkey: VALKEY.dataDirectory,

@@ -1,9 +1,9 @@
 /** Traefik is the only way in, and no neighbour can stand in for it. */
 import { CLIENT_IP_HEADER, EDGE } from "../../traefik/layout.ts";
+import { inputsOf } from "../terraform/graph.ts";
+import { blocks, isOn } from "../terraform/templates.ts";
 import type { Code, Violation } from "./codes.ts";
-import { inputsOf } from "./graph.ts";
 import type { ContainerBlock, StackView } from "./stack.ts";
-import { blocks, isOn } from "./templates.ts";
 
 const DATA_NETWORK = "docker_network.data";
 /** The socket, and the folders that it is in. */

@@ -1,10 +1,10 @@
 /** Traefik is the first hop, and its settings are where they can be read. */
 import { isDeepStrictEqual } from "node:util";
 import { EDGE, LOOPBACK, listeners } from "../../traefik/layout.ts";
-import { edgeWorkload } from "../workloads/edge.ts";
+import { edgeWorkload } from "../components/edge.ts";
+import { assignment, blocks, isOn } from "../terraform/templates.ts";
 import type { Code, Violation } from "./codes.ts";
 import { type ContainerBlock, type StackView, textOf, words } from "./stack.ts";
-import { assignment, blocks, isOn } from "./templates.ts";
 
 const FORBIDDEN: readonly [RegExp, Code][] = [
   [/^entrypoints\.[^.]+\.forwardedheaders\.(trustedips|insecure)/, "trusted-forwarder"],

@@ -1,7 +1,8 @@
 /** What the other invariants judge is there, and is written out. */
+
+import { blocks, hasExpression } from "../terraform/templates.ts";
 import type { Violation } from "./codes.ts";
 import type { StackView } from "./stack.ts";
-import { blocks, hasExpression } from "./templates.ts";
 
 const JUDGED_BLOCKS = ["ports", "mounts", "volumes", "networks_advanced", "upload"];
 /** Blocks of a service that hold the others. */

@@ -2,11 +2,11 @@
 import { isDeepStrictEqual } from "node:util";
 import { EDGE_SECRET_HEADER } from "../../middleware/env.ts";
 import { CLIENT_IP_HEADER, listeners } from "../../traefik/layout.ts";
-import { edgeGate } from "../workloads/edge.ts";
+import { edgeGate } from "../components/edge.ts";
+import { addressOf, at, blocks, isObject, references } from "../terraform/templates.ts";
 import type { Code, Violation } from "./codes.ts";
 import { edgeOptions } from "./first-hop.ts";
 import { type Block, ROUTES_ADDRESS, type StackView, words } from "./stack.ts";
-import { addressOf, at, blocks, isObject, references } from "./templates.ts";
 
 const found = (code: Code, problem: string): Violation => ({ code, resource: ROUTES_ADDRESS, problem });
 

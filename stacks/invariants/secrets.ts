@@ -1,9 +1,9 @@
 /** No secret is in the synthesized JSON, nor put where plans, process lists or labels would show it. */
 import { secretNames } from "../secrets/names.ts";
+import { inputsOf } from "../terraform/graph.ts";
+import { assignment, at, isTrue, parseTemplate, strings } from "../terraform/templates.ts";
 import type { Violation } from "./codes.ts";
-import { inputsOf } from "./graph.ts";
 import type { StackView } from "./stack.ts";
-import { assignment, at, isTrue, parseTemplate, strings } from "./templates.ts";
 
 export interface WrittenSecret {
   readonly resource: string;

@@ -1,9 +1,18 @@
 /** A synthesized stack, in the terms that the invariants are written in. */
 import type { Environment } from "../description/environment.ts";
 import type { Role } from "../names.ts";
-import { type Graph, graphOf } from "./graph.ts";
+import { type Graph, graphOf } from "../terraform/graph.ts";
+import {
+  addressOf,
+  assignment,
+  at,
+  blocks,
+  isObject,
+  isOn,
+  parseTemplate,
+  references,
+} from "../terraform/templates.ts";
 import { asContainer } from "./service-view.ts";
-import { addressOf, assignment, at, blocks, isObject, isOn, parseTemplate, references } from "./templates.ts";
 
 export const ROUTES_ADDRESS = "local.step_switch";
 

@@ -1,9 +1,9 @@
 /** What only a service can get wrong. */
 import { nodeConstraint } from "../names.ts";
+import { at, blocks } from "../terraform/templates.ts";
 import type { Violation } from "./codes.ts";
 import { nested } from "./service-view.ts";
 import { type StackView, words } from "./stack.ts";
-import { at, blocks } from "./templates.ts";
 
 export function* swarm(stack: StackView): Generator<Violation> {
   const { environment } = stack;

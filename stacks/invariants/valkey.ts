@@ -2,9 +2,9 @@
 import { VALKEY } from "../../valkey/config.ts";
 import { VALKEY_CONFIG_VARIABLE, VALKEY_START_SCRIPT } from "../../valkey/scripts.ts";
 import { imageVersion, parseImage } from "../description/images.ts";
+import { addressOf, references } from "../terraform/templates.ts";
 import type { Code, Violation } from "./codes.ts";
 import { type ContainerBlock, type StackView, textOf, words } from "./stack.ts";
-import { addressOf, references } from "./templates.ts";
 import { readDirectives } from "./valkey-directives.ts";
 
 /** Under any registry, for mirrors. The lab builds its stand-in from the same program. */

@@ -1,17 +1,18 @@
 import { hash } from "node:crypto";
 import { existsSync } from "node:fs";
 import { relative } from "node:path";
-import { dockerfileOf, hashBuildContext, ignoreFileOf, sentToBuilder } from "../build-context.ts";
 import { App, type Construct, DataResource, Image } from "../cdktf.ts";
+import { dockerfileOf, hashBuildContext, ignoreFileOf, sentToBuilder } from "../checkout/build-context.ts";
+import { defined } from "../components/app.ts";
 import type { Environment } from "../description/environment.ts";
 import { DescriptionError } from "../description/problems.ts";
-import { addressed, expression, fromStack, literal, literals } from "../hcl.ts";
-import type { PinnedImage } from "../images.ts";
 import { dockerName } from "../names.ts";
 import { PRIVATE_DIRECTORY } from "../secrets/files.ts";
-import { allSecrets, secret } from "../secrets/secrets.ts";
+import { allSecrets, secret } from "../secrets/names.ts";
 import { SETTLED_VOLUME, type StepContext } from "../steps.ts";
-import { defined } from "../workloads/app.ts";
+import { addressed, fromStack } from "../terraform/elements.ts";
+import { expression, literal, literals } from "../terraform/templates.ts";
+import type { PinnedImage } from "./images.ts";
 import { step } from "./step.ts";
 
 type Build = NonNullable<Environment["app"]["build"]>;

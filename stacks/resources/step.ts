@@ -1,10 +1,12 @@
+import { createRequire } from "node:module";
 import { extname } from "node:path";
-import { fileURLToPath } from "node:url";
 import type { Construct, LocalExecProvisioner } from "../cdktf.ts";
-import { expression, fromStack, literal, local } from "../hcl.ts";
 import { STEP_VARIABLE, type StepContext, type Steps } from "../steps.ts";
+import { fromStack, local } from "../terraform/elements.ts";
+import { expression, literal } from "../terraform/templates.ts";
 
-const RUNNER = fileURLToPath(new URL(`../../cli/steps/main${extname(import.meta.url)}`, import.meta.url));
+/** package.json says which program runs the steps, in source form and compiled. */
+const RUNNER = createRequire(import.meta.url).resolve(`#steps${extname(import.meta.url)}`);
 
 /** Runs a step on the deploying machine. If it fails, Terraform stops, and runs it again next time. */
 export function step<Name extends keyof Steps>(

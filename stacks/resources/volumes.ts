@@ -1,10 +1,11 @@
 import { type Construct, DataResource, Volume } from "../cdktf.ts";
+import { appSecrets } from "../components/app.ts";
 import type { Environment } from "../description/environment.ts";
-import { addressed, expression, local } from "../hcl.ts";
 import { dockerName, LABELS, labelsOf, type Role, type VolumeKey } from "../names.ts";
 import { labelList, releaseName, volumeName } from "../runtimes/spelling.ts";
 import type { SETTLED_VOLUME, SecretFiles } from "../steps.ts";
-import { appSecrets } from "../workloads/app.ts";
+import { addressed, local } from "../terraform/elements.ts";
+import { expression } from "../terraform/templates.ts";
 
 /** Declares the volumes, and returns a template that changes whenever one is created. */
 export function declareVolumes(scope: Construct, environment: Environment): string[] {

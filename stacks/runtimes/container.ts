@@ -1,6 +1,6 @@
 import type { ContainerConfig } from "../cdktf.ts";
+import type { Workload } from "../components/workload.ts";
 import { labelsOf, type Owner } from "../names.ts";
-import type { Workload } from "../workloads/workload.ts";
 import { healthcheckOf, LOG_OPTIONS, labelList, networksOf, tmpfsOf, volumesOf } from "./spelling.ts";
 
 /** A workload as one hardened container. Spelled as the provider reads it back, so that plans come clean. */

@@ -1,7 +1,7 @@
 /** The seam between one host and a swarm: how a workload becomes a resource. All else is shared. */
 import type { Construct, Container, NetworkConfig, Service } from "../cdktf.ts";
-import type { PinnedImage } from "../images.ts";
-import type { Workload } from "../workloads/workload.ts";
+import type { Workload } from "../components/workload.ts";
+import type { PinnedImage } from "../resources/images.ts";
 
 export type Running = Container | Service;
 

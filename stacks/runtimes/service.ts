@@ -1,8 +1,8 @@
 import type { ServiceConfig } from "../cdktf.ts";
-import { expression, literal } from "../hcl.ts";
+import type { Workload } from "../components/workload.ts";
 import { labelsOf, type Owner } from "../names.ts";
 import { plainText } from "../record.ts";
-import type { Workload } from "../workloads/workload.ts";
+import { expression, literal } from "../terraform/templates.ts";
 import {
   goDuration,
   healthcheckOf,

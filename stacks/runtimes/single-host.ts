@@ -1,7 +1,8 @@
 import { Container } from "../cdktf.ts";
 import type { Environment } from "../description/environment.ts";
-import { addressed, expression } from "../hcl.ts";
 import { dockerName, LABELS } from "../names.ts";
+import { addressed } from "../terraform/elements.ts";
+import { expression } from "../terraform/templates.ts";
 import { containerConfig } from "./container.ts";
 import type { Runtime } from "./runtime.ts";
 import { releaseName } from "./spelling.ts";

@@ -1,7 +1,8 @@
 /** Settings that containers and services share, as the provider spells them. */
-import { expression } from "../hcl.ts";
+
+import type { Workload } from "../components/workload.ts";
 import { dockerName, type Owner, type VolumeKey } from "../names.ts";
-import type { Workload } from "../workloads/workload.ts";
+import { expression } from "../terraform/templates.ts";
 
 export const LOG_OPTIONS = { "max-size": "10m", "max-file": "5" };
 export const SHARED_MEMORY = "/dev/shm";

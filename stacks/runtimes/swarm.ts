@@ -1,4 +1,6 @@
 import { Annotations, type Construct, Secret, Service } from "../cdktf.ts";
+import { appSecrets } from "../components/app.ts";
+import type { Workload } from "../components/workload.ts";
 import type { Environment } from "../description/environment.ts";
 import {
   canonicalRegistry,
@@ -9,11 +11,10 @@ import {
   registryOf,
 } from "../description/images.ts";
 import type { Swarm } from "../description/schema.ts";
-import { addressed, expression, literal } from "../hcl.ts";
 import { dockerName, LABELS, labelsOf, nodeConstraint, type Role } from "../names.ts";
-import { secret } from "../secrets/secrets.ts";
-import { appSecrets } from "../workloads/app.ts";
-import type { Workload } from "../workloads/workload.ts";
+import { secret } from "../secrets/names.ts";
+import { addressed } from "../terraform/elements.ts";
+import { expression, literal } from "../terraform/templates.ts";
 import type { Runtime } from "./runtime.ts";
 import { serviceConfig } from "./service.ts";
 import { labelList, releaseName } from "./spelling.ts";

@@ -1,7 +1,7 @@
 /** The owner-only files that Terraform reads secrets from, so that none is in the synthesized JSON. */
 import { randomBytes } from "node:crypto";
 import { existsSync, mkdirSync, readFileSync, renameSync, rmSync, writeFileSync } from "node:fs";
-import { claimForSynth } from "../claims.ts";
+import { claimForSynth } from "../checkout/claims.ts";
 import { DescriptionError } from "../description/problems.ts";
 import { readDotenv } from "./dotenv.ts";
 

@@ -1,6 +1,17 @@
 import type { Environment } from "../description/environment.ts";
+import { expression } from "../terraform/templates.ts";
 
 const LEAST_RANDOM_LENGTH = 32;
+
+/** The Terraform expression for a secret's value. */
+export function secret(name: string): string {
+  return `local.secret_${name}`;
+}
+
+/** Templates for all of them, which the deploy's steps keep out of what they print. */
+export function allSecrets(environment: Environment): string[] {
+  return secretNames(environment).map((name) => expression(secret(name)));
+}
 
 /** The secrets that only firsthop's own containers know, so any random text will do. */
 export function randomSecretNames({ postgres, valkey }: Environment): string[] {

@@ -1,21 +1,12 @@
 import { Construct, DataResource, TerraformVariable } from "../cdktf.ts";
 import type { Environment } from "../description/environment.ts";
-import { addressed, expression, fromStack, literal, local } from "../hcl.ts";
+import { addressed, fromStack, local } from "../terraform/elements.ts";
+import { expression, literal } from "../terraform/templates.ts";
 import { generateSecrets, importSecrets } from "./files.ts";
-import { randomSecretNames, secretNames, secretRequirement } from "./names.ts";
-
-/** The Terraform expression for a secret's value. */
-export function secret(name: string): string {
-  return `local.secret_${name}`;
-}
+import { randomSecretNames, secret, secretNames, secretRequirement } from "./names.ts";
 
 /** The local that holds the largest secret's length where the secrets do not fit, and otherwise -1. */
 export const OVERSIZED_SECRET = "secret_oversized";
-
-/** Templates for all of them, which the deploy's steps keep out of what they print. */
-export function allSecrets(environment: Environment): string[] {
-  return secretNames(environment).map((name) => expression(secret(name)));
-}
 
 /** One sensitive variable per secret. A variable wins over the dotenv file, and that over dev's own. */
 export class Secrets extends Construct {

@@ -5,7 +5,7 @@ import { cpSync, mkdtempSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { promisify } from "node:util";
-import { poll } from "../../cli/poll.ts";
+import { poll } from "../../cli/system/poll.ts";
 import { startPostgres } from "../support/postgres.ts";
 import { freePort, startValkey } from "../support/valkey.ts";
 

@@ -1,8 +1,8 @@
 import { expect, test } from "vitest";
-import { judgeExit } from "../../cli/engine/last-exit.ts";
-import { readSubject } from "../../cli/limits/subject.ts";
-import { judgeStatus } from "../../cli/status/judge.ts";
-import { WATCHDOG_NOTICE } from "../../stacks/workloads/watchdog.ts";
+import { judgeExit } from "../../cli/host/engine/last-exit.ts";
+import { readSubject } from "../../cli/inspect/limits/subject.ts";
+import { judgeStatus } from "../../cli/inspect/status/judge.ts";
+import { WATCHDOG_NOTICE } from "../../stacks/components/watchdog.ts";
 
 const environment = { id: "e", app: { replicas: 1 }, postgres: false, workers: {} };
 const container = (role, changes) => ({

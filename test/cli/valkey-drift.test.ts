@@ -3,7 +3,7 @@ import { mkdtempSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { expect, onTestFinished, test, vi } from "vitest";
-import { valkeyDrift } from "../../cli/drift/stores.ts";
+import { valkeyDrift } from "../../cli/review/drift/stores.ts";
 import { valkeyConfig } from "../../valkey/config.ts";
 import { released } from "../support/released.ts";
 import { must, start } from "../support/run.ts";

@@ -1,6 +1,6 @@
 /** Verdicts on answers that a sound deployment cannot be made to give. */
 import { expect, test } from "vitest";
-import { FORGED_ADDRESS, judgeRefusal, judgeSite } from "../../cli/verify/judge.ts";
+import { FORGED_ADDRESS, judgeRefusal, judgeSite } from "../../cli/review/verify/judge.ts";
 
 const seen = (address) => ({
   status: 200,

@@ -3,7 +3,7 @@ import { randomBytes } from "node:crypto";
 import { mkdirSync, readdirSync, writeFileSync } from "node:fs";
 import { dirname } from "node:path";
 import { afterAll, beforeAll, expect, test, vi } from "vitest";
-import { sentPaths } from "../../stacks/build-context.ts";
+import { sentPaths } from "../../stacks/checkout/build-context.ts";
 import { send } from "../support/http.ts";
 import { containers, docker, HOST, IMAGES, newClient, wipe } from "../support/lab.ts";
 import { Project, succeeded } from "../support/project.ts";

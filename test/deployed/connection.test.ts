@@ -1,9 +1,9 @@
 /** Which engine a deploy reaches, over how many logins, and with which registry login. */
 import { chmodSync, mkdirSync } from "node:fs";
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
-import { confinementFaults } from "../../cli/doctor/confinement.ts";
-import { connect as connectEngine } from "../../cli/engine/connect.ts";
-import { engineAddress } from "../../stacks/engine-address.ts";
+import { connect as connectEngine } from "../../cli/host/engine/connect.ts";
+import { confinementFaults } from "../../cli/setup/doctor/confinement.ts";
+import { engineAddress } from "../../stacks/engine/address.ts";
 import { docker, IMAGES, wipe } from "../support/lab.ts";
 import { buildPage, startLine } from "../support/line.ts";
 import { Project, succeeded } from "../support/project.ts";

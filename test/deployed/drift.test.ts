@@ -3,7 +3,7 @@ import { once } from "node:events";
 import { createServer as createHttpServer } from "node:http";
 import { connect, createServer } from "node:net";
 import { afterAll, beforeAll, describe, expect, test, vi } from "vitest";
-import { KINDS, SWARM_KINDS } from "../../cli/drift/kinds.ts";
+import { KINDS, SWARM_KINDS } from "../../cli/review/drift/kinds.ts";
 import {
   FAILED_RELEASE,
   findingFor,

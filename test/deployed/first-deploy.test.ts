@@ -2,7 +2,7 @@
 import { once } from "node:events";
 import { createServer } from "node:http";
 import { afterAll, beforeAll, expect, onTestFinished, test, vi } from "vitest";
-import { healthRequest } from "../../stacks/workloads/health-request.ts";
+import { healthRequest } from "../../stacks/components/health-request.ts";
 import { acmeOrders } from "../../traefik/acme.ts";
 import { startPebble } from "../support/certificates.ts";
 import { send } from "../support/http.ts";

@@ -2,7 +2,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import Docker from "dockerode";
 import { afterAll, beforeAll, expect, test, vi } from "vitest";
-import { waitUntilHealthy } from "../../cli/engine/health.ts";
+import { waitUntilHealthy } from "../../cli/host/engine/health.ts";
 import { send, tally } from "../support/http.ts";
 import { containers, docker, HOST, newClient, wipe } from "../support/lab.ts";
 import { Project, succeeded } from "../support/project.ts";

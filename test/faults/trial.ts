@@ -2,8 +2,8 @@
 import { randomUUID } from "node:crypto";
 import { setTimeout as sleep } from "node:timers/promises";
 import { expect } from "vitest";
-import { connect } from "../../cli/engine/connect.ts";
-import { servedRoutes } from "../../cli/engine/edge.ts";
+import { connect } from "../../cli/host/engine/connect.ts";
+import { servedRoutes } from "../../cli/host/engine/edge.ts";
 import { tally } from "../support/http.ts";
 import { steadyLoad } from "../support/load.ts";
 import { run } from "../support/run.ts";

@@ -1,8 +1,8 @@
 /** Makes each hand change alone, and holds the table in docs/drift.md to what a plain plan says of it. */
 import { readFileSync } from "node:fs";
 import { afterAll, beforeAll, expect, test } from "vitest";
-import { survey } from "../../cli/drift/survey.ts";
-import { stackOf, synthesizeProject } from "../../cli/project.ts";
+import { stackOf, synthesizeProject } from "../../cli/project/project.ts";
+import { survey } from "../../cli/review/drift/survey.ts";
 import { buildFixture } from "../deployed/fixture/index.ts";
 import {
   FAILED_RELEASE,

@@ -2,12 +2,12 @@
 import { readFileSync } from "node:fs";
 import { Aspects } from "cdktf";
 import { afterEach, expect, test, vi } from "vitest";
-import { KINDS } from "../../cli/drift/kinds.ts";
+import { KINDS } from "../../cli/review/drift/kinds.ts";
 import { App, Container, TerraformStack } from "../../stacks/cdktf.ts";
-import { expression } from "../../stacks/hcl.ts";
 import { Deployment } from "../../stacks/index.ts";
 import { checkStack } from "../../stacks/invariants/check.ts";
 import { CODES } from "../../stacks/invariants/codes.ts";
+import { expression } from "../../stacks/terraform/templates.ts";
 import { REPO } from "../support/run.ts";
 import { inProcessSynth, MINIMAL } from "../support/synthesis.ts";
 

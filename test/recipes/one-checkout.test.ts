@@ -2,7 +2,7 @@
 import { once } from "node:events";
 import { existsSync } from "node:fs";
 import { afterAll, beforeAll, describe, expect, test, vi } from "vitest";
-import { fromProc, fromPs } from "../../stacks/processes.ts";
+import { fromProc, fromPs } from "../../stacks/checkout/processes.ts";
 import { Project, succeeded } from "../support/project.ts";
 import { REPO, start } from "../support/run.ts";
 

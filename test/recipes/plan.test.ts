@@ -1,10 +1,10 @@
 /** What a reviewer is told about a change, and the commands and workflows that tell it, with no engine. */
 import { mkdirSync, readdirSync, readFileSync, renameSync } from "node:fs";
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
-import { compareWithBase } from "../../cli/plan/compare.ts";
-import { repinnedFiles } from "../../cli/plan/pinned.ts";
-import { renderReview } from "../../cli/plan/render.ts";
-import { reviewOf } from "../../cli/plan/review.ts";
+import { compareWithBase } from "../../cli/review/plan/compare.ts";
+import { repinnedFiles } from "../../cli/review/plan/pinned.ts";
+import { renderReview } from "../../cli/review/plan/render.ts";
+import { reviewOf } from "../../cli/review/plan/review.ts";
 import { Project, succeeded } from "../support/project.ts";
 import { must, REPO, run } from "../support/run.ts";
 import { inProcessSynth, MINIMAL } from "../support/synthesis.ts";

@@ -1,6 +1,6 @@
 import { chmodSync, mkdirSync, symlinkSync } from "node:fs";
 import { afterEach, beforeEach, expect, test } from "vitest";
-import { hashBuildContext } from "../../stacks/build-context.ts";
+import { hashBuildContext } from "../../stacks/checkout/build-context.ts";
 import { Project } from "../support/project.ts";
 
 let project;

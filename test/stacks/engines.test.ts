@@ -2,10 +2,10 @@
 import { createHash } from "node:crypto";
 import { mkdirSync } from "node:fs";
 import { afterAll, afterEach, beforeEach, expect, test, vi } from "vitest";
-import { clashesOf } from "../../cli/check/neighbours.ts";
-import { destinationFaults } from "../../cli/doctor/destination.ts";
+import { clashesOf } from "../../cli/review/check/neighbours.ts";
+import { destinationFaults } from "../../cli/setup/doctor/destination.ts";
 import { readDescription } from "../../stacks/description/environment.ts";
-import { currentContext, dockerLogin } from "../../stacks/docker-config.ts";
+import { currentContext, dockerLogin } from "../../stacks/engine/docker-config.ts";
 import { Project } from "../support/project.ts";
 import { inProcessSynth, MINIMAL } from "../support/synthesis.ts";
 

@@ -1,7 +1,7 @@
 /** Things that people do to a host by hand, each with the kind of drift that it is. */
 import Docker from "dockerode";
 import { expect, vi } from "vitest";
-import { servedRoutes } from "../../cli/engine/edge.ts";
+import { servedRoutes } from "../../cli/host/engine/edge.ts";
 import { valkeyCli } from "../../valkey/scripts.ts";
 import { FIXTURE_IMAGE, fixtureEnvironment, SECRETS, WORK } from "../deployed/fixture/index.ts";
 import { selfSigned } from "./certificates.ts";

@@ -5,7 +5,7 @@ import { chownSync, mkdtempSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import pg from "pg";
-import { poll } from "../../cli/poll.ts";
+import { poll } from "../../cli/system/poll.ts";
 import { freePort } from "./valkey.ts";
 
 const NOBODY = 65534;

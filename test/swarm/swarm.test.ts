@@ -1,7 +1,7 @@
 /** One environment's life: from one box to a swarm of three and back. Prints the figures in docs/swarm.md. */
 import { symlinkSync } from "node:fs";
 import { afterAll, beforeAll, expect, onTestFinished, test, vi } from "vitest";
-import { SWARM_KINDS } from "../../cli/drift/kinds.ts";
+import { SWARM_KINDS } from "../../cli/review/drift/kinds.ts";
 import { SECRETS } from "../deployed/fixture/index.ts";
 import { selfSigned } from "../support/certificates.ts";
 import { isOpen, tally } from "../support/http.ts";

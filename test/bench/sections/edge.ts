@@ -3,7 +3,7 @@ import { once } from "node:events";
 import { readFileSync } from "node:fs";
 import { connect as connectHttp2 } from "node:http2";
 import { setTimeout as sleep } from "node:timers/promises";
-import { poll } from "../../../cli/poll.ts";
+import { poll } from "../../../cli/system/poll.ts";
 import { buildFixture, fixtureEnvironment, SECRETS } from "../../deployed/fixture/index.ts";
 import { selfSigned } from "../../support/certificates.ts";
 import { HOARDS, hoard, STALLED_STREAMS } from "../../support/hoarders.ts";

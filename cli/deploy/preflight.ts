@@ -1,0 +1,23 @@
+import { NETWORKS_VARIABLE } from "../../stacks/network-guard.ts";
+import type { StepInput } from "../../stacks/steps.ts";
+import { IPV6_HIDDEN, keepsIpv6Addresses } from "../host/engine/client-addresses.ts";
+import { ensureImage } from "../host/engine/images.ts";
+import type { Runtime } from "../host/runtimes/runtime.ts";
+import { Failure } from "../terminal/failure.ts";
+import { guardNetworks } from "./lost-networks.ts";
+import { keepServersFiles } from "./volumes.ts";
+
+export async function preflight(runtime: Runtime, input: StepInput<"preflight">): Promise<void> {
+  const news = process.env[NETWORKS_VARIABLE];
+  if (news) return guardNetworks(runtime, input.owner, news);
+  await checkNeeds(runtime, input);
+  await keepServersFiles(runtime, input);
+}
+
+export async function checkNeeds(runtime: Runtime, input: StepInput<"preflight">): Promise<void> {
+  const { docker } = runtime;
+  for (const image of input.images) await ensureImage(docker, image);
+  if (!input.triesNetwork) return;
+  await runtime.check();
+  if (input.ipv6 && !(await keepsIpv6Addresses(docker, input))) throw new Failure(IPV6_HIDDEN);
+}

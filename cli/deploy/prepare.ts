@@ -1,0 +1,84 @@
+import type Docker from "dockerode";
+import { dockerName } from "../../stacks/names.ts";
+import { SETTLED_VOLUME, type StepInput } from "../../stacks/steps.ts";
+import { EDGE } from "../../traefik/layout.ts";
+import { addressWarning } from "../host/engine/client-addresses.ts";
+import { unlessMissing } from "../host/engine/connect.ts";
+import { readRoutesFile } from "../host/engine/edge.ts";
+import { ensureImage } from "../host/engine/images.ts";
+import { runTaskOrFail } from "../host/engine/task.ts";
+import type { Runtime, Unit } from "../host/runtimes/runtime.ts";
+import { Failure } from "../terminal/failure.ts";
+import { isOn, takeStock } from "./lost-networks.ts";
+import { checkNeeds } from "./preflight.ts";
+
+type Input = StepInput<"prepare">;
+
+export async function prepare(runtime: Runtime, input: Input): Promise<void> {
+  const { docker } = runtime;
+  await clearStrays(runtime, input);
+  const warning = input.isPublic ? await addressWarning(docker) : undefined;
+  if (warning) console.log(`Warning: ${warning}`);
+  const engines = new Set([docker, ...(await runtime.edgeEngines())]);
+  await Promise.all([
+    checkNeeds(runtime, input),
+    ...[...engines].map((engine) => readyVolumes(engine, input)),
+  ]);
+  await runtime.place();
+  await unlessMissing(docker.getVolume(dockerName(input.owner, SETTLED_VOLUME)).remove());
+}
+
+/** Services and networks have fixed names, so one that a killed deploy left would block its successor. */
+async function clearStrays(runtime: Runtime, { owner }: Input): Promise<void> {
+  const { docker } = runtime;
+  const { units, networks, unknown } = await takeStock(runtime, owner);
+
+  const stateKnowsNothing = unknown.size === units.length + networks.length;
+  const [edge] = stateKnowsNothing && units.length > 0 ? await runtime.edges() : [];
+  if (edge && (await readRoutesFile(edge))) {
+    throw new Failure(
+      `${owner.name} is already serving on this engine, and this state does not know it. Deploy with the state that made it, or give this environment another name. If that state is lost, run "${runtime.stopCommand} ${dockerName(owner, "edge")}" on the host and deploy again; the data is kept.`,
+    );
+  }
+
+  const strayNetworks = networks.filter(({ Id }) => unknown.has(Id));
+  // A stray release may be serving; the switch removes it once it is not.
+  const isInTheWay = (unit: Unit) =>
+    !["app", "worker"].includes(unit.role) || strayNetworks.some((network) => isOn(unit, network));
+  for (const { name } of units.filter((each) => unknown.has(each.Id) && isInTheWay(each))) {
+    console.log(`Removing ${name}, left by an interrupted deploy`);
+    await runtime.remove(name);
+  }
+  for (const { Id, Name } of strayNetworks) {
+    await docker
+      .getNetwork(Id)
+      .remove()
+      .catch((error: Error) => {
+        throw new Failure(
+          `The network ${Name} is not the one in the state, and cannot be removed (${error.message.trim()}). Disconnect its containers, and deploy again.`,
+        );
+      });
+  }
+}
+
+/** New volumes belong to root. Traefik needs its own, and the app a program to check its health with. */
+async function readyVolumes(docker: Docker, input: Input): Promise<void> {
+  await ensureImage(docker, input.toolsImage);
+  const edgeVolumes = {
+    routes: EDGE.routesDirectory,
+    ...(input.acme && { certificates: EDGE.certificatesDirectory }),
+  };
+  const script = `set -e
+cp /bin/busybox /tools/draft && mv -f /tools/draft /tools/busybox
+[ -z "$AUTHORITY" ] || printf '%s\\n' "$AUTHORITY" >${EDGE.acmeAuthorityFile}
+chown -R ${EDGE.user} "$@"`;
+  await runTaskOrFail(docker, input, {
+    command: ["sh", "-c", script, "prepare", ...Object.values(edgeVolumes)],
+    env: { AUTHORITY: input.acme?.authority ?? "" },
+    capabilities: ["CHOWN", "DAC_OVERRIDE"],
+    mounts: Object.entries({ ...edgeVolumes, tools: "/tools" }).map(([key, target]) => ({
+      volume: dockerName(input.owner, key),
+      target,
+    })),
+  });
+}

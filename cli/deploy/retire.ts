@@ -1,0 +1,119 @@
+/** Ends releases, so that Terraform finds them stopped and its removals cannot get in each other's way. */
+import type Docker from "dockerode";
+import { dockerName, type Owner } from "../../stacks/names.ts";
+import { type Releasing, SETTLED_VOLUME, type StepContext, type StepInput } from "../../stacks/steps.ts";
+import { unlessMissing, unlessStatus } from "../host/engine/connect.ts";
+import { listContainers, nameOf, ownedBy, stopContainer } from "../host/engine/containers.ts";
+import { sparingData, sweepUnused } from "../host/engine/nameless-volumes.ts";
+import type { Runtime } from "../host/runtimes/runtime.ts";
+import { SERVICE_LABEL, SERVICE_NAME_LABEL } from "../host/swarm/api.ts";
+import { poll } from "../system/poll.ts";
+import { removeUnusedSecretFiles } from "./secret-files.ts";
+
+const REMOVAL_MS = 15_000;
+
+/** First in a destroy. */
+export async function retire(runtime: Runtime, input: StepInput<"retire">): Promise<void> {
+  await stopReleases(runtime, input, () => true);
+  await retainImages(runtime.docker, input.owner, []);
+  for (const docker of await runtime.engines()) await sweepUnused(docker, input.owner, { isLast: true });
+}
+
+/** Stops the replicas and workers that Terraform is about to remove, and returns their containers. */
+export async function stopReleases(
+  runtime: Runtime,
+  context: StepContext,
+  isMeant: (unit: string) => boolean,
+): Promise<Docker.ContainerInfo[]> {
+  return endReleases(runtime, context, isMeant, async (containers) => {
+    const { docker } = runtime;
+    const services = new Set(containers.flatMap(({ Labels }) => Labels[SERVICE_LABEL] ?? []));
+    const plain = containers.filter(({ Labels }) => !Labels[SERVICE_LABEL]);
+    await Promise.all([
+      ...[...services].map((id) => stopService(docker, context.owner, id)),
+      ...plain.map(({ Id }) => stopContainer(docker.getContainer(Id))),
+    ]);
+  });
+}
+
+/** Removes replicas and workers that failed, or that Terraform does not know. */
+export async function removeReleases(
+  runtime: Runtime,
+  context: StepContext,
+  units: readonly string[],
+): Promise<void> {
+  if (units.length === 0) return;
+  await endReleases(
+    runtime,
+    context,
+    (unit) => units.includes(unit),
+    () => Promise.all(units.map((unit) => runtime.remove(unit))),
+  );
+}
+
+/** Removes what a failed release brought, apart from its containers. */
+export async function abandonRelease(
+  docker: Docker,
+  { owner, isBuilt }: StepContext & Releasing,
+): Promise<void> {
+  await removeUnusedSecretFiles(docker, owner);
+  // No container holds its image, so a prune may take it. Without this marker, the next deploy builds again.
+  if (isBuilt) await unlessMissing(docker.getVolume(dockerName(owner, SETTLED_VOLUME)).remove());
+}
+
+async function endReleases(
+  runtime: Runtime,
+  context: StepContext,
+  isMeant: (unit: string) => boolean,
+  end: (containers: readonly Docker.ContainerInfo[]) => Promise<unknown>,
+): Promise<Docker.ContainerInfo[]> {
+  const places = await Promise.all(
+    (await runtime.engines()).map(async (docker) => {
+      const all = await listContainers(docker, context.owner, "app", "worker");
+      const containers = all.filter((each) => isMeant(each.Labels[SERVICE_NAME_LABEL] ?? nameOf(each)));
+      return { docker, containers };
+    }),
+  );
+  const all = places.flatMap(({ containers }) => containers);
+  await sparingData(context, places, () => end(all));
+  return all;
+}
+
+/**
+ * The provider fails the deploy if a service's container on the manager needs all of its stop time-out.
+ * That includes the last ones of a swarm that has become one host again.
+ */
+async function stopService(docker: Docker, owner: Owner, id: string): Promise<void> {
+  const service = docker.getService(id);
+  const { Spec, Version } = (await unlessMissing(service.inspect())) ?? {};
+  if (!Spec) return;
+  await service.update({ ...Spec, Mode: { Replicated: { Replicas: 0 } }, version: Version.Index });
+  const graceMs = (Spec.TaskTemplate.ContainerSpec.StopGracePeriod ?? 0) / 1e6;
+  await poll(graceMs + REMOVAL_MS, async () =>
+    (await listContainers(docker, owner)).every(({ Labels }) => Labels[SERVICE_LABEL] !== id),
+  );
+}
+
+/**
+ * After a failed release, Terraform no longer knows to remove a built image after its containers, and the
+ * engine refuses. With a second tag, which lasts until the next release, Terraform only removes the first.
+ */
+export async function retainImages(
+  docker: Docker,
+  owner: Owner,
+  outgoing: readonly Docker.ContainerInfo[],
+): Promise<void> {
+  const repo = dockerName(owner, "app");
+  const [built, running] = await Promise.all([
+    docker.listImages({ filters: { reference: [repo] } }),
+    docker.listContainers({ filters: ownedBy(owner) }),
+  ]);
+  for (const { Id, RepoTags = [] } of built) {
+    const tag = `previous-${Id.slice("sha256:".length).slice(0, 12)}`;
+    const runsIt = ({ ImageID }: Docker.ContainerInfo) => ImageID === Id;
+    if (outgoing.some(runsIt) && !running.some(runsIt)) await docker.getImage(Id).tag({ repo, tag });
+    else if (RepoTags.includes(`${repo}:${tag}`)) {
+      await docker.getImage(`${repo}:${tag}`).remove().catch(unlessStatus(404, 409));
+    }
+  }
+}

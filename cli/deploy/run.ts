@@ -1,0 +1,44 @@
+/** Runs the step named on the command line, with its input from the environment. */
+import { STEP_VARIABLE, type StepInput, type Steps } from "../../stacks/steps.ts";
+import { openRuntime, type Runtime } from "../host/runtimes/runtime.ts";
+import { describeError } from "../terminal/failure.ts";
+import { masker } from "../terminal/mask.ts";
+import { build } from "./build.ts";
+import { withDeployLock } from "./lock.ts";
+import { preflight } from "./preflight.ts";
+import { prepare } from "./prepare.ts";
+import { release } from "./release.ts";
+import { retire } from "./retire.ts";
+import { services } from "./services.ts";
+import { switchRoutes } from "./switch.ts";
+
+const STEPS: { [Name in keyof Steps]: (runtime: Runtime, input: StepInput<Name>) => Promise<void> } = {
+  preflight,
+  prepare,
+  services,
+  build,
+  release,
+  switch: switchRoutes,
+  retire,
+};
+
+const input = JSON.parse(process.env[STEP_VARIABLE] ?? "{}");
+delete process.env[STEP_VARIABLE];
+const mask = masker(input.secrets ?? []);
+const print = console.log;
+console.log = (text: string) => print(mask(text));
+
+// A step must not outlive a killed Terraform, and race the next deploy.
+const terraform = process.ppid;
+setInterval(() => process.ppid === terraform || process.exit(1), 50);
+
+try {
+  const runtime = await openRuntime(input);
+  await withDeployLock(runtime.docker, input, terraform, () =>
+    STEPS[process.argv[2] as keyof Steps](runtime, input),
+  );
+  process.exit(0);
+} catch (error) {
+  console.log(describeError(error));
+  process.exit(1);
+}

@@ -1,0 +1,163 @@
+import type Docker from "dockerode";
+import { HEALTH_PASS_VARIABLE, healthRequest } from "../../stacks/components/health-request.ts";
+import type { StepInput } from "../../stacks/steps.ts";
+import { type RouteDifference, routeDifferences } from "../../traefik/served.ts";
+import { listContainers, nameOf } from "../host/engine/containers.ts";
+import { connectionsTo, readRoutesFile, servedRoutes, writeRoutesFile } from "../host/engine/edge.ts";
+import { exec } from "../host/engine/exec.ts";
+import { HealthTimeout, waitUntilHealthy } from "../host/engine/health.ts";
+import { describeListening } from "../host/engine/listening.ts";
+import type { Runtime, Unit } from "../host/runtimes/runtime.ts";
+import { poll } from "../system/poll.ts";
+import { Failure } from "../terminal/failure.ts";
+import { checkOwnCertificate } from "./certificate.ts";
+import { abandonRelease, removeReleases, retainImages, stopReleases } from "./retire.ts";
+import { removeUnusedSecretFiles } from "./secret-files.ts";
+import { strays } from "./strays.ts";
+
+type Input = StepInput<"switch">;
+
+/** A worker has no port to ask, so it must outlast the replicas' start, however slow the host, by this much. */
+const WORKER_STEADY_MS = 1000;
+const RELOAD_TIMEOUT_MS = 15_000;
+
+export async function switchRoutes(runtime: Runtime, input: Input): Promise<void> {
+  const newNames = [...input.app, ...input.workers];
+  const edges = await healthyEdges(runtime, input);
+  const before = await Promise.all(edges.map(readRoutesFile));
+  const alreadyServing = newNames.some((name) => before.join().includes(name));
+  const oldRelease = async () =>
+    (await runtime.units()).filter(
+      ({ name, role }) => ["app", "worker"].includes(role) && !newNames.includes(name),
+    );
+  // Reading the state takes a while, so it is done while the replicas start. A failure is reported below.
+  const unknownOld = oldRelease().then(strays);
+  unknownOld.catch(() => {});
+
+  try {
+    for (const pair of input.routes.tls?.certificates ?? []) checkOwnCertificate(pair, input.domains);
+    await checkRelease(runtime, edges, input, !alreadyServing);
+    await publish(edges, input, before);
+  } catch (error) {
+    if (!(error instanceof Failure)) throw error;
+    if (!alreadyServing) {
+      await removeReleases(runtime, input, newNames);
+      await abandonRelease(runtime.docker, input);
+    }
+    // A stopped replica has no address.
+    const isRouted = ({ name, addresses }: Unit) => addresses.length > 0 && before.join().includes(name);
+    const oldServes = (await oldRelease()).some(isRouted);
+    throw new Failure(
+      `${error.message}\nThe routes are unchanged${oldServes ? ", and the previous release is still serving" : ""}.`,
+    );
+  }
+
+  const [unknown] = await Promise.all([unknownOld, drain(edges, await oldRelease(), input)]);
+  const unknownNames = unknown.map(({ name }) => name);
+  for (const name of unknownNames) console.log(`Removing ${name}, left by an interrupted deploy`);
+  await removeReleases(runtime, input, unknownNames);
+  const outgoing = await stopReleases(runtime, input, (name) => !newNames.includes(name));
+  if (outgoing.length > 0) await retainImages(runtime.docker, input.owner, outgoing);
+  await removeUnusedSecretFiles(runtime.docker, input.owner, input.secretsVolume);
+}
+
+/** All of them or none: an edge that missed a switch would route to replicas that are gone. */
+async function healthyEdges(runtime: Runtime, { owner, startTimeoutMs }: Input): Promise<Docker.Container[]> {
+  const engines = await runtime.edgeEngines();
+  let edges: Docker.Container[] = [];
+  const allRun = await poll(runtime.discoveryMs, async () => {
+    edges = await runtime.edges();
+    return edges.length >= engines.length;
+  });
+  if (!allRun) {
+    throw new Failure(
+      `Traefik is not running${edges.length > 0 ? " on every edge node" : ""}. Run "firsthop drift ${owner.id} --repair".`,
+    );
+  }
+  await Promise.all(edges.map((edge) => waitUntilHealthy(edge, startTimeoutMs)));
+  return edges;
+}
+
+async function checkRelease(
+  runtime: Runtime,
+  edges: readonly Docker.Container[],
+  input: Input,
+  isNew: boolean,
+): Promise<void> {
+  const healthy = (names: readonly string[], steadyMs: number) =>
+    Promise.all(names.map((name) => runtime.waitForRelease(name, input.startTimeoutMs, { steadyMs, isNew })));
+  await healthy(input.app, 0).catch(async (error) => {
+    throw error instanceof HealthTimeout ? await withListening(error.message, runtime, input) : error;
+  });
+  await Promise.all(
+    input.replicas.map(async (name) => {
+      const request = healthRequest(input.health, name, "env");
+      const env = { [HEALTH_PASS_VARIABLE]: input.healthPass };
+      for (const edge of edges) {
+        let said = "";
+        const answers = await poll(runtime.discoveryMs, async () => {
+          const { code, stderr } = await exec(edge, request, { env });
+          said = stderr.trim() || "no connection";
+          return code === 0;
+        });
+        if (!answers)
+          throw await withListening(`${name} answers itself, but not Traefik (${said}).`, runtime, input);
+      }
+      console.log(`${name} is healthy`);
+    }),
+  );
+  await healthy(input.workers, isNew ? WORKER_STEADY_MS : 0);
+}
+
+/** The replicas are alike, so any that is within reach can say what they listen on. */
+async function withListening(
+  message: string,
+  runtime: Runtime,
+  { owner, app, health }: Input,
+): Promise<Failure> {
+  const docker = await runtime.everywhere();
+  const replica = (await listContainers(docker, owner, "app")).find(
+    (each) => each.State === "running" && app.some((name) => nameOf(each).startsWith(name)),
+  );
+  const found = replica && (await describeListening(docker.getContainer(replica.Id), health.port));
+  return new Failure(`${message}\n${found || `The app must listen on 0.0.0.0:${health.port}.`}`);
+}
+
+async function publish(
+  edges: readonly Docker.Container[],
+  { routes }: Input,
+  before: readonly string[],
+): Promise<void> {
+  const differences = (await Promise.all(edges.map((edge) => serve(edge, routes)))).flat();
+  if (differences.length === 0) return console.log("Traefik serves the new routes");
+  await Promise.all(edges.map((edge, index) => writeRoutesFile(edge, before[index] ?? "")));
+  throw new Failure(
+    `Traefik did not take the new routes (${differences.map(({ path }) => path).join(", ")}). Its log says why.`,
+  );
+}
+
+/** Returns what Traefik still lacks when the time is up. */
+async function serve(edge: Docker.Container, routes: Input["routes"]): Promise<RouteDifference[]> {
+  await writeRoutesFile(edge, JSON.stringify(routes));
+  let differences: RouteDifference[] = [];
+  await poll(RELOAD_TIMEOUT_MS, async () => {
+    differences = routeDifferences(routes, await servedRoutes(edge));
+    return differences.length === 0;
+  });
+  return differences;
+}
+
+/** The app need not handle signals: it is stopped only once Traefik has no connection to it. */
+async function drain(edges: readonly Docker.Container[], old: readonly Unit[], input: Input): Promise<void> {
+  const addresses = old.filter(({ role }) => role === "app").flatMap((unit) => unit.addresses);
+  if (addresses.length === 0) return;
+  const drained = await poll(input.drainTimeoutMs, async () => {
+    const counts = await Promise.all(edges.map((edge) => connectionsTo(edge, addresses)));
+    return counts.every((count) => count === 0);
+  });
+  console.log(
+    drained
+      ? "The previous release has finished its requests"
+      : `The previous release still has open connections after app.drainTimeout (${input.drainTimeoutMs / 1000} s); they will be closed`,
+  );
+}

@@ -1,0 +1,75 @@
+/** An image's VOLUME that the description does not account for starts empty in every release. */
+import { posix } from "node:path";
+import type Docker from "dockerode";
+import { LABELS } from "../../stacks/names.ts";
+import type { StepInput } from "../../stacks/steps.ts";
+import { unlessMissing } from "../host/engine/connect.ts";
+import { listContainers } from "../host/engine/containers.ts";
+import { isWritten, keep, keptNotice, namelessVolumes } from "../host/engine/nameless-volumes.ts";
+import type { Runtime } from "../host/runtimes/runtime.ts";
+import { Failure } from "../terminal/failure.ts";
+
+type Input = StepInput<"release">;
+
+/** Warns of each, and refuses to leave behind what the serving release has written to one. */
+export async function checkImageVolumes(runtime: Runtime, input: Input): Promise<void> {
+  for (const path of await unaccountedIn(runtime.docker, input.image, input)) {
+    console.log(
+      `Warning: the image declares VOLUME ${path}, and the description does not account for it. Each container gets its own, no backup holds it, and the next release stops if anything is written there. If it is for scratch files, list it in app.writable.`,
+    );
+  }
+  if (input.mayLeaveData) return;
+  const found = [...(await writtenPaths(runtime, input)), ...(await unseenPaths(runtime, input))];
+  if (found.length === 0) return;
+  throw new Failure(
+    [
+      ...found,
+      "A new release would start without those files, so this one stopped. Nothing was deleted, and the serving release is untouched. Choose one:",
+      "  - If the files matter, copy them out with docker cp, and move them to Postgres or to object storage.",
+      "  - If they are scratch files, list the path in app.writable.",
+      "  - To go on without them, set allowDataLoss: true for one deploy. The old volume stays on the host.",
+    ].join("\n"),
+  );
+}
+
+/** Before Terraform removes a server whose image has a VOLUME besides its data's. */
+export async function keepServersFiles({ docker }: Runtime, input: StepInput<"preflight">): Promise<void> {
+  const servers = await listContainers(docker, input.owner, "edge", "valkey", "postgres");
+  for (const volume of namelessVolumes(servers)) {
+    if (!(await isWritten(docker, input, volume))) continue;
+    await keep(docker, input, volume);
+    console.log(keptNotice(input.owner, volume));
+  }
+}
+
+async function writtenPaths(runtime: Runtime, input: Input): Promise<string[]> {
+  const found = [];
+  for (const docker of await runtime.engines()) {
+    for (const volume of namelessVolumes(await listContainers(docker, input.owner, "app", "worker"))) {
+      if (input.mounted.includes(volume.path) || !(await isWritten(docker, input, volume))) continue;
+      await keep(docker, input, volume);
+      found.push(`${volume.container} has written to ${volume.path}, a VOLUME of its image.`);
+    }
+  }
+  return found;
+}
+
+/** Swarm deletes a task's volumes with the task, on nodes where nothing can hold on to them. */
+async function unseenPaths(runtime: Runtime, input: Input): Promise<string[]> {
+  const found = [];
+  for (const { name, node, image, labels } of await runtime.distant()) {
+    for (const path of labels[LABELS.release] ? await unaccountedIn(runtime.docker, image, input) : []) {
+      found.push(
+        `${name} may have written to ${path}, a VOLUME of its image. To look, name the engine of ${node} in swarm.nodes.`,
+      );
+    }
+  }
+  return found;
+}
+
+async function unaccountedIn(docker: Docker, image: string, { mounted }: Input): Promise<string[]> {
+  const declared = (await unlessMissing(docker.getImage(image).inspect()))?.Config.Volumes ?? {};
+  return Object.keys(declared)
+    .map((path) => posix.resolve("/", path))
+    .filter((path) => !mounted.includes(path));
+}

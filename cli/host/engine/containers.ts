@@ -1,0 +1,51 @@
+import { Readable } from "node:stream";
+import { pipeline } from "node:stream/promises";
+import type Docker from "dockerode";
+import { LABELS, type Owner } from "../../../stacks/names.ts";
+import { unlessMissing, unlessStatus } from "./connect.ts";
+import { collector, demultiplexer } from "./exec.ts";
+
+export function ownedBy({ name }: Owner) {
+  return { label: [`${LABELS.name}=${name}`] };
+}
+
+/** The environment's containers, running or not. */
+export async function listContainers(
+  docker: Docker,
+  owner: Owner,
+  ...roles: string[]
+): Promise<Docker.ContainerInfo[]> {
+  const all = await docker.listContainers({ all: true, filters: ownedBy(owner) });
+  return all.filter((container) => roles.length === 0 || roles.includes(roleOf(container)));
+}
+
+export async function runningEdges(docker: Docker, owner: Owner): Promise<Docker.Container[]> {
+  const running = (await listContainers(docker, owner, "edge")).filter(({ State }) => State === "running");
+  return running.map(({ Id }) => docker.getContainer(Id));
+}
+
+/** A swarm adds the task's slot or node, and its ID. The first is enough to tell them apart. */
+export function nameOf(container: Pick<Docker.ContainerInfo, "Names" | "Id">): string {
+  return container.Names[0]?.slice(1).replace(/(\.\w{1,6})\w*\.\w{25}$/, "$1") ?? container.Id;
+}
+
+export function roleOf(container: Pick<Docker.ContainerInfo, "Labels">): string {
+  return container.Labels[LABELS.role] ?? "";
+}
+
+export async function lastLogLines(container: Docker.Container, tail: number): Promise<string> {
+  const framed = await container.logs({ stdout: true, stderr: true, tail });
+  const { sink, text } = collector();
+  await pipeline(Readable.from([Buffer.from(framed)]), demultiplexer(sink, sink));
+  return text().trimEnd();
+}
+
+export async function stopContainer(container: Docker.Container): Promise<void> {
+  await container.stop().catch(unlessStatus(304, 404));
+}
+
+/** Stops it gracefully first. Its volumes stay, the nameless ones too. */
+export async function removeContainer(container: Docker.Container): Promise<void> {
+  await stopContainer(container);
+  await unlessMissing(container.remove({ force: true }));
+}

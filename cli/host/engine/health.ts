@@ -1,0 +1,69 @@
+import type Docker from "dockerode";
+import { poll } from "../../system/poll.ts";
+import { Failure } from "../../terminal/failure.ts";
+import { hasStatus } from "./connect.ts";
+import { lastLogLines } from "./containers.ts";
+import { exec } from "./exec.ts";
+import { endedByWatchdog } from "./last-exit.ts";
+
+const CHECK_TIMEOUT_MS = 5000;
+
+/** It is still running, and did not pass its check in time. */
+export class HealthTimeout extends Failure {}
+
+/**
+ * Runs the container's own health check until it passes, rather than wait for Docker's next turn.
+ * Gives up at once on a crash; if `isNew`, also on an earlier one. `steadyMs` is for checks that pass
+ * before the program has started. A replica that was serving, and that its watchdog restarts, gets the time anew.
+ */
+export async function waitUntilHealthy(
+  container: Docker.Container,
+  timeoutMs: number,
+  { steadyMs = 0, isNew = false } = {},
+): Promise<void> {
+  const first = await container.inspect();
+  const check = first.Config.Healthcheck?.Test?.slice(1) ?? [];
+  const started = performance.now();
+  let lastCheck = "";
+  let fault: string | undefined;
+
+  const settled = await poll(Math.max(timeoutMs, steadyMs), async () => {
+    const { State, RestartCount } = await container.inspect();
+    if (!State.Running || State.Restarting || RestartCount > (isNew ? 0 : first.RestartCount)) {
+      fault = State.OOMKilled
+        ? "ran out of memory"
+        : `crashed${State.ExitCode ? ` with exit code ${State.ExitCode}` : ""}`;
+      return true;
+    }
+    if (performance.now() - started < steadyMs) return false;
+    try {
+      const { code, stdout, stderr } = await exec(container, check, { timeoutMs: CHECK_TIMEOUT_MS });
+      lastCheck = `${stdout}${stderr}`.trim() || `exit code ${code}`;
+      return code === 0;
+    } catch (error) {
+      // It stopped between the two calls; the next round reports that.
+      if (!hasStatus(error, 404, 409, 500)) throw error;
+      lastCheck = (error as Error).message;
+      return false;
+    }
+  });
+  if (settled && !fault) return;
+  if (fault && (await endedByWatchdog(container))) {
+    if (!isNew && (await poll(timeoutMs, async () => (await container.inspect()).State.Status === "running")))
+      return waitUntilHealthy(container, timeoutMs, { steadyMs });
+    fault = "answered nothing for a minute";
+  }
+
+  const headline = `${first.Name.slice(1)} ${fault ?? `was not healthy within ${timeoutMs / 1000} s`}.`;
+  const report = unhealthyReport(headline, lastCheck, await lastLogLines(container, 20));
+  throw fault ? new Failure(report) : new HealthTimeout(report);
+}
+
+export function unhealthyReport(headline: string, lastCheck: string, log: string): string {
+  return [
+    headline,
+    ...(lastCheck ? [`Its health check said: ${lastCheck}`] : []),
+    "Its last log lines:",
+    log.replace(/^/gm, "  ").trimEnd() || "  (none)",
+  ].join("\n");
+}

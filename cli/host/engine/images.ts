@@ -1,0 +1,31 @@
+import type Docker from "dockerode";
+import { DOCKER_HUB, HUB_LOGIN_SERVER, registryOf } from "../../../stacks/description/images.ts";
+import { dockerLogin } from "../../../stacks/engine/docker-config.ts";
+import { Failure } from "../../terminal/failure.ts";
+import { unlessMissing } from "./connect.ts";
+
+/** Pulls an image, unless the engine has it. It may be public, or one that the user's `docker login` opens. */
+export async function ensureImage(docker: Docker, image: string): Promise<void> {
+  if (await unlessMissing(docker.getImage(image).inspect())) return;
+  console.error(`Pulling ${image}`);
+  const registry = registryOf(image);
+  const login = dockerLogin(registry);
+  const serveraddress = registry === DOCKER_HUB ? HUB_LOGIN_SERVER : registry;
+  try {
+    // A login that has expired must not keep a public image away.
+    if (!login) await pull(docker, image);
+    else await pull(docker, image, { ...login, serveraddress }).catch(() => pull(docker, image));
+  } catch (error) {
+    throw new Failure(
+      `${image} could not be pulled (${(error as Error).message.trim()}), so what is running was left alone. Check the name, that the host reaches its registry, and your "docker login" if it is private.`,
+    );
+  }
+}
+
+async function pull(docker: Docker, image: string, authconfig?: object): Promise<void> {
+  const progress = await docker.pull(image, authconfig ? { authconfig } : {});
+  await new Promise((resolve, reject) =>
+    docker.modem.followProgress(progress, (error) => (error ? reject(error) : resolve(null))),
+  );
+  await docker.getImage(image).inspect();
+}

@@ -1,0 +1,47 @@
+import type Docker from "dockerode";
+import { dockerName } from "../../../stacks/names.ts";
+import type { Migration } from "../../../stacks/steps.ts";
+import { Failure } from "../../terminal/failure.ts";
+import { unlessMissing } from "./connect.ts";
+import { removeContainer } from "./containers.ts";
+import { sparingData } from "./nameless-volumes.ts";
+import { exitCode, runTask, type TaskContext } from "./task.ts";
+
+const NAME = "migrate";
+
+export interface Occasion extends TaskContext {
+  readonly lockId: string;
+  /** Ends the sentence "The migration exited with 1". */
+  readonly consequence: string;
+  readonly say: (line: string) => void;
+}
+
+/** Runs app.migrate, for a deploy or a restore, and returns its last lines. */
+export async function migrate(docker: Docker, migration: Migration, occasion: Occasion): Promise<string> {
+  const { owner, lockId, consequence, say } = occasion;
+  const remove = async (container: Docker.Container) => {
+    const containers = await docker.listContainers({
+      all: true,
+      filters: { name: [`^/${dockerName(owner, NAME)}$`] },
+    });
+    await sparingData(occasion, [{ docker, containers }], () => removeContainer(container), say);
+  };
+  const earlier = docker.getContainer(dockerName(owner, NAME));
+  const left = await unlessMissing(earlier.inspect());
+  // Only one that an earlier firsthop started, with no lock, can still be running.
+  if (left?.State.Running) {
+    say("Waiting for the migration of an interrupted deploy to end");
+    await unlessMissing(exitCode(earlier, migration.timeoutMs));
+  }
+  if (left) await remove(earlier);
+
+  say(`Migrating: ${migration.command.join(" ")}`);
+  const task = { ...migration, name: NAME, lockId };
+  const { code, output } = await runTask(docker, occasion, task, remove);
+  if (code === 0) return output;
+  const fault =
+    code === undefined
+      ? `ran past app.migrateTimeout (${migration.timeoutMs / 1000} s)`
+      : `exited with ${code}`;
+  throw new Failure(`The migration ${fault}${consequence}. Its last lines:\n${output}`);
+}

@@ -1,0 +1,101 @@
+import { randomUUID } from "node:crypto";
+import type Docker from "dockerode";
+import { dockerName, labelsOf } from "../../../stacks/names.ts";
+import type { Migration, StepContext } from "../../../stacks/steps.ts";
+import { poll } from "../../system/poll.ts";
+import { Failure } from "../../terminal/failure.ts";
+import { lastLogLines, removeContainer } from "./containers.ts";
+import { envList } from "./exec.ts";
+
+export interface Task extends Partial<Migration> {
+  readonly command: readonly string[];
+  readonly name?: string;
+  readonly entrypoint?: readonly string[];
+  readonly capabilities?: readonly string[];
+  /** It runs among this lock's processes, so the kernel ends it with the lock. */
+  readonly lockId?: string;
+  readonly removesItself?: boolean;
+  /** A container port to publish on a port of the engine's choosing. */
+  readonly publish?: { readonly ip: string; readonly port: number };
+}
+
+export type TaskContext = Pick<StepContext, "owner" | "toolsImage">;
+
+export const CONFINED = { Init: true, CapDrop: ["ALL"], SecurityOpt: ["no-new-privileges"] };
+
+/** Starts a short-lived container: by default busybox, with no network and no privileges. */
+export async function startTask(docker: Docker, context: TaskContext, task: Task): Promise<Docker.Container> {
+  const [firstNetwork = "none", ...otherNetworks] = task.networks ?? [];
+  const port = `${task.publish?.port}/tcp`;
+  const container = await docker.createContainer({
+    name: dockerName(context.owner, task.name ?? `task-${randomUUID().slice(0, 8)}`),
+    Image: task.image ?? context.toolsImage,
+    Entrypoint: task.entrypoint && [...task.entrypoint],
+    Cmd: [...task.command],
+    Env: envList(task.env ?? {}),
+    User: task.user,
+    Labels: labelsOf(context.owner, "task"),
+    Healthcheck: { Test: ["NONE"] },
+    ExposedPorts: task.publish && { [port]: {} },
+    HostConfig: {
+      NetworkMode: firstNetwork,
+      PortBindings: task.publish && { [port]: [{ HostIp: task.publish.ip, HostPort: "" }] },
+      Mounts: task.mounts?.map(({ volume, target, readOnly }) => ({
+        Type: "volume",
+        Source: volume,
+        Target: target,
+        ReadOnly: readOnly,
+      })),
+      ...CONFINED,
+      PidMode: task.lockId && `container:${task.lockId}`,
+      AutoRemove: task.removesItself,
+      ReadonlyRootfs: task.readOnly ?? true,
+      Tmpfs: task.tmpfs,
+      CapAdd: task.capabilities,
+      Memory: (task.memoryMb ?? 128) * 1024 * 1024,
+      LogConfig: { Type: "json-file", Config: { "max-size": "10m" } },
+    },
+  });
+  try {
+    for (const network of otherNetworks)
+      await docker.getNetwork(network).connect({ Container: container.id });
+    await container.start();
+  } catch (error) {
+    await removeContainer(container);
+    throw new Failure(`${task.command[0]} could not start: ${(error as Error).message}`);
+  }
+  return container;
+}
+
+/** Runs a task to its end and removes it. The code is undefined if it ran out of time. */
+export async function runTask(
+  docker: Docker,
+  context: TaskContext,
+  task: Task,
+  remove = removeContainer,
+): Promise<{ code?: number; output: string }> {
+  const container = await startTask(docker, context, task);
+  try {
+    const code = await exitCode(container, task.timeoutMs ?? 60_000);
+    return { code, output: await lastLogLines(container, 40) };
+  } finally {
+    await remove(container);
+  }
+}
+
+export async function runTaskOrFail(docker: Docker, context: TaskContext, task: Task): Promise<string> {
+  const { code, output } = await runTask(docker, context, task);
+  if (code !== 0)
+    throw new Failure(`A helper container ${code ? `exited with ${code}` : "ran out of time"}:\n${output}`);
+  return output;
+}
+
+export async function exitCode(container: Docker.Container, timeoutMs: number): Promise<number | undefined> {
+  let code: number | undefined;
+  await poll(timeoutMs, async () => {
+    const { State } = await container.inspect();
+    if (!State.Running) code = State.ExitCode;
+    return !State.Running;
+  });
+  return code;
+}

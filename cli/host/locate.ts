@@ -1,0 +1,59 @@
+/** Finds an environment's containers by the names that an operator types. */
+import type Docker from "dockerode";
+import type { Environment } from "../../stacks/description/environment.ts";
+import { Failure } from "../terminal/failure.ts";
+import { listContainers, nameOf, roleOf } from "./engine/containers.ts";
+import type { Host } from "./host.ts";
+import type { Distant } from "./runtimes/runtime.ts";
+
+type Named = Pick<Docker.ContainerInfo, "Names" | "Id" | "Labels">;
+
+/** In the order of their names. */
+export async function deployedContainers({ docker, environment }: Host): Promise<Docker.ContainerInfo[]> {
+  const all = await listContainers(docker, environment);
+  if (all.length > 0) return all.sort((a, b) => nameOf(a).localeCompare(nameOf(b)));
+  throw new Failure(
+    `The engine has no containers of ${environment.name}. Run "cdktf deploy ${environment.id}", or correct the environment's engine or DOCKER_HOST.`,
+  );
+}
+
+/** Without the environment's name: `edge`, `app-1f0c22d7`, `worker-mail-9a41b0c3`. */
+export function shortName(environment: Environment, container: Named): string {
+  const name = nameOf(container);
+  return name.startsWith(`${environment.name}-`) ? name.slice(environment.name.length + 1) : name;
+}
+
+/** A role, one kind of worker (`worker-mail`), or one container. */
+export function groupsOf(environment: Environment, container: Named): string[] {
+  const short = shortName(environment, container);
+  return [roleOf(container), short.replace(/(-[0-9a-f]{8})?(\.\w+)?$/, ""), short];
+}
+
+/** With no target, every container is meant. */
+export function isCalled(environment: Environment, container: Named, target?: string): boolean {
+  const names = [...groupsOf(environment, container), nameOf(container)];
+  return target === undefined || names.includes(target.trim().toLowerCase());
+}
+
+export function asNamed({ name, labels }: Distant): Named {
+  return { Id: name, Names: [`/${name}`], Labels: labels };
+}
+
+/** The containers that a target means, and a sentence for each that is on a node out of reach. */
+export async function locate(host: Host, target: string | undefined) {
+  const { environment } = host;
+  const [all, distant] = await Promise.all([deployedContainers(host), host.runtime.distant()]);
+  const found = all.filter((container) => isCalled(environment, container, target));
+  const outOfReach = distant
+    .filter(
+      (replica) => isCalled(environment, asNamed(replica), target) && roleOf(asNamed(replica)) !== "tools",
+    )
+    .map(
+      ({ name, node }) =>
+        `${name} is on ${node}, which this command cannot reach. Name its engine in swarm.nodes.`,
+    );
+  if (found.length > 0) return { found, outOfReach };
+  if (outOfReach.length > 0) throw new Failure(outOfReach.join("\n"));
+  const choices = [...new Set(all.flatMap((container) => groupsOf(environment, container)))].join(", ");
+  throw new Failure(`${environment.id} has no ${JSON.stringify(target)}. Use one of: ${choices}.`);
+}

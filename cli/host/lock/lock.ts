@@ -1,0 +1,210 @@
+/**
+ * One backup, restore, deploy or repair at a time in an environment. The lock is a container with a
+ * fixed name, which runs while its holder's pulse arrives. Tasks that run in its process namespace
+ * end with it. One that has exited belongs to a holder that was killed.
+ */
+import { randomUUID } from "node:crypto";
+import { hostname, userInfo } from "node:os";
+import { setTimeout as sleep } from "node:timers/promises";
+import type Docker from "dockerode";
+import { dockerName, LABELS } from "../../../stacks/names.ts";
+import { poll } from "../../system/poll.ts";
+import { Failure } from "../../terminal/failure.ts";
+import { hasStatus, unlessMissing, unlessStatus } from "../engine/connect.ts";
+import { listContainers } from "../engine/containers.ts";
+import { ensureImage } from "../engine/images.ts";
+import { CONFINED, type TaskContext } from "../engine/task.ts";
+import { afterPulse, pulse, SILENCE_SECONDS } from "./pulse.ts";
+import { endWork, type Tether, tether } from "./tether.ts";
+
+/** Set for a Terraform whose parent holds the lock. */
+export const TOKEN_VARIABLE = "FIRSTHOP_LOCK";
+
+const HOLDER = { work: "firsthop.lock.work", by: "firsthop.lock.by", token: "firsthop.lock.token" } as const;
+
+/** Long enough for a holder that has just ended to be gone. */
+const MOMENT_MS = 5000;
+const QUEUE_MS = 30 * 60_000;
+/** A restore and a repair were agreed to for the host as it was, so they do not queue. */
+const PATIENCE_MS = { backup: QUEUE_MS, deploy: QUEUE_MS, restore: MOMENT_MS, repair: MOMENT_MS };
+const RELEASE_MS = 15_000;
+
+export interface Claim {
+  readonly work: keyof typeof PATIENCE_MS;
+  /** Processes that claim with the same token share the lock. */
+  readonly token?: string;
+  readonly say?: (line: string) => void;
+}
+
+export interface Lock {
+  readonly id: string;
+  readonly token: string;
+  /** Resolves if the lock goes before it is released. */
+  readonly lost: Promise<unknown>;
+  /** The same container, in which commands now end with the lock. */
+  tether(container: Docker.Container): Docker.Container;
+  release(): Promise<void>;
+}
+
+export async function withLock<T>(
+  docker: Docker,
+  context: TaskContext,
+  work: Claim["work"],
+  act: (lock: Lock) => Promise<T>,
+): Promise<T> {
+  const lock = await takeLock(docker, context, { work });
+  try {
+    return await Promise.race([act(lock), lock.lost.then(() => Promise.reject(lostLock(context, work)))]);
+  } finally {
+    await lock.release();
+  }
+}
+
+export function lostLock({ owner }: TaskContext, work: Claim["work"]): Failure {
+  return new Failure(
+    `The ${work} lost its hold on ${owner.id}, and has stopped: the engine restarted, heard nothing from this machine for ${SILENCE_SECONDS} s, or had ${dockerName(owner, "lock")} removed. Run it again.`,
+  );
+}
+
+/** The ID of the lock, if it is held with this token. */
+export async function heldWith(docker: Docker, context: TaskContext, token: string) {
+  const found = await inspectLock(docker, context);
+  return found?.State.Running && found.Config.Labels[HOLDER.token] === token ? found.Id : undefined;
+}
+
+export async function takeLock(docker: Docker, context: TaskContext, claim: Claim): Promise<Lock> {
+  const { work, token = randomUUID(), say = console.error } = claim;
+  const deadline = performance.now() + PATIENCE_MS[work];
+  const labels = { [HOLDER.work]: work, [HOLDER.by]: `${userName()}@${hostname()}`, [HOLDER.token]: token };
+  const image = await imageWithShell(docker, context);
+  let announced: string | undefined;
+  for (;;) {
+    const found = await inspectLock(docker, context);
+    if (!found) {
+      const lock = await create(docker, context, image, labels);
+      if (lock) return { ...lock, token };
+    } else if (!found.State.Running) {
+      await clearAbandoned(docker, context, found);
+    } else if (found.Config.Labels[HOLDER.token] === token) {
+      throw new AlreadyHeld();
+    } else if (performance.now() > deadline) {
+      throw new Failure(
+        `${holderOf(context, found)}, so this ${work} did not go ahead. Run it again when that has ended. To end it by force, run "docker kill ${found.Name.slice(1)}" on the host.`,
+      );
+    } else {
+      if (announced !== found.Id)
+        say(`${holderOf(context, found)}. Waiting for up to ${inWords(PATIENCE_MS[work])}.`);
+      announced = found.Id;
+      await sleep(400);
+    }
+    await sleep(100);
+  }
+}
+
+/** Another process with the same token got there first. */
+export class AlreadyHeld extends Error {}
+
+function inspectLock(docker: Docker, { owner }: TaskContext) {
+  return unlessMissing(docker.getContainer(dockerName(owner, "lock")).inspect());
+}
+
+function holderOf({ owner }: TaskContext, { Config: { Labels }, Created }: Docker.ContainerInspectInfo) {
+  const since = `${Created.slice(0, 19).replace("T", " ")} UTC`;
+  return `${owner.id} is held by a ${Labels[HOLDER.work]} that ${Labels[HOLDER.by]} began at ${since}`;
+}
+
+const inWords = (ms: number) => (ms < 60_000 ? `${ms / 1000} s` : `${ms / 60_000} minutes`);
+
+/** Undefined if another got there first. */
+async function create(
+  docker: Docker,
+  { owner }: TaskContext,
+  image: string,
+  labels: Record<string, string>,
+): Promise<Omit<Lock, "token"> | undefined> {
+  const container = await docker
+    .createContainer({
+      name: dockerName(owner, "lock"),
+      Image: image,
+      Entrypoint: afterPulse(""),
+      // Not labelled as the environment's: it is there before the first deploy, and as a destroy returns.
+      Labels: { [LABELS.role]: "task", ...labels },
+      Healthcheck: { Test: ["NONE"] },
+      OpenStdin: true,
+      StdinOnce: true,
+      HostConfig: { ...CONFINED, NetworkMode: "none", ReadonlyRootfs: true },
+    })
+    .catch(unlessStatus(409));
+  if (!container) return undefined;
+  const beats = pulse();
+  const tethers: Tether[] = [];
+  const remove = () => container.remove({ force: true, v: true }).catch(() => {});
+  try {
+    const attachment = { hijack: true, stream: true, stdin: true, stdout: true };
+    const connection = await container.attach(attachment);
+    const lost = new Promise((resolve) => connection.on("end", resolve).on("error", resolve).resume());
+    beats.pipe(connection);
+    await container.start();
+    return {
+      id: container.id,
+      lost,
+      tether(other) {
+        const tied = tether(other, container.id);
+        tethers.push(tied);
+        return tied.container;
+      },
+      async release() {
+        const removed = Promise.all(tethers.map((each) => each.cut())).then(remove);
+        // A host that does not answer is left to notice the silence.
+        await Promise.race([removed, sleep(RELEASE_MS, undefined, { ref: false })]);
+        beats.end();
+      },
+    };
+  } catch (error) {
+    await remove();
+    beats.end();
+    if (hasStatus(error, 404, 409)) return undefined;
+    throw new Failure(
+      `The lock of ${owner.id} could not start from the image ${image} (${(error as Error).message.trim()}). Check toolsImage, and the host's free space.`,
+    );
+  }
+}
+
+async function clearAbandoned(
+  docker: Docker,
+  { owner }: TaskContext,
+  { Id, State }: Docker.ContainerInspectInfo,
+): Promise<void> {
+  const lock = docker.getContainer(Id);
+  if (State.Status === "created") {
+    const isStarting = async () => (await unlessMissing(lock.inspect()))?.State.Status !== "created";
+    if (await poll(MOMENT_MS, isStarting)) return;
+  } else {
+    const servers = await listContainers(docker, owner, "valkey", "postgres", "edge");
+    const running = servers.filter((server) => server.State === "running");
+    await Promise.all(
+      running.map((server) => endWork(docker.getContainer(server.Id), Id).catch(unlessStatus(404, 409))),
+    );
+  }
+  // Without force, so that the engine refuses if it has started after all.
+  await lock.remove({ v: true }).catch(unlessStatus(404, 409));
+}
+
+/** The tools image may have been pruned, or not be pulled yet. A server's will do, and needs no registry. */
+async function imageWithShell(docker: Docker, { owner, toolsImage }: TaskContext): Promise<string> {
+  const isThere = (image: string) => unlessMissing(docker.getImage(image).inspect());
+  if (await isThere(toolsImage)) return toolsImage;
+  for (const { ImageID } of await listContainers(docker, owner, "edge", "valkey", "postgres"))
+    if (await isThere(ImageID)) return ImageID;
+  await ensureImage(docker, toolsImage);
+  return toolsImage;
+}
+
+/** In a container, a user may have no name. */
+function userName(): string {
+  try {
+    return userInfo().username;
+  } catch {
+    return `uid ${process.getuid?.()}`;
+  }
+}

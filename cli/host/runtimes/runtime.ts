@@ -1,0 +1,71 @@
+/** The seam between one host and a swarm, for the deploy's steps and the commands. */
+import type Docker from "dockerode";
+import type { StepContext } from "../../../stacks/steps.ts";
+import { connect } from "../engine/connect.ts";
+import { SingleHost } from "./single-host.ts";
+
+/** What Terraform owns: a container, or on a swarm a service. */
+export interface Unit {
+  readonly Id: string;
+  readonly name: string;
+  readonly role: string;
+  /** By name or by ID. */
+  readonly networks: readonly string[];
+  /** Its replicas', on those networks. */
+  readonly addresses: readonly string[];
+}
+
+/** A replica on a node that there is no way into. Only the manager's word on it is known. */
+export interface Distant {
+  readonly name: string;
+  readonly labels: Readonly<Record<string, string>>;
+  readonly node: string;
+  readonly state: string;
+  readonly since: string;
+  readonly image: string;
+  readonly env: readonly string[];
+}
+
+export interface Patience {
+  /** For a health check that passes before the program has started. */
+  readonly steadyMs?: number;
+  /** Whether a crash from before the wait counts. */
+  readonly isNew?: boolean;
+}
+
+export interface Runtime {
+  /** The environment's engine. */
+  readonly docker: Docker;
+  /** How long a healthy replica's name may take to reach Traefik. */
+  readonly discoveryMs: number;
+  /** What an operator types before a unit's name to take it out of service. */
+  readonly stopCommand: string;
+
+  /** Throws if the environment cannot run here. */
+  check(): Promise<void>;
+  /** Decides where Traefik and the stores run. */
+  place(): Promise<void>;
+  edgeEngines(): Promise<Docker[]>;
+  /** Traefik's running containers. */
+  edges(): Promise<Docker.Container[]>;
+  units(): Promise<Unit[]>;
+  remove(name: string): Promise<void>;
+  /** Until Terraform has created this revision of it, and it is healthy. */
+  waitForService(name: string, revision: string, timeoutMs: number): Promise<void>;
+  waitForRelease(name: string, timeoutMs: number, patience: Patience): Promise<void>;
+
+  /** Those of the nodes within reach. */
+  engines(): Promise<Docker[]>;
+  /** The engine, with the containers of every node within reach. */
+  everywhere(): Promise<Docker>;
+  distant(): Promise<Distant[]>;
+  /** What is wrong with the nodes. */
+  faults(): Promise<string[]>;
+}
+
+export async function openRuntime(context: StepContext): Promise<Runtime> {
+  const docker = await connect(context.engine);
+  if (!context.swarm) return new SingleHost(docker, context);
+  const { Swarm } = await import("./swarm.ts");
+  return new Swarm(docker, context, context.swarm);
+}

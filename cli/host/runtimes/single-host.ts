@@ -1,0 +1,85 @@
+import type Docker from "dockerode";
+import { REVISION_VARIABLE } from "../../../stacks/names.ts";
+import type { StepContext } from "../../../stacks/steps.ts";
+import { poll } from "../../system/poll.ts";
+import { Failure } from "../../terminal/failure.ts";
+import { unlessMissing } from "../engine/connect.ts";
+import { listContainers, nameOf, removeContainer, roleOf, runningEdges } from "../engine/containers.ts";
+import { waitUntilHealthy } from "../engine/health.ts";
+import { SERVICE_LABEL } from "../swarm/api.ts";
+import type { Patience, Runtime, Unit } from "./runtime.ts";
+
+/** Terraform creates the containers while a step waits, which takes a second or two. */
+export const CREATION_TIMEOUT_MS = 120_000;
+
+export class SingleHost implements Runtime {
+  readonly docker: Docker;
+  readonly discoveryMs = 0;
+  readonly stopCommand = "docker stop";
+  readonly #context: StepContext;
+
+  constructor(docker: Docker, context: StepContext) {
+    this.docker = docker;
+    this.#context = context;
+  }
+
+  // With one node there is nothing to choose, and nothing out of reach.
+  readonly check = async () => {};
+  readonly place = async () => {};
+  readonly edgeEngines = async () => [this.docker];
+  readonly engines = async () => [this.docker];
+  readonly everywhere = async () => this.docker;
+  readonly distant = async () => [];
+  readonly faults = async () => [];
+
+  edges(): Promise<Docker.Container[]> {
+    return runningEdges(this.docker, this.#context.owner);
+  }
+
+  async units(): Promise<Unit[]> {
+    const all = await listContainers(
+      this.docker,
+      this.#context.owner,
+      "edge",
+      "valkey",
+      "postgres",
+      "app",
+      "worker",
+    );
+    // After a move from a swarm, its last release runs until Terraform removes the services.
+    return all
+      .filter(({ Labels }) => !Labels[SERVICE_LABEL])
+      .map((container) => {
+        const { Networks } = container.NetworkSettings;
+        return {
+          Id: container.Id,
+          name: nameOf(container),
+          role: roleOf(container),
+          networks: Object.keys(Networks),
+          addresses: Object.values(Networks).flatMap(({ IPAddress }) => IPAddress || []),
+        };
+      });
+  }
+
+  remove(name: string): Promise<void> {
+    return removeContainer(this.docker.getContainer(name));
+  }
+
+  async waitForService(name: string, revision: string, timeoutMs: number): Promise<void> {
+    const container = this.docker.getContainer(name);
+    const started = await poll(CREATION_TIMEOUT_MS, async () => {
+      const found = await unlessMissing(container.inspect());
+      if (!found?.Config.Env.includes(`${REVISION_VARIABLE}=${revision}`)) return false;
+      if (found.State.Error) throw new Failure(`${name} could not start: ${found.State.Error}`);
+      // Stopped by hand. Terraform leaves a stopped container as it is.
+      if (found.State.Status === "exited") await container.start();
+      return found.State.Status !== "created";
+    });
+    if (!started) throw new Failure(`${name} was not created. Terraform's own error says why.`);
+    await waitUntilHealthy(container, timeoutMs);
+  }
+
+  waitForRelease(name: string, timeoutMs: number, patience: Patience): Promise<void> {
+    return waitUntilHealthy(this.docker.getContainer(name), timeoutMs, patience);
+  }
+}

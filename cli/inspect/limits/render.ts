@@ -1,0 +1,94 @@
+import type { Budget } from "../../../middleware/monitor/protocol.ts";
+import { type Duration, milliseconds } from "../../../middleware/settings/duration.ts";
+import {
+  isShadow,
+  type RouteRule,
+  RULE_NAMES,
+  type Rule,
+  type RuleName,
+  windowsOf,
+} from "../../../middleware/settings/types.ts";
+import { exactly, printable, roughly, table } from "../../terminal/text.ts";
+import type { Budgets, LimitsInForce } from "./gather.ts";
+
+const COUNTED: Record<RuleName, string> = {
+  credentialIp: "sign-in and recovery, per address",
+  credentialAccount: "sign-in and recovery, per account",
+  mailIp: "requests that send mail, per address",
+  writeIp: "writes and /api, per address",
+  writeUser: "writes and /api, per user",
+  apiKey: "writes and /api, per key",
+  failedLookups: "unknown credentials, per address and replica",
+};
+
+const span = (duration: Duration) => exactly(milliseconds(duration));
+const shadowed = (shadow: boolean) => (shadow ? " (shadow)" : "");
+
+export function renderLimits({ limits, flood, warnings }: LimitsInForce): string {
+  const { lockout } = limits;
+  const rows = [
+    ["RULE", "LIMIT", "COUNTS"],
+    ...(flood
+      ? [
+          [
+            "flood",
+            `${flood.perSecond} per 1 s`,
+            `all requests, per address; burst ${flood.burst}, ${flood.inFlight} in flight${flood.connections ? `, ${flood.connections} connections` : ""}`,
+          ],
+        ]
+      : []),
+    ...RULE_NAMES.map((name) => [name, describeRule(limits[name]), COUNTED[name]]),
+    ...Object.entries(limits.plans).map(([name, rule]) => [
+      `plans.${name}`,
+      describeRule(rule),
+      COUNTED.apiKey,
+    ]),
+    ...Object.entries(limits.routes).map(([name, route]) => [
+      `routes.${name}`,
+      describeRule(route),
+      describeRoute(route),
+    ]),
+    [
+      "lockout",
+      `after ${lockout.after}${shadowed(lockout.shadow)}`,
+      `failed sign-ins; locks from ${span(lockout.first)} to ${span(lockout.max)}`,
+    ],
+  ];
+  const lists = (["allow", "deny"] as const).flatMap((name) =>
+    limits[name].length > 0 ? [`${name}: ${limits[name].join(", ")}`] : [],
+  );
+  return [table(rows), ...[...lists, ...warnings].map(printable)].join("\n");
+}
+
+function describeRule(rule: Rule): string {
+  const windows = windowsOf(rule).map(({ limit, window }) => `${limit} per ${span(window)}`);
+  return windows.join(", ") + shadowed(isShadow(rule));
+}
+
+function describeRoute({ method, path, by }: RouteRule): string {
+  return `${[method ?? []].flat().join(",")} ${path}, per ${by === "caller" ? "caller" : "address"}`.trim();
+}
+
+export function renderBudgets({ action, kind, replicas, budgets, warnings }: Budgets): string {
+  const reset = `Reset on ${replicas} replica${replicas === 1 ? "" : "s"}.`;
+  const lines =
+    budgets.length === 0
+      ? [`Nothing ${action === "reset" ? "was" : "is"} counted against this ${kind}.`]
+      : [
+          ...(action === "reset" ? [`${reset} Before the reset:`] : []),
+          table([["RULE", "BUDGET", "USED", "STATE", "KEY IN LOGS"], ...budgets.map(budgetRow)]),
+        ];
+  return [...lines, ...warnings.map(printable)].join("\n");
+}
+
+function budgetRow({ rule, part = "", key, used, limit, windowMs, waitMs, shadow }: Budget): string[] {
+  const amount =
+    rule === "lockout" ? `${used} of ${limit} failures` : `${used} of ${limit} per ${exactly(windowMs)}`;
+  return [
+    rule,
+    part,
+    amount,
+    (waitMs > 0 ? `blocked for ${roughly(waitMs)}` : "open") + shadowed(shadow),
+    key,
+  ];
+}

@@ -1,0 +1,110 @@
+import type Docker from "dockerode";
+import { memoryOf, parseInfo } from "../../../middleware/monitor/valkey-memory.ts";
+import { LABELS } from "../../../stacks/names.ts";
+import { valkeyCli } from "../../../valkey/scripts.ts";
+import { servedCertificate } from "../../host/certificate.ts";
+import { unlessMissing } from "../../host/engine/connect.ts";
+import { nameOf, roleOf } from "../../host/engine/containers.ts";
+import { exec } from "../../host/engine/exec.ts";
+import { lastExit } from "../../host/engine/last-exit.ts";
+import { namelessVolumes } from "../../host/engine/nameless-volumes.ts";
+import type { Host } from "../../host/host.ts";
+import { asNamed, deployedContainers, groupsOf } from "../../host/locate.ts";
+import { ask } from "../../host/replica.ts";
+import type { Distant } from "../../host/runtimes/runtime.ts";
+import type { ContainerStatus, Observed, ValkeyStatus } from "./types.ts";
+
+const VALKEY_TIMEOUT_MS = 5000;
+
+/** Reads only. A part that does not answer is reported as such, since that is when this is run. */
+export async function observe(host: Host): Promise<Observed> {
+  const { docker, environment, runtime } = host;
+  const listed = (await deployedContainers(host)).filter((container) => roleOf(container) !== "task");
+  const [edge, store] = ["edge", "valkey"].map((role) => {
+    const found = listed.find((container) => roleOf(container) === role && container.State === "running");
+    return found && docker.getContainer(found.Id);
+  });
+  const [nodeFaults, distant, containers, valkey, certificates] = await Promise.all([
+    runtime.faults(),
+    runtime.distant(),
+    Promise.all(listed.map((container) => containerStatus(host, container))),
+    store ? valkeyStatus(store) : null,
+    edge && environment.tls
+      ? Promise.all(environment.domains.map((domain) => servedCertificate(edge, domain)))
+      : [],
+  ]);
+  const all = [...containers.flat(), ...distant.map((replica) => distantStatus(host, replica))];
+  return { containers: all, valkey, certificates, nodeFaults };
+}
+
+/** Swarm calls a replica running only while it is healthy. */
+function distantStatus({ environment }: Host, replica: Distant): ContainerStatus {
+  const { name, state, since: startedAt, image, labels, node } = replica;
+  const [role = "", group = role] = groupsOf(environment, asNamed(replica));
+  const limiterReason = `it is on ${node}, whose engine is not in swarm.nodes or does not answer`;
+  return {
+    ...{ name, role, group, state, startedAt, image, restarts: 0, release: labels[LABELS.release] },
+    health: state === "running" ? "healthy" : "none",
+    ...(role === "app" && { limiter: "no answer", limiterReason }),
+  };
+}
+
+/** Empty for one that a deploy has just removed. */
+async function containerStatus(
+  { docker, environment }: Host,
+  listed: Docker.ContainerInfo,
+): Promise<ContainerStatus[]> {
+  const container = docker.getContainer(listed.Id);
+  const details = await unlessMissing(container.inspect());
+  if (!details) return [];
+  const { State, RestartCount, Image } = details;
+  const [role = "", group = role] = groupsOf(environment, listed);
+  const runs = State.Status === "running";
+  const tags = (await unlessMissing(docker.getImage(Image).inspect()))?.RepoTags ?? [];
+  return [
+    {
+      name: nameOf(listed),
+      role,
+      group,
+      state: State.Status,
+      health: (runs && State.Health?.Status) || "none",
+      restarts: RestartCount,
+      ...(RestartCount > 0 && { lastExit: await lastExit(docker, details) }),
+      startedAt: State.StartedAt,
+      image: tags.find((tag) => tag === environment.app.image) ?? tags[0] ?? Image.slice(0, 19),
+      release: listed.Labels[LABELS.release],
+      namelessVolumes: namelessVolumes([listed]).map(({ path }) => path),
+      ...(role === "app" && runs && (await limiterStatus(container))),
+    },
+  ];
+}
+
+async function limiterStatus(
+  replica: Docker.Container,
+): Promise<Pick<ContainerStatus, "limiter" | "limiterReason">> {
+  try {
+    const answers = await ask(replica, { action: "state" });
+    const worst = answers.find(({ store }) => store !== "shared");
+    return { limiter: worst?.store ?? "shared", limiterReason: worst?.reason };
+  } catch (error) {
+    return { limiter: "no answer", limiterReason: (error as Error).message };
+  }
+}
+
+async function valkeyStatus(valkey: Docker.Container): Promise<ValkeyStatus | null> {
+  const command = valkeyCli("info", "memory", "persistence");
+  const reply = await exec(valkey, command, { timeoutMs: VALKEY_TIMEOUT_MS }).catch(() => undefined);
+  const info = parseInfo(reply?.stdout ?? "");
+  if (!info.used_memory) return null;
+  return {
+    ...memoryOf(info),
+    loading: info.loading === "1",
+    aof: {
+      enabled: info.aof_enabled === "1",
+      lastWriteOk: info.aof_last_write_status === "ok",
+      lastRewriteOk: info.aof_last_bgrewrite_status === "ok",
+      rewriting: info.aof_rewrite_in_progress === "1",
+      bytes: Number(info.aof_current_size ?? 0),
+    },
+  };
+}

@@ -1,0 +1,66 @@
+import type { Exit } from "../../host/engine/last-exit.ts";
+import { megabytes, printable, roughly, table } from "../../terminal/text.ts";
+import type { ContainerStatus, Status, ValkeyStatus } from "./types.ts";
+
+export function renderStatus(status: Status, now: number): string {
+  const { environment, url, problems, containers, valkey, certificates } = status;
+  const verdict =
+    problems.length === 0 ? "up" : `${problems.length} problem${problems.length > 1 ? "s" : ""}`;
+  const silent = containers.filter(({ limiter }) => limiter === "no answer");
+  const facts = [
+    ...containers.flatMap(({ name, lastExit }) =>
+      lastExit ? [`${name} last ended ${roughly(now - Date.parse(lastExit.at))} ago: ${why(lastExit)}`] : [],
+    ),
+    ...containers.flatMap(({ name, namelessVolumes = [] }) =>
+      namelessVolumes.map((path) => `${name} has a VOLUME at ${path} that no backup or later release gets.`),
+    ),
+    ...(valkey ? [describeValkey(valkey)] : []),
+    ...certificates.flatMap(({ domain, expires, daysLeft }) =>
+      expires ? [`Certificate for ${domain}: until ${expires.slice(0, 10)} (${daysLeft} days)`] : [],
+    ),
+    ...silent.map(({ name, limiterReason }) => `No limiter answers in ${name}: ${limiterReason}`),
+  ];
+  return [
+    [`${environment} (${url}): ${verdict}`, ...problems.map((problem) => `  - ${printable(problem)}`)].join(
+      "\n",
+    ),
+    table([
+      ["CONTAINER", "STATE", "UP", "RESTARTS", "LIMITER", "RELEASE", "IMAGE"],
+      ...containers.map((container) => row(container, now)),
+    ]),
+    facts.map(printable).join("\n"),
+  ]
+    .filter(Boolean)
+    .join("\n\n");
+}
+
+function row(container: ContainerStatus, now: number): string[] {
+  const { name, state, health, startedAt, restarts, limiter = "", release = "", image } = container;
+  const uptime = state === "running" ? roughly(now - Date.parse(startedAt)) : "";
+  return [
+    name,
+    health === "none" ? state : health,
+    uptime,
+    String(restarts),
+    limiter,
+    release.slice(0, 8),
+    image,
+  ];
+}
+
+function why({ cause, exitCode }: Exit): string {
+  return {
+    watchdog: "it answered nothing for a minute, so the watchdog restarted it.",
+    memory: "it ran out of memory. Raise its memory limit, or look for a leak.",
+    killed: "it was killed (exit code 137), by hand or for memory. The host's kernel log says which.",
+    exit: `it ${exitCode ? "crashed" : "stopped by itself"} with exit code ${exitCode}.`,
+    unknown: "the cause is unknown, as Docker no longer has it. Its log may say.",
+  }[cause];
+}
+
+function describeValkey({ usedBytes, maxBytes, aof }: ValkeyStatus): string {
+  const share =
+    maxBytes > 0 ? ` of ${megabytes(maxBytes)} (${Math.round((100 * usedBytes) / maxBytes)}%)` : "";
+  const log = aof.enabled ? `on, ${megabytes(aof.bytes)}${aof.rewriting ? ", being rewritten" : ""}` : "off";
+  return `Valkey: ${megabytes(usedBytes)}${share}; AOF ${log}`;
+}

@@ -1,0 +1,59 @@
+import type { StoreState } from "../../../middleware/monitor/protocol.ts";
+import type { Exit } from "../../host/engine/last-exit.ts";
+
+export interface ContainerStatus {
+  readonly name: string;
+  readonly role: string;
+  /** The role, or for a worker its kind, as in `worker-mail`. */
+  readonly group: string;
+  /** Docker's: running, exited, paused, restarting… */
+  readonly state: string;
+  readonly health: string;
+  readonly restarts: number;
+  /** How its previous run ended, if Docker has restarted it. */
+  readonly lastExit?: Exit;
+  readonly startedAt: string;
+  readonly image: string;
+  readonly release?: string | undefined;
+  /** Paths with a volume that its image asked for, and the description does not know. */
+  readonly namelessVolumes?: readonly string[];
+  readonly limiter?: StoreState["store"] | "no answer";
+  readonly limiterReason?: string | undefined;
+}
+
+export interface ValkeyStatus {
+  readonly usedBytes: number;
+  readonly maxBytes: number;
+  readonly loading: boolean;
+  readonly aof: {
+    readonly enabled: boolean;
+    readonly lastWriteOk: boolean;
+    readonly lastRewriteOk: boolean;
+    readonly rewriting: boolean;
+    readonly bytes: number;
+  };
+}
+
+export interface CertificateStatus {
+  readonly domain: string;
+  /** Null where Traefik serves no certificate for the domain; `reason` then says why. */
+  readonly expires: string | null;
+  readonly daysLeft: number | null;
+  readonly reason?: string;
+}
+
+export interface Observed {
+  readonly containers: readonly ContainerStatus[];
+  /** Null if it does not answer. */
+  readonly valkey: ValkeyStatus | null;
+  readonly certificates: readonly CertificateStatus[];
+  /** On a swarm: nodes that are down, or do not answer. */
+  readonly nodeFaults?: readonly string[];
+}
+
+export interface Status extends Observed {
+  readonly environment: string;
+  readonly url: string;
+  readonly releases: readonly string[];
+  readonly problems: readonly string[];
+}

@@ -1,0 +1,149 @@
+/** The user's project, as its CDKTF app synthesizes it. No engine, state or secret is needed. */
+import { existsSync, mkdirSync, readFileSync } from "node:fs";
+import { delimiter, dirname, join, resolve } from "node:path";
+import { claimAlone } from "../../stacks/checkout/claims.ts";
+import type { Environment } from "../../stacks/description/environment.ts";
+import { type DescriptionRecord, REPORT_ONLY, readRecord } from "../../stacks/record.ts";
+import { COMMAND_OUTPUT, PRIVATE_DIRECTORY, rememberOutput } from "../../stacks/secrets/files.ts";
+import { run } from "../system/process.ts";
+import { Failure } from "../terminal/failure.ts";
+
+const outputs = new Map<string, string>();
+
+/** This command's folder: the first that no running one has. Each is kept, with the providers in it. */
+function outputOf(root: string): string {
+  const kept = outputs.get(root);
+  if (kept) return kept;
+  mkdirSync(join(root, PRIVATE_DIRECTORY), { recursive: true, mode: 0o700 });
+  for (let number = 1; ; number++) {
+    const folder = number === 1 ? COMMAND_OUTPUT : `${COMMAND_OUTPUT}-${number}`;
+    if (!claimAlone(join(root, folder))) continue;
+    outputs.set(root, folder);
+    return folder;
+  }
+}
+
+/** Loading modules is most of what a synth or a command takes. */
+export function compileCacheOf(root: string): string {
+  return join(root, COMMAND_OUTPUT, "cache");
+}
+
+export interface StackJson {
+  readonly resource?: Record<string, Record<string, Record<string, unknown>>>;
+  readonly variable?: Record<string, Record<string, unknown>>;
+  readonly [block: string]: unknown;
+}
+
+export interface Stack {
+  readonly id: string;
+  /** Where Terraform runs. */
+  readonly directory: string;
+  readonly json: StackJson;
+  /** Absent for an unfinished environment, and for a stack that is not firsthop's. */
+  readonly environment?: Environment;
+}
+
+export interface Project {
+  readonly root: string;
+  readonly stacks: readonly Stack[];
+}
+
+export function findRoot(from = process.cwd()): string {
+  for (let folder = resolve(from); ; folder = dirname(folder)) {
+    if (existsSync(join(folder, "cdktf.json"))) return folder;
+    if (folder === dirname(folder)) {
+      throw new Failure(
+        `There is no cdktf.json in ${from} or above. Run this in the project, or run "firsthop init".`,
+      );
+    }
+  }
+}
+
+/** For reports alone: a stack that breaks an invariant is synthesized too. */
+export function synthesizeForReview(root = findRoot()): Promise<Project> {
+  return synthesizeProject(root, {}, { [REPORT_ONLY]: true });
+}
+
+export async function synthesizeProject(
+  root = findRoot(),
+  env: NodeJS.ProcessEnv = {},
+  moreContext: object = {},
+): Promise<Project> {
+  const { app, context = {} } = readJson<{ app?: string; context?: object }>(join(root, "cdktf.json"));
+  if (!app) throw new Failure('cdktf.json has no "app". Name the command that synthesizes the stacks.');
+  const output = outputOf(root);
+  rememberOutput(output);
+  mkdirSync(join(root, output), { recursive: true, mode: 0o700 });
+  const { code, stdout, stderr } = await run(app, [], {
+    cwd: root,
+    shell: true,
+    env: {
+      NODE_COMPILE_CACHE: compileCacheOf(root),
+      ...process.env,
+      PATH: `${join(root, "node_modules/.bin")}${delimiter}${process.env.PATH}`,
+      CDKTF_OUTDIR: output,
+      CDKTF_CONTEXT_JSON: JSON.stringify({ ...context, ...moreContext }),
+      ...env,
+    },
+  });
+  if (code !== 0) throw new Failure(`"${app}" failed:\n${(stderr || stdout).trimEnd()}`);
+  return lastSynthesized(root);
+}
+
+/** What the last command's synth left, which the code may have moved on from. */
+export function lastSynthesized(root: string): Project {
+  const out = join(root, outputOf(root));
+  const manifest = readJson<{ stacks: Record<string, { workingDirectory: string }> }>(
+    join(out, "manifest.json"),
+  );
+  const stacks = Object.entries(manifest.stacks).map(([id, { workingDirectory }]) => {
+    const directory = join(out, workingDirectory);
+    const json = readJson<StackJson>(join(directory, "cdk.tf.json"));
+    const record = json.resource?.terraform_data?.description?.input as DescriptionRecord | undefined;
+    return { id, directory, json, environment: record && readRecord(record) };
+  });
+  return { root, stacks };
+}
+
+/** The stack of a finished environment. */
+export function stackOf({ stacks }: Project, id: string): Required<Stack> {
+  const stack = stacks.find((each) => each.id === id);
+  if (!stack) {
+    throw new Failure(
+      `There is no environment "${id}". Use one of: ${stacks.map((each) => each.id).join(", ")}.`,
+    );
+  }
+  if (!stack.environment)
+    throw new Failure(unfinishedReason(stack) ?? `The stack "${id}" is not a firsthop environment.`);
+  return { ...stack, environment: stack.environment };
+}
+
+/** For commands that only look at what runs. Of an unfinished environment, it has the backend alone. */
+export function runningStackOf(project: Project, id: string): Required<Stack> {
+  const stack = project.stacks.find((each) => each.id === id);
+  const record = (stack?.json.locals as { description?: DescriptionRecord } | undefined)?.description;
+  if (!stack || stack.environment || !record) return stackOf(project, id);
+  const environment = readRecord(record);
+  const { local, ...remote } = environment.backend ?? { local: {} };
+  const path = resolve(project.root, String(local?.path ?? `${PRIVATE_DIRECTORY}/${id}.tfstate`));
+  return {
+    ...stack,
+    environment,
+    json: { ...stack.json, terraform: { backend: local ? { local: { path } } : remote } },
+  };
+}
+
+export function unfinishedReason({ json }: Stack): string | undefined {
+  const validation = json.variable?.firsthop_unfinished?.validation as
+    | { error_message: string }[]
+    | undefined;
+  return validation?.[0]?.error_message;
+}
+
+export function readJson<T>(path: string): T {
+  try {
+    return JSON.parse(readFileSync(path, "utf8").replace(/^\uFEFF/, ""));
+  } catch (error) {
+    throw new Failure(`${path} cannot be read as JSON (${(error as Error).message}). Correct it.`);
+  }
+}

@@ -1,0 +1,127 @@
+/** What was deployed, as Terraform's state has it. */
+import type { Environment } from "../../../stacks/description/environment.ts";
+import { nested } from "../../../stacks/invariants/service-view.ts";
+import { type DescriptionRecord, RECORD_ADDRESS, readRecord } from "../../../stacks/record.ts";
+import { assignment, at } from "../../../stacks/terraform/templates.ts";
+import type { Routes } from "../../../traefik/routes.ts";
+import { type Instance, instancesOf, type State } from "./state.ts";
+
+type List<T> = readonly T[] | null;
+
+export interface ContainerState {
+  readonly id: string;
+  readonly name: string;
+  readonly image: string;
+  readonly env: List<string>;
+  readonly labels: List<{ label: string; value: string }>;
+  readonly networks_advanced: List<{ name: string; aliases: List<string> }>;
+  readonly ports: List<{ ip: string; external: number; internal: number; protocol: string }>;
+  readonly mounts: List<{ type: string; source: string; target: string; read_only: boolean | null }>;
+  readonly volumes: List<{
+    volume_name: string;
+    host_path: string;
+    container_path: string;
+    read_only: boolean;
+  }>;
+  readonly capabilities: List<{ add: List<string>; drop: List<string> }>;
+  readonly healthcheck: List<{ test: readonly string[] }>;
+  readonly devices: List<{ host_path: string }>;
+  readonly host: List<{ host: string; ip: string }>;
+  readonly upload: List<{ file: string }>;
+  readonly [attribute: string]: unknown;
+}
+
+export interface ServiceState {
+  readonly id: string;
+  readonly name: string;
+  readonly labels: ContainerState["labels"];
+  readonly [attribute: string]: unknown;
+}
+
+export interface Deployed {
+  readonly environment: Environment;
+  readonly digests: DescriptionRecord["digests"];
+  readonly containers: readonly Instance<ContainerState>[];
+  readonly services: readonly Instance<ServiceState>[];
+  readonly networks: readonly Instance<{ id: string; name: string; internal: boolean }>[];
+  readonly volumes: readonly Instance<{ name: string }>[];
+  readonly images: readonly Instance<{ name: string; image_id: string }>[];
+  /** Absent after a deploy that did not finish. */
+  readonly routes?: Routes;
+  /** What such a deploy left half done. */
+  readonly unsettled: readonly string[];
+  /** Resources of other providers. */
+  readonly others: readonly string[];
+}
+
+const KNOWN_TYPES = [
+  "docker_container",
+  "docker_service",
+  "docker_secret",
+  "docker_network",
+  "docker_volume",
+  "docker_image",
+  "terraform_data",
+];
+const PLAIN_VARIABLES = [
+  "CLIENT_IP_HEADER",
+  "RATE_LIMITS",
+  "BETTER_AUTH_URL",
+  "PORT",
+  "HOSTNAME",
+  "NODE_ENV",
+  "GOMEMLIMIT",
+];
+
+/** Undefined until a deploy has finished. */
+export function readDeployed(state: State): Deployed | undefined {
+  const steps = new Map(instancesOf(state, "terraform_data").map((step) => [step.address, step]));
+  const record = at(steps.get(RECORD_ADDRESS)?.attributes, "input", "value") as DescriptionRecord | undefined;
+  if (!record) return undefined;
+  const types = new Set(state.resources?.map(({ type }) => type));
+  const all = [...types].flatMap((type) => instancesOf(state, type).map((each) => ({ ...each, type })));
+  const routes = at(steps.get("terraform_data.switch")?.attributes, "triggers_replace", "value", "routes");
+  const unsettled = [
+    ...all.filter((each) => each.unsettled).map(({ address }) => address),
+    ...(routes ? [] : ["terraform_data.switch"]),
+  ];
+  return {
+    environment: readRecord(record),
+    digests: record.digests,
+    containers: instancesOf(state, "docker_container"),
+    services: instancesOf(state, "docker_service"),
+    networks: instancesOf(state, "docker_network"),
+    volumes: instancesOf(state, "docker_volume"),
+    images: instancesOf(state, "docker_image"),
+    routes: unsettled.length === 0 ? JSON.parse(String(routes)) : undefined,
+    unsettled: [...new Set(unsettled)],
+    others: all.filter(({ type }) => !KNOWN_TYPES.includes(type)).map(({ address }) => address),
+  };
+}
+
+export function variablesOf(env: List<string> | undefined): Map<string, string> {
+  return new Map((env ?? []).map(assignment));
+}
+
+export function serviceVariables(service: ServiceState): Map<string, string> {
+  return new Map(Object.entries(nested(service, "task_spec", "container_spec").env ?? {}));
+}
+
+/** Only what the description gives in the clear may be shown. */
+export function isPlainVariable({ app }: Environment, name: string): boolean {
+  return PLAIN_VARIABLES.includes(name) || Object.hasOwn(app.env, name);
+}
+
+/** Every value in the state that a report must mask. */
+export function deployedSecrets({ containers, services, environment, routes }: Deployed): string[] {
+  const values = [
+    ...containers.flatMap(({ attributes }) => [...variablesOf(attributes.env)]),
+    ...services.flatMap(({ attributes }) => [...serviceVariables(attributes)]),
+  ]
+    .filter(
+      ([name]) =>
+        !isPlainVariable(environment, name) && !/^(VALKEY_CONFIG|POSTGRES_ACCESS|PGDATA)$|_FILE$/.test(name),
+    )
+    .map(([, value]) => value);
+  return [...values, ...(routes?.tls?.certificates ?? []).map(({ keyFile }) => keyFile)];
+}

@@ -1,0 +1,76 @@
+import { existsSync, mkdirSync, readFileSync, writeFileSync } from "node:fs";
+import { join, resolve } from "node:path";
+import { at } from "../../../stacks/terraform/templates.ts";
+import { requiredVersion } from "../../../stacks/terraform/version.ts";
+import { type Outcome, run } from "../../system/process.ts";
+import { Failure } from "../../terminal/failure.ts";
+import type { Stack } from "../project.ts";
+import { terraformBinary } from "./binary.ts";
+import { parseState, type State } from "./state.ts";
+
+type Place = Pick<Stack, "directory">;
+
+export interface RunOptions {
+  /** Applied to what Terraform printed, before it goes into an error. */
+  readonly mask?: (text: string) => string;
+  readonly goodCodes?: readonly number[];
+}
+
+/** Runs Terraform in a stack's folder, with no prompts. It must succeed. */
+export async function runTerraform(
+  { directory }: Place,
+  args: readonly string[],
+  { mask = (text) => text, goodCodes = [0] }: RunOptions = {},
+): Promise<Outcome> {
+  const [command = "", ...rest] = args;
+  const flags = command === "state" ? [] : ["-no-color"];
+  const outcome = await run(terraformBinary(), [command, ...flags, ...rest], {
+    cwd: directory,
+    env: { ...process.env, TF_IN_AUTOMATION: "1", TF_INPUT: "0" },
+  });
+  if (goodCodes.includes(outcome.code)) return outcome;
+  const said = mask(outcome.stderr || outcome.stdout).trim();
+  throw new Failure(`${terraformBinary()} ${command} failed:\n${said}`);
+}
+
+export async function initialize(place: Place): Promise<void> {
+  await runTerraform(place, ["init", "-reconfigure"]);
+}
+
+export function backendOf({ json }: Stack): object {
+  return { backend: at(json, "terraform", "backend"), cloud: at(json, "terraform", "cloud") };
+}
+
+/** Needs no provider, secret or lock. Empty where nothing was deployed. */
+export async function pullState(stack: Stack): Promise<State> {
+  const path = at(stack.json, "terraform", "backend", "local", "path");
+  if (typeof path !== "string") {
+    return parseState((await runTerraform(await backendFolder(stack), ["state", "pull"])).stdout);
+  }
+  const file = resolve(stack.directory, path);
+  try {
+    return parseState(existsSync(file) ? readFileSync(file, "utf8") : "");
+  } catch (error) {
+    // A parser's message would quote the file, secrets included.
+    const cause = (error as NodeJS.ErrnoException).code ?? "it is not JSON";
+    throw new Failure(
+      `The state in ${file} cannot be read (${cause}). Restore it, from ${file}.backup if need be.`,
+    );
+  }
+}
+
+/** A folder that knows the backend alone, as deep as the stack's so that relative paths agree. */
+async function backendFolder(stack: Stack): Promise<Place> {
+  const directory = resolve(stack.directory, "../../backends", stack.id);
+  const required_version = requiredVersion(at(stack.json, "terraform", "backend"));
+  const config = JSON.stringify({ terraform: { ...backendOf(stack), required_version } });
+  const marker = join(directory, "initialized");
+  if (!existsSync(marker) || readFileSync(marker, "utf8") !== config) {
+    mkdirSync(directory, { recursive: true });
+    writeFileSync(marker, "");
+    writeFileSync(join(directory, "backend.tf.json"), config);
+    await initialize({ directory });
+    writeFileSync(marker, config);
+  }
+  return { directory };
+}

@@ -1,0 +1,50 @@
+import { checkStack, secretsIn } from "../../../stacks/invariants/check.ts";
+import { at } from "../../../stacks/terraform/templates.ts";
+import { type Stack, stackOf, synthesizeForReview, unfinishedReason } from "../../project/project.ts";
+import { Failure } from "../../terminal/failure.ts";
+import { masker, maskStrings } from "../../terminal/mask.ts";
+import { type OutputOptions, report } from "../../terminal/report.ts";
+import { printable } from "../../terminal/text.ts";
+import { clashesOf } from "./neighbours.ts";
+import { describeVerdict } from "./render.ts";
+
+export async function check(
+  id: string | undefined,
+  options: OutputOptions & { readonly sharedState?: boolean },
+): Promise<void> {
+  const project = await synthesizeForReview();
+  const stacks: readonly Stack[] = id === undefined ? project.stacks : [stackOf(project, id)];
+  const local = stacks.find(
+    ({ json, environment }) => environment && at(json, "terraform", "backend", "local"),
+  );
+  if (options.sharedState && local) {
+    throw new Failure(
+      `${local.id} keeps its state in a local file, which a CI runner would lose. Set its backend.`,
+    );
+  }
+  const all = project.stacks.flatMap(({ environment }) => environment ?? []);
+  const environments = stacks.flatMap(({ id, json, environment }) => {
+    if (!environment) return [];
+    const mask = masker(secretsIn(json, environment, process.env));
+    const verdict = maskStrings(checkStack(json, environment, process.env), mask);
+    return [{ environment: id, ...verdict, findings: [...verdict.findings, ...clashesOf(environment, all)] }];
+  });
+  const skipped = stacks
+    .filter(({ environment }) => !environment)
+    .map((stack) => ({
+      stack: stack.id,
+      reason: unfinishedReason(stack) ?? "It is not a firsthop environment.",
+    }));
+  const notChecked = skipped.flatMap(({ stack, reason }) => `${stack}: not checked. ${reason}`.split("\n"));
+  if (environments.length === 0) throw new Failure(["There is nothing to check.", ...notChecked].join("\n"));
+
+  const lines = [
+    ...environments.flatMap((verdict) => describeVerdict(verdict.environment, verdict)),
+    ...notChecked,
+  ];
+  report(options, {
+    data: { environments, skipped },
+    text: lines.map(printable).join("\n"),
+    found: environments.some(({ findings }) => findings.length > 0),
+  });
+}

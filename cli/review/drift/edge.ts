@@ -1,0 +1,72 @@
+import { EDGE } from "../../../traefik/layout.ts";
+import type { Routes } from "../../../traefik/routes.ts";
+import { routeDifferences } from "../../../traefik/served.ts";
+import { routesFolderFiles } from "../../host/engine/edge.ts";
+import { HIDDEN } from "../../terminal/mask.ts";
+import { differences } from "../differences.ts";
+import { type Kind, type Mismatch, mismatch } from "./kinds.ts";
+import type { EdgeReading } from "./live.ts";
+
+/** Traefik renews well before this, so an ACME certificate this close to its end is stuck. */
+const WARNING_DAYS = 14;
+const ISSUING_MS = 10 * 60_000;
+const SECRET_PLACE = /headers|auth|certificates|plugin|password|token/i;
+
+export function* routesDrift(
+  routes: Routes,
+  { files, routesFile, served }: EdgeReading,
+): Generator<Mismatch> {
+  for (const file of files.filter((path) => !routesFolderFiles(routesFile).includes(path))) {
+    yield mismatch("routes-extra-file", file, "absent", "present");
+  }
+  const written = parsed(routesFile);
+  if (written === undefined) {
+    yield mismatch(
+      "routes-file",
+      EDGE.routesFile,
+      "as deployed",
+      routesFile ? "not the JSON that was deployed" : "missing or empty",
+    );
+  }
+  for (const { path, before, after } of differences(routes, written ?? routes)) {
+    yield setting("routes-file", path.join("."), before, after);
+  }
+  if (!served.routers)
+    yield mismatch("routes-served", "routes", "as deployed", "not even the route to its API");
+  for (const { path, expected, actual } of served.routers ? routeDifferences(routes, served) : []) {
+    yield setting("routes-served", path, expected, actual);
+  }
+}
+
+/** Whole sections are never shown, as any of them could hold a secret. */
+function setting(kind: Kind, path: string, expected: unknown, actual: unknown): Mismatch {
+  const shown = (value: unknown) => {
+    if (value === undefined || value === "" || value === "present") return value;
+    if ([value].flat().some((each) => typeof each === "object")) return "present";
+    return SECRET_PLACE.test(path) && typeof value !== "number" ? HIDDEN : value;
+  };
+  const [before, after] = [shown(expected), shown(actual)];
+  return mismatch(kind, path, before, before === after ? "changed" : after);
+}
+
+function parsed(text: string): object | undefined {
+  try {
+    const value = JSON.parse(text);
+    return value?.constructor === Object ? value : undefined;
+  } catch {
+    return undefined;
+  }
+}
+
+export function* certificateDrift({ certificates }: EdgeReading, upForMs: number): Generator<Mismatch> {
+  for (const { domain, daysLeft, expires, reason } of certificates) {
+    if (daysLeft === null ? upForMs > ISSUING_MS : daysLeft < WARNING_DAYS) {
+      yield mismatch(
+        "certificate",
+        domain,
+        `valid for ${WARNING_DAYS} days or more`,
+        reason ?? `valid until ${expires}`,
+      );
+    }
+  }
+}

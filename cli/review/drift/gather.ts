@@ -1,0 +1,74 @@
+/** Reads the host. Nothing here creates, changes or removes anything on it. */
+import type Docker from "dockerode";
+import { unlessMissing } from "../../host/engine/connect.ts";
+import { nameOf } from "../../host/engine/containers.ts";
+import { SERVICE_LABEL } from "../../host/swarm/api.ts";
+import type { Deployed } from "../../project/terraform/deployed.ts";
+import { roleInState } from "./containers.ts";
+import { gatherSwarm } from "./gather-swarm.ts";
+import { readInside } from "./inside.ts";
+import type { Live, LiveContainer } from "./live.ts";
+
+const FILE_ADDED = 1;
+const FILE_DELETED = 2;
+/** Go's bit for a directory, in a file's mode. */
+const DIRECTORY = 2 ** 31;
+const MOST_FILES = 50;
+
+export async function gather(docker: Docker, deployed: Deployed): Promise<Live> {
+  const inspectImage = (name: string) => unlessMissing(docker.getImage(name).inspect());
+  const [all, networks, { Volumes }, images] = await Promise.all([
+    docker.listContainers({ all: true }),
+    docker.listNetworks(),
+    docker.listVolumes(),
+    Promise.all(
+      deployed.images.map(async ({ attributes: { name } }) => [name, await inspectImage(name)] as const),
+    ),
+  ]);
+  const known = new Set(deployed.containers.map(({ attributes }) => attributes.id));
+  const containers = new Map<string, LiveContainer>();
+  await Promise.all(
+    deployed.containers.map(async ({ attributes }) => {
+      const { id, name } = attributes;
+      const match =
+        all.find(({ Id }) => Id === id) ?? all.find((each) => nameOf(each) === name && !known.has(each.Id));
+      const container = match && docker.getContainer(match.Id);
+      const info = container && (await unlessMissing(container.inspect()));
+      if (!container || !info) return;
+      const [image, changedFiles, inside] = await Promise.all([
+        images.find(([, each]) => each?.Id === info.Image)?.[1] ?? inspectImage(info.Image),
+        info.HostConfig.ReadonlyRootfs ? [] : changedImageFiles(container),
+        readInside(roleInState(attributes), container, info, deployed.environment),
+      ]);
+      containers.set(id, { info, image: image?.Config, changedFiles, ...inside });
+    }),
+  );
+  const swarm = await gatherSwarm(docker, deployed, all);
+  const matched = new Set([...containers.values()].map(({ info }) => info.Id));
+  return {
+    ...swarm,
+    now: Date.now(),
+    containers,
+    others: all.filter(({ Id, Labels }) => !matched.has(Id) && !(swarm.manager && SERVICE_LABEL in Labels)),
+    networks,
+    volumes: (Volumes ?? []).map(({ Name }) => Name),
+    images: new Map(images.map(([name, image]) => [name, image?.Id])),
+  };
+}
+
+/** New files are what a writable root is for, and they mark their folders as changed. */
+async function changedImageFiles(container: Docker.Container): Promise<string[]> {
+  const changes: { Path: string; Kind: number }[] = (await container.changes()) ?? [];
+  const folders = new Set(changes.map(({ Path }) => Path.replace(/\/[^/]*$/, "")));
+  const candidates = changes.filter(({ Path, Kind }) => Kind !== FILE_ADDED && !folders.has(Path));
+  const files = candidates
+    .slice(0, MOST_FILES)
+    .map(async ({ Path, Kind }) => (Kind === FILE_DELETED || (await isFile(container, Path)) ? [Path] : []));
+  return (await Promise.all(files)).flat();
+}
+
+async function isFile(container: Docker.Container, path: string): Promise<boolean> {
+  const response = await unlessMissing(container.infoArchive({ path }));
+  const stat = response?.resume().headers["x-docker-container-path-stat"];
+  return stat !== undefined && JSON.parse(Buffer.from(stat, "base64").toString()).mode < DIRECTORY;
+}

@@ -1,0 +1,73 @@
+/** The host as it is, in plain data. */
+import type Docker from "dockerode";
+import type { ServedRoutes } from "../../../traefik/served.ts";
+import type { Node, Service } from "../../host/swarm/api.ts";
+import type { CertificateStatus } from "../../inspect/status/types.ts";
+
+export interface EdgeReading {
+  readonly files: readonly string[];
+  readonly routesFile: string;
+  readonly served: ServedRoutes;
+  readonly certificates: readonly CertificateStatus[];
+}
+
+export interface ValkeyReading {
+  readonly config: Readonly<Record<string, string>>;
+  readonly acl: string;
+  readonly configFile: string;
+}
+
+export interface PostgresReading {
+  readonly accessFile: string;
+  /** Settings made with ALTER SYSTEM. */
+  readonly altered: Readonly<Record<string, string>>;
+  /** The powers of each role that has any. */
+  readonly powers: Readonly<Record<string, string>>;
+}
+
+export interface Inside {
+  readonly edge?: EdgeReading;
+  readonly valkey?: ValkeyReading;
+  readonly postgres?: PostgresReading;
+  /** Why a running service could not be read. */
+  readonly fault?: string;
+}
+
+export interface LiveContainer extends Inside {
+  readonly info: Docker.ContainerInspectInfo;
+  /** What the container gets from its image. */
+  readonly image?: Docker.ImageInspectInfo["Config"];
+  /** The image's own files that were changed or deleted. */
+  readonly changedFiles: readonly string[];
+}
+
+export interface LiveService {
+  readonly service: Service;
+  /** How many of its tasks are healthy, or still starting. */
+  readonly alive: number;
+  /** Why a task is not. */
+  readonly fault?: string;
+  readonly containers: readonly LiveContainer[];
+  readonly outOfReach: readonly string[];
+}
+
+export interface LiveSwarm {
+  /** By the ID in the state: that service, else the one that has taken its name. */
+  readonly services: ReadonlyMap<string, LiveService>;
+  readonly otherServices: readonly Service[];
+  readonly nodes: readonly Node[];
+  /** The node of the environment's engine. */
+  readonly manager?: string;
+}
+
+export interface Live extends LiveSwarm {
+  readonly now: number;
+  /** By the ID in the state: that container, else the one that has taken its name. */
+  readonly containers: ReadonlyMap<string, LiveContainer>;
+  /** Every other container on the engine. */
+  readonly others: readonly Docker.ContainerInfo[];
+  readonly networks: readonly Docker.NetworkInspectInfo[];
+  readonly volumes: readonly string[];
+  /** The ID that each deployed image's name stands for now. */
+  readonly images: ReadonlyMap<string, string | undefined>;
+}

@@ -1,0 +1,127 @@
+import type Docker from "dockerode";
+import { POSTGRES } from "../../../postgres/config.ts";
+import { checkStack } from "../../../stacks/invariants/check.ts";
+import { valkeyCli } from "../../../valkey/scripts.ts";
+import { hasStatus } from "../../host/engine/connect.ts";
+import { exec, execOrFail } from "../../host/engine/exec.ts";
+import { type Stack, unfinishedReason } from "../../project/project.ts";
+import { deployedSecrets } from "../../project/terraform/deployed.ts";
+import { initialize, type RunOptions, runTerraform } from "../../project/terraform/run.ts";
+import { poll } from "../../system/poll.ts";
+import { confirm } from "../../terminal/confirm.ts";
+import { Failure } from "../../terminal/failure.ts";
+import { masker } from "../../terminal/mask.ts";
+import { printable } from "../../terminal/text.ts";
+import { psql } from "./inside.ts";
+import { repairSteps, type Step } from "./repair-steps.ts";
+import type { Survey } from "./survey.ts";
+
+const REWRITE_TIMEOUT_MS = 600_000;
+
+/** Shows the steps, asks, and takes them. Returns what it did. */
+export async function repair(
+  stack: Required<Stack>,
+  survey: Survey,
+  options: { yes?: boolean },
+): Promise<string[]> {
+  const steps = repairSteps(survey);
+  if (steps.length === 0) return [];
+  const mask = masker(deployedSecrets(survey.deployed));
+  await refuseToDeploy(stack, { mask });
+  console.error(
+    ["To repair:", ...steps.map(({ says }, index) => printable(`  ${index + 1}. ${says}`))].join("\n"),
+  );
+  await confirm(`Repair ${stack.id}?`, options);
+  for (const [index, step] of steps.entries()) {
+    console.error(`Step ${index + 1} of ${steps.length}`);
+    await take(step, survey.docker, stack, { mask });
+  }
+  return steps.map(({ says }) => says);
+}
+
+/** An apply deploys the code at hand, so that must be what was deployed. This also fails on a held lock. */
+async function refuseToDeploy(stack: Required<Stack>, options: RunOptions): Promise<void> {
+  const unfinished = unfinishedReason(stack);
+  if (unfinished) throw new Failure(`A repair needs the deployed description. ${unfinished}`);
+  if (checkStack(stack.json, stack.environment, process.env).findings.length > 0) {
+    throw new Failure(
+      `The code breaks an invariant, so nothing was repaired. Run "firsthop check ${stack.id}".`,
+    );
+  }
+  await initialize(stack);
+  const { code } = await runTerraform(stack, ["plan", "-refresh=false", "-detailed-exitcode"], {
+    ...options,
+    goodCodes: [0, 2],
+  });
+  if (code === 0) return;
+  throw new Failure(
+    `The code or the secrets differ from the last finished deploy, and a repair would deploy them. Check out the deployed revision, or run "cdktf deploy ${stack.id}" first. "firsthop plan ${stack.id}" shows the difference.`,
+  );
+}
+
+async function take(step: Step, docker: Docker, stack: Stack, options: RunOptions): Promise<unknown> {
+  if (step.action === "apply") {
+    const flags = [
+      ...step.replace.map((each) => `-replace=${each}`),
+      ...step.targets.map((each) => `-target=${each}`),
+    ];
+    return runTerraform(stack, ["apply", "-auto-approve", ...flags], options);
+  }
+  const container = docker.getContainer(step.id);
+  const stop = () =>
+    container.stop().catch((error) => (hasStatus(error, 304) ? undefined : Promise.reject(error)));
+  switch (step.action) {
+    case "unpause":
+      return container.unpause();
+    case "save-valkey":
+      return saveValkey(container);
+    case "reset-postgres":
+      return execOrFail(container, psql("alter system reset all"), { user: POSTGRES.user });
+    case "retag":
+      return retag(docker, step.id, step.name);
+    case "remove-network": {
+      const network = docker.getNetwork(step.id);
+      const members = await docker.listContainers({ all: true, filters: { network: [step.id] } });
+      for (const { Id } of members) await network.disconnect({ Container: Id, Force: true });
+      return network.remove();
+    }
+    case "remove-service":
+      return docker.getService(step.id).remove();
+    case "remove":
+      await stop();
+      // Without its nameless volumes, which may hold data.
+      return container.remove();
+    case "set-aside":
+      await container.update({ RestartPolicy: { Name: "no" } });
+      await stop();
+      return container.rename({ name: step.name });
+  }
+}
+
+/** With the AOF turned off by hand, a restart would go back to the day that was done. */
+async function saveValkey(valkey: Docker.Container): Promise<void> {
+  const { code, stdout, stderr } = await exec(valkey, valkeyCli("CONFIG", "SET", "appendonly", "yes"));
+  let info = `${stdout}${stderr}`;
+  const isSaved = async () => {
+    info = await execOrFail(valkey, valkeyCli("INFO", "persistence"));
+    return !/^aof_rewrite_(in_progress|scheduled):1/m.test(info);
+  };
+  if (code === 0 && (await poll(REWRITE_TIMEOUT_MS, isSaved)) && !/^aof_last_\w+_status:err/m.test(info))
+    return;
+  const cause = code === 0 ? "its AOF could not be written" : printable(info.trim());
+  throw new Failure(
+    `Valkey's data may not all be on its volume (${cause}), so it was not replaced. To go on with what is there, stop its container and repair again.`,
+  );
+}
+
+async function retag(docker: Docker, id: string, name: string): Promise<void> {
+  const [repo, tag] = name.split(/:(?=[^/]*$)/);
+  await docker
+    .getImage(id)
+    .tag({ repo: repo ?? name, tag })
+    .catch((error) => {
+      throw new Failure(
+        `${name} cannot be pointed at ${id} (${error.message.trim()}). Pull the deployed image again.`,
+      );
+    });
+}

@@ -1,0 +1,72 @@
+import { POSTGRES } from "../../../postgres/config.ts";
+import { readDirectives } from "../../../stacks/invariants/valkey-directives.ts";
+import { VALKEY_DEFAULTS } from "../../../valkey/config.ts";
+import { VALKEY_CONFIG_FILE, VALKEY_OPERATOR } from "../../../valkey/scripts.ts";
+import { HIDDEN, hideLikelySecrets } from "../../terminal/mask.ts";
+import { without } from "../differences.ts";
+import { type Mismatch, mismatch } from "./kinds.ts";
+import type { PostgresReading, ValkeyReading } from "./live.ts";
+
+/**
+ * Expected where the deployed config is silent. No build has a password or a primary of its own.
+ * The config of 0.1.0 lacks the defaults, and protected-mode, which then depends on the image.
+ */
+const UNLESS_SET = { requirepass: "", replicaof: "", ...VALKEY_DEFAULTS };
+/** Rules that ACL LIST adds or leaves out without changing what a user may do. */
+const IMPLIED_RULES = ["sanitize-payload", "alldbs", "resetpass", "resetchannels"];
+const UNITS = { k: 1e3, m: 1e6, g: 1e9, kb: 2 ** 10, mb: 2 ** 20, gb: 2 ** 30 };
+
+export function* valkeyDrift(
+  deployedConfig: string,
+  { config, acl, configFile }: ValkeyReading,
+): Generator<Mismatch> {
+  const { settings, users } = readDirectives(deployedConfig);
+  for (const [name, value] of new Map([...Object.entries(UNLESS_SET), ...settings])) {
+    const actual = config[name];
+    if (actual === undefined || inBytes(actual) === inBytes(value)) continue;
+    const shown = (text: string) => (text && /pass|auth/.test(name) ? HIDDEN : text);
+    yield mismatch("valkey-config", name, shown(value), shown(actual));
+  }
+
+  const live = readDirectives(acl).users;
+  // Its password is made anew at each start.
+  const operatorPassword = live.get(VALKEY_OPERATOR)?.find((rule) => rule.startsWith("#")) ?? "#";
+  const wanted = new Map([...users, [VALKEY_OPERATOR, ["on", operatorPassword, "~*", "&*", "+@all"]]]);
+  for (const user of new Set([...wanted.keys(), ...live.keys()])) {
+    const [expected, actual] = [wanted, live].map((all) =>
+      without(all.get(user) ?? [], IMPLIED_RULES).join(" "),
+    );
+    if (expected === actual) continue;
+    const [before, after] = [expected, actual].map((rules) => rules?.replace(/([#>])\S+/g, "$1***"));
+    yield mismatch("valkey-acl", `user ${user}`, before, before === after ? "another password" : after);
+  }
+
+  if (configFile.replace(new RegExp(`\nuser ${VALKEY_OPERATOR} .*\n$`), "") !== deployedConfig) {
+    yield mismatch("container-files", VALKEY_CONFIG_FILE, "as deployed", "changed");
+  }
+}
+
+function inBytes(value: string): string {
+  const [, amount, unit] = /^(\d+)([kmg]b?)$/.exec(value.toLowerCase()) ?? [];
+  return unit ? String(Number(amount) * UNITS[unit as keyof typeof UNITS]) : value.toLowerCase();
+}
+
+export function* postgresDrift(
+  deployedAccess: string,
+  { accessFile, altered, powers }: PostgresReading,
+): Generator<Mismatch> {
+  const [expected = [], actual = []] = [deployedAccess, accessFile].map((text) => text.trim().split("\n"));
+  if (expected.join() !== actual.join()) {
+    yield mismatch("postgres-access", POSTGRES.accessFile, expected, actual.map(hideLikelySecrets));
+  }
+  for (const [name, value] of Object.entries(altered)) {
+    yield mismatch(
+      "postgres-config",
+      name,
+      "not set by ALTER SYSTEM",
+      /conninfo|command/.test(name) ? HIDDEN : value,
+    );
+  }
+  for (const [role, granted] of Object.entries(powers))
+    yield mismatch("postgres-role", role, "an ordinary login", granted);
+}

@@ -1,0 +1,41 @@
+import type Docker from "dockerode";
+import { connectHost } from "../../host/host.ts";
+import type { Stack } from "../../project/project.ts";
+import { type Deployed, readDeployed } from "../../project/terraform/deployed.ts";
+import { pullState } from "../../project/terraform/run.ts";
+import { Failure } from "../../terminal/failure.ts";
+import { gather } from "./gather.ts";
+import { judgeDrift } from "./judge.ts";
+import type { Drift } from "./kinds.ts";
+import type { Live } from "./live.ts";
+
+export interface DeployedHost {
+  readonly docker: Docker;
+  readonly deployed: Deployed;
+}
+
+export interface Survey extends DeployedHost {
+  readonly live: Live;
+  readonly drift: readonly Drift[];
+}
+
+/** The engine is the one that was deployed to; the way in is this machine's. */
+export async function openDeployed(root: string, stack: Required<Stack>): Promise<DeployedHost> {
+  const deployed = readDeployed(await pullState(stack));
+  if (!deployed) {
+    throw new Failure(
+      `The state of ${stack.id} is missing, or records no finished deploy. Correct the backend and its credentials, or run "cdktf deploy ${stack.id}".`,
+    );
+  }
+  const { ssh, swarm } = stack.environment;
+  const was = deployed.environment;
+  const nodes = [...(was.swarm?.nodes ?? []), ...(swarm?.nodes ?? [])];
+  const { docker } = await connectHost({ ...was, ssh, swarm: was.swarm && { ...was.swarm, nodes } }, root);
+  return { deployed, docker };
+}
+
+export async function survey(root: string, stack: Required<Stack>): Promise<Survey> {
+  const { docker, deployed } = await openDeployed(root, stack);
+  const live = await gather(docker, deployed);
+  return { docker, deployed, live, drift: judgeDrift(deployed, live) };
+}

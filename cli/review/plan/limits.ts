@@ -1,0 +1,145 @@
+/** Changes to the limiter's settings, each with whether it lets more through. */
+import { resolveLimits } from "../../../middleware/settings/defaults.ts";
+import { milliseconds } from "../../../middleware/settings/duration.ts";
+import {
+  isShadow,
+  type LimitSettings,
+  type Limits,
+  RULE_NAMES,
+  type Rule,
+  type RuleName,
+  windowsOf,
+} from "../../../middleware/settings/types.ts";
+import { exactly } from "../../terminal/text.ts";
+import { differences, without } from "../differences.ts";
+import { code } from "./markdown.ts";
+
+const RULE_TITLES: Record<RuleName, string> = {
+  credentialIp: "sign-in limit",
+  credentialAccount: "sign-in limit for each account",
+  mailIp: "mail limit",
+  writeIp: "anonymous write limit",
+  writeUser: "signed-in write limit",
+  apiKey: "API key limit",
+  failedLookups: "failed look-up limit",
+};
+
+export const direction = (isLooser: boolean) => (isLooser ? "looser" : "stricter");
+
+export function limitChanges(earlier: LimitSettings, later: LimitSettings): string[] {
+  const [before, after] = [resolveLimits(earlier), resolveLimits(later)];
+  const names = (key: "plans" | "routes") => [
+    ...new Set([before, after].flatMap((limits) => Object.keys(limits[key]))),
+  ];
+  return [
+    ...RULE_NAMES.flatMap((name) => ruleChange(RULE_TITLES[name], before[name], after[name])),
+    // A key on a plan with no rule of its own gets the API key limit.
+    ...names("plans").flatMap((name) =>
+      ruleChange(
+        `limit of the plan ${code(name)}`,
+        before.plans[name] ?? before.apiKey,
+        after.plans[name] ?? after.apiKey,
+      ),
+    ),
+    ...names("routes").flatMap((name) => routeChanges(name, before.routes[name], after.routes[name])),
+    ...listChanges("allow", before.allow, after.allow),
+    ...listChanges("deny", before.deny, after.deny),
+    ...lockoutChanges(before.lockout, after.lockout),
+    ...differences(before.state, after.state).map(
+      (change) =>
+        `memory for counters in ${change.path[0] === "valkeyMegabytes" ? "Valkey" : "each process"} ${change.before} → ${change.after} MB`,
+    ),
+  ];
+}
+
+function spans(rule: Rule) {
+  return windowsOf(rule).map(({ limit, window }) => ({ limit, ms: milliseconds(window) }));
+}
+
+function described(rule: Rule): string {
+  const windows = spans(rule).map(({ limit, ms }) => `${limit} per ${exactly(ms)}`);
+  return `${windows.sort().join(" and ")}${isShadow(rule) ? " (shadow: refuses nothing)" : ""}`;
+}
+
+/** Whether all that `rule` admits would pass `other` too. */
+function isWithin(rule: Rule, other: Rule): boolean {
+  if (isShadow(rule) || isShadow(other)) return isShadow(other);
+  return spans(other).every(({ limit, ms }) =>
+    spans(rule).some((span) => span.limit * Math.ceil(ms / span.ms) <= limit),
+  );
+}
+
+function ruleChange(title: string, before: Rule, after: Rule): string[] {
+  const [from, to] = [described(before), described(after)];
+  if (from === to) return [];
+  const [isLooser, isStricter] = [!isWithin(after, before), !isWithin(before, after)];
+  const verdict =
+    isLooser && isStricter
+      ? "looser for some traffic, stricter for other"
+      : isLooser || isStricter
+        ? direction(isLooser)
+        : "no effect";
+  const sameWindow = from.replace(/^\d+/, "") === to.replace(/^\d+/, "");
+  return [`${title} ${sameWindow ? Number.parseInt(from, 10) : from} → ${to}: ${verdict}`];
+}
+
+function routeChanges(
+  name: string,
+  before?: Limits["routes"][string],
+  after?: Limits["routes"][string],
+): string[] {
+  const title = `limit of the route ${code(name)}`;
+  if (before && after) {
+    const scope = differences(before, after).filter(
+      ({ path }) => !/^(limit|windows?|shadow)$/.test(path[0] ?? ""),
+    );
+    const shown = (value: unknown) => (value === undefined ? "not set" : code(String(value)));
+    return [
+      ...ruleChange(title, before, after),
+      ...scope.map(
+        (change) => `${title}: ${change.path[0]} ${shown(change.before)} → ${shown(change.after)}`,
+      ),
+    ];
+  }
+  const rule = before ?? after;
+  if (!rule) return [];
+  const verdict = rule.replace
+    ? `the built-in limits ${after ? "no longer apply" : "apply again"} there`
+    : direction(!after);
+  return [`${title} (${code(rule.path)}, ${described(rule)}) is ${after ? "new" : "removed"}: ${verdict}`];
+}
+
+function listChanges(list: "allow" | "deny", before: readonly string[], after: readonly string[]): string[] {
+  return [
+    ...without(after, before).map(
+      (range) => `${list} list gains ${code(range)}: ${direction(list === "allow")}`,
+    ),
+    ...without(before, after).map(
+      (range) => `${list} list loses ${code(range)}: ${direction(list === "deny")}`,
+    ),
+  ];
+}
+
+function lockoutChanges(before: Limits["lockout"], after: Limits["lockout"]): string[] {
+  const durations = {
+    first: "first lockout",
+    max: "longest lockout",
+    forgetAfter: "lockout's memory of failures",
+  };
+  return [
+    ...(before.after === after.after
+      ? []
+      : [
+          `lockout after ${before.after} → ${after.after} failures: ${direction(after.after > before.after)}`,
+        ]),
+    ...(before.shadow === after.shadow
+      ? []
+      : [`lockout ${after.shadow ? "only reports now" : "is enforced now"}: ${direction(after.shadow)}`]),
+    ...Object.entries(durations).flatMap(([key, title]) => {
+      const [from = 0, to = 0] = [before, after].map((lockout) =>
+        milliseconds(lockout[key as keyof typeof durations]),
+      );
+      return from === to ? [] : [`${title} ${exactly(from)} → ${exactly(to)}: ${direction(to < from)}`];
+    }),
+  ];
+}

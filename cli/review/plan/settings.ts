@@ -1,0 +1,57 @@
+/** How two descriptions differ, in the product's terms. Each line is Markdown. */
+
+import { connectionLimit } from "../../../stacks/components/edge.ts";
+import type { Environment } from "../../../stacks/description/environment.ts";
+import { exactly } from "../../terminal/text.ts";
+import { type Difference, differences } from "../differences.ts";
+import { direction, limitChanges } from "./limits.ts";
+import { code } from "./markdown.ts";
+
+const FLOOD_TITLES: Readonly<Record<string, [title: string, unit: string]>> = {
+  perSecond: ["flood limit", "requests a second"],
+  burst: ["flood burst", "requests"],
+  inFlight: ["in-flight limit", "requests at once"],
+  connections: ["connection limit", "connections at once"],
+};
+/** Derived from other settings, or told in their own way. */
+const UNTOLD = ["limits", "url", "id", "isDev"];
+
+const REMARKS: Readonly<Record<string, string>> = {
+  "tls=false": "traffic is no longer encrypted",
+  "allowDataLoss=true": "a deploy or a destroy may now remove data volumes",
+  "app.readOnly=false": "looser",
+  "app.outbound=true": "the app can now reach the internet",
+  "app.outbound=false": "the app can no longer reach the internet",
+};
+
+export function describeChanges(
+  before: Environment,
+  after: Environment,
+  mask: (text: string) => string,
+): string[] {
+  const isSet = [before, after].some(({ flood }) => flood.connections);
+  const told = (each: Environment) =>
+    isSet ? { ...each, flood: { ...each.flood, connections: connectionLimit(each) } } : each;
+  const others = differences(told(before), told(after)).filter(({ path }) => !UNTOLD.includes(path[0] ?? ""));
+  return [...limitChanges(before.limits, after.limits), ...others.map((change) => sentence(change, mask))];
+}
+
+function sentence({ path, before, after }: Difference, mask: (text: string) => string): string {
+  const [section, key = ""] = path;
+  const flood = section === "flood" ? FLOOD_TITLES[key] : undefined;
+  if (flood)
+    return `${flood[0]} ${before} → ${after} ${flood[1]}: ${direction(Number(after) > Number(before))}`;
+  if (section === "waivers") return "the waivers change";
+
+  const name = path.join(".").replace(/^domains$/, "domain");
+  const shown = (value: unknown) => {
+    if (value === undefined) return "not set";
+    if (typeof value === "number")
+      return /(Timeout|hsts)$/.test(name) ? exactly(value) : `${value}${name.endsWith("Mb") ? " MB" : ""}`;
+    return code(mask(typeof value === "string" ? value : JSON.stringify(value)));
+  };
+  // A variable that is made a secret, or dropped, may have been one all along.
+  if (name.startsWith("app.env.") && after === undefined) return `${code(name)} is removed`;
+  const remark = REMARKS[`${name}=${after}`];
+  return `${code(name)} ${shown(before)} → ${shown(after)}${remark ? `: ${remark}` : ""}`;
+}

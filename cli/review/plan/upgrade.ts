@@ -1,0 +1,28 @@
+/** Which restarts come from firsthop itself, and not from the description. */
+import type { Environment } from "../../../stacks/description/environment.ts";
+import { digestsOf } from "../../../stacks/record.ts";
+import type { Stack } from "../../project/project.ts";
+import { differences } from "../differences.ts";
+import type { Comparison } from "./compare.ts";
+
+/** These change a release, and no server. */
+const RELEASE_SETTINGS: readonly string[] = ["app", "workers", "limits"] satisfies (keyof Environment)[];
+
+/**
+ * Says whether an upgrade is why a container or service is replaced. A `local.spec_…` is made from the
+ * description by firsthop alone: no override, secret or built image is in it.
+ */
+export function changedByUpgrade(
+  { json, environment }: Required<Stack>,
+  { before, digests: earlier = {} }: Comparison,
+): (name: string) => boolean {
+  const now = digestsOf(json);
+  const changed = differences(before, environment).map(({ path }) => path[0] ?? "");
+  return (name) => {
+    const isServer = `local.spec_${name}` in now;
+    const spec = `local.spec_${isServer ? name : "release"}`;
+    const isDescribedAlike = changed.every((setting) => isServer && RELEASE_SETTINGS.includes(setting));
+    const isOurs = isServer || name === "app" || name.startsWith("worker_");
+    return isOurs && isDescribedAlike && spec in earlier && earlier[spec] !== now[spec];
+  };
+}

@@ -1,0 +1,46 @@
+import { checkBuilder } from "../../host/engine/docker-command.ts";
+import { findRoot, stackOf, synthesizeProject } from "../../project/project.ts";
+import { Failure } from "../../terminal/failure.ts";
+import { type OutputOptions, report } from "../../terminal/report.ts";
+import { type Check, verdict } from "./check.ts";
+import { destinationFaults } from "./destination.ts";
+import { checkSecrets } from "./secrets.ts";
+import { checkNode, checkPackages, checkTerraform } from "./tools.ts";
+
+export async function doctor(id: string, options: OutputOptions): Promise<void> {
+  const root = findRoot();
+  const prerequisites = [checkNode(root), checkPackages(root)];
+  const checks = [...prerequisites, await checkTerraform()];
+  if (prerequisites.every(({ status }) => status === "ok")) {
+    for await (const check of checkEnvironment(root, id)) checks.push(check);
+  }
+  const text = checks.map(
+    ({ name, status, detail }) => `${status.padEnd(8)}${name}: ${detail.replaceAll("\n", "\n          ")}`,
+  );
+  const found = checks.some(({ status }) => status === "failed");
+  report(options, { data: { environment: id, checks }, text: text.join("\n"), found });
+}
+
+async function* checkEnvironment(root: string, id: string): AsyncGenerator<Check> {
+  let stage = "Description";
+  try {
+    const project = await synthesizeProject(root);
+    const { environment } = stackOf(project, id);
+    yield verdict(stage, destinationFaults(environment), `${id}, at ${environment.url}`);
+    yield checkSecrets(root, environment);
+
+    stage = "Builder";
+    if (environment.app.build) await checkBuilder();
+
+    stage = "Engine";
+    // These need dockerode, which may have been one of the missing packages.
+    const [{ openHost }, { checkHost }] = await Promise.all([
+      import("../../host/host.ts"),
+      import("./host.ts"),
+    ]);
+    yield* await checkHost(await openHost(id, project));
+  } catch (error) {
+    if (!(error instanceof Failure)) throw error;
+    yield { name: stage, status: "failed", detail: error.message };
+  }
+}

@@ -1,0 +1,82 @@
+/** Checks of the host that an environment runs on. They use short-lived containers, and change nothing else. */
+import { LABELS } from "../../../stacks/names.ts";
+import { isAtLeast, versionOf } from "../../../traefik/version.ts";
+import { addressWarning, IPV6_HIDDEN, keepsIpv6Addresses } from "../../host/engine/client-addresses.ts";
+import { nameOf } from "../../host/engine/containers.ts";
+import { ensureImage } from "../../host/engine/images.ts";
+import { runTaskOrFail } from "../../host/engine/task.ts";
+import type { Host } from "../../host/host.ts";
+import { Failure } from "../../terminal/failure.ts";
+import { type Check, verdict } from "./check.ts";
+import { confinementFaults } from "./confinement.ts";
+
+export async function checkHost(host: Host): Promise<Check[]> {
+  const { Version } = await host.docker.version();
+  const tooOld = isAtLeast(versionOf(Version), [20, 10])
+    ? []
+    : [`Docker is ${Version}. Upgrade to 20.10 or later.`];
+  const edges = await host.runtime.edgeEngines();
+  const refusals: string[] = [];
+  for (const docker of new Set([host.runtime.docker, ...edges])) {
+    await ensureImage(docker, host.environment.toolsImage);
+    refusals.push(...(await confinementFaults(docker, taskContext(host))));
+  }
+  const engine = verdict("Engine", [...new Set([...tooOld, ...refusals])], `Docker ${Version}`);
+  // The other checks need a container.
+  if (refusals.length > 0) return [engine];
+  return [
+    engine,
+    ...(await Promise.all(edges.map((docker) => checkPorts({ ...host, docker })))),
+    await checkAddresses(host),
+    ...(await checkSwarm(host)),
+  ];
+}
+
+const taskContext = ({ environment }: Host) => ({ owner: environment, toolsImage: environment.toolsImage });
+
+async function checkPorts(host: Host): Promise<Check> {
+  const { address, name, ports, tls } = host.environment;
+  const wanted = tls ? [ports.http, ports.https] : [ports.http];
+  const overlaps = (other: string) => ["0.0.0.0", "::", address].includes(other) || address === "0.0.0.0";
+  const containers = await host.docker.listContainers();
+  const table = await runTaskOrFail(host.docker, taskContext(host), {
+    command: ["sh", "-c", "netstat -ltn | awk '{ printf \"%s \", $4 }'"],
+    networks: ["host"],
+  });
+  const listeners = table.split(" ").map((socket) => /^(.*):(\d+)$/.exec(socket) ?? []);
+
+  const faults = wanted.flatMap((port) => {
+    const holder = containers.find(({ Ports }) =>
+      Ports.some(({ PublicPort, IP }) => PublicPort === port && overlaps(IP)),
+    );
+    if (holder?.Labels[LABELS.name] === name) return [];
+    if (!holder && !listeners.some(([, ip = "", taken]) => Number(taken) === port && overlaps(ip))) return [];
+    return [
+      `${port} is taken by ${holder ? `the container ${nameOf(holder)}` : "a program on the host"}. Stop it, or change the environment's ports.`,
+    ];
+  });
+  return verdict("Ports", faults, wanted.join(" and "));
+}
+
+async function checkAddresses(host: Host): Promise<Check> {
+  const name = "Client addresses";
+  const { address, ipv6 } = host.environment;
+  if (ipv6 && !(await keepsIpv6Addresses(host.docker, taskContext(host))))
+    return { name, status: "failed", detail: IPV6_HIDDEN };
+  const warning = await addressWarning(host.docker);
+  if (warning) return { name, status: address.startsWith("127.") ? "warning" : "failed", detail: warning };
+  return {
+    name,
+    status: "ok",
+    detail: `no known cause hides them, over ${ipv6 ? "IPv4 and IPv6" : "IPv4 (IPv6 is not published)"}`,
+  };
+}
+
+async function checkSwarm({ environment, runtime }: Host): Promise<Check[]> {
+  if (!environment.swarm) return [];
+  const faults = await runtime.faults();
+  await runtime
+    .check()
+    .catch((error) => (error instanceof Failure ? faults.push(error.message) : Promise.reject(error)));
+  return [verdict("Swarm", [...new Set(faults)], "an overlay network reaches every node")];
+}

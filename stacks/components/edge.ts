@@ -1,0 +1,102 @@
+import { EDGE_SECRET_HEADER, HEALTH_PASS_HEADER } from "../../middleware/env.ts";
+import { REORDER_LOOP } from "../../traefik/acme.ts";
+import { traefikFlags } from "../../traefik/flags.ts";
+import { connectionGate, edgeEntrypoint, type Gate } from "../../traefik/gate.ts";
+import { EDGE } from "../../traefik/layout.ts";
+import { type Routes, traefikRoutes } from "../../traefik/routes.ts";
+import type { Environment } from "../description/environment.ts";
+import { imageVersion } from "../description/images.ts";
+import { secret } from "../secrets/names.ts";
+import { expression, literals } from "../terraform/templates.ts";
+import { healthPass } from "./health.ts";
+import type { Workload } from "./workload.ts";
+
+const GRACE_MS = 10_000;
+
+/** Hashed, so that any secret is safe in a header and in Traefik's templated routes file. */
+export const EDGE_PROOF = expression(`sha256(${secret("EDGE_SECRET")})`);
+
+export function edgeWorkload(environment: Environment): Workload {
+  const { edge, flood, tls } = environment;
+  const acme = tls && tls.certificate === "acme" ? tls : undefined;
+  const dnsSecrets = (acme?.dns?.secrets ?? []).map((name) => [name, expression(secret(name))]);
+  return {
+    role: "edge",
+    user: EDGE.user,
+    // Without flood.connections, so that changing it does not restart Traefik.
+    entrypoint: edgeEntrypoint(
+      edgeGate({ ...environment, flood: { ...flood, connections: undefined } }),
+      acme ? [REORDER_LOOP] : [],
+    ),
+    command: traefikFlags({
+      version: imageVersion(edge.image),
+      https: tls !== false,
+      acme: acme && { ...acme, privateAuthority: acme.serverAuthority !== undefined },
+      readTimeoutMs: edge.readTimeout,
+      idleTimeoutMs: edge.idleTimeout,
+      graceMs: GRACE_MS,
+      maxHeaderKb: edge.maxHeaderKb,
+    }),
+    env: {
+      // Go otherwise grows its heap with no regard for the container's limit.
+      GOMEMLIMIT: `${Math.floor(edge.memoryMb * 0.75)}MiB`,
+      ...literals(acme?.dns?.env ?? {}),
+      ...Object.fromEntries(dnsSecrets),
+    },
+    networks: ["public", "app", "metrics"],
+    mounts: [
+      { volume: "routes", target: EDGE.routesDirectory },
+      ...(acme ? [{ volume: "certificates" as const, target: EDGE.certificatesDirectory }] : []),
+    ],
+    ports: publishedPorts(environment),
+    readOnly: true,
+    memoryMb: edge.memoryMb,
+    healthCommand: ["wget", "-q", "-Y", "off", "-O", "-", `http://${EDGE.admin}/ping`],
+    startTimeoutMs: 60_000,
+    stopTimeoutMs: GRACE_MS + 5000,
+    init: true,
+  };
+}
+
+/** In the order that the provider reads them back in; any other makes every plan replace the edge. */
+function publishedPorts({ address, ipv6, ports, tls }: Environment) {
+  const listeners = [
+    { external: ports.http, internal: EDGE.httpPort },
+    ...(tls ? [{ external: ports.https, internal: EDGE.httpsPort }] : []),
+  ];
+  return listeners.flatMap((listener) =>
+    (ipv6 ? [address, "::"] : [address]).map((ip) => ({ ...listener, ip })),
+  );
+}
+
+/** By default, as many connections as fit in memory when each holds the worst unfinished headers. */
+export function connectionLimit({ edge, flood }: Environment): number {
+  return flood.connections ?? Math.ceil((100 * edge.memoryMb) / 256);
+}
+
+export function edgeGate(environment: Environment): Gate {
+  const { edge, tls } = environment;
+  const connections = connectionLimit(environment);
+  return connectionGate({ version: imageVersion(edge.image), https: tls !== false, connections });
+}
+
+export function edgeRoutes(environment: Environment, hosts: readonly string[]): Routes {
+  const { app, domains, flood, ports, tls } = environment;
+  const own = { certificate: expression(secret("TLS_CERTIFICATE")), key: expression(secret("TLS_KEY")) };
+  return traefikRoutes({
+    domains,
+    flood,
+    gate: edgeGate(environment),
+    healthPath: app.healthPath,
+    healthHeaders: { [HEALTH_PASS_HEADER]: healthPass(environment) },
+    servers: hosts.map((host) => `http://${host}:${app.port}`),
+    proof: { header: EDGE_SECRET_HEADER, value: EDGE_PROOF },
+    ...(tls && {
+      tls: {
+        publicPort: ports.https,
+        hstsSeconds: Math.floor(tls.hsts / 1000),
+        ...(tls.certificate === "own" && { own }),
+      },
+    }),
+  });
+}

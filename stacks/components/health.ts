@@ -1,0 +1,22 @@
+/** How a replica's health is asked for. */
+import type { Environment } from "../description/environment.ts";
+import { secret } from "../secrets/names.ts";
+import { BUSYBOX } from "../steps.ts";
+import { expression, literal } from "../terraform/templates.ts";
+import { type HealthTarget, healthRequest } from "./health-request.ts";
+import { underWatchdog } from "./watchdog.ts";
+
+export function replicaHealthCommand(environment: Environment): string[] {
+  const request = healthRequest(healthTarget(environment), "127.0.0.1", BUSYBOX).map(literal);
+  // A swarm replaces an unhealthy replica by itself.
+  return environment.swarm ? [BUSYBOX, ...request] : underWatchdog(environment, request);
+}
+
+export function healthTarget({ app, domains, tls }: Environment): HealthTarget {
+  return { port: app.port, path: app.healthPath, domain: domains[0], https: tls !== false };
+}
+
+/** Not the edge's proof, because Traefik's check takes its headers along wherever a redirect leads. */
+export function healthPass({ app }: Environment): string {
+  return `${app.healthPath} ${expression(`sha256(base64sha512(${secret("EDGE_SECRET")}))`)}`;
+}

@@ -1,0 +1,81 @@
+import { join } from "node:path";
+import {
+  Annotations,
+  App,
+  type Construct,
+  TerraformBackend,
+  type TerraformRemoteState,
+  TerraformStack,
+} from "../cdktf.ts";
+import { claimForSynth } from "../checkout/claims.ts";
+import type { Environment } from "../description/environment.ts";
+import { makePrivateDirectory, PRIVATE_DIRECTORY } from "../secrets/files.ts";
+import { fromStack } from "./elements.ts";
+import { restoreEmptiedState } from "./local-state.ts";
+
+/** Any backend that Terraform knows, with its settings passed through as written. */
+export class Backend extends TerraformBackend {
+  readonly #settings: Record<string, unknown>;
+
+  constructor(scope: Construct, type: string, settings: Record<string, unknown>) {
+    super(scope, "backend", type);
+    this.#settings = settings;
+    // Every stack of firsthop's has one backend, and validation is the last hook before the JSON is written.
+    this.node.addValidation({
+      validate: () => {
+        claimOutput(TerraformStack.of(this));
+        return [];
+      },
+    });
+  }
+
+  protected override synthesizeAttributes(): Record<string, unknown> {
+    return this.#settings;
+  }
+
+  getRemoteStateDataSource(): TerraformRemoteState {
+    throw new Error(
+      "Another stack refers to this one, whose state holds secrets. Pass it the name as plain text.",
+    );
+  }
+}
+
+/** The state's lock is taken after the synth, and so does not guard what is applied under it. */
+function claimOutput(stack: TerraformStack): void {
+  const { outdir, node } = App.of(stack);
+  // cdktf deletes the folder of any stack that its own synth lacks.
+  const stacks = node
+    .findAll()
+    .filter(TerraformStack.isStack)
+    .map((each) => each.node.id);
+  claimForSynth(join(outdir, "manifest.json"), JSON.stringify(stacks));
+  claimForSynth(join(outdir, "stacks", stack.node.id, "cdk.tf.json"), JSON.stringify(stack.toTerraform()));
+}
+
+export function keepState(scope: Construct, { id, backend, isDev }: Environment): void {
+  makePrivateDirectory();
+  const path = `${PRIVATE_DIRECTORY}/${id}.tfstate`;
+  const [type, settings] = Object.entries(backend ?? {})[0] ?? ["local", {}];
+  if (type !== "local") {
+    new Backend(scope, type, settings);
+    // Only a warning: a review synthesizes without the backend's variables.
+    if (type === "s3" && !(settings.region || process.env.AWS_REGION || process.env.AWS_DEFAULT_REGION)) {
+      Annotations.of(scope).addWarning(
+        `${id}.backend.s3 has no region, so its state cannot be opened. Set region, as in "us-east-1", or AWS_REGION.`,
+      );
+    }
+    return;
+  }
+  const chosen = typeof settings.path === "string" ? settings.path : path;
+  new Backend(scope, type, { ...settings, path: fromStack(scope, chosen) });
+  if (restoreEmptiedState(chosen)) {
+    Annotations.of(scope).addWarning(
+      `A killed deploy left ${chosen} empty. It was restored from Terraform's backup.`,
+    );
+  }
+  if (!isDev) {
+    Annotations.of(scope).addWarning(
+      `${id} keeps its state, secrets included, unencrypted in ${chosen} on this machine alone. Set backend, so that a team and CI share it under a lock.`,
+    );
+  }
+}

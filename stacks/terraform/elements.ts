@@ -1,0 +1,20 @@
+import { relative, sep } from "node:path";
+import { App, type Construct, type TerraformElement, TerraformLocal, TerraformStack } from "../cdktf.ts";
+
+/** Makes the construct's ID its state address, wherever in a stack it sits. */
+export function addressed<T extends TerraformElement>(element: T): T {
+  element.overrideLogicalId(element.node.id);
+  return element;
+}
+
+/** Declares a local value, and returns the expression that refers to it. */
+export function local(scope: Construct, name: string, value: unknown): string {
+  new TerraformLocal(scope, `local_${name}`, value).overrideLogicalId(name);
+  return `local.${name}`;
+}
+
+/** A path as Terraform sees it from the stack's folder, and so the same on every machine. */
+export function fromStack(scope: Construct, path: string): string {
+  const folder = `${App.of(scope).outdir}/stacks/${TerraformStack.of(scope).node.id}`;
+  return relative(folder, path).replaceAll(sep, "/");
+}
