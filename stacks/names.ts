@@ -13,7 +13,9 @@ export const LABELS = {
 
 export type Role = "edge" | "app" | "worker" | "valkey" | "postgres" | "task" | "tools";
 export type NetworkKey = "public" | "app" | "data" | "metrics" | "outbound";
-export type VolumeKey = "routes" | "certificates" | "valkey" | "postgres" | "tools" | "secrets";
+export type VolumeKey = "routes" | "certificates" | "valkey" | "postgres" | "tools" | "secrets" | "settled";
+/** On a swarm: the nodes that run Traefik, or the one that holds the stores' volumes. */
+export type Place = "edge" | "data";
 
 export interface Owner {
   readonly id: string;
@@ -36,12 +38,11 @@ export function networkName(
   return dockerName(owner, owner.swarm ? `${owner.swarm.encrypted ? "ipsec" : "overlay"}-${key}` : key);
 }
 
-/** On a swarm's nodes: those that run Traefik, and the one that holds the stores' volumes. */
-export function nodeLabel({ name }: Owner, place: "edge" | "data"): string {
+export function nodeLabel({ name }: Owner, place: Place): string {
   return `firsthop.${name}.${place}`;
 }
 
-export function nodeConstraint(owner: Owner, place: "edge" | "data"): string {
+export function nodeConstraint(owner: Owner, place: Place): string {
   return `node.labels.${nodeLabel(owner, place)}==true`;
 }
 

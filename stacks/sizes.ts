@@ -1,4 +1,5 @@
 /** Linux refuses to start a program whose variables or arguments are too long, which would be halfway through a deploy. */
+import { appKind } from "./components/app.ts";
 import { DescriptionError, type Problem } from "./description/problems.ts";
 import { type ContainerBlock, type StackView, words } from "./invariants/stack.ts";
 import { secret, secretNames } from "./secrets/names.ts";
@@ -56,12 +57,12 @@ export function checkSizes(stack: StackView): string {
   return expression(`alltrue([${[...new Set(fits)].join(", ")}]) ? -1 : max(${lengths.join(", ")})`);
 }
 
-function programSizes({ address, role, block, env }: ContainerBlock): Bounded[] {
-  const owner = role === "worker" ? address.replace(/.*\.worker_/, "workers.") : (role ?? address);
+function programSizes({ address, component, block, env }: ContainerBlock): Bounded[] {
+  const { setting: owner = address, kind } = component ?? {};
   const variables = [...env].map(([name, value]) => ({
     ...sizeOf(`${name}=${value}`),
     what: `The variable ${name}`,
-    setting: settingOf(name, role === "edge" ? "tls.dns" : role === "worker" ? "app" : owner),
+    setting: settingOf(name, kind?.lifecycle === "release" ? undefined : kind?.traffic ? "tls.dns" : owner),
   }));
   const commands = {
     command: [block.entrypoint, block.command].flatMap(words),
@@ -79,7 +80,7 @@ function programSizes({ address, role, block, env }: ContainerBlock): Bounded[] 
   ];
 }
 
-function settingOf(variable: string, owner: string): string {
+function settingOf(variable: string, owner = appKind.role as string): string {
   if (variable === "RATE_LIMITS") return "limits";
   return variable === "BETTER_AUTH_TRUSTED_ORIGINS" ? "domain" : `${owner}.env.${variable}`;
 }
@@ -104,7 +105,7 @@ function stepSizes({ graph }: StackView): Bounded[] {
 }
 
 function settingAt([first, second, third = ""]: readonly string[]): string | undefined {
-  if (first === "migration") return second === "env" ? settingOf(third, "app") : "app.migrate";
+  if (first === "migration") return second === "env" ? settingOf(third) : "app.migrate";
   if (first === "acme") return "tls.serverAuthority";
   return first === "routes" && third === "routers" ? "domain" : undefined;
 }

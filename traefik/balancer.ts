@@ -1,5 +1,8 @@
 /** How requests are shared among the app's replicas. */
 
+/** The name, in the routes, of the service and of its transport. */
+export const APP_SERVICE = "app";
+
 export interface BalancerSettings {
   readonly servers: readonly string[];
   readonly healthPath: string;
@@ -11,7 +14,7 @@ export interface BalancerSettings {
 /** A replica that fails its health path is left out, unless all do: that would turn a slow app into a dead one. */
 export function appServices(settings: BalancerSettings): Record<string, object> {
   const { servers, healthPath, healthHeaders, domains, tls } = settings;
-  const loadBalancer = { servers: servers.map((url) => ({ url })), serversTransport: "app" };
+  const loadBalancer = { servers: servers.map((url) => ({ url })), serversTransport: APP_SERVICE };
   if (servers.length === 1) return { app: { loadBalancer } };
   const healthCheck = {
     path: healthPath,

@@ -1,5 +1,5 @@
 import { acmeOrders, REORDER_TRANSPORT } from "./acme.ts";
-import { appServices, type BalancerSettings } from "./balancer.ts";
+import { APP_SERVICE, appServices, type BalancerSettings } from "./balancer.ts";
 import type { Gate } from "./gate.ts";
 
 export interface FloodLimits {
@@ -121,7 +121,7 @@ function routers({ domains, tls }: RouteSettings): Record<string, Router> {
     rule: ANY_REQUEST,
     priority: 1,
   });
-  const app = { ...limited(tls ? "websecure" : "web", "headers", "retry"), rule, service: "app" };
+  const app = { ...limited(tls ? "websecure" : "web", "headers", "retry"), rule, service: APP_SERVICE };
   return {
     admin: { entryPoints: ["admin"], rule: "PathPrefix(`/api`)", service: "api@internal" },
     app: tls ? { ...app, tls: tls.own ? {} : acmeOrders(domains) } : app,

@@ -5,8 +5,9 @@ import { poll } from "../system/poll.ts";
 import { Failure } from "../terminal/failure.ts";
 import { type Save, writeText } from "./folder.ts";
 import type { Entry } from "./manifest.ts";
-import type { Staged } from "./staged.ts";
-import { type Source, upload } from "./transfer.ts";
+import { holderOf } from "./running.ts";
+import type { Staged, Staging } from "./staged.ts";
+import { upload } from "./transfer.ts";
 
 const LIVE = EDGE.acmeFile;
 const RESTORING = `${LIVE}.restoring`;
@@ -38,7 +39,14 @@ export async function copyCertificates(
   return domains.length > 0 ? { ...(await save((sink) => writeText(sink, text))), domains } : undefined;
 }
 
-export async function stageCertificates(edge: Docker.Container, source: Source): Promise<Staged> {
+export async function stageCertificates({
+  host,
+  lock,
+  source,
+  finallyRun,
+}: Staging<"certificates">): Promise<Staged> {
+  const edge = lock.tether(await holderOf(host, "certificates"));
+  finallyRun(() => discardCertificates(edge));
   await discardCertificates(edge);
   // Traefik turns ACME off if others can read the file.
   await upload(edge, ["sh", "-c", `umask 077; cat >${RESTORING}`], source, "Loading the certificates");
@@ -53,6 +61,6 @@ export async function stageCertificates(edge: Docker.Container, source: Source):
   };
 }
 
-export async function discardCertificates(edge: Docker.Container): Promise<void> {
+async function discardCertificates(edge: Docker.Container): Promise<void> {
   await execOrFail(edge, ["rm", "-f", RESTORING, REPLACED]);
 }

@@ -1,5 +1,7 @@
 /** The container in which a restore works on Valkey's volume. */
+
 import type Docker from "dockerode";
+import { valkeyKind } from "../../stacks/components/valkey.ts";
 import { dockerName } from "../../stacks/names.ts";
 import { VALKEY } from "../../valkey/config.ts";
 import { startTask } from "../host/engine/task.ts";
@@ -26,7 +28,7 @@ export async function startHelper(
       entrypoint: ["sh", "-c"],
       command: ["while :; do sleep 3600; done"],
       user: VALKEY.user,
-      mounts: [{ volume: dockerName(environment, "valkey"), target: VALKEY.dataDirectory }],
+      mounts: [{ volume: dockerName(environment, valkeyKind.role), target: VALKEY.dataDirectory }],
       tmpfs: { "/tmp": "mode=1777" },
       memoryMb: (HostConfig.Memory ?? 0) / 2 ** 20,
     },

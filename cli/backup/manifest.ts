@@ -1,4 +1,6 @@
 import { z } from "zod";
+import type { Kind } from "../../stacks/components/component.ts";
+import { KINDS } from "../../stacks/components/index.ts";
 import { Failure } from "../terminal/failure.ts";
 
 export const MANIFEST_FILE = "manifest.json";
@@ -43,6 +45,10 @@ export function parseManifest(text: string): Manifest | string {
   }
   const { data, error } = manifestSchema.safeParse(json);
   return data ?? `${MANIFEST_FILE} has a bad ${JSON.stringify(error?.issues[0]?.path.join("."))}`;
+}
+
+export function kindHolding(part: Part): Kind {
+  return KINDS.find(({ backup }) => backup?.part === part) as Kind;
 }
 
 export function partsOf({ parts }: Manifest): Part[] {

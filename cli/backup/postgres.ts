@@ -7,9 +7,10 @@ import type { Save } from "./folder.ts";
 import { stepAside, untilQueriesQueue } from "./give-way.ts";
 import type { Digest, Entry } from "./manifest.ts";
 import { say } from "./progress.ts";
+import { holderOf } from "./running.ts";
 import { type Table, tablesToEmpty } from "./sessions.ts";
-import type { Staged } from "./staged.ts";
-import { download, type Source, upload } from "./transfer.ts";
+import type { Staged, Staging } from "./staged.ts";
+import { download, upload } from "./transfer.ts";
 
 const LIVE = POSTGRES.database;
 const RESTORING = `${LIVE}_restoring`;
@@ -53,11 +54,10 @@ async function dumpGivingWay(server: Docker.Container, save: Save): Promise<Dige
   }
 }
 
-export async function stagePostgres(
-  server: Docker.Container,
-  dump: Source & Entry<"postgres">,
-  alsoEmpty: readonly string[],
-): Promise<Staged & { emptied: string[] }> {
+export async function stagePostgres(staging: Staging<"postgres">): Promise<Staged> {
+  const { host, lock, source: dump, emptyTables: alsoEmpty } = staging;
+  const server = lock.tether(await holderOf(host, "postgres"));
+  staging.finallyRun(() => discardPostgres(server));
   const major = await majorOf(server);
   if (major < dump.major)
     throw new Failure(
@@ -90,7 +90,7 @@ export async function stagePostgres(
 }
 
 /** Drops whichever database is not the live one. */
-export async function discardPostgres(server: Docker.Container): Promise<void> {
+async function discardPostgres(server: Docker.Container): Promise<void> {
   await psql(
     server,
     [RESTORING, REPLACED].map((name) => `DROP DATABASE IF EXISTS ${name} (FORCE);`).join("\n"),

@@ -1,22 +1,22 @@
 /** Loads a backup beside the live data, and only then stops the app and swaps the two. */
+
 import { join } from "node:path";
-import { listContainers } from "../host/engine/containers.ts";
+import { isRelease, isRouted } from "../../stacks/components/index.ts";
+import { listContainers, roleOf, stopContainer } from "../host/engine/containers.ts";
 import { waitUntilHealthy } from "../host/engine/health.ts";
 import type { Host } from "../host/host.ts";
-import { type Lock, withLock } from "../host/lock/lock.ts";
+import { withLock } from "../host/lock/lock.ts";
 import { secretsOf } from "../host/secrets.ts";
 import { Failure, reasonOf } from "../terminal/failure.ts";
 import { masker } from "../terminal/mask.ts";
-import { discardCertificates, stageCertificates } from "./certificates.ts";
-import { removeHelper, startHelper } from "./helper.ts";
-import { type Entry, FILES, type Manifest, type Part } from "./manifest.ts";
+import { stageCertificates } from "./certificates.ts";
+import { FILES, type Manifest, type Part } from "./manifest.ts";
 import { migrateLike } from "./migrate.ts";
-import { discardPostgres, stagePostgres } from "./postgres.ts";
+import { stagePostgres } from "./postgres.ts";
 import { say } from "./progress.ts";
-import { holderOf, start, stop } from "./running.ts";
-import { SESSION_KEYS } from "./sessions.ts";
+import { start } from "./running.ts";
 import type { Staged } from "./staged.ts";
-import { discardValkey, stageValkey } from "./valkey.ts";
+import { stageValkey } from "./valkey.ts";
 
 export interface Restore {
   readonly folder: string;
@@ -27,10 +27,13 @@ export interface Restore {
 }
 
 export interface Restored {
-  readonly emptiedTables: string[];
+  /** Absent unless a database was restored. */
+  readonly emptiedTables?: readonly string[];
   /** What is wrong with the app on the restored data. */
   readonly problems: string[];
 }
+
+const STAGE = { valkey: stageValkey, postgres: stagePostgres, certificates: stageCertificates };
 
 export function restoreBackup(host: Host, restore: Restore): Promise<Restored> {
   const context = { owner: host.environment, toolsImage: host.environment.toolsImage };
@@ -38,30 +41,34 @@ export function restoreBackup(host: Host, restore: Restore): Promise<Restored> {
     const discards: (() => Promise<void>)[] = [];
     const discard = () =>
       Promise.all(discards.map((each) => each().catch((error) => say(`Warning: ${reasonOf(error)}`))));
-    const { staged, emptiedTables } = await stage(host, restore, lock, discards).catch(async (error) => {
+    const staged: Staged[] = [];
+    try {
+      for (const part of restore.parts) {
+        const source = { ...restore.manifest.parts[part], path: join(restore.folder, FILES[part]) };
+        const staging = { ...restore, host, lock, source, finallyRun: discards.push.bind(discards) };
+        staged.push(await STAGE[part](staging as never));
+      }
+    } catch (error) {
       await discard();
       throw new Failure(`${reasonOf(error)}\nThe live data is untouched.`);
-    });
+    }
+    const emptiedTables = staged.find(({ emptied }) => emptied)?.emptied;
 
-    const containersOf = async (role: string) =>
-      (await listContainers(host.docker, host.environment, role)).map(({ Id }) =>
-        host.docker.getContainer(Id),
-      );
-    const replicas = await containersOf("app");
-    const app = [...replicas, ...(await containersOf("worker"))];
-    const [newest] = replicas;
+    const release = await listContainers(host.docker, host.environment, isRelease);
+    const app = release.map(({ Id }) => host.docker.getContainer(Id));
+    const newest = app[release.findIndex((each) => isRouted(roleOf(each)))];
     const mask = masker(newest ? await secretsOf(newest, host.environment) : []);
 
     say("Stopping the app. If this is cut short, run the same restore again.");
     const begun: Staged[] = [];
     let failure: string | undefined;
     try {
-      await Promise.all(app.map(stop));
+      await Promise.all(app.map(stopContainer));
       for (const part of staged) {
         begun.unshift(part);
         await part.swap();
       }
-      if (newest && restore.parts.includes("postgres")) await migrateLike(newest, host, lock.id);
+      if (newest && emptiedTables) await migrateLike(newest, host, lock.id);
     } catch (error) {
       failure = mask(reasonOf(error));
       await swapBack(begun, failure);
@@ -81,36 +88,6 @@ export function restoreBackup(host: Host, restore: Restore): Promise<Restored> {
       throw new Failure([failure, "The data is back as it was before the restore.", ...problems].join("\n"));
     return { emptiedTables, problems };
   });
-}
-
-async function stage(host: Host, restore: Restore, lock: Lock, discards: (() => Promise<void>)[]) {
-  const source = <Name extends Part>(part: Name) => ({
-    ...(restore.manifest.parts[part] as Entry<Name>),
-    path: join(restore.folder, FILES[part]),
-  });
-  const staged: Staged[] = [];
-  const emptiedTables: string[] = [];
-  const { valkey } = host.environment;
-  if (restore.parts.includes("valkey") && valkey !== "external") {
-    const server = await holderOf(host, "valkey", { mayBeDown: true });
-    const settings = { ...valkey, dropKeys: [SESSION_KEYS, ...restore.dropKeys] };
-    const helper = await startHelper(host, server, lock.id);
-    discards.push(() => discardValkey(helper).finally(() => removeHelper(helper)));
-    staged.push(await stageValkey({ server, helper }, source("valkey"), settings));
-  }
-  if (restore.parts.includes("postgres")) {
-    const server = lock.tether(await holderOf(host, "postgres"));
-    discards.push(() => discardPostgres(server));
-    const database = await stagePostgres(server, source("postgres"), restore.emptyTables);
-    staged.push(database);
-    emptiedTables.push(...database.emptied);
-  }
-  if (restore.parts.includes("certificates")) {
-    const edge = lock.tether(await holderOf(host, "certificates"));
-    discards.push(() => discardCertificates(edge));
-    staged.push(await stageCertificates(edge, source("certificates")));
-  }
-  return { staged, emptiedTables };
 }
 
 /** If even this fails, the app stays stopped: it must not serve half of a restore. */

@@ -1,11 +1,9 @@
 import type Docker from "dockerode";
-import { hasStatus } from "../host/engine/connect.ts";
+import { unlessStatus } from "../host/engine/connect.ts";
 import { listContainers, nameOf } from "../host/engine/containers.ts";
 import type { Host } from "../host/host.ts";
 import { Failure } from "../terminal/failure.ts";
-import type { Part } from "./manifest.ts";
-
-const ROLES = { valkey: "valkey", postgres: "postgres", certificates: "edge" } as const;
+import { kindHolding, type Part } from "./manifest.ts";
 
 /** The container that holds a part. */
 export async function holderOf(
@@ -13,10 +11,11 @@ export async function holderOf(
   part: Part,
   { mayBeDown = false } = {},
 ): Promise<Docker.Container> {
-  const [found] = await listContainers(docker, environment, ROLES[part]);
+  const { role } = kindHolding(part);
+  const [found] = await listContainers(docker, environment, (other) => other === role);
   if (!found)
     throw new Failure(
-      `${environment.id} has no ${ROLES[part]} container on this engine. Run "cdktf deploy ${environment.id}" first.`,
+      `${environment.id} has no ${role} container on this engine. Run "cdktf deploy ${environment.id}" first.`,
     );
   if (found.State !== "running" && !mayBeDown)
     throw new Failure(
@@ -25,7 +24,4 @@ export async function holderOf(
   return docker.getContainer(found.Id);
 }
 
-const unlessAlreadySo = (error: unknown) => (hasStatus(error, 304) ? undefined : Promise.reject(error));
-
-export const stop = (container: Docker.Container) => container.stop().catch(unlessAlreadySo);
-export const start = (container: Docker.Container) => container.start().catch(unlessAlreadySo);
+export const start = (container: Docker.Container) => container.start().catch(unlessStatus(304));

@@ -1,7 +1,8 @@
 /** Which parts a backup or a restore covers, and why not the others. */
+import { OWN_BACKUPS } from "../../stacks/components/store.ts";
 import type { Environment } from "../../stacks/description/environment.ts";
 import { Failure } from "../terminal/failure.ts";
-import { type Manifest, PARTS, type Part, partsOf } from "./manifest.ts";
+import { kindHolding, type Manifest, PARTS, type Part, partsOf } from "./manifest.ts";
 
 export interface Scope {
   readonly parts: Part[];
@@ -9,26 +10,19 @@ export interface Scope {
 }
 
 /** Why the environment does not keep a part on its host, if it does not. */
-function absence({ id, valkey, postgres, tls }: Environment, part: Part): string | undefined {
-  if (part === "valkey" && valkey === "external")
-    return `${id} uses an external Valkey, which needs backups of its own`;
-  if (part === "postgres" && postgres === "external")
-    return `${id} uses an external Postgres, which needs backups of its own`;
-  if (part === "postgres" && postgres === false) return `${id} has no Postgres`;
-  if (part === "certificates" && (tls === false || tls.certificate !== "acme"))
-    return `${id} gets no certificates by ACME`;
-  return undefined;
+function absence(environment: Environment, part: Part): string | undefined {
+  return kindHolding(part).backup?.absence(environment);
 }
 
 export function backupScope(environment: Environment, only?: readonly Part[]): Scope {
   const refused = only?.map((part) => absence(environment, part)).find(Boolean);
   if (refused) throw new Failure(`${refused}. Take it out of --only.`);
-  const external = (["valkey", "postgres"] as const).filter(
-    (part) => !only && environment[part] === "external",
-  );
+  const absences = PARTS.flatMap((part) => absence(environment, part) ?? []);
   return {
     parts: (only ?? PARTS).filter((part) => !absence(environment, part)),
-    notes: external.map((part) => `${absence(environment, part)}.`),
+    notes: only
+      ? []
+      : absences.filter((reason) => reason.endsWith(OWN_BACKUPS)).map((reason) => `${reason}.`),
   };
 }
 

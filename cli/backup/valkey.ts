@@ -1,14 +1,17 @@
 import type Docker from "dockerode";
 import { VALKEY } from "../../valkey/config.ts";
 import { valkeyCli } from "../../valkey/scripts.ts";
+import { stopContainer } from "../host/engine/containers.ts";
 import { execOrFail } from "../host/engine/exec.ts";
 import { waitUntilHealthy } from "../host/engine/health.ts";
 import { Failure } from "../terminal/failure.ts";
 import type { Save } from "./folder.ts";
+import { removeHelper, startHelper } from "./helper.ts";
 import type { Entry } from "./manifest.ts";
-import { start, stop } from "./running.ts";
-import type { Staged } from "./staged.ts";
-import { download, type Source, upload } from "./transfer.ts";
+import { holderOf, start } from "./running.ts";
+import { SESSION_KEYS } from "./sessions.ts";
+import type { Staged, Staging } from "./staged.ts";
+import { download, upload } from "./transfer.ts";
 
 const LIVE = `${VALKEY.dataDirectory}/appendonlydir`;
 const RESTORING = `${VALKEY.dataDirectory}/restoring`;
@@ -50,28 +53,36 @@ export async function copyValkey(server: Docker.Container, save: Save): Promise<
 }
 
 /** Works in the helper, so the server need not be able to start. */
-export async function stageValkey(
-  { server, helper }: { server: Docker.Container; helper: Docker.Container },
-  snapshot: Source,
-  { maxMemoryMb, dropKeys }: { maxMemoryMb: number; dropKeys: readonly string[] },
-): Promise<Staged> {
+export async function stageValkey({
+  host,
+  lock,
+  source,
+  dropKeys,
+  finallyRun,
+}: Staging<"valkey">): Promise<Staged> {
+  const { maxMemoryMb } = host.environment.valkey as { maxMemoryMb: number };
+  const server = await holderOf(host, "valkey", { mayBeDown: true });
+  const helper = await startHelper(host, server, lock.id);
+  finallyRun(() => discardValkey(helper).finally(() => removeHelper(helper)));
   const shell = (script: string, ...args: string[]) =>
     execOrFail(helper, ["sh", "-ec", script, "sh", ...args], { timeoutMs: Infinity });
   await discardValkey(helper);
   await upload(
     helper,
     ["sh", "-ec", `umask 077; mkdir ${RESTORING}; cat >${RESTORING}/dump.rdb`],
-    snapshot,
+    source,
     "Loading Valkey",
   );
-  const neededMb = Math.ceil(Number.parseInt(await shell(SNAPSHOT_TO_AOF, ...dropKeys), 10) / 2 ** 20);
+  const neededMb = Math.ceil(
+    Number.parseInt(await shell(SNAPSHOT_TO_AOF, SESSION_KEYS, ...dropKeys), 10) / 2 ** 20,
+  );
   if (neededMb > maxMemoryMb)
     throw new Failure(
       `Valkey's data takes ${neededMb} MB, and valkey.maxMemoryMb is ${maxMemoryMb}. Raise it and deploy.`,
     );
 
   const whileStopped = async (script: string) => {
-    await stop(server);
+    await stopContainer(server);
     await shell(`${script}; sync`);
     await start(server);
   };
@@ -84,6 +95,6 @@ export async function stageValkey(
   };
 }
 
-export async function discardValkey(helper: Docker.Container): Promise<void> {
+async function discardValkey(helper: Docker.Container): Promise<void> {
   await execOrFail(helper, ["rm", "-rf", RESTORING, REPLACED]);
 }

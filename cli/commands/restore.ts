@@ -77,7 +77,7 @@ async function restore(id: string, folder: string, options: Options): Promise<vo
     emptyTables,
     dropKeys,
   });
-  if (parts.includes("postgres")) {
+  if (emptiedTables) {
     notes.push(
       emptiedTables.length > 0
         ? `Emptied ${emptiedTables.join(", ")}, so everyone must sign in again.`
@@ -86,7 +86,14 @@ async function restore(id: string, folder: string, options: Options): Promise<vo
     );
   }
   report(options, {
-    data: { environment: id, takenAt: manifest.takenAt, restored: parts, emptiedTables, notes, problems },
+    data: {
+      environment: id,
+      takenAt: manifest.takenAt,
+      restored: parts,
+      emptiedTables: emptiedTables ?? [],
+      notes,
+      problems,
+    },
     text: [`Restored ${what} from ${backup}.`, ...notes, ...problems].join("\n"),
     found: problems.length > 0,
   });

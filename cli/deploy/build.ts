@@ -1,9 +1,10 @@
 /** Builds the app's image on the engine, with the user's own `docker build`. */
+
 import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { createInterface } from "node:readline";
 import type Docker from "dockerode";
-import { dockerName, labelsOf } from "../../stacks/names.ts";
+import { builtImageName, releaseLabels } from "../../stacks/components/app.ts";
 import type { StepInput } from "../../stacks/steps.ts";
 import { checkBuilder, withDockerCommand } from "../host/engine/docker-command.ts";
 import type { Runtime } from "../host/runtimes/runtime.ts";
@@ -36,9 +37,9 @@ function buildArguments({ owner, id, context, dockerfile, target, args, buildSec
   const each = (flag: string, values: object) =>
     Object.entries(values).map(([name, value]) => `${flag}=${name}=${value}`);
   return [
-    ...["build", "--progress=plain", `--tag=${dockerName(owner, "app")}:${id}`, `--file=${dockerfile}`],
+    ...["build", "--progress=plain", `--tag=${builtImageName(owner)}:${id}`, `--file=${dockerfile}`],
     ...(target ? [`--target=${target}`] : []),
-    ...each("--label", labelsOf(owner, "app")),
+    ...each("--label", releaseLabels(owner)),
     ...each("--build-arg", args),
     ...Object.keys(buildSecrets).map((name) => `--secret=id=${name},env=${SECRET_PREFIX}${name}`),
     ...["--", context],

@@ -1,4 +1,5 @@
 import type Docker from "dockerode";
+import { isEdge, isRelease } from "../../stacks/components/index.ts";
 import { dockerName } from "../../stacks/names.ts";
 import { SETTLED_VOLUME, type StepInput } from "../../stacks/steps.ts";
 import { EDGE } from "../../traefik/layout.ts";
@@ -37,14 +38,14 @@ async function clearStrays(runtime: Runtime, { owner }: Input): Promise<void> {
   const [edge] = stateKnowsNothing && units.length > 0 ? await runtime.edges() : [];
   if (edge && (await readRoutesFile(edge))) {
     throw new Failure(
-      `${owner.name} is already serving on this engine, and this state does not know it. Deploy with the state that made it, or give this environment another name. If that state is lost, run "${runtime.stopCommand} ${dockerName(owner, "edge")}" on the host and deploy again; the data is kept.`,
+      `${owner.name} is already serving on this engine, and this state does not know it. Deploy with the state that made it, or give this environment another name. If that state is lost, run "${runtime.stopCommand} ${units.find(({ role }) => isEdge(role))?.name}" on the host and deploy again; the data is kept.`,
     );
   }
 
   const strayNetworks = networks.filter(({ Id }) => unknown.has(Id));
   // A stray release may be serving; the switch removes it once it is not.
   const isInTheWay = (unit: Unit) =>
-    !["app", "worker"].includes(unit.role) || strayNetworks.some((network) => isOn(unit, network));
+    !isRelease(unit.role) || strayNetworks.some((network) => isOn(unit, network));
   for (const { name } of units.filter((each) => unknown.has(each.Id) && isInTheWay(each))) {
     console.log(`Removing ${name}, left by an interrupted deploy`);
     await runtime.remove(name);

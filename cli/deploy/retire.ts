@@ -1,5 +1,8 @@
 /** Ends releases, so that Terraform finds them stopped and its removals cannot get in each other's way. */
+
 import type Docker from "dockerode";
+import { builtImageName } from "../../stacks/components/app.ts";
+import { isRelease } from "../../stacks/components/index.ts";
 import { dockerName, type Owner } from "../../stacks/names.ts";
 import { type Releasing, SETTLED_VOLUME, type StepContext, type StepInput } from "../../stacks/steps.ts";
 import { unlessMissing, unlessStatus } from "../host/engine/connect.ts";
@@ -69,7 +72,7 @@ async function endReleases(
 ): Promise<Docker.ContainerInfo[]> {
   const places = await Promise.all(
     (await runtime.engines()).map(async (docker) => {
-      const all = await listContainers(docker, context.owner, "app", "worker");
+      const all = await listContainers(docker, context.owner, isRelease);
       const containers = all.filter((each) => isMeant(each.Labels[SERVICE_NAME_LABEL] ?? nameOf(each)));
       return { docker, containers };
     }),
@@ -103,7 +106,7 @@ export async function retainImages(
   owner: Owner,
   outgoing: readonly Docker.ContainerInfo[],
 ): Promise<void> {
-  const repo = dockerName(owner, "app");
+  const repo = builtImageName(owner);
   const [built, running] = await Promise.all([
     docker.listImages({ filters: { reference: [repo] } }),
     docker.listContainers({ filters: ownedBy(owner) }),

@@ -1,4 +1,5 @@
-import { dockerName, labelsOf } from "../../stacks/names.ts";
+import { taskLabels } from "../../stacks/components/task.ts";
+import { dockerName } from "../../stacks/names.ts";
 import { SETTLED_VOLUME, type StepInput } from "../../stacks/steps.ts";
 import type { Runtime } from "../host/runtimes/runtime.ts";
 
@@ -11,6 +12,6 @@ export async function services(runtime: Runtime, input: StepInput<"services">): 
   );
   await runtime.docker.createVolume({
     Name: dockerName(input.owner, SETTLED_VOLUME),
-    Labels: labelsOf(input.owner, "task"),
+    Labels: taskLabels(input.owner),
   });
 }

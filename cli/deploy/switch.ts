@@ -1,5 +1,6 @@
 import type Docker from "dockerode";
 import { HEALTH_PASS_VARIABLE, healthRequest } from "../../stacks/components/health-request.ts";
+import { isRelease, isRouted } from "../../stacks/components/index.ts";
 import type { StepInput } from "../../stacks/steps.ts";
 import { type RouteDifference, routeDifferences } from "../../traefik/served.ts";
 import { listContainers, nameOf } from "../host/engine/containers.ts";
@@ -27,9 +28,7 @@ export async function switchRoutes(runtime: Runtime, input: Input): Promise<void
   const before = await Promise.all(edges.map(readRoutesFile));
   const alreadyServing = newNames.some((name) => before.join().includes(name));
   const oldRelease = async () =>
-    (await runtime.units()).filter(
-      ({ name, role }) => ["app", "worker"].includes(role) && !newNames.includes(name),
-    );
+    (await runtime.units()).filter(({ name, role }) => isRelease(role) && !newNames.includes(name));
   // Reading the state takes a while, so it is done while the replicas start. A failure is reported below.
   const unknownOld = oldRelease().then(strays);
   unknownOld.catch(() => {});
@@ -45,8 +44,8 @@ export async function switchRoutes(runtime: Runtime, input: Input): Promise<void
       await abandonRelease(runtime.docker, input);
     }
     // A stopped replica has no address.
-    const isRouted = ({ name, addresses }: Unit) => addresses.length > 0 && before.join().includes(name);
-    const oldServes = (await oldRelease()).some(isRouted);
+    const isServing = ({ name, addresses }: Unit) => addresses.length > 0 && before.join().includes(name);
+    const oldServes = (await oldRelease()).some(isServing);
     throw new Failure(
       `${error.message}\nThe routes are unchanged${oldServes ? ", and the previous release is still serving" : ""}.`,
     );
@@ -116,7 +115,7 @@ async function withListening(
   { owner, app, health }: Input,
 ): Promise<Failure> {
   const docker = await runtime.everywhere();
-  const replica = (await listContainers(docker, owner, "app")).find(
+  const replica = (await listContainers(docker, owner, isRouted)).find(
     (each) => each.State === "running" && app.some((name) => nameOf(each).startsWith(name)),
   );
   const found = replica && (await describeListening(docker.getContainer(replica.Id), health.port));
@@ -149,7 +148,7 @@ async function serve(edge: Docker.Container, routes: Input["routes"]): Promise<R
 
 /** The app need not handle signals: it is stopped only once Traefik has no connection to it. */
 async function drain(edges: readonly Docker.Container[], old: readonly Unit[], input: Input): Promise<void> {
-  const addresses = old.filter(({ role }) => role === "app").flatMap((unit) => unit.addresses);
+  const addresses = old.filter(({ role }) => isRouted(role)).flatMap((unit) => unit.addresses);
   if (addresses.length === 0) return;
   const drained = await poll(input.drainTimeoutMs, async () => {
     const counts = await Promise.all(edges.map((edge) => connectionsTo(edge, addresses)));

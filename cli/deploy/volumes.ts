@@ -1,6 +1,8 @@
 /** An image's VOLUME that the description does not account for starts empty in every release. */
+
 import { posix } from "node:path";
 import type Docker from "dockerode";
+import { isRelease, isServer } from "../../stacks/components/index.ts";
 import { LABELS } from "../../stacks/names.ts";
 import type { StepInput } from "../../stacks/steps.ts";
 import { unlessMissing } from "../host/engine/connect.ts";
@@ -34,7 +36,7 @@ export async function checkImageVolumes(runtime: Runtime, input: Input): Promise
 
 /** Before Terraform removes a server whose image has a VOLUME besides its data's. */
 export async function keepServersFiles({ docker }: Runtime, input: StepInput<"preflight">): Promise<void> {
-  const servers = await listContainers(docker, input.owner, "edge", "valkey", "postgres");
+  const servers = await listContainers(docker, input.owner, isServer);
   for (const volume of namelessVolumes(servers)) {
     if (!(await isWritten(docker, input, volume))) continue;
     await keep(docker, input, volume);
@@ -45,7 +47,7 @@ export async function keepServersFiles({ docker }: Runtime, input: StepInput<"pr
 async function writtenPaths(runtime: Runtime, input: Input): Promise<string[]> {
   const found = [];
   for (const docker of await runtime.engines()) {
-    for (const volume of namelessVolumes(await listContainers(docker, input.owner, "app", "worker"))) {
+    for (const volume of namelessVolumes(await listContainers(docker, input.owner, isRelease))) {
       if (input.mounted.includes(volume.path) || !(await isWritten(docker, input, volume))) continue;
       await keep(docker, input, volume);
       found.push(`${volume.container} has written to ${volume.path}, a VOLUME of its image.`);

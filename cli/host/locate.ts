@@ -1,5 +1,7 @@
 /** Finds an environment's containers by the names that an operator types. */
+
 import type Docker from "dockerode";
+import { isHelper } from "../../stacks/components/index.ts";
 import type { Environment } from "../../stacks/description/environment.ts";
 import { Failure } from "../terminal/failure.ts";
 import { listContainers, nameOf, roleOf } from "./engine/containers.ts";
@@ -46,7 +48,7 @@ export async function locate(host: Host, target: string | undefined) {
   const found = all.filter((container) => isCalled(environment, container, target));
   const outOfReach = distant
     .filter(
-      (replica) => isCalled(environment, asNamed(replica), target) && roleOf(asNamed(replica)) !== "tools",
+      (replica) => isCalled(environment, asNamed(replica), target) && !isHelper(roleOf(asNamed(replica))),
     )
     .map(
       ({ name, node }) =>

@@ -1,8 +1,7 @@
 import { pipeline } from "node:stream/promises";
 import type Docker from "dockerode";
-import { POSTGRES } from "../../postgres/config.ts";
+import { kindOf } from "../../stacks/components/index.ts";
 import { BUSYBOX } from "../../stacks/steps.ts";
-import { valkeyCli } from "../../valkey/scripts.ts";
 import { nameOf, roleOf } from "../host/engine/containers.ts";
 import { envList, exec } from "../host/engine/exec.ts";
 import type { Host } from "../host/host.ts";
@@ -25,8 +24,10 @@ export async function runInside(
     throw new Failure(`${states}. "firsthop logs ${host.environment.id} ${target}" may say why.`);
   }
   const container = host.docker.getContainer(chosen.Id);
-  const command = commandFor(roleOf(chosen), words);
-  const env: Record<string, string> = roleOf(chosen) === "postgres" ? { PGDATABASE: POSTGRES.database } : {};
+  // An app's image need not have a shell.
+  const { command, env = {} } = kindOf(roleOf(chosen))?.console?.(words) ?? {
+    command: words.length > 0 ? words : [BUSYBOX, "sh"],
+  };
   const { stdin, stdout, stderr } = process;
   if (!json && stdin.isTTY && stdout.isTTY) return inTerminal(container, command, env);
 
@@ -38,13 +39,6 @@ export async function runInside(
   });
   if (json) console.log(JSON.stringify({ container: nameOf(chosen), ...outcome }, null, 2));
   return outcome.code;
-}
-
-/** The stores' own clients are signed in, and an app image need not have a shell. */
-function commandFor(role: string, words: readonly string[]): readonly string[] {
-  if (role === "valkey" && (words[0] ?? "valkey-cli") === "valkey-cli") return valkeyCli(...words.slice(1));
-  if (words.length > 0) return words;
-  return role === "postgres" ? ["psql"] : role === "edge" ? ["sh"] : [BUSYBOX, "sh"];
 }
 
 async function inTerminal(

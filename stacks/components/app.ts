@@ -1,24 +1,43 @@
 import { encodeRateLimits, type GeneratedEnvName } from "../../middleware/env.ts";
 import { CLIENT_IP_HEADER } from "../../traefik/layout.ts";
-import { VALKEY } from "../../valkey/config.ts";
-import { type Environment, origin } from "../description/environment.ts";
-import { dockerName } from "../names.ts";
+import type { Environment } from "../description/environment.ts";
+import { origin } from "../description/origin.ts";
+import { dockerName, labelsOf, type Owner } from "../names.ts";
 import { secret } from "../secrets/names.ts";
-import { BUSYBOX, SECRETS_DIRECTORY, TOOLS_DIRECTORY } from "../steps.ts";
+import { SECRETS_DIRECTORY, TOOLS_DIRECTORY } from "../steps.ts";
 import { expression, literal, literals } from "../terraform/templates.ts";
+import type { Kind, Workload } from "./component.ts";
 import { EDGE_PROOF } from "./edge.ts";
 import { healthPass, replicaHealthCommand } from "./health.ts";
-import { databaseUrl, VALKEY_HOST, valkeyUrl } from "./stores.ts";
-import type { Workload } from "./workload.ts";
+import { databaseUrl } from "./postgres.ts";
+import { valkeyUrl } from "./valkey.ts";
 
 type GeneratedEnv = Partial<Record<GeneratedEnvName, string>>;
 
 /** Docker forgets an exit code at a restart. With this, its init writes it to the log. */
-const LOG_EXIT_CODE = { TINI_VERBOSITY: "2" };
+export const LOG_EXIT_CODE = { TINI_VERBOSITY: "2" };
 /** Some servers bind HOSTNAME, which Docker would set to a name for just one of the container's addresses. */
 const BIND_EVERY_ADDRESS = { HOSTNAME: "0.0.0.0" };
 
-export function appWorkload(environment: Environment): Workload {
+export const appKind: Kind = {
+  role: "app",
+  lifecycle: "release",
+  title: "the app",
+  replacement: "new replicas take over once healthy, and the old ones finish their requests",
+  traffic: "routed",
+  volumes: () => [
+    { key: "tools", isDisposable: true },
+    // Version 0.1.0 kept every release's secret files here. The block has it removed after their containers.
+    { key: "secrets", isDisposable: true, used: false },
+  ],
+  describe: (environment) => [{ replicas: environment.app.replicas, workload: appWorkload(environment) }],
+};
+
+/** For what a release brings besides containers: its built image, and its secret files. */
+export const releaseLabels = (owner: Owner) => labelsOf(owner, appKind.role);
+export const builtImageName = (owner: Owner) => dockerName(owner, appKind.role);
+
+function appWorkload(environment: Environment): Workload {
   const { app } = environment;
   const shared = sharedWorkload(environment);
   const replicaOnly = {
@@ -37,21 +56,6 @@ export function appWorkload(environment: Environment): Workload {
     alias: dockerName(environment, "app"),
     memoryMb: app.memoryMb,
     healthCommand: replicaHealthCommand(environment),
-  };
-}
-
-export function workerWorkload(environment: Environment, worker: Environment["workers"][string]): Workload {
-  const shared = sharedWorkload(environment);
-  return {
-    ...shared,
-    role: "worker",
-    env: { ...LOG_EXIT_CODE, ...shared.env },
-    command: worker.command.map(literal),
-    memoryMb: worker.memoryMb,
-    healthCommand: worker.healthCommand?.map(literal) ?? [
-      BUSYBOX,
-      ...["nc", "-w", "3", VALKEY_HOST, String(VALKEY.port), "-e", BUSYBOX, "true"],
-    ],
   };
 }
 

@@ -6,19 +6,50 @@ import { EDGE } from "../../traefik/layout.ts";
 import { type Routes, traefikRoutes } from "../../traefik/routes.ts";
 import type { Environment } from "../description/environment.ts";
 import { imageVersion } from "../description/images.ts";
+import { edgeCount } from "../description/swarm-conflicts.ts";
 import { secret } from "../secrets/names.ts";
 import { expression, literals } from "../terraform/templates.ts";
+import type { Kind, Workload } from "./component.ts";
 import { healthPass } from "./health.ts";
-import type { Workload } from "./workload.ts";
 
 const GRACE_MS = 10_000;
 
 /** Hashed, so that any secret is safe in a header and in Traefik's templated routes file. */
 export const EDGE_PROOF = expression(`sha256(${secret("EDGE_SECRET")})`);
 
-export function edgeWorkload(environment: Environment): Workload {
+export const edgeKind: Kind = {
+  role: "edge",
+  lifecycle: "server",
+  title: "Traefik",
+  interruption: {
+    plan: "every request fails until Traefik is back, and open connections close",
+    repair: "requests fail for a few seconds",
+  },
+  traffic: "first-hop",
+  backup: {
+    part: "certificates",
+    absence: (environment) =>
+      acmeOf(environment) ? undefined : `${environment.id} gets no certificates by ACME`,
+  },
+  place: "edge",
+  onEveryNode: true,
+  console: (words) => ({ command: words.length > 0 ? words : ["sh"] }),
+  volumes: (environment) => [
+    { key: "routes", isDisposable: true },
+    { key: "certificates", used: acmeOf(environment) !== undefined },
+  ],
+  describe: (environment) => [
+    { image: environment.edge.image, replicas: edgeCount(environment), workload: edgeWorkload(environment) },
+  ],
+};
+
+export function acmeOf({ tls }: Environment) {
+  return tls && tls.certificate === "acme" ? tls : undefined;
+}
+
+function edgeWorkload(environment: Environment): Workload {
   const { edge, flood, tls } = environment;
-  const acme = tls && tls.certificate === "acme" ? tls : undefined;
+  const acme = acmeOf(environment);
   const dnsSecrets = (acme?.dns?.secrets ?? []).map((name) => [name, expression(secret(name))]);
   return {
     role: "edge",

@@ -2,6 +2,7 @@ import { checkLimits, DEFAULT_LIMITS, type LimitSettings } from "../../middlewar
 import type { FloodLimits } from "../../traefik/routes.ts";
 import { conflicts } from "./conflicts.ts";
 import { withMachineDefaults } from "./machine-defaults.ts";
+import { origin } from "./origin.ts";
 import { explain, type Problem, problemsOf } from "./problems.ts";
 import { DEFAULT_TLS, environmentSchema, type ParsedDescription, type Tls } from "./schema.ts";
 import { slug } from "./values.ts";
@@ -82,10 +83,6 @@ function resolve(id: string, { domain, ...parsed }: ParsedDescription): Environm
     allowDataLoss: parsed.allowDataLoss ?? isDev,
     url: tls ? origin("https", host, ports.https) : origin("http", host, ports.http),
   };
-}
-
-export function origin(scheme: "http" | "https", host: string, port: number): string {
-  return `${scheme}://${host}${port === (scheme === "https" ? 443 : 80) ? "" : `:${port}`}`;
 }
 
 /** Counters may take a quarter of Valkey; the rest is for sessions and queues. */

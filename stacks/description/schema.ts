@@ -217,6 +217,7 @@ export const environmentSchema = z.strictObject({
 /** What a user writes for one environment. */
 export type Description = z.input<typeof environmentSchema>;
 export type ParsedDescription = z.output<typeof environmentSchema>;
+export type Build = z.output<typeof build>;
 export type Swarm = z.output<typeof swarm>;
 export type Tls = z.output<typeof tls>;
 export const DEFAULT_TLS: Tls = tls.parse({});

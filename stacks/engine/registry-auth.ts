@@ -1,7 +1,9 @@
 /** The logins that Terraform's provider pulls with: those in `registries`, then the user's own. */
+
 import { rmSync } from "node:fs";
 import type { Construct } from "../cdktf.ts";
 import { writePrivately } from "../checkout/private-file.ts";
+import { componentsOf } from "../components/index.ts";
 import type { Environment } from "../description/environment.ts";
 import {
   canonicalRegistry,
@@ -26,8 +28,8 @@ interface RegistryAuth {
 }
 
 export function registryAuth(scope: Construct, environment: Environment): RegistryAuth[] {
-  const { id, registries } = environment;
-  const images = pulledImages(environment);
+  const { id, app, registries, toolsImage } = environment;
+  const images = [toolsImage, ...componentsOf(environment).flatMap(({ image = app.image }) => image ?? [])];
   // The provider finds a login by the very letters that an image's name starts with.
   const spellings = (registry: string) => [
     ...new Set([
@@ -52,11 +54,6 @@ export function registryAuth(scope: Construct, environment: Environment): Regist
   return [...logins].flatMap(([registry, login]) =>
     spellings(registry).map((address) => ({ address, ...login })),
   );
-}
-
-function pulledImages({ app, edge, postgres, toolsImage, valkey }: Environment): string[] {
-  const parts = [app, edge, valkey, postgres];
-  return [toolsImage, ...parts.flatMap((part) => (typeof part === "object" && part.image) || [])];
 }
 
 /** The provider looks for Docker Hub's login under a name that `docker login` does not use, so it gets a copy. */

@@ -1,20 +1,12 @@
-/** Replacing a container never removes data, and two servers never share a volume. */
-import { POSTGRES } from "../../postgres/config.ts";
-import { VALKEY } from "../../valkey/config.ts";
 import { reachedFrom } from "../terraform/graph.ts";
 import { at, blocks, isOn, isTrue } from "../terraform/templates.ts";
 import type { Violation } from "./codes.ts";
 import type { ContainerBlock, StackView } from "./stack.ts";
 
-const DATA_DIRECTORIES: Readonly<Record<string, string>> = {
-  valkey: VALKEY.dataDirectory,
-  postgres: POSTGRES.volumeDirectory,
-};
-
 export function* data(stack: StackView): Generator<Violation> {
   yield* storesKeepData(stack);
   const stateful = [...stack.containers.values()].filter(
-    (container) => DATA_DIRECTORIES[container.role ?? ""] || writtenVolumes(container).length > 0,
+    (container) => container.component?.kind.data || writtenVolumes(container).length > 0,
   );
   yield* oneWriterEach(stateful);
   yield* removedBeforeReplaced(stack, stateful);
@@ -31,13 +23,13 @@ function lifecycle(block: unknown, setting: string): unknown {
 function* storesKeepData(stack: StackView): Generator<Violation> {
   const code = "data-not-kept";
   for (const container of stack.containers.values()) {
-    const { address: resource, role = "" } = container;
-    const directory = DATA_DIRECTORIES[role];
+    const { address: resource, component } = container;
+    const { directory, variable = "" } = component?.kind.data ?? {};
     if (!directory) continue;
     const isInside = (path: string) => `${path}/`.startsWith(`${directory}/`);
     const [volume, ...covering] = container.mounts.filter(({ target }) => isInside(target));
     const isInMemory = Object.keys(container.block.tmpfs ?? {}).some(isInside);
-    const isMoved = role === "postgres" && !isInside(container.env.get("PGDATA") ?? directory);
+    const isMoved = !isInside(container.env.get(variable) ?? directory);
     if (!volume?.isVolume || volume.target !== directory || covering.length > 0 || isInMemory || isMoved) {
       yield { code, resource, problem: `Its data is not on one named volume at ${directory}.` };
     } else if (stack.graph.has(volume.source)) {

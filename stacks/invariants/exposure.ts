@@ -26,8 +26,9 @@ export function* exposure(stack: StackView): Generator<Violation> {
 
 type Problems = Generator<[Code, string]>;
 
-function* ports({ role, block, networks }: ContainerBlock): Problems {
-  const allowed: unknown[] = role === "edge" ? [EDGE.httpPort, EDGE.httpsPort] : [];
+function* ports(container: ContainerBlock, { edge }: StackView): Problems {
+  const { block, networks } = container;
+  const allowed: unknown[] = container === edge ? [EDGE.httpPort, EDGE.httpsPort] : [];
   for (const port of [block.ports ?? []].flat()) {
     const internal = blocks(port)[0]?.internal;
     if (!allowed.includes(internal)) yield ["published-port", `It publishes port ${internal ?? port}.`];
@@ -47,26 +48,25 @@ function* hostAccess({ block, mounts }: ContainerBlock): Problems {
   }
 }
 
-function* networks({ role, networks }: ContainerBlock, stack: StackView): Problems {
-  if (role === "edge" && networks.includes(DATA_NETWORK)) {
+function* networks({ address, component, networks }: ContainerBlock, stack: StackView): Problems {
+  if (address === stack.edge?.address && networks.includes(DATA_NETWORK)) {
     yield ["network-isolation", "Traefik is on the data network."];
   }
-  if (role !== "valkey" && role !== "postgres") return;
-  const edgeNetworks = stack.containers.get(stack.addressFor("edge"))?.networks ?? [];
+  if (!component?.kind.data) return;
   // With no network named, Docker uses its default bridge.
   for (const network of networks.length > 0 ? networks : ["bridge"]) {
     if (network === DATA_NETWORK) continue;
-    if (stack.block(network).internal !== true || edgeNetworks.includes(network)) {
+    if (stack.block(network).internal !== true || stack.edge?.networks.includes(network)) {
       yield ["network-isolation", `It is on ${network}, which is routable or shared with Traefik.`];
     }
   }
 }
 
-function* clientAddress({ role, block, env }: ContainerBlock, { graph }: StackView): Problems {
+function* clientAddress({ component, block, env }: ContainerBlock, { graph }: StackView): Problems {
   const usesProof = (value: unknown) =>
     ["local.secret_EDGE_SECRET", "var.EDGE_SECRET"].some((name) => inputsOf(graph, value).has(name));
-  if (role !== "app") {
-    if (role !== "edge" && usesProof(block)) yield ["edge-proof", "It is given the edge's proof."];
+  if (component?.kind.traffic !== "routed") {
+    if (!component?.kind.traffic && usesProof(block)) yield ["edge-proof", "It is given the edge's proof."];
     return;
   }
   if (!usesProof(env.get("EDGE_SECRET"))) yield ["edge-proof", "The app is not given the edge's proof."];

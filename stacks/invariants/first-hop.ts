@@ -1,7 +1,6 @@
 /** Traefik is the first hop, and its settings are where they can be read. */
 import { isDeepStrictEqual } from "node:util";
 import { EDGE, LOOPBACK, listeners } from "../../traefik/layout.ts";
-import { edgeWorkload } from "../components/edge.ts";
 import { assignment, blocks, isOn } from "../terraform/templates.ts";
 import type { Code, Violation } from "./codes.ts";
 import { type ContainerBlock, type StackView, textOf, words } from "./stack.ts";
@@ -47,8 +46,7 @@ function isHandOver(option: string, options: ReadonlyMap<string, string>): boole
   );
 }
 
-export function* firstHop({ containers, addressFor, environment }: StackView): Generator<Violation> {
-  const edge = containers.get(addressFor("edge"));
+export function* firstHop({ edge }: StackView): Generator<Violation> {
   if (!edge) return;
   const found = (code: Code, problem: string) => ({ code, resource: edge.address, problem });
   const options = edgeOptions(edge);
@@ -65,7 +63,7 @@ export function* firstHop({ containers, addressFor, environment }: StackView): G
     yield found("unreadable", `Traefik does not take its routes from ${EDGE.routesDirectory}.`);
   }
   const { entrypoint } = edge.block;
-  const isOurs = isDeepStrictEqual(entrypoint, edgeWorkload(environment).entrypoint);
+  const isOurs = isDeepStrictEqual(entrypoint, edge.component?.workload.entrypoint);
   if ((isOn(entrypoint) && !isOurs) || !/^(-|traefik$)/.test(words(edge.block.command)[0] ?? "")) {
     yield found("unreadable", "Traefik is started by another program.");
   }

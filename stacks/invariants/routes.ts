@@ -1,6 +1,8 @@
 /** Every public route passes the flood limit, and gives the app a true address with the edge's proof. */
+
 import { isDeepStrictEqual } from "node:util";
 import { EDGE_SECRET_HEADER } from "../../middleware/env.ts";
+import { APP_SERVICE } from "../../traefik/balancer.ts";
 import { CLIENT_IP_HEADER, listeners } from "../../traefik/layout.ts";
 import { edgeGate } from "../components/edge.ts";
 import { addressOf, at, blocks, isObject, references } from "../terraform/templates.ts";
@@ -43,16 +45,13 @@ export function* routes(stack: StackView): Generator<Violation> {
     }
     const reachesApp = references(at(routes, "http", "services", service))
       .map(addressOf)
-      .includes(stack.addressFor("app"));
-    if (service === "app" || reachesApp) yield* headersForApp(stack, name, chain);
+      .includes(stack.app?.address ?? "");
+    if (service === APP_SERVICE || reachesApp) yield* headersForApp(stack, name, chain);
   }
 }
 
 /** The gate is whole, and no other router carries raw connections. */
-function* connections(
-  { containers, addressFor, environment }: StackView,
-  routes: unknown,
-): Generator<Violation> {
+function* connections({ edge, environment }: StackView, routes: unknown): Generator<Violation> {
   const gate = edgeGate(environment);
   for (const [protocol, own] of Object.entries({ tcp: gate.routers, udp: {} })) {
     const routers = at(routes, protocol, "routers");
@@ -66,7 +65,6 @@ function* connections(
       yield found("flood-limit", `The connection limit's tcp.${section}.${name} is not as generated.`);
     }
   }
-  const edge = containers.get(addressFor("edge"));
   if (!edge) return;
   const options = edgeOptions(edge);
   for (const { publicName, publicPort } of listeners(environment.tls !== false)) {
@@ -78,8 +76,7 @@ function* connections(
 }
 
 /** Those that are neither published nor handed connections by the gate. */
-function privateEntryPoints({ containers, addressFor }: StackView): string[] {
-  const edge = containers.get(addressFor("edge"));
+function privateEntryPoints({ edge }: StackView): string[] {
   const published = [
     ...blocks(edge?.block.ports).map(({ internal }) => String(internal)),
     ...listeners(true).map(({ address }) => address.split(":")[1]),
@@ -117,7 +114,7 @@ function* headersForApp(stack: StackView, router: string, chain: readonly Block[
   if (set.has(CLIENT_IP_HEADER.toLowerCase())) {
     yield found("client-ip-header", `The router ${router} overwrites ${CLIENT_IP_HEADER}.`);
   }
-  const proof = stack.containers.get(stack.addressFor("app"))?.env.get("EDGE_SECRET");
+  const proof = stack.app?.env.get("EDGE_SECRET");
   if (proof && set.get(EDGE_SECRET_HEADER.toLowerCase()) !== proof) {
     yield found("edge-proof", `The router ${router} does not send the proof that the app expects.`);
   }

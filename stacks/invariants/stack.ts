@@ -1,6 +1,7 @@
 /** A synthesized stack, in the terms that the invariants are written in. */
+import type { Component } from "../components/component.ts";
+import { componentsOf } from "../components/index.ts";
 import type { Environment } from "../description/environment.ts";
-import type { Role } from "../names.ts";
 import { type Graph, graphOf } from "../terraform/graph.ts";
 import {
   addressOf,
@@ -16,8 +17,6 @@ import { asContainer } from "./service-view.ts";
 
 export const ROUTES_ADDRESS = "local.step_switch";
 
-const ROLES = ["edge", "app", "worker", "valkey", "postgres"] as const;
-
 export type Block = Readonly<Record<string, unknown>>;
 
 export interface Mount {
@@ -32,7 +31,7 @@ export interface Mount {
 export interface ContainerBlock {
   readonly address: string;
   /** Absent for one of the user's own. */
-  readonly role?: Role;
+  readonly component?: Component;
   readonly block: Block;
   /** Templates by name. As in Docker, the last of a name wins. */
   readonly env: ReadonlyMap<string, string>;
@@ -44,8 +43,10 @@ export interface StackView {
   readonly environment: Environment;
   readonly graph: Graph;
   readonly containers: ReadonlyMap<string, ContainerBlock>;
-  /** Where the kit puts the container or service of a role. */
-  addressFor(role: Role): string;
+  /** Every component that Terraform runs, by the address that the kit gives it. */
+  readonly components: ReadonlyMap<string, Component>;
+  readonly edge?: ContainerBlock;
+  readonly app?: ContainerBlock;
   /** The block at an address, with locals put in place. Empty if there is none. */
   block(address: string): Block;
 }
@@ -61,9 +62,11 @@ export function viewOf(json: Block, environment: Environment): StackView {
     ofType(type).find((address) => block(address).name === name) ??
     String(name);
 
-  const addressFor = (role: Role) => `docker_${environment.swarm ? "service" : "container"}.${role}`;
-  const roleAt = (address: string) =>
-    ROLES.find((role) => addressFor(role) === address.replace(/(?<=\.worker)_.*/, ""));
+  const components = new Map(
+    componentsOf(environment)
+      .filter(({ kind }) => kind.lifecycle !== "task")
+      .map((each) => [`docker_${environment.swarm ? "service" : "container"}.${each.id}`, each]),
+  );
 
   const containers = [...ofType("docker_container"), ...ofType("docker_service")].map(
     (address): ContainerBlock => {
@@ -77,7 +80,7 @@ export function viewOf(json: Block, environment: Environment): StackView {
       const { network_mode: mode } = container;
       return {
         address,
-        role: roleAt(address),
+        component: components.get(address),
         block: container,
         env: new Map(words(container.env).map(assignment)),
         networks: [
@@ -99,7 +102,9 @@ export function viewOf(json: Block, environment: Environment): StackView {
     environment,
     graph,
     block,
-    addressFor,
+    components,
+    edge: containers.find(({ component }) => component?.kind.traffic === "first-hop"),
+    app: containers.find(({ component }) => component?.kind.traffic === "routed"),
     containers: new Map(containers.map((each) => [each.address, each])),
   };
 }

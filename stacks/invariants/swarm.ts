@@ -7,12 +7,15 @@ import { type StackView, words } from "./stack.ts";
 
 export function* swarm(stack: StackView): Generator<Violation> {
   const { environment } = stack;
-  for (const { address: resource, role, block } of stack.containers.values()) {
+  for (const { address: resource, component, block } of stack.containers.values()) {
     if (!resource.startsWith("docker_service.")) continue;
-    if (role === "edge" && blocks(block.ports).some(({ publish_mode }) => publish_mode !== "host")) {
+    if (
+      resource === stack.edge?.address &&
+      blocks(block.ports).some(({ publish_mode }) => publish_mode !== "host")
+    ) {
       yield { code: "routing-mesh", resource, problem: "It publishes a port through the routing mesh." };
     }
-    const place = role === "edge" ? "edge" : role === "valkey" || role === "postgres" ? "data" : undefined;
+    const place = component?.kind.place;
     if (!place) continue;
     const { constraints } = nested(block, "task_spec", "placement");
     if (!words(constraints).includes(nodeConstraint(environment, place))) {

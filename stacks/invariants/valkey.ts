@@ -1,6 +1,8 @@
 /** Valkey is the official 9, keeps what it is given, and asks for a password. */
+
 import { VALKEY } from "../../valkey/config.ts";
 import { VALKEY_CONFIG_VARIABLE, VALKEY_START_SCRIPT } from "../../valkey/scripts.ts";
+import { valkeyKind } from "../components/valkey.ts";
 import { imageVersion, parseImage } from "../description/images.ts";
 import { addressOf, references } from "../terraform/templates.ts";
 import type { Code, Violation } from "./codes.ts";
@@ -15,7 +17,7 @@ type Problem = Omit<Violation, "resource">;
 const found = (code: Code, problem: string): Problem => ({ code, problem });
 
 export function* valkey(stack: StackView): Generator<Violation> {
-  const container = stack.containers.get(stack.addressFor("valkey"));
+  const container = [...stack.containers.values()].find(({ component }) => component?.kind === valkeyKind);
   if (!container) return;
   for (const problem of server(stack, container)) yield { ...problem, resource: container.address };
 }

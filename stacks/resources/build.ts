@@ -3,10 +3,10 @@ import { existsSync } from "node:fs";
 import { relative } from "node:path";
 import { App, type Construct, DataResource, Image } from "../cdktf.ts";
 import { dockerfileOf, hashBuildContext, ignoreFileOf, sentToBuilder } from "../checkout/build-context.ts";
-import { defined } from "../components/app.ts";
+import { builtImageName, defined } from "../components/app.ts";
 import type { Environment } from "../description/environment.ts";
 import { DescriptionError } from "../description/problems.ts";
-import { dockerName } from "../names.ts";
+import type { Build } from "../description/schema.ts";
 import { PRIVATE_DIRECTORY } from "../secrets/files.ts";
 import { allSecrets, secret } from "../secrets/names.ts";
 import { SETTLED_VOLUME, type StepContext } from "../steps.ts";
@@ -14,8 +14,6 @@ import { addressed, fromStack } from "../terraform/elements.ts";
 import { expression, literal, literals } from "../terraform/templates.ts";
 import type { PinnedImage } from "./images.ts";
 import { step } from "./step.ts";
-
-type Build = NonNullable<Environment["app"]["build"]>;
 
 /** A step builds the image under a tag of its own, and the provider then finds it on the engine. */
 export function builtImage(
@@ -53,7 +51,7 @@ export function builtImage(
   );
   addressed(
     new Image(scope, "app_build", {
-      name: `${dockerName(environment, "app")}:${built.id}`,
+      name: `${builtImageName(environment)}:${built.id}`,
       lifecycle: { createBeforeDestroy: true },
     }),
   );

@@ -1,4 +1,5 @@
 import { type Construct, Network, type NetworkConfig, type TerraformResource } from "../cdktf.ts";
+import { networksOf } from "../components/networks.ts";
 import type { Environment } from "../description/environment.ts";
 import { labelsOf, type NetworkKey, networkName, privateIpv6Subnet, type Role } from "../names.ts";
 import type { Runtime } from "../runtimes/runtime.ts";
@@ -45,13 +46,9 @@ export function declareNetworks(
   const ipv6 = environment.ipv6
     ? { ipv6: true, ipamConfig: [{ subnet: privateIpv6Subnet(environment.name) }] }
     : { ipv6: false };
-  return {
-    public: network("public", "edge", ipv6),
-    app: network("app", "app", { internal: true }),
-    data: network("data", "valkey", { internal: true }),
-    // Always there, so that declaring a scraper restarts nothing. Docker resolves a name on the shared
-    // network that sorts first, so "app" before "metrics" keeps requests and the edge's proof off this one.
-    metrics: network("metrics", "edge", { internal: true }),
-    ...(environment.app.outbound && { outbound: network("outbound", "app", {}) }),
-  };
+  const all = networksOf(environment).map(({ key, role, internal }) => [
+    key,
+    network(key, role, key === "public" ? ipv6 : { internal }),
+  ]);
+  return Object.fromEntries(all);
 }

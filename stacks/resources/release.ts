@@ -1,15 +1,17 @@
 import { Construct, DataResource } from "../cdktf.ts";
-import { appWorkload, sharedWorkload, workerWorkload } from "../components/app.ts";
+import { sharedWorkload } from "../components/app.ts";
+import type { Component, Workload } from "../components/component.ts";
 import { edgeRoutes } from "../components/edge.ts";
 import { healthPass, healthTarget } from "../components/health.ts";
+import { componentsOf } from "../components/index.ts";
 import type { Environment } from "../description/environment.ts";
 import { networkName } from "../names.ts";
-import type { Process, Running, Runtime, Started } from "../runtimes/runtime.ts";
+import type { Running, Runtime, Started } from "../runtimes/runtime.ts";
 import { tmpfsOf, volumeName } from "../runtimes/spelling.ts";
 import { allSecrets } from "../secrets/names.ts";
-import type { Migration, SecretFiles, StepContext } from "../steps.ts";
+import type { Migration, Releasing, SecretFiles, StepContext } from "../steps.ts";
 import { addressed, local } from "../terraform/elements.ts";
-import { expression, literal } from "../terraform/templates.ts";
+import { expression } from "../terraform/templates.ts";
 import { builtImage } from "./build.ts";
 import { type PinnedImage, pulledImage } from "./images.ts";
 import type { Services } from "./services.ts";
@@ -28,8 +30,7 @@ export class Release extends Construct {
   readonly #environment: Environment;
   readonly #context: StepContext;
   readonly #image: PinnedImage;
-  readonly #isBuilt: boolean;
-  readonly #secrets: readonly string[];
+  readonly #releasing: Releasing;
   readonly #secretFiles?: SecretFiles;
 
   constructor(
@@ -43,31 +44,35 @@ export class Release extends Construct {
     super(scope, "release");
     this.#environment = environment;
     this.#context = context;
+    const components = componentsOf(environment);
+    const released = components.filter(({ kind }) => kind.lifecycle === "release");
+    const app = released.find(({ kind }) => kind.traffic === "routed") as Component;
     const { build, image } = environment.app;
-    this.#isBuilt = build !== undefined;
     this.#image = build
       ? builtImage(this, environment, build, context)
-      : pulledImage(this, "app", image as string);
-    this.#secrets = allSecrets(environment);
+      : pulledImage(this, app.id, image as string);
+    this.#releasing = { isBuilt: build !== undefined, secrets: allSecrets(environment) };
     if (environment.app.secretsAsFiles) this.#secretFiles = declareSecretFiles(this, environment);
-    const app = { id: "app", workload: appWorkload(environment), replicas: environment.app.replicas };
-    const workers = Object.entries(environment.workers).map(([name, worker]) => ({
-      id: `worker_${name}`,
-      workload: workerWorkload(environment, worker),
-      replicas: worker.replicas,
-    }));
 
-    const release = this.#begin([app, ...workers], services, mayLeaveData);
-    const start = (process: Process) => runtime.start(this, process, this.#image, release.id);
-    const [newApp, newWorkers] = [start(app), workers.map(start)];
+    const task = components.find(({ kind }) => kind.lifecycle === "task");
+    const release = this.#begin(released, task, services, mayLeaveData);
+    const start = (component: Component) => runtime.start(this, component, this.#image, release.id);
+    const [newApp, newWorkers] = [start(app), released.filter((each) => each !== app).map(start)];
     this.app = newApp.resource;
     this.workers = newWorkers.map(({ resource }) => resource);
     this.switched = this.#switchTo(newApp, newWorkers, services);
   }
 
-  #begin(processes: readonly Process[], services: Services, mayLeaveData: boolean): DataResource {
+  #begin(
+    released: readonly Component[],
+    task: Component | undefined,
+    services: Services,
+    mayLeaveData: boolean,
+  ): DataResource {
     const { name, swarm } = this.#environment;
-    const input = { image: this.#image.id, migration: this.#migration(), secretFiles: this.#secretFiles };
+    const processes = released.map(({ id, workload, replicas }) => ({ id, workload, replicas }));
+    const migration = task && this.#migration(task.workload);
+    const input = { image: this.#image.id, migration, secretFiles: this.#secretFiles };
     const spec = local(this, "spec_release", { name, encrypted: swarm?.encrypted, processes, ...input });
     const shared = sharedWorkload(this.#environment);
     const mounted = [...shared.mounts.map(({ target }) => target), ...Object.keys(tmpfsOf(shared))];
@@ -76,36 +81,21 @@ export class Release extends Construct {
         triggersReplace: { revision: expression(`sha256(jsonencode(${spec}))`) },
         dependsOn: [services.ready],
         provisioners: [
-          step(this, "release", this.#context, {
-            ...input,
-            mounted,
-            mayLeaveData,
-            isBuilt: this.#isBuilt,
-            secrets: this.#secrets,
-          }),
+          step(this, "release", this.#context, { ...input, ...this.#releasing, mounted, mayLeaveData }),
         ],
       }),
     );
   }
 
-  #migration(): Migration | undefined {
-    const { app } = this.#environment;
-    if (!app.migrate) return undefined;
-    const shared = sharedWorkload(this.#environment);
+  #migration(workload: Workload): Migration {
+    const { command = [], user, env, readOnly, memoryMb } = workload;
+    const environment = this.#environment;
     return {
-      image: this.#image.id,
-      command: app.migrate.map(literal),
-      user: shared.user,
-      env: shared.env,
-      networks: shared.networks.map((network) => networkName(this.#environment, network)),
-      mounts: shared.mounts.map((mount) => ({
-        ...mount,
-        volume: volumeName(this.#environment, mount.volume),
-      })),
-      readOnly: shared.readOnly,
-      tmpfs: tmpfsOf(shared),
-      memoryMb: app.memoryMb,
-      timeoutMs: app.migrateTimeout,
+      ...{ image: this.#image.id, command, user, env, readOnly, memoryMb },
+      networks: workload.networks.map((network) => networkName(environment, network)),
+      mounts: workload.mounts.map((mount) => ({ ...mount, volume: volumeName(environment, mount.volume) })),
+      tmpfs: tmpfsOf(workload),
+      timeoutMs: environment.app.migrateTimeout,
     };
   }
 
@@ -122,9 +112,8 @@ export class Release extends Construct {
       domains,
       startTimeoutMs: settings.startTimeout,
       drainTimeoutMs: settings.drainTimeout,
-      isBuilt: this.#isBuilt,
       secretsVolume: this.#secretFiles?.volume,
-      secrets: this.#secrets,
+      ...this.#releasing,
     };
     return addressed(
       new DataResource(this, "switch", {

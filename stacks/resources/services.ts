@@ -1,10 +1,11 @@
 import { Construct, DataResource } from "../cdktf.ts";
-import { edgeWorkload } from "../components/edge.ts";
-import { postgresWorkload, valkeyWorkload } from "../components/stores.ts";
-import type { Workload } from "../components/workload.ts";
+import type { Component } from "../components/component.ts";
+import { acmeOf } from "../components/edge.ts";
+import { componentsOf } from "../components/index.ts";
+import { toolsKind } from "../components/tools.ts";
 import type { Environment } from "../description/environment.ts";
 import { isKnownPublic, registryFor } from "../description/images.ts";
-import { dockerName, REVISION_VARIABLE, type Role } from "../names.ts";
+import { dockerName, REVISION_VARIABLE } from "../names.ts";
 import type { Running, Runtime } from "../runtimes/runtime.ts";
 import { allSecrets } from "../secrets/names.ts";
 import type { StepContext, Steps } from "../steps.ts";
@@ -16,10 +17,8 @@ import { declareNetworks, type Networks } from "./networks.ts";
 import { step, stepBeforeRemoval } from "./step.ts";
 import { declareVolumes } from "./volumes.ts";
 
-interface Service {
-  readonly workload: Workload;
-  readonly imageName: string;
-  readonly image: PinnedImage;
+interface Service extends Component {
+  readonly pinned: PinnedImage;
   readonly revision: string;
 }
 
@@ -40,54 +39,47 @@ export class Services extends Construct {
     this.#environment = environment;
     this.#context = context;
     this.#runtime = runtime;
-    const { edge, valkey, postgres, toolsImage } = environment;
-    const tools = pulledImage(this, "tools", toolsImage);
-    const services = [
-      this.#describe(edgeWorkload(environment), edge.image),
-      ...(typeof valkey === "object" ? [this.#describe(valkeyWorkload(valkey), valkey.image)] : []),
-      ...(typeof postgres === "object" ? [this.#describe(postgresWorkload(postgres), postgres.image)] : []),
-      ...runtime.helpers.map((helper) => this.#describe(helper, toolsImage, tools)),
-    ];
+    const tools = pulledImage(this, toolsKind.role, environment.toolsImage);
+    const services = componentsOf(environment)
+      .filter(({ kind }) => kind.lifecycle === "server")
+      .map((server) =>
+        this.#pin(
+          server,
+          server.kind.isHelper ? tools : pulledImage(this, server.id, server.image as string),
+        ),
+      );
 
     const prepare = this.#prepare(services, tools);
     this.networks = declareNetworks(this, environment, runtime, prepare);
-    const running = new Map(services.map((service) => [service.workload.role, this.#run(service)]));
+    const running = Object.fromEntries(services.map((service) => [service.id, this.#run(service)]));
     const guards = services.map((service) => this.#guard(service, running));
     guardNetworks(this, context, this.networks, guards);
-    this.edge = running.get("edge") as Running;
-    this.valkey = running.get("valkey");
-    this.postgres = running.get("postgres");
+    this.edge = running.edge as Running;
+    this.valkey = running.valkey;
+    this.postgres = running.postgres;
     this.ready = this.#waitFor(services, prepare);
   }
 
-  #describe(
-    workload: Workload,
-    imageName: string,
-    image = pulledImage(this, workload.role, imageName),
-  ): Service {
+  #pin(server: Component, pinned: PinnedImage): Service {
     const { name, swarm } = this.#environment;
-    const spec = local(this, `spec_${workload.role}`, {
-      ...workload,
-      imageId: image.id,
-      name,
-      encrypted: swarm?.encrypted,
-    });
-    return { workload, imageName, image, revision: expression(`sha256(jsonencode(${spec}))`) };
+    const spec = { ...server.workload, imageId: pinned.id, name, encrypted: swarm?.encrypted };
+    return {
+      ...server,
+      pinned,
+      revision: expression(`sha256(jsonencode(${local(this, `spec_${server.id}`, spec)}))`),
+    };
   }
 
   #prepare(services: readonly Service[], tools: PinnedImage): DataResource {
-    const { tls, swarm } = this.#environment;
-    const acme =
-      tls && tls.certificate === "acme"
-        ? { authority: tls.serverAuthority && literal(tls.serverAuthority) }
-        : undefined;
+    const tls = acmeOf(this.#environment);
+    const acme = tls && { authority: tls.serverAuthority && literal(tls.serverAuthority) };
     return addressed(
       new DataResource(this, "prepare", {
         triggersReplace: {
           services: services.map(({ revision }) => revision),
           volumes: declareVolumes(this, this.#environment),
           tools: tools.id,
-          edges: swarm?.edges,
+          edges: this.#environment.swarm?.edges,
           acme,
         },
         provisioners: [step(this, "prepare", this.#context, { ...this.#needs([], true), acme })],
@@ -95,21 +87,21 @@ export class Services extends Construct {
     );
   }
 
-  #run({ workload, image, revision }: Service): Running {
-    const env = { ...workload.env, [REVISION_VARIABLE]: revision };
-    return this.#runtime.serve(this, { ...workload, env }, image);
+  #run({ pinned, revision, ...server }: Service): Running {
+    const env = { ...server.workload.env, [REVISION_VARIABLE]: revision };
+    return this.#runtime.serve(this, { ...server, workload: { ...server.workload, env } }, pinned);
   }
 
   /** Terraform removes the old container before it pulls the new image. This goes first, and can refuse. */
-  #guard({ workload: { role }, imageName }: Service, running: ReadonlyMap<Role, Running>): DataResource {
-    const triesNetwork = role === "edge";
+  #guard({ id, kind, image }: Service, running: Readonly<Record<string, Running>>): DataResource {
+    const triesNetwork = kind.traffic === "first-hop";
     return addressed(
-      new DataResource(this, `${role}_preflight`, {
-        triggersReplace: { container: running.get(role)?.id },
+      new DataResource(this, `${id}_preflight`, {
+        triggersReplace: { container: running[id]?.id },
         // Removal goes against dependencies, so the stores too wait for the network to be tried.
-        dependsOn: triesNetwork ? [...running.values()] : undefined,
+        dependsOn: triesNetwork ? Object.values(running) : undefined,
         provisioners: [
-          stepBeforeRemoval(this, "preflight", this.#context, this.#needs([imageName], triesNetwork)),
+          stepBeforeRemoval(this, "preflight", this.#context, this.#needs([image as string], triesNetwork)),
         ],
       }),
     );
@@ -129,8 +121,8 @@ export class Services extends Construct {
 
   #waitFor(services: readonly Service[], prepare: DataResource): DataResource {
     const input = {
-      services: services.map(({ workload, revision }) => ({
-        name: dockerName(this.#environment, workload.role),
+      services: services.map(({ name, workload, revision }) => ({
+        name: dockerName(this.#environment, name),
         revision,
         timeoutMs: workload.startTimeoutMs,
       })),

@@ -1,5 +1,5 @@
 import type { ContainerConfig } from "../cdktf.ts";
-import type { Workload } from "../components/workload.ts";
+import type { Workload } from "../components/component.ts";
 import { labelsOf, type Owner } from "../names.ts";
 import { healthcheckOf, LOG_OPTIONS, labelList, networksOf, tmpfsOf, volumesOf } from "./spelling.ts";
 

@@ -1,5 +1,5 @@
 import type { ServiceConfig } from "../cdktf.ts";
-import type { Workload } from "../components/workload.ts";
+import type { Workload } from "../components/component.ts";
 import { labelsOf, type Owner } from "../names.ts";
 import { plainText } from "../record.ts";
 import { expression, literal } from "../terraform/templates.ts";

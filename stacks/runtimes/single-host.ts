@@ -14,25 +14,24 @@ const SET_BY_ENGINE = ["log_opts", "ulimit"];
 export function singleHost(environment: Environment): Runtime {
   return {
     networkSettings: {},
-    helpers: [],
 
-    serve: (scope, workload, image) =>
+    serve: (scope, { id, name, workload }, image) =>
       addressed(
-        new Container(scope, workload.role, {
+        new Container(scope, id, {
           ...containerConfig(environment, workload),
-          name: dockerName(environment, workload.role),
+          name: dockerName(environment, name),
           image: image.id,
           // Engines list IPv4 and IPv6 ports in different orders. A real change to them changes the revision.
           lifecycle: { ignoreChanges: ["ports", ...SET_BY_ENGINE] },
         }),
       ),
 
-    start(scope, { id, workload, replicas }, image, releaseId) {
+    start(scope, { id, name, workload, replicas }, image, releaseId) {
       const resource = addressed(
         new Container(scope, id, {
           ...containerConfig(environment, workload, { [LABELS.release]: releaseId }),
           count: replicas,
-          name: releaseName(environment, id),
+          name: releaseName(environment, name),
           image: image.id,
           lifecycle: { createBeforeDestroy: true, ignoreChanges: ["name", ...SET_BY_ENGINE] },
         }),

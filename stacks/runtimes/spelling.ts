@@ -1,6 +1,6 @@
 /** Settings that containers and services share, as the provider spells them. */
 
-import type { Workload } from "../components/workload.ts";
+import type { Workload } from "../components/component.ts";
 import { dockerName, type Owner, type VolumeKey } from "../names.ts";
 import { expression } from "../terraform/templates.ts";
 
@@ -12,8 +12,8 @@ export function labelList(labels: Readonly<Record<string, string>>) {
 }
 
 /** A name made from the content would collide on a retry or a revert. */
-export function releaseName(owner: Owner, id: string): string {
-  return dockerName(owner, `${id.replace("_", "-")}-${expression("substr(uuid(), 0, 8)")}`);
+export function releaseName(owner: Owner, name: string): string {
+  return dockerName(owner, `${name}-${expression("substr(uuid(), 0, 8)")}`);
 }
 
 export function networksOf({ networks, alias }: Workload) {

@@ -1,6 +1,5 @@
 import { Annotations, type Construct, Secret, Service } from "../cdktf.ts";
-import { appSecrets } from "../components/app.ts";
-import type { Workload } from "../components/workload.ts";
+import { appSecrets, releaseLabels } from "../components/app.ts";
 import type { Environment } from "../description/environment.ts";
 import {
   canonicalRegistry,
@@ -11,30 +10,13 @@ import {
   registryOf,
 } from "../description/images.ts";
 import type { Swarm } from "../description/schema.ts";
-import { dockerName, LABELS, labelsOf, nodeConstraint, type Role } from "../names.ts";
+import { dockerName, LABELS, nodeConstraint } from "../names.ts";
 import { secret } from "../secrets/names.ts";
 import { addressed } from "../terraform/elements.ts";
 import { expression, literal } from "../terraform/templates.ts";
 import type { Runtime } from "./runtime.ts";
 import { serviceConfig } from "./service.ts";
 import { labelList, releaseName } from "./spelling.ts";
-
-/** Docker fills an empty volume from the image, so this puts busybox on each node for the app's health check. */
-const TOOLS: Workload = {
-  role: "tools",
-  user: "65534:65534",
-  command: ["/bin/busybox", "sleep", "2000000000"],
-  env: {},
-  networks: ["metrics"],
-  mounts: [{ volume: "tools", target: "/bin", readOnly: true }],
-  readOnly: true,
-  memoryMb: 32,
-  healthCommand: ["/bin/busybox", "true"],
-  startTimeoutMs: 60_000,
-  stopSignal: "SIGKILL",
-  stopTimeoutMs: 30_000,
-  init: false,
-};
 
 /** The engine adds the platforms that the image's registry lists. */
 const SET_BY_ENGINE = ["task_spec[0].placement[0].platforms"];
@@ -45,11 +27,6 @@ export function swarm(scope: Construct, environment: Environment, { encrypted }:
   Annotations.of(scope).addWarning(
     `A swarm hides IPv6 clients' addresses, so give the domains of ${environment.id} no AAAA record.`,
   );
-  const places: Partial<Record<Role, string[]>> = {
-    edge: [nodeConstraint(environment, "edge")],
-    valkey: [nodeConstraint(environment, "data")],
-    postgres: [nodeConstraint(environment, "data")],
-  };
   return {
     networkSettings: {
       driver: "overlay",
@@ -57,24 +34,23 @@ export function swarm(scope: Construct, environment: Environment, { encrypted }:
       attachable: true,
       options: encrypted ? { encrypted: "true" } : undefined,
     },
-    helpers: [TOOLS],
 
-    serve(scope, workload, image) {
-      const { role } = workload;
+    serve(scope, { id, name, kind, workload }, image) {
+      const constraints = kind.place && [nodeConstraint(environment, kind.place)];
       const isPrivateOnHub = registryOf(image.reference) === DOCKER_HUB && !isKnownPublic(image.reference);
       const auth = isPrivateOnHub ? loginFor(environment, image.reference) : undefined;
       return addressed(
-        new Service(scope, role, {
-          ...serviceConfig(environment, workload, { image: image.reference, constraints: places[role] }),
-          name: dockerName(environment, role),
-          mode: role === "edge" || role === "tools" ? { global: true } : { replicated: { replicas: 1 } },
+        new Service(scope, id, {
+          ...serviceConfig(environment, workload, { image: image.reference, constraints }),
+          name: dockerName(environment, name),
+          mode: kind.onEveryNode ? { global: true } : { replicated: { replicas: 1 } },
           auth,
           lifecycle: { ignoreChanges: [...(auth ? ["auth"] : []), ...SET_BY_ENGINE] },
         }),
       );
     },
 
-    start(scope, { id, workload, replicas }, image, releaseId) {
+    start(scope, { id, name: stem, workload, replicas }, image, releaseId) {
       const mounts = workload.mounts.filter(({ volume }) => volume !== "secrets");
       const config = serviceConfig(
         environment,
@@ -93,7 +69,7 @@ export function swarm(scope: Construct, environment: Environment, { encrypted }:
         new Service(scope, id, {
           ...config,
           auth: loginFor(environment, environment.app.image ?? ""),
-          name: releaseName(environment, id),
+          name: releaseName(environment, stem),
           mode: { replicated: { replicas } },
           lifecycle: { createBeforeDestroy: true, ignoreChanges: ["name", "auth", ...SET_BY_ENGINE] },
         }),
@@ -121,7 +97,7 @@ function declareSecrets(scope: Construct, environment: Environment) {
       new Secret(scope, `file_${name}`, {
         name: dockerName(environment, `secret-${expression("substr(uuid(), 0, 8)")}`),
         data: expression(`base64encode("${value}")`),
-        labels: labelList(labelsOf(environment, "app")),
+        labels: labelList(releaseLabels(environment)),
         lifecycle: { createBeforeDestroy: true, ignoreChanges: ["name"] },
       }),
     );

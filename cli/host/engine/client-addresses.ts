@@ -1,6 +1,8 @@
 /** Finds engines that would show Traefik one address for every client. */
+
 import type Docker from "dockerode";
-import { dockerName, labelsOf, privateIpv6Subnet } from "../../../stacks/names.ts";
+import { taskLabels } from "../../../stacks/components/task.ts";
+import { dockerName, privateIpv6Subnet } from "../../../stacks/names.ts";
 import { unlessMissing } from "./connect.ts";
 import { removeContainer } from "./containers.ts";
 import { runTask, startTask, type TaskContext } from "./task.ts";
@@ -38,7 +40,7 @@ export async function keepsIpv6Addresses(docker: Docker, context: TaskContext): 
       Name: name,
       EnableIPv6: true,
       IPAM: { Driver: "default", Config: [{ Subnet: subnet, Gateway: gateway }] },
-      Labels: labelsOf(context.owner, "task"),
+      Labels: taskLabels(context.owner),
     });
     const listener = await startTask(docker, context, {
       name: "ipv6-check",

@@ -1,6 +1,7 @@
 import { Readable } from "node:stream";
 import { pipeline } from "node:stream/promises";
 import type Docker from "dockerode";
+import { isEdge, type Trait } from "../../../stacks/components/index.ts";
 import { LABELS, type Owner } from "../../../stacks/names.ts";
 import { unlessMissing, unlessStatus } from "./connect.ts";
 import { collector, demultiplexer } from "./exec.ts";
@@ -13,14 +14,14 @@ export function ownedBy({ name }: Owner) {
 export async function listContainers(
   docker: Docker,
   owner: Owner,
-  ...roles: string[]
+  is: Trait = () => true,
 ): Promise<Docker.ContainerInfo[]> {
   const all = await docker.listContainers({ all: true, filters: ownedBy(owner) });
-  return all.filter((container) => roles.length === 0 || roles.includes(roleOf(container)));
+  return all.filter((container) => is(roleOf(container)));
 }
 
 export async function runningEdges(docker: Docker, owner: Owner): Promise<Docker.Container[]> {
-  const running = (await listContainers(docker, owner, "edge")).filter(({ State }) => State === "running");
+  const running = (await listContainers(docker, owner, isEdge)).filter(({ State }) => State === "running");
   return running.map(({ Id }) => docker.getContainer(Id));
 }
 

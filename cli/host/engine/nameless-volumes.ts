@@ -3,8 +3,10 @@
  * container, and deletes it with `docker rm -v`, a prune or a swarm's task. It never deletes a volume that
  * a container refers to, so a container that is never started, the keeper, holds on to each.
  */
+
 import type Docker from "dockerode";
-import { dockerName, labelsOf, type Owner } from "../../../stacks/names.ts";
+import { taskLabels } from "../../../stacks/components/task.ts";
+import { dockerName, type Owner } from "../../../stacks/names.ts";
 import { unlessMissing, unlessStatus } from "./connect.ts";
 import { listContainers, nameOf } from "./containers.ts";
 import { runTask, type TaskContext } from "./task.ts";
@@ -42,7 +44,7 @@ export async function isWritten(
   const fresh = await docker.createContainer({
     Image: image,
     Entrypoint: ["never-started"],
-    Labels: labelsOf(context.owner, "task"),
+    Labels: taskLabels(context.owner),
     HostConfig: { NetworkMode: "none" },
   });
   try {
@@ -70,7 +72,7 @@ export async function keep(docker: Docker, context: TaskContext, volume: Nameles
       name: keeperName(context.owner, "kept", volume),
       Image: context.toolsImage,
       Cmd: ["true"],
-      Labels: labelsOf(context.owner, "task"),
+      Labels: taskLabels(context.owner),
       HostConfig: {
         NetworkMode: "none",
         Mounts: [

@@ -1,6 +1,7 @@
 import { randomUUID } from "node:crypto";
 import type Docker from "dockerode";
-import { dockerName, labelsOf } from "../../../stacks/names.ts";
+import { taskLabels } from "../../../stacks/components/task.ts";
+import { dockerName } from "../../../stacks/names.ts";
 import type { Migration, StepContext } from "../../../stacks/steps.ts";
 import { poll } from "../../system/poll.ts";
 import { Failure } from "../../terminal/failure.ts";
@@ -34,7 +35,7 @@ export async function startTask(docker: Docker, context: TaskContext, task: Task
     Cmd: [...task.command],
     Env: envList(task.env ?? {}),
     User: task.user,
-    Labels: labelsOf(context.owner, "task"),
+    Labels: taskLabels(context.owner),
     Healthcheck: { Test: ["NONE"] },
     ExposedPorts: task.publish && { [port]: {} },
     HostConfig: {

@@ -3,10 +3,13 @@
  * fixed name, which runs while its holder's pulse arrives. Tasks that run in its process namespace
  * end with it. One that has exited belongs to a holder that was killed.
  */
+
 import { randomUUID } from "node:crypto";
 import { hostname, userInfo } from "node:os";
 import { setTimeout as sleep } from "node:timers/promises";
 import type Docker from "dockerode";
+import { isServer } from "../../../stacks/components/index.ts";
+import { taskKind } from "../../../stacks/components/task.ts";
 import { dockerName, LABELS } from "../../../stacks/names.ts";
 import { poll } from "../../system/poll.ts";
 import { Failure } from "../../terminal/failure.ts";
@@ -128,7 +131,7 @@ async function create(
       Image: image,
       Entrypoint: afterPulse(""),
       // Not labelled as the environment's: it is there before the first deploy, and as a destroy returns.
-      Labels: { [LABELS.role]: "task", ...labels },
+      Labels: { [LABELS.role]: taskKind.role, ...labels },
       Healthcheck: { Test: ["NONE"] },
       OpenStdin: true,
       StdinOnce: true,
@@ -180,7 +183,7 @@ async function clearAbandoned(
     const isStarting = async () => (await unlessMissing(lock.inspect()))?.State.Status !== "created";
     if (await poll(MOMENT_MS, isStarting)) return;
   } else {
-    const servers = await listContainers(docker, owner, "valkey", "postgres", "edge");
+    const servers = await listContainers(docker, owner, isServer);
     const running = servers.filter((server) => server.State === "running");
     await Promise.all(
       running.map((server) => endWork(docker.getContainer(server.Id), Id).catch(unlessStatus(404, 409))),
@@ -194,7 +197,7 @@ async function clearAbandoned(
 async function imageWithShell(docker: Docker, { owner, toolsImage }: TaskContext): Promise<string> {
   const isThere = (image: string) => unlessMissing(docker.getImage(image).inspect());
   if (await isThere(toolsImage)) return toolsImage;
-  for (const { ImageID } of await listContainers(docker, owner, "edge", "valkey", "postgres"))
+  for (const { ImageID } of await listContainers(docker, owner, isServer))
     if (await isThere(ImageID)) return ImageID;
   await ensureImage(docker, toolsImage);
   return toolsImage;

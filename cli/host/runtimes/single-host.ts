@@ -1,4 +1,5 @@
 import type Docker from "dockerode";
+import { isRelease, isServer } from "../../../stacks/components/index.ts";
 import { REVISION_VARIABLE } from "../../../stacks/names.ts";
 import type { StepContext } from "../../../stacks/steps.ts";
 import { poll } from "../../system/poll.ts";
@@ -40,11 +41,7 @@ export class SingleHost implements Runtime {
     const all = await listContainers(
       this.docker,
       this.#context.owner,
-      "edge",
-      "valkey",
-      "postgres",
-      "app",
-      "worker",
+      (role) => isServer(role) || isRelease(role),
     );
     // After a move from a swarm, its last release runs until Terraform removes the services.
     return all

@@ -1,6 +1,8 @@
 /** A closed port, or a kernel that cannot encrypt, gives an overlay that drops every packet and says nothing. */
+
 import type Docker from "dockerode";
-import { dockerName, labelsOf } from "../../../stacks/names.ts";
+import { taskLabels } from "../../../stacks/components/task.ts";
+import { dockerName } from "../../../stacks/names.ts";
 import { poll } from "../../system/poll.ts";
 import { Failure } from "../../terminal/failure.ts";
 import { unlessMissing } from "../engine/connect.ts";
@@ -20,7 +22,7 @@ export async function checkOverlay(
   const nodes = (await listNodes(docker)).filter(isUsable);
   if (nodes.length < 2) return;
   const name = dockerName(context.owner, "overlay-check");
-  const Labels = labelsOf(context.owner, "task");
+  const Labels = taskLabels(context.owner);
   await cleanUp(docker, name);
   try {
     const Options: Record<string, string> = encrypted ? { encrypted: "true" } : {};

@@ -1,6 +1,8 @@
 /** Labels the nodes that services are pinned to. The provider has no resource for a node. */
+
 import type Docker from "dockerode";
-import { nodeLabel, type Owner } from "../../../stacks/names.ts";
+import { edgeKind } from "../../../stacks/components/edge.ts";
+import { nodeLabel, type Owner, type Place } from "../../../stacks/names.ts";
 import { Failure } from "../../terminal/failure.ts";
 import { listNodes, type Node } from "./api.ts";
 
@@ -39,7 +41,7 @@ export function checkDataNode(nodes: readonly Node[], nodeId: string | undefined
 export async function labelNodes(manager: Member, edges: readonly Member[], owner: Owner): Promise<void> {
   const places = [
     [nodeLabel(owner, "data"), [manager]],
-    [nodeLabel(owner, "edge"), edges],
+    [nodeLabel(owner, edgeKind.place as Place), edges],
   ] as const;
   for (const { ID, Spec, Version } of await listNodes(manager.docker)) {
     const labels = { ...Spec.Labels };

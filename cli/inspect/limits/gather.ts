@@ -3,6 +3,8 @@ import { decodeRateLimits } from "../../../middleware/env.ts";
 import type { Answer, Budget, Question, Subject } from "../../../middleware/monitor/protocol.ts";
 import { resolveLimits } from "../../../middleware/settings/defaults.ts";
 import type { Limits } from "../../../middleware/settings/types.ts";
+import { appKind } from "../../../stacks/components/app.ts";
+import { isEdge } from "../../../stacks/components/index.ts";
 import { FLOOD_MIDDLEWARES, type FloodLimits } from "../../../traefik/routes.ts";
 import { listContainers, nameOf } from "../../host/engine/containers.ts";
 import { servedRoutes } from "../../host/engine/edge.ts";
@@ -76,7 +78,7 @@ export async function budgetsOf(host: Host, action: Budgets["action"], subject: 
 }
 
 async function askReplicas(host: Host, question: Question) {
-  const { found, outOfReach } = await locate(host, "app");
+  const { found, outOfReach } = await locate(host, appKind.role);
   const all = found.sort((a, b) => b.Created - a.Created);
   // A stopped replica has no memory. A paused one has, and cannot be asked.
   const alive = all.filter(({ State }) => State === "running" || State === "paused");
@@ -100,7 +102,7 @@ async function askReplicas(host: Host, question: Question) {
 }
 
 async function floodLimits({ docker, environment }: Host): Promise<FloodLimits | null> {
-  const [edge] = await listContainers(docker, environment, "edge");
+  const [edge] = await listContainers(docker, environment, isEdge);
   if (edge?.State !== "running") return null;
   const { middlewares = {}, tcpMiddlewares = {} } = await servedRoutes(docker.getContainer(edge.Id));
   const [rate, inFlight] = FLOOD_MIDDLEWARES.map(

@@ -1,5 +1,8 @@
 import type Docker from "dockerode";
 import { memoryOf, parseInfo } from "../../../middleware/monitor/valkey-memory.ts";
+import { edgeKind } from "../../../stacks/components/edge.ts";
+import { isRouted, isTask } from "../../../stacks/components/index.ts";
+import { valkeyKind } from "../../../stacks/components/valkey.ts";
 import { LABELS } from "../../../stacks/names.ts";
 import { valkeyCli } from "../../../valkey/scripts.ts";
 import { servedCertificate } from "../../host/certificate.ts";
@@ -19,8 +22,8 @@ const VALKEY_TIMEOUT_MS = 5000;
 /** Reads only. A part that does not answer is reported as such, since that is when this is run. */
 export async function observe(host: Host): Promise<Observed> {
   const { docker, environment, runtime } = host;
-  const listed = (await deployedContainers(host)).filter((container) => roleOf(container) !== "task");
-  const [edge, store] = ["edge", "valkey"].map((role) => {
+  const listed = (await deployedContainers(host)).filter((container) => !isTask(roleOf(container)));
+  const [edge, store] = [edgeKind, valkeyKind].map(({ role }) => {
     const found = listed.find((container) => roleOf(container) === role && container.State === "running");
     return found && docker.getContainer(found.Id);
   });
@@ -45,7 +48,7 @@ function distantStatus({ environment }: Host, replica: Distant): ContainerStatus
   return {
     ...{ name, role, group, state, startedAt, image, restarts: 0, release: labels[LABELS.release] },
     health: state === "running" ? "healthy" : "none",
-    ...(role === "app" && { limiter: "no answer", limiterReason }),
+    ...(isRouted(role) && { limiter: "no answer", limiterReason }),
   };
 }
 
@@ -74,7 +77,7 @@ async function containerStatus(
       image: tags.find((tag) => tag === environment.app.image) ?? tags[0] ?? Image.slice(0, 19),
       release: listed.Labels[LABELS.release],
       namelessVolumes: namelessVolumes([listed]).map(({ path }) => path),
-      ...(role === "app" && runs && (await limiterStatus(container))),
+      ...(isRouted(role) && runs && (await limiterStatus(container))),
     },
   ];
 }

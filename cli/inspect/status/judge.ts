@@ -1,5 +1,6 @@
+import { componentsOf } from "../../../stacks/components/index.ts";
+import { valkeyKind } from "../../../stacks/components/valkey.ts";
 import type { Environment } from "../../../stacks/description/environment.ts";
-import { edgeCount } from "../../../stacks/description/swarm-conflicts.ts";
 import { megabytes } from "../../terminal/text.ts";
 import type { CertificateStatus, ContainerStatus, Observed, Status, ValkeyStatus } from "./types.ts";
 
@@ -9,7 +10,7 @@ const CERTIFICATE_WARNING_DAYS = 14;
 
 export function judgeStatus(environment: Environment, observed: Observed): Status {
   const { containers, valkey, certificates, nodeFaults = [] } = observed;
-  const valkeyRuns = containers.some(({ role, state }) => role === "valkey" && state === "running");
+  const valkeyRuns = containers.some(({ role, state }) => role === valkeyKind.role && state === "running");
   return {
     environment: environment.id,
     url: environment.url,
@@ -26,15 +27,8 @@ export function judgeStatus(environment: Environment, observed: Observed): Statu
 }
 
 function missing(environment: Environment, containers: readonly ContainerStatus[]): string[] {
-  const { app, valkey, postgres, workers } = environment;
-  const described: [string, number][] = [
-    ["edge", edgeCount(environment)],
-    ["app", app.replicas],
-    ["valkey", typeof valkey === "object" ? 1 : 0],
-    ["postgres", typeof postgres === "object" ? 1 : 0],
-    ...Object.entries(workers).map(([name, { replicas }]): [string, number] => [`worker-${name}`, replicas]),
-  ];
-  return described.flatMap(([group, wanted]) => {
+  return componentsOf(environment).flatMap(({ kind, name: group, replicas: wanted }) => {
+    if (kind.lifecycle === "task" || kind.isHelper) return [];
     const found = containers.filter((container) => container.group === group).length;
     return found < wanted ? [`${group} has ${found} of the ${wanted} described containers.`] : [];
   });

@@ -1,5 +1,6 @@
 import { mkdtempSync, rmSync } from "node:fs";
 import { join } from "node:path";
+import { isRelease } from "../../../stacks/components/index.ts";
 import type { Environment } from "../../../stacks/description/environment.ts";
 import { secretsIn } from "../../../stacks/invariants/check.ts";
 import { type DescriptionRecord, digestsOf } from "../../../stacks/record.ts";
@@ -70,6 +71,6 @@ async function namelessPaths(root: string, environment: Environment): Promise<st
   ]);
   // The plan may be for a move to a swarm, which the engine need not be in yet.
   const { docker } = await connectHost({ ...environment, swarm: undefined }, root);
-  const serving = await listContainers(docker, environment, "app", "worker");
+  const serving = await listContainers(docker, environment, isRelease);
   return [...new Set(namelessVolumes(serving).map(({ path }) => path))];
 }

@@ -1,7 +1,8 @@
 /** What a set of changes does to the running site. Each line is Markdown. */
+
 import { isDeepStrictEqual } from "node:util";
+import { componentsOf, KINDS } from "../../../stacks/components/index.ts";
 import type { Environment } from "../../../stacks/description/environment.ts";
-import { imageVersion } from "../../../stacks/description/images.ts";
 import { addressOf } from "../../../stacks/terraform/templates.ts";
 import type { Comparison } from "./compare.ts";
 import { code } from "./markdown.ts";
@@ -12,12 +13,6 @@ export interface Impact {
   readonly requestsAtRisk: readonly string[];
   readonly dataAtRisk: readonly string[];
 }
-
-const SERVICES: Readonly<Record<string, [title: string, risk: string]>> = {
-  edge: ["Traefik", "every request fails until Traefik is back, and open connections close"],
-  valkey: ["Valkey", "until Valkey is back, each replica limits on its own, and queues wait"],
-  postgres: ["Postgres", "requests that need the database fail until Postgres is back"],
-};
 
 const FROM_UPGRADE = ". This comes from upgrading firsthop, not from your description";
 
@@ -41,32 +36,34 @@ export function impactOf(
   const replaced = [...new Set([...running("replace"), ...touched("docker_service", "update"), ...moved])];
   const removed = running("delete").filter((name) => !replaced.includes(name));
   const steps = touched("terraform_data", "replace", "create");
-  const migrates = steps.includes("release") && after.app.migrate !== undefined;
+  const components = componentsOf(after);
+  const tasks = steps.includes("release") ? components.filter(({ kind }) => kind.lifecycle === "task") : [];
+  const kindAt = (name: string) => components.find(({ id }) => id === name)?.kind;
   const restart = (name: string) => {
-    if (name === "app")
-      return "the app: new replicas take over once healthy, and the old ones finish their requests";
-    if (name.startsWith("worker_"))
-      return `the worker ${code(name.slice("worker_".length))}: the new one starts before the old one stops`;
-    return `${SERVICES[name]?.[0] ?? code(name)}: stopped, then started anew`;
+    const {
+      role = name,
+      title = code(name),
+      replacement = "stopped, then started anew",
+    } = kindAt(name) ?? {};
+    const which = name === role ? "" : ` ${code(name.slice(role.length + 1))}`;
+    return `${title}${which}: ${replacement}${isUpgraded(name) ? FROM_UPGRADE : ""}`;
   };
   return {
     restarts: [
-      ...replaced.map((name) => restart(name) + (isUpgraded(name) ? FROM_UPGRADE : "")),
+      ...replaced.map(restart),
       ...removed.map((name) => `${code(name)}: removed`),
-      ...(migrates ? ["the migration runs before the new replicas start"] : []),
+      ...tasks.map(({ kind }) => `${kind.title} ${kind.replacement}`),
     ],
     requestsAtRisk: [
-      ...replaced.flatMap((name) => SERVICES[name]?.[1] ?? []),
+      ...replaced.flatMap((name) => kindAt(name)?.interruption?.plan ?? []),
       ...touched("docker_network", "replace").map((name) => `the network ${code(name)} is made anew`),
       ...(before?.domains ?? [])
         .filter((domain) => !after.domains.includes(domain))
         .map((domain) => `${code(domain)} is no longer served`),
     ],
     dataAtRisk: [
-      ...touched("docker_volume", "replace", "delete")
-        .filter((name) => !["routes", "tools", "secrets", "secret_files", "settled"].includes(name))
-        .map((name) => volumeRisk(name, after)),
-      ...(replaced.includes("app") ? namelessVolumes : []).map(
+      ...touched("docker_volume", "replace", "delete").flatMap((name) => volumeRisk(name, after)),
+      ...(replaced.some((name) => kindAt(name)?.lifecycle === "release") ? namelessVolumes : []).map(
         (path) =>
           `the new release starts without what is in ${code(path)}, a VOLUME of the serving image; the deploy deletes nothing that was written there, and stops unless \`app.writable\` or \`allowDataLoss\` says otherwise`,
       ),
@@ -75,22 +72,20 @@ export function impactOf(
   };
 }
 
-function volumeRisk(name: string, { allowDataLoss }: Environment): string {
-  const isGuarded = !allowDataLoss && name in SERVICES;
-  return `the volume ${code(name)} would be DELETED${isGuarded ? "; the deploy refuses unless `allowDataLoss` is set" : ""}`;
+function volumeRisk(name: string, environment: Environment): string[] {
+  const all = KINDS.flatMap(
+    ({ data, volumes }) => volumes?.(environment).map((each) => ({ ...each, data })) ?? [],
+  );
+  const { isDisposable, data } = all.find(({ key }) => key === name) ?? {};
+  if (isDisposable || name === "secret_files") return [];
+  const guard =
+    data && !environment.allowDataLoss ? "; the deploy refuses unless `allowDataLoss` is set" : "";
+  return [`the volume ${code(name)} would be DELETED${guard}`];
 }
 
 function* movedData(before: Environment, after: Environment): Generator<string> {
   if (before.engine !== after.engine) yield "the engine changes, and no data moves with it";
   if (!isDeepStrictEqual(before.backend, after.backend))
     yield "the backend changes; move the state before you deploy";
-  const [had, has] = [before.valkey, after.valkey];
-  if (typeof had !== typeof has) yield "the app gets another Valkey, and no sessions or queues move with it";
-  if (typeof had === "object" && typeof has === "object" && has.maxMemoryMb < had.maxMemoryMb)
-    yield "Valkey gets less memory, and refuses writes if it already holds more";
-  const [from, to] = [before, after].map(
-    ({ postgres }) => typeof postgres === "object" && imageVersion(postgres.image)[0],
-  );
-  if (from && to && from !== to)
-    yield `Postgres ${to} cannot open the data of ${from}, and will not start; upgrade with a backup and a restore`;
+  for (const kind of KINDS) yield* kind.dataRisks?.(before, after) ?? [];
 }

@@ -1,12 +1,13 @@
 /** Which restarts come from firsthop itself, and not from the description. */
-import type { Environment } from "../../../stacks/description/environment.ts";
+import { appKind } from "../../../stacks/components/app.ts";
+import { componentsOf } from "../../../stacks/components/index.ts";
 import { digestsOf } from "../../../stacks/record.ts";
 import type { Stack } from "../../project/project.ts";
 import { differences } from "../differences.ts";
 import type { Comparison } from "./compare.ts";
 
 /** These change a release, and no server. */
-const RELEASE_SETTINGS: readonly string[] = ["app", "workers", "limits"] satisfies (keyof Environment)[];
+const RELEASE_SETTINGS: readonly string[] = [appKind.role, "workers", "limits"];
 
 /**
  * Says whether an upgrade is why a container or service is replaced. A `local.spec_…` is made from the
@@ -16,13 +17,13 @@ export function changedByUpgrade(
   { json, environment }: Required<Stack>,
   { before, digests: earlier = {} }: Comparison,
 ): (name: string) => boolean {
-  const now = digestsOf(json);
+  const [now, components] = [digestsOf(json), componentsOf(environment)];
   const changed = differences(before, environment).map(({ path }) => path[0] ?? "");
   return (name) => {
-    const isServer = `local.spec_${name}` in now;
+    const lifecycle = components.find(({ id }) => id === name)?.kind.lifecycle;
+    const isServer = lifecycle === "server";
     const spec = `local.spec_${isServer ? name : "release"}`;
     const isDescribedAlike = changed.every((setting) => isServer && RELEASE_SETTINGS.includes(setting));
-    const isOurs = isServer || name === "app" || name.startsWith("worker_");
-    return isOurs && isDescribedAlike && spec in earlier && earlier[spec] !== now[spec];
+    return lifecycle !== undefined && isDescribedAlike && spec in earlier && earlier[spec] !== now[spec];
   };
 }

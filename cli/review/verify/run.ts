@@ -4,6 +4,7 @@ import type Docker from "dockerode";
 import { EDGE_SECRET_HEADER, readEnv } from "../../../middleware/env.ts";
 import { PROBE_BUDGET, PROBE_HEADER, probeToken } from "../../../middleware/probe.ts";
 import { POSTGRES } from "../../../postgres/config.ts";
+import { isEdge, isRouted, portsOf } from "../../../stacks/components/index.ts";
 import type { Environment } from "../../../stacks/description/environment.ts";
 import { engineAddress } from "../../../stacks/engine/address.ts";
 import { CLIENT_IP_HEADER, EDGE } from "../../../traefik/layout.ts";
@@ -109,7 +110,7 @@ async function tokenSource(
   { docker, runtime }: Host,
   containers: readonly Docker.ContainerInfo[],
 ): Promise<() => string> {
-  const replica = containers.find((each) => roleOf(each) === "app" && each.State === "running");
+  const replica = containers.find((each) => isRouted(roleOf(each)) && each.State === "running");
   const given = variablesOf((await runtime.distant()).flatMap(({ env }) => env)).get("RATE_LIMIT_SECRET");
   const secret = replica
     ? await limiterSecret(docker.getContainer(replica.Id))
@@ -127,11 +128,17 @@ function probeUrls({ url, domains }: Environment): URL[] {
 
 async function closedPorts(
   address: string,
-  { app, metrics, ports, tls }: Environment,
+  environment: Environment,
   containers: readonly Docker.ContainerInfo[],
 ): Promise<Check> {
-  const edgePorts = tls ? [ports.http, ports.https] : [ports.http];
-  const inner = [app.port, metrics.port, VALKEY.port, POSTGRES.port, EDGE.metricsPort];
+  const edgePorts = portsOf(environment);
+  const inner = [
+    environment.app.port,
+    environment.metrics.port,
+    VALKEY.port,
+    POSTGRES.port,
+    EDGE.metricsPort,
+  ];
   // What listens on this machine's own loopback is no sign of the environment.
   const tried = isLoopback(address) ? [] : [...new Set(inner)].filter((port) => !edgePorts.includes(port));
   const answering = await Promise.all(
@@ -140,7 +147,7 @@ async function closedPorts(
   const published = containers.flatMap((container) =>
     (container.Ports ?? [])
       .filter(
-        ({ PublicPort }) => PublicPort && !(roleOf(container) === "edge" && edgePorts.includes(PublicPort)),
+        ({ PublicPort }) => PublicPort && !(isEdge(roleOf(container)) && edgePorts.includes(PublicPort)),
       )
       .map(({ PublicPort }) => `${PublicPort} (${nameOf(container)})`),
   );

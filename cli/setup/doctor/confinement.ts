@@ -1,5 +1,5 @@
 import type Docker from "dockerode";
-import { labelsOf } from "../../../stacks/names.ts";
+import { taskLabels } from "../../../stacks/components/task.ts";
 import { lastLogLines, removeContainer } from "../../host/engine/containers.ts";
 import { CONFINED, exitCode, type TaskContext } from "../../host/engine/task.ts";
 import { reasonOf } from "../../terminal/failure.ts";
@@ -27,7 +27,7 @@ async function failureOf(
     container = await docker.createContainer({
       Image: toolsImage,
       Cmd: ["true"],
-      Labels: labelsOf(owner, "task"),
+      Labels: taskLabels(owner),
       HostConfig: { ...settings, NetworkMode: "none", LogConfig: { Type: "json-file", Config: {} } },
     });
     await container.start();

@@ -1,4 +1,5 @@
 /** Checks of the host that an environment runs on. They use short-lived containers, and change nothing else. */
+import { portsOf } from "../../../stacks/components/index.ts";
 import { LABELS } from "../../../stacks/names.ts";
 import { isAtLeast, versionOf } from "../../../traefik/version.ts";
 import { addressWarning, IPV6_HIDDEN, keepsIpv6Addresses } from "../../host/engine/client-addresses.ts";
@@ -35,8 +36,8 @@ export async function checkHost(host: Host): Promise<Check[]> {
 const taskContext = ({ environment }: Host) => ({ owner: environment, toolsImage: environment.toolsImage });
 
 async function checkPorts(host: Host): Promise<Check> {
-  const { address, name, ports, tls } = host.environment;
-  const wanted = tls ? [ports.http, ports.https] : [ports.http];
+  const { address, name } = host.environment;
+  const wanted = portsOf(host.environment);
   const overlaps = (other: string) => ["0.0.0.0", "::", address].includes(other) || address === "0.0.0.0";
   const containers = await host.docker.listContainers();
   const table = await runTaskOrFail(host.docker, taskContext(host), {

@@ -1,0 +1,77 @@
+import type { Environment } from "../description/environment.ts";
+import type { NetworkKey, Place, Role, VolumeKey } from "../names.ts";
+
+/** What holds for every container of one role, in any environment. */
+export interface Kind {
+  /** Its containers' label. */
+  readonly role: Role;
+  /** A server stops before its successor starts, a release starts beside its predecessor, and a task ends. */
+  readonly lifecycle: "server" | "release" | "task";
+  readonly title: string;
+  /** How a plan words its replacement. Default: as a server's. */
+  readonly replacement?: string;
+  /** What the site suffers meanwhile, as a plan and a repair say it. */
+  readonly interruption?: { readonly plan: string; readonly repair: string };
+  /** Only the first hop publishes ports. What is routed gets its requests, and runs the limiter. */
+  readonly traffic?: "first-hop" | "routed";
+  /** The folder on its guarded volume, and a variable that must stay inside it. */
+  readonly data?: { readonly directory: string; readonly variable?: string };
+  /** Its part of a backup, and why an environment has none to take, if so. */
+  readonly backup?: { readonly part: string; absence(environment: Environment): string | undefined };
+  /** The nodes of a swarm that it is pinned to, and whether it runs once on each node that it may. */
+  readonly place?: Place;
+  readonly onEveryNode?: boolean;
+  /** It serves firsthop, and is of no interest to an operator. */
+  readonly isHelper?: boolean;
+  /** What `firsthop exec` runs. Default: the words, or busybox's shell. */
+  console?(words: readonly string[]): { command: readonly string[]; env?: Record<string, string> };
+  /** With those that are not `used`: prevent_destroy would go away with a volume's block. */
+  volumes?(environment: Environment): { key: VolumeKey; used?: boolean; isDisposable?: boolean }[];
+  /** How a change of the description endangers its data. */
+  dataRisks?(before: Environment, after: Environment): Iterable<string>;
+  describe(environment: Environment): (Partial<Component> & Pick<Component, "workload">)[];
+}
+
+/** One thing that an environment runs. */
+export interface Component {
+  readonly kind: Kind;
+  /** Ends its state address, as `worker_mail` does. Default: the role. */
+  readonly id: string;
+  /** What the commands call it: `worker-mail`. */
+  readonly name: string;
+  /** Where the description has it: `workers.mail`. */
+  readonly setting: string;
+  /** Absent where it runs the release's. */
+  readonly image?: string;
+  readonly replicas: number;
+  readonly workload: Workload;
+}
+
+/**
+ * A component's container, apart from how it is run. Its strings are Terraform templates.
+ * It is hashed, so a new field with a value restarts what has it.
+ */
+export interface Workload {
+  readonly role: Role;
+  readonly user: string;
+  readonly entrypoint?: readonly string[];
+  readonly command?: readonly string[];
+  readonly env: Readonly<Record<string, string>>;
+  readonly networks: readonly NetworkKey[];
+  /** The name that its neighbours reach it by. */
+  readonly alias?: string;
+  readonly mounts: readonly { volume: VolumeKey; target: string; readOnly?: boolean }[];
+  readonly ports?: readonly { ip: string; external: number; internal: number }[];
+  readonly readOnly: boolean;
+  /** Folders in memory, besides /tmp. */
+  readonly writable?: readonly string[];
+  readonly memoryMb: number;
+  /** How much of that /dev/shm may take. Default: the engine's, 64. */
+  readonly sharedMemoryMb?: number;
+  readonly healthCommand: readonly string[];
+  readonly startTimeoutMs: number;
+  readonly stopSignal?: string;
+  readonly stopTimeoutMs: number;
+  /** Run under Docker's init, so that a program with no signal handlers still stops. */
+  readonly init: boolean;
+}

@@ -1,0 +1,42 @@
+/** The one list of what an environment runs. Code elsewhere asks what a part does, never what it is called. */
+import type { Environment } from "../description/environment.ts";
+import { appKind } from "./app.ts";
+import type { Component, Kind } from "./component.ts";
+import { edgeKind } from "./edge.ts";
+import { postgresKind } from "./postgres.ts";
+import { taskKind } from "./task.ts";
+import { toolsKind } from "./tools.ts";
+import { valkeyKind } from "./valkey.ts";
+import { workerKind } from "./worker.ts";
+
+/** Deploys are triggered by lists in this order, so a new kind goes last. */
+export const KINDS = [edgeKind, taskKind, appKind, workerKind, valkeyKind, postgresKind, toolsKind];
+
+export function componentsOf(environment: Environment): Component[] {
+  return KINDS.flatMap((kind) =>
+    kind.describe(environment).map(({ id = kind.role, setting = id, replicas = 1, ...rest }) => {
+      return { kind, id, name: id.replace("_", "-"), setting, replicas, ...rest };
+    }),
+  );
+}
+
+/** The host's ports that it takes. */
+export function portsOf(environment: Environment): number[] {
+  const published = componentsOf(environment).flatMap(({ workload }) => workload.ports ?? []);
+  return [...new Set(published.map(({ external }) => external))];
+}
+
+/** For what is found on a host, which has only its label to go by. */
+export function kindOf(role: string | undefined): Kind | undefined {
+  return KINDS.find((kind) => kind.role === role);
+}
+
+export type Trait = (role: string | undefined) => boolean;
+
+export const isServer: Trait = (role) => kindOf(role)?.lifecycle === "server";
+export const isRelease: Trait = (role) => kindOf(role)?.lifecycle === "release";
+export const isTask: Trait = (role) => kindOf(role) === taskKind;
+export const isEdge: Trait = (role) => kindOf(role)?.traffic === "first-hop";
+export const isRouted: Trait = (role) => kindOf(role)?.traffic === "routed";
+export const hasData: Trait = (role) => kindOf(role)?.data !== undefined;
+export const isHelper: Trait = (role) => kindOf(role)?.isHelper === true;

@@ -1,0 +1,80 @@
+import {
+  POSTGRES,
+  POSTGRES_HEALTH_COMMAND,
+  postgresArguments,
+  postgresEnv,
+  postgresSharedMemoryMb,
+} from "../../postgres/config.ts";
+import { POSTGRES_START_SCRIPT } from "../../postgres/start-script.ts";
+import type { Environment } from "../description/environment.ts";
+import { imageVersion } from "../description/images.ts";
+import { secret } from "../secrets/names.ts";
+import { expression } from "../terraform/templates.ts";
+import type { Kind, Workload } from "./component.ts";
+
+import { inUrl, OWN_BACKUPS, STORE } from "./store.ts";
+
+const POSTGRES_HOST = "postgres";
+
+export const postgresKind: Kind = {
+  role: "postgres",
+  lifecycle: "server",
+  title: "Postgres",
+  interruption: {
+    plan: "requests that need the database fail until Postgres is back",
+    repair: "its volume is kept, and queries fail for a few seconds",
+  },
+  data: { directory: POSTGRES.volumeDirectory, variable: "PGDATA" },
+  backup: {
+    part: "postgres",
+    absence({ id, postgres }) {
+      if (postgres === "external") return `${id} uses an external Postgres, ${OWN_BACKUPS}`;
+      return postgres ? undefined : `${id} has no Postgres`;
+    },
+  },
+  place: "data",
+  console: (words) => ({
+    command: words.length > 0 ? words : ["psql"],
+    env: { PGDATABASE: POSTGRES.database },
+  }),
+  volumes: ({ postgres }) => [{ key: "postgres", used: typeof postgres === "object" }],
+  *dataRisks(...both) {
+    const [from, to] = both.map(
+      ({ postgres }) => typeof postgres === "object" && imageVersion(postgres.image)[0],
+    );
+    if (from && to && from !== to)
+      yield `Postgres ${to} cannot open the data of ${from}, and will not start; upgrade with a backup and a restore`;
+  },
+  describe: ({ postgres }) =>
+    typeof postgres === "object" ? [{ image: postgres.image, workload: postgresWorkload(postgres) }] : [],
+};
+
+function postgresWorkload(postgres: Extract<Environment["postgres"], object>): Workload {
+  const settings = {
+    ...postgres,
+    major: imageVersion(postgres.image)[0] as number,
+    passwordBase64: expression(`base64encode(${secret("POSTGRES_PASSWORD")})`),
+  };
+  return {
+    ...STORE,
+    role: "postgres",
+    alias: POSTGRES_HOST,
+    user: POSTGRES.user,
+    entrypoint: ["sh", "-c"],
+    command: [POSTGRES_START_SCRIPT, "postgres", ...postgresArguments(settings)],
+    env: postgresEnv(settings),
+    mounts: [{ volume: "postgres", target: POSTGRES.volumeDirectory }],
+    memoryMb: postgres.memoryMb,
+    sharedMemoryMb: postgresSharedMemoryMb(postgres.memoryMb),
+    healthCommand: POSTGRES_HEALTH_COMMAND,
+    // SIGTERM would wait for every client to leave.
+    stopSignal: "SIGINT",
+  };
+}
+
+export function databaseUrl({ postgres }: Environment): string | undefined {
+  if (postgres === false) return undefined;
+  if (postgres === "external") return expression(secret("DATABASE_URL"));
+  const { role, port, database } = POSTGRES;
+  return `postgres://${role}:${inUrl("POSTGRES_PASSWORD")}@${POSTGRES_HOST}:${port}/${database}`;
+}

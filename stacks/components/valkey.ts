@@ -1,0 +1,60 @@
+import { VALKEY, valkeyConfig, valkeyContainerMemoryMb } from "../../valkey/config.ts";
+import { VALKEY_CONFIG_VARIABLE, VALKEY_START_SCRIPT, valkeyCli } from "../../valkey/scripts.ts";
+import type { Environment } from "../description/environment.ts";
+import { secret } from "../secrets/names.ts";
+import { expression } from "../terraform/templates.ts";
+import type { Kind, Workload } from "./component.ts";
+
+import { inUrl, OWN_BACKUPS, STORE } from "./store.ts";
+
+export const VALKEY_HOST = "valkey";
+
+export const valkeyKind: Kind = {
+  role: "valkey",
+  lifecycle: "server",
+  title: "Valkey",
+  interruption: {
+    plan: "until Valkey is back, each replica limits on its own, and queues wait",
+    repair: "its volume is kept, and sessions and queues pause",
+  },
+  data: { directory: VALKEY.dataDirectory },
+  backup: {
+    part: "valkey",
+    absence: ({ id, valkey }) =>
+      valkey === "external" ? `${id} uses an external Valkey, ${OWN_BACKUPS}` : undefined,
+  },
+  place: "data",
+  console: (words) => ({
+    command: (words[0] ?? "valkey-cli") === "valkey-cli" ? valkeyCli(...words.slice(1)) : words,
+  }),
+  volumes: ({ valkey }) => [{ key: "valkey", used: valkey !== "external" }],
+  *dataRisks({ valkey: had }, { valkey: has }) {
+    if (typeof had !== typeof has)
+      yield "the app gets another Valkey, and no sessions or queues move with it";
+    else if (had !== "external" && has !== "external" && has.maxMemoryMb < had.maxMemoryMb)
+      yield "Valkey gets less memory, and refuses writes if it already holds more";
+  },
+  describe: ({ valkey }) =>
+    valkey === "external" ? [] : [{ image: valkey.image, workload: valkeyWorkload(valkey) }],
+};
+
+function valkeyWorkload({ maxMemoryMb }: Extract<Environment["valkey"], object>): Workload {
+  const passwordSha256 = expression(`sha256(${secret("VALKEY_PASSWORD")})`);
+  return {
+    ...STORE,
+    role: "valkey",
+    alias: VALKEY_HOST,
+    user: VALKEY.user,
+    entrypoint: ["sh", "-c"],
+    command: [VALKEY_START_SCRIPT],
+    env: { [VALKEY_CONFIG_VARIABLE]: valkeyConfig({ maxMemoryMb, passwordSha256 }) },
+    mounts: [{ volume: "valkey", target: VALKEY.dataDirectory }],
+    memoryMb: valkeyContainerMemoryMb(maxMemoryMb),
+    healthCommand: valkeyCli("ping"),
+  };
+}
+
+export function valkeyUrl({ valkey }: Environment): string {
+  if (valkey === "external") return expression(secret("VALKEY_URL"));
+  return `redis://${VALKEY.appUser}:${inUrl("VALKEY_PASSWORD")}@${VALKEY_HOST}:${VALKEY.port}`;
+}

@@ -1,0 +1,33 @@
+import { VALKEY } from "../../valkey/config.ts";
+import { BUSYBOX } from "../steps.ts";
+import { literal } from "../terraform/templates.ts";
+import { LOG_EXIT_CODE, sharedWorkload } from "./app.ts";
+import type { Kind } from "./component.ts";
+import { VALKEY_HOST } from "./valkey.ts";
+
+const REACHES_VALKEY = [BUSYBOX, "nc", "-w", "3", VALKEY_HOST, String(VALKEY.port), "-e", BUSYBOX, "true"];
+
+export const workerKind: Kind = {
+  role: "worker",
+  lifecycle: "release",
+  title: "the worker",
+  replacement: "the new one starts before the old one stops",
+  describe(environment) {
+    const shared = sharedWorkload(environment);
+    return Object.entries(environment.workers).map(
+      ([name, { command, memoryMb, healthCommand, replicas }]) => ({
+        id: `worker_${name}`,
+        setting: `workers.${name}`,
+        replicas,
+        workload: {
+          ...shared,
+          role: this.role,
+          env: { ...LOG_EXIT_CODE, ...shared.env },
+          command: command.map(literal),
+          memoryMb,
+          healthCommand: healthCommand?.map(literal) ?? REACHES_VALKEY,
+        },
+      }),
+    );
+  },
+};
