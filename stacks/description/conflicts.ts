@@ -1,6 +1,7 @@
 /** Settings that are each well formed, and cannot work together. */
-import type { Environment } from "./environment.ts";
+
 import type { Problem } from "./problems.ts";
+import type { Environment } from "./schema.ts";
 import { swarmConflicts } from "./swarm-conflicts.ts";
 
 const BACKEND_SECRETS =

@@ -1,27 +1,12 @@
 import { checkLimits, DEFAULT_LIMITS, type LimitSettings } from "../../middleware/env.ts";
-import type { FloodLimits } from "../../traefik/routes.ts";
 import { conflicts } from "./conflicts.ts";
 import { withMachineDefaults } from "./machine-defaults.ts";
 import { origin } from "./origin.ts";
 import { explain, type Problem, problemsOf } from "./problems.ts";
-import { DEFAULT_TLS, environmentSchema, type ParsedDescription, type Tls } from "./schema.ts";
+import { DEFAULT_TLS, type Environment, environmentSchema, type ParsedDescription } from "./schema.ts";
 import { slug } from "./values.ts";
 
-/** A description with every default filled in. Durations are milliseconds. */
-export interface Environment
-  extends Omit<ParsedDescription, "name" | "domain" | "flood" | "address" | "ports" | "tls"> {
-  /** Its key in the environments file, and its stack's name. */
-  readonly id: string;
-  readonly name: string;
-  readonly isDev: boolean;
-  readonly domains: readonly string[];
-  readonly flood: FloodLimits;
-  readonly address: string;
-  readonly ports: { readonly http: number; readonly https: number };
-  readonly tls: Tls | false;
-  readonly url: string;
-  readonly allowDataLoss: boolean;
-}
+export type { Environment };
 
 export interface Reading {
   /** Absent where the description has the wrong shape. */

@@ -1,5 +1,7 @@
+/** Every setting. Its comment is what editors show, and what `npm run docs` puts in docs/settings.md. */
 import { z } from "zod";
 import type { LimitSettings } from "../../middleware/env.ts";
+import type { FloodLimits } from "../../traefik/routes.ts";
 import { DEFAULT_IMAGES } from "./images.ts";
 import {
   command,
@@ -12,7 +14,9 @@ import {
   megabytes,
   ownVariableName,
   port,
+  type Section,
   secretName,
+  section,
   serviceImage,
   slug,
   text,
@@ -21,203 +25,292 @@ import {
   whole,
 } from "./values.ts";
 
-const build = z.strictObject({
-  context: filePath,
-  /** Relative to the context. */
-  dockerfile: filePath.default("Dockerfile"),
-  target: text.optional(),
-  /** Stored in the image's history, so never a secret. */
-  args: z.record(variableName, text.optional()).default({}),
-  /** Names of secrets for `RUN --mount=type=secret,id=NAME`. The running app does not get them. */
-  secrets: z.array(secretName).default([]),
-  /** How much build cache the engine keeps. What the last build used stays even past this. */
-  cacheMb: whole(1, 1_048_576).default(1024),
-});
-
-const app = z.strictObject({
-  /** A pinned image. Give this or `build`. */
-  image: image.optional(),
-  build: build.optional(),
-  command: command.optional(),
-  /** Runs once per release, from the new image, before its replicas start. */
-  migrate: command.optional(),
-  port: port.default(3000),
-  healthPath: urlPath.default("/healthz"),
-  replicas: whole(1, 32).default(1),
-  /** Plain values, shown in plans. */
-  env: z.record(ownVariableName, text.optional()).default({}),
-  /** Names of variables whose values come from `TF_VAR_<name>` or from `secretsFile`. */
-  secrets: z.array(secretName).default([]),
-  /** Give the app `NAME_FILE` in place of `NAME` for each secret. */
-  secretsAsFiles: z.boolean().default(false),
-  user: matching(/^[\w.-]+(:[\w.-]+)?$/, 'is not a user. Write it like "1000:1000".').default("1000:1000"),
-  memoryMb: megabytes.default(512),
-  readOnly: z.boolean().default(true),
-  /** Folders besides /tmp that the app writes to. They live in memory. */
-  writable: z.array(containerPath).default([]),
-  /** Whether the app and its workers can reach the internet. */
-  outbound: z.boolean().default(true),
-  startTimeout: duration("60s"),
-  migrateTimeout: duration("10m"),
-  /** How long an old release may take to finish its requests. */
-  drainTimeout: duration("30s"),
-  /** From the stop signal to the kill. */
-  stopTimeout: duration("10s"),
-});
-
-const worker = z.strictObject({
-  command,
-  replicas: whole(1, 32).default(1),
-  memoryMb: megabytes.default(256),
-  /** Default: the worker can reach Valkey. */
-  healthCommand: command.optional(),
-});
-
-const tls = z.strictObject({
-  /** `"own"` takes the PEM text from the secrets `TLS_CERTIFICATE` and `TLS_KEY`. */
-  certificate: z.enum(["acme", "own"]).default("acme"),
-  email: matching(/^[\w.+-]+@[\w.-]+$/, "is not an email address. Correct it, or leave it out.").optional(),
-  /** Switches from the HTTP challenge to the DNS challenge. */
-  dns: z
-    .strictObject({
-      provider: matching(/^[a-z0-9-]+$/, 'is not a provider code. Write it like "cloudflare".'),
-      env: z.record(ownVariableName, text).default({}),
-      secrets: z.array(secretName).default([]),
-      resolvers: z
-        .array(matching(/^[\w.:[\]-]+:\d+$/, 'is not a resolver. Write it like "192.0.2.1:53".'))
-        .default([]),
-    })
-    .optional(),
-  /** An ACME directory. Default: Let's Encrypt. */
-  server: matching(/^https:\/\/[\w.:/[\]-]+$/, "is not an https:// URL. Name the ACME directory.").optional(),
-  /** The PEM certificate that a private ACME server's own HTTPS is signed by. */
-  serverAuthority: text.optional(),
-  hsts: duration("365d"),
-});
-
-const postgres = z.strictObject({
-  image: serviceImage(DEFAULT_IMAGES.postgres, (major) => major >= 18, "18 and later"),
-  memoryMb: whole(128, 1_048_576).default(512),
-  maxConnections: whole(10, 10_000).default(100),
-});
-
-const valkey = z.strictObject({
-  image: serviceImage(DEFAULT_IMAGES.valkey, (major) => major === 9, "9"),
-  maxMemoryMb: megabytes.default(256),
-});
-
 const engine = matching(
   /^(ssh:\/\/([\w.-]+@)?(\w[\w.-]*|\[[\da-f:]+\])(:\d+)?|unix:\/\/\/[\w./@+ -]+)$/i,
   'is not an engine\'s address. Write "ssh://user@host" or "unix:///path/docker.sock".',
 );
 
-const swarm = z.strictObject({
-  /** The engines of the nodes that run Traefik. Default: `engine`. */
-  edges: z.array(engine).default([]),
-  /** The engines of other nodes, so that `logs`, `exec` and `limits` reach the replicas on them. */
-  nodes: z.array(engine).default([]),
-  /** Encrypt the traffic between nodes. */
-  encrypted: z.boolean().default(true),
-});
+export class BuildSettings {
+  /** The folder to build. */
+  context = filePath;
+  /** Relative to the context. It may be outside it. @default "Dockerfile" */
+  dockerfile = filePath.default("Dockerfile");
+  /** The stage to build. @default the last */
+  target = text.optional();
+  /** Build arguments. They stay in the image's history, so never secrets. @default none */
+  args = z.record(variableName, text.optional()).default({});
+  /** Names of secrets for `RUN --mount=type=secret,id=NAME`. The app does not get them. @default none */
+  secrets = z.array(secretName).default([]);
+  /** How much build cache the engine keeps. What the last build used stays even past this. @default 1024 */
+  cacheMb = whole(1, 1_048_576).default(1024);
+}
 
-export const environmentSchema = z.strictObject({
-  /** Starts the name of every container, network and volume. Default: `firsthop-<environment>`. */
-  name: matching(
+export class AppSettings {
+  /** The pinned image to run. Give this or `build`. @default none */
+  image = image.optional();
+  /** [Build the image on the engine](builds.md) instead. @default none */
+  build = section(BuildSettings).optional();
+  /** What a replica runs. @default the image's */
+  command = command.optional();
+  /** A command that [runs once per release](releases.md), before the new replicas start. @default none */
+  migrate = command.optional();
+  /** Where the app listens. It is never published. @default 3000 */
+  port = port.default(3000);
+  /** Should answer 200 even while a store is down. @default "/healthz" */
+  healthPath = urlPath.default("/healthz");
+  /** How many containers serve, up to 32. @default 1 */
+  replicas = whole(1, 32).default(1);
+  /** Plain variables. They show in reviews. @default none */
+  env = z.record(ownVariableName, text.optional()).default({});
+  /** Names of variables that come from [secrets](production.md#secrets). @default none */
+  secrets = z.array(secretName).default([]);
+  /** Give the app `NAME_FILE` in place of `NAME` for each secret. @default false */
+  secretsAsFiles = z.boolean().default(false);
+  /** The user and group that the app runs as. @default "1000:1000" */
+  user = matching(/^[\w.-]+(:[\w.-]+)?$/, 'is not a user. Write it like "1000:1000".').default("1000:1000");
+  /** Per replica, with no swap. @default 512 */
+  memoryMb = megabytes.default(512);
+  /** A read-only root file system. @default true */
+  readOnly = z.boolean().default(true);
+  /** Folders besides `/tmp` to write to. They are in memory, and start empty. @default none */
+  writable = z.array(containerPath).default([]);
+  /** Whether the app and its workers can reach the internet. @default true */
+  outbound = z.boolean().default(true);
+  /** For a new replica to become healthy. @default "60s" */
+  startTimeout = duration("60s");
+  /** For `migrate` to end. @default "10m" */
+  migrateTimeout = duration("10m");
+  /** For the old release to finish its requests. @default "30s" */
+  drainTimeout = duration("30s");
+  /** From SIGTERM to SIGKILL. @default "10s" */
+  stopTimeout = duration("10s");
+}
+
+export class WorkerSettings {
+  /** What it runs, in the app's image. */
+  command = command;
+  /** How many containers run it, up to 32. @default 1 */
+  replicas = whole(1, 32).default(1);
+  /** Per replica, with no swap. @default 256 */
+  memoryMb = megabytes.default(256);
+  /** Passes while the worker is well. Needed with an outside Valkey. @default it can reach Valkey */
+  healthCommand = command.optional();
+}
+
+export class FloodSettings {
+  /** Requests a second per address, or per IPv6 /64. @default 100 */
+  perSecond = whole(1, 1_000_000).default(100);
+  /** Requests in a burst. At most the default, as Traefik refills it in two idle seconds. @default twice perSecond */
+  burst = whole(1, 2_000_000).optional();
+  /** Requests at once per client. WebSockets and event streams count while open. @default 250 */
+  inFlight = whole(1, 1_000_000).default(250);
+  /**
+   * Open connections per address, WebSockets included.
+   * [More can exhaust the edge](security.md#what-one-address-can-hold).
+   * @default 100 for each 256 of edge.memoryMb
+   */
+  connections = whole(1, 1_000_000).optional();
+}
+
+export class MetricsSettings {
+  /** Containers that may join the [metrics network](metrics.md), `<name>-metrics`. @default none */
+  scrapers = z
+    .array(matching(/^[a-z0-9][\w.-]+$/i, 'is not a container\'s name. Write it like "prometheus".'))
+    .default([]);
+  /** Where each replica's limiter serves its metrics, inside its container. @default 9464 */
+  port = whole(1024, 65_535).default(9464);
+}
+
+export class SwarmSettings {
+  /** The engines of the nodes that run Traefik. @default the environment's engine */
+  edges = z.array(engine).default([]);
+  /** Other nodes' engines, for `logs`, `exec` and `limits` to reach replicas through. @default none */
+  nodes = z.array(engine).default([]);
+  /** Encrypt the traffic between nodes. @default true */
+  encrypted = z.boolean().default(true);
+}
+
+export class SshSettings {
+  /** The private key to log in with. @default your SSH config's */
+  identityFile = filePath.optional();
+  /** The file that holds the host's key. @default your SSH config's */
+  knownHostsFile = filePath.optional();
+}
+
+export class RegistrySettings {
+  /** The registry's host, such as `ghcr.io`. */
+  address = matching(
+    /^([\w.-]+(:\d+)?|(https:\/\/)?[\w.-]+\.docker\.(io|com)(\/v[12])?\/?|https:\/\/docker\.io\/?)$/,
+    'is not a registry. Write it like "ghcr.io".',
+  );
+  /** Who logs in. */
+  username = text;
+  /** The name of the secret that holds the password or token. */
+  passwordSecret = secretName;
+}
+
+export class PortsSettings {
+  /** For plain HTTP. @default 80; dev: 8080 */
+  http = port.optional();
+  /** For HTTPS, unless `tls` is off. @default 443 */
+  https = port.default(443);
+}
+
+export class DnsSettings {
+  /** Traefik's code for the provider, such as `cloudflare`. */
+  provider = matching(/^[a-z0-9-]+$/, 'is not a provider code. Write it like "cloudflare".');
+  /** The provider's plain variables. @default none */
+  env = z.record(ownVariableName, text).default({});
+  /** The names of the provider's secret variables. @default none */
+  secrets = z.array(secretName).default([]);
+  /** Name servers, as `host:port`, to ask whether the record has arrived. @default the zone's own */
+  resolvers = z
+    .array(matching(/^[\w.:[\]-]+:\d+$/, 'is not a resolver. Write it like "192.0.2.1:53".'))
+    .default([]);
+}
+
+export class TlsSettings {
+  /** Or `"own"`: [PEM text](production.md#tls) in the secrets `TLS_CERTIFICATE` and `TLS_KEY`. @default "acme" */
+  certificate = z.enum(["acme", "own"]).default("acme");
+  /** The ACME account's contact. @default none */
+  email = matching(/^[\w.+-]+@[\w.-]+$/, "is not an email address. Correct it, or leave it out.").optional();
+  /** Use the DNS challenge in place of the HTTP challenge. @default none */
+  dns = section(DnsSettings).optional();
+  /** An ACME directory's URL. @default Let's Encrypt */
+  server = matching(
+    /^https:\/\/[\w.:/[\]-]+$/,
+    "is not an https:// URL. Name the ACME directory.",
+  ).optional();
+  /** The PEM certificate that signs a private ACME server's HTTPS. @default none */
+  serverAuthority = text.optional();
+  /** How long browsers insist on HTTPS for the domain. @default "365d" */
+  hsts = duration("365d");
+}
+
+export class EdgeSettings {
+  /** Major 3. The configuration is generated for the version in the tag. @default "traefik:v3.7.20" */
+  image = serviceImage(DEFAULT_IMAGES.traefik, (major) => major === 3, "3");
+  /** The container's memory. @default 256 */
+  memoryMb = megabytes.default(256);
+  /** For a client to send a whole request. Raise it for large uploads. @default "30s" */
+  readTimeout = duration("30s");
+  /** For a connection between requests. @default "60s" */
+  idleTimeout = duration("60s");
+  /**
+   * For a request's line and headers: room for the 16 kB that Node takes.
+   * Raise `edge.memoryMb` in step, and set `flood.connections`. @default 18
+   */
+  maxHeaderKb = whole(4, 1024).optional();
+}
+
+export class ValkeySettings {
+  /** Major 9. @default "valkey/valkey:9.1.2-alpine" */
+  image = serviceImage(DEFAULT_IMAGES.valkey, (major) => major === 9, "9");
+  /** For data. The container gets twice this plus 64 MB, as an AOF rewrite can double its use. @default 256 */
+  maxMemoryMb = megabytes.default(256);
+}
+
+export class PostgresSettings {
+  /** Major 18 or later. firsthop starts it itself, so its init scripts do not run. @default "postgres:18.6-alpine" */
+  image = serviceImage(DEFAULT_IMAGES.postgres, (major) => major >= 18, "18 and later");
+  /** A quarter of it is `shared_buffers`, and parallel queries may share half. @default 512 */
+  memoryMb = whole(128, 1_048_576).default(512);
+  /** Leave room for two releases at once. @default 100 */
+  maxConnections = whole(10, 10_000).default(100);
+}
+
+export class WaiverSettings {
+  /** The finding's code, as `firsthop check` prints it. */
+  code = z.string();
+  /** The address of the resource that it was found at. */
+  resource = z.string();
+  /** Tells reviewers why the risk is acceptable. */
+  reason = z.string().trim().min(10, "says too little. Tell reviewers why the risk is acceptable.");
+}
+
+const swarm = section(SwarmSettings);
+const tls = section(TlsSettings);
+
+class Settings {
+  /** Starts the name of every container, network and volume. @default firsthop-<environment> */
+  name = matching(
     /^[a-z]([a-z0-9-]{0,22}[a-z0-9])?$/,
     "cannot start a container's name. Use up to 24 lower-case letters, digits and dashes.",
-  ).optional(),
-  /** The first is the one that links are made with. */
-  domain: z.union([domain.transform((one) => [one]), z.array(domain)]).default([]),
-  app: app.prefault({}),
-  workers: z.record(slug, worker).default({}),
-  limits: z.custom<LimitSettings>().default({}),
-  /** Per client, at the edge. */
-  flood: z
-    .strictObject({
-      perSecond: whole(1, 1_000_000).default(100),
-      /** Default: twice `perSecond`. */
-      burst: whole(1, 2_000_000).optional(),
-      inFlight: whole(1, 1_000_000).default(250),
-      /** Open at once from one address. Default: 100 for each 256 of `edge.memoryMb`. */
-      connections: whole(1, 1_000_000).optional(),
-    })
-    .prefault({}),
-  metrics: z
-    .strictObject({
-      /** Names of containers that may join the network `<name>-metrics`. */
-      scrapers: z
-        .array(matching(/^[a-z0-9][\w.-]+$/i, 'is not a container\'s name. Write it like "prometheus".'))
-        .default([]),
-      /** Where each replica's limiter listens, inside its container. */
-      port: whole(1024, 65_535).default(9464),
-    })
-    .prefault({}),
+  ).optional();
+  /** A host name, or a list whose first is the main one. Other hosts get 404. `dev` serves any. @default none */
+  domain = z.union([domain.transform((one) => [one]), z.array(domain)]).default([]);
+  /** Your web app. */
+  app = section(AppSettings).prefault({});
+  /** Background processes, by name. They are released with the app. @default none */
+  workers = z.record(slug, section(WorkerSettings)).default({});
+  /**
+   * [The limiter's rules](limiter.md). These win over `limits` in code.
+   * Counters may take a quarter of Valkey's memory. @default the limiter's
+   */
+  limits = z.custom<LimitSettings>().default({});
+  /** What the edge allows each client, before the app is asked. */
+  flood = section(FloodSettings).prefault({});
+  /** The limiter's and the edge's metrics. */
+  metrics = section(MetricsSettings).prefault({});
 
-  /** `ssh://user@host` or `unix:///path`. Default: `DOCKER_HOST`, else the current Docker context. */
-  engine: engine.optional(),
-  /** Run on the Docker Swarm that `engine` is a manager of. The stores stay on that node. */
-  swarm: z.union([z.boolean().transform((on) => (on ? swarm.parse({}) : undefined)), swarm]).optional(),
-  ssh: z
-    .strictObject({ identityFile: filePath.optional(), knownHostsFile: filePath.optional() })
-    .prefault({}),
-  registries: z
-    .array(
-      z.strictObject({
-        address: matching(
-          /^([\w.-]+(:\d+)?|(https:\/\/)?[\w.-]+\.docker\.(io|com)(\/v[12])?\/?|https:\/\/docker\.io\/?)$/,
-          'is not a registry. Write it like "ghcr.io".',
-        ),
-        username: text,
-        passwordSecret: secretName,
-      }),
-    )
-    .default([]),
-  /** The IPv4 address to publish on. Default: all of them, and loopback for `dev`. */
-  address: z.ipv4('is not an IPv4 address. Write it like "0.0.0.0".').optional(),
-  ipv6: z.boolean().default(false),
-  ports: z.strictObject({ http: port.optional(), https: port.default(443) }).prefault({}),
-  /** Default: Let's Encrypt by the HTTP challenge, and none for `dev`. */
-  tls: z.union([z.literal(false), tls]).optional(),
+  /** The Docker engine: `ssh://user@host[:port]` or `unix:///path`. @default where docker goes */
+  engine = engine.optional();
+  /** [Run on the swarm](swarm.md) that `engine` is a manager of. The stores stay on that node. @default false */
+  swarm = z.union([z.boolean().transform((on) => (on ? swarm.parse({}) : undefined)), swarm]).optional();
+  /** How to log in to an `ssh://` engine. */
+  ssh = section(SshSettings).prefault({});
+  /** Logins for private registries. Others use `docker login`. @default none */
+  registries = z.array(section(RegistrySettings)).default([]);
+  /** The IPv4 address to publish on. @default "0.0.0.0"; dev: "127.0.0.1" */
+  address = z.ipv4('is not an IPv4 address. Write it like "0.0.0.0".').optional();
+  /** [Publish on IPv6 too](production.md#ipv6). @default false */
+  ipv6 = z.boolean().default(false);
+  /** The host's ports that the edge publishes. */
+  ports = section(PortsSettings).prefault({});
+  /** HTTPS, by default from Let's Encrypt by the HTTP challenge. `false` turns it off. @default {}; dev: false */
+  tls = z.union([z.literal(false), tls]).optional();
 
-  edge: z
-    .strictObject({
-      image: serviceImage(DEFAULT_IMAGES.traefik, (major) => major === 3, "3"),
-      memoryMb: megabytes.default(256),
-      /** The longest a client may take to send a whole request. */
-      readTimeout: duration("30s"),
-      idleTimeout: duration("60s"),
-      /** The most that a request's line and headers may take. Default: 18. */
-      maxHeaderKb: whole(4, 1024).optional(),
-    })
-    .prefault({}),
-  /** `"external"` takes the secret `VALKEY_URL`, which may name TLS or Sentinel. */
-  valkey: z.union([z.literal("external"), valkey]).prefault({}),
-  /** `"external"` takes the secret `DATABASE_URL`; `false` is no database. */
-  postgres: z.union([z.literal(["external", false]), postgres]).prefault({}),
-  /** A static busybox, which gives any app image a health check. */
-  toolsImage: image.default(DEFAULT_IMAGES.busybox),
+  /** Traefik, which takes every request first. */
+  edge = section(EdgeSettings).prefault({});
+  /** The store for counters, sessions and queues. `"external"` takes the secret `VALKEY_URL`. @default {} */
+  valkey = z.union([z.literal("external"), section(ValkeySettings)]).prefault({});
+  /** The database. `"external"` takes the secret `DATABASE_URL`, and `false` is none. @default {} */
+  postgres = z.union([z.literal(["external", false]), section(PostgresSettings)]).prefault({});
+  /** A static busybox, for health checks and short tasks. @default "busybox:1.37.0-musl" */
+  toolsImage = image.default(DEFAULT_IMAGES.busybox);
 
-  /** A dotenv file, relative to cdktf.json. */
-  secretsFile: filePath.optional(),
-  /** One Terraform backend and its settings, as in `{ s3: { bucket, key, region, use_lockfile: true } }`. */
-  backend: z.record(z.string(), z.record(z.string(), z.json())).optional(),
-  /** Lets a deploy or a destroy remove data volumes. Default: only for `dev`. */
-  allowDataLoss: z.boolean().optional(),
-  waivers: z
-    .array(
-      z.strictObject({
-        code: z.string(),
-        resource: z.string(),
-        reason: z.string().trim().min(10, "says too little. Tell reviewers why the risk is acceptable."),
-      }),
-    )
-    .default([]),
-});
+  /** A dotenv file of [secrets](production.md#secrets). @default none */
+  secretsFile = filePath.optional();
+  /** [Where the state is kept](production.md#state): one Terraform backend, as in `{ pg: {} }`. @default a local file */
+  backend = z.record(z.string(), z.record(z.string(), z.json())).optional();
+  /** Lets a deploy or a destroy remove data volumes. @default false; dev: true */
+  allowDataLoss = z.boolean().optional();
+  /** [Findings that you accept](review.md). @default none */
+  waivers = z.array(section(WaiverSettings)).default([]);
+}
+
+export const environmentSchema = section(Settings);
 
 /** What a user writes for one environment. */
 export type Description = z.input<typeof environmentSchema>;
 export type ParsedDescription = z.output<typeof environmentSchema>;
-export type Build = z.output<typeof build>;
+export type Build = z.output<Section<BuildSettings>>;
 export type Swarm = z.output<typeof swarm>;
 export type Tls = z.output<typeof tls>;
 export const DEFAULT_TLS: Tls = tls.parse({});
+
+/** A description with every default filled in. Durations are milliseconds. */
+export interface Environment
+  extends Omit<ParsedDescription, "name" | "domain" | "flood" | "address" | "ports" | "tls"> {
+  /** Its key in the environments file, and its stack's name. */
+  readonly id: string;
+  readonly name: string;
+  readonly isDev: boolean;
+  readonly domains: readonly string[];
+  readonly flood: FloodLimits;
+  readonly address: string;
+  readonly ports: { readonly http: number; readonly https: number };
+  readonly tls: Tls | false;
+  readonly url: string;
+  readonly allowDataLoss: boolean;
+}

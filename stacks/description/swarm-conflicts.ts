@@ -1,6 +1,7 @@
 /** Settings that work on one host, and cannot on a swarm. */
-import type { Environment } from "./environment.ts";
+
 import type { Problem } from "./problems.ts";
+import type { Environment } from "./schema.ts";
 
 /** A service's name has 63 characters at most, of which a release's suffix and a replica's take 12. */
 const LONGEST_PREFIX = 51;

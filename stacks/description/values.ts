@@ -19,6 +19,15 @@ const RESERVED_NAMES = new Set<string>([
   ...KIT_SECRETS,
 ]);
 
+type Fields = z.core.$ZodLooseShape;
+export interface Section<Settings extends Fields> extends z.ZodObject<Settings, z.core.$strict> {}
+export type Written<Settings extends Fields> = z.input<Section<Settings>>;
+
+/** It takes a class, whose comments reach the emitted types. An object's are dropped there. */
+export function section<Settings extends Fields>(Class: new () => Settings) {
+  return z.strictObject({ ...new Class() }) as Section<Settings>;
+}
+
 export function matching(pattern: RegExp, expected: string) {
   return z.string().trim().regex(pattern, expected);
 }

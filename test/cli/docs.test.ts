@@ -1,7 +1,6 @@
 import { existsSync, mkdirSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { expect, test } from "vitest";
-import { environmentSchema } from "../../stacks/description/schema.ts";
 import { REPO, run } from "../support/run.ts";
 
 const PAGES = [
@@ -45,33 +44,4 @@ test("every link leads to a file, and to a heading in it", () => {
       .map(([link]) => `${page}: ${link}`),
   );
   expect(broken).toEqual([]);
-});
-
-test("the settings page has every setting, with the default that the schema gives it", () => {
-  const settings = (schema, path) => {
-    const { type, innerType, options, valueType, shape } = schema.def;
-    const nested = innerType ?? options?.find((option) => option.def.type === "object");
-    if (type === "default" && typeof schema.def.defaultValue !== "object")
-      return [[path, schema.def.defaultValue]];
-    if (type === "prefault" && typeof schema.def.defaultValue === "string")
-      return [[path, schema.def.defaultValue]];
-    if (nested) return settings(nested, path);
-    if (valueType?.def.type === "object") return settings(valueType, `${path}.<name>`);
-    return shape
-      ? Object.entries(shape).flatMap(([key, inner]) => settings(inner, path ? `${path}.${key}` : key))
-      : [[path]];
-  };
-  const rows = read("docs/settings.md")
-    .split("\n")
-    .map((line) => line.split("|"));
-  const all = settings(environmentSchema, "");
-  const undocumented = all.filter(
-    ([path, value]) =>
-      !rows.some(
-        ([, names, shown]) =>
-          names?.includes(`\`${path}\``) && (value === undefined || shown.includes(`\`${value}\``)),
-      ),
-  );
-  expect(all.length).toBeGreaterThan(50);
-  expect(undocumented).toEqual([]);
 });

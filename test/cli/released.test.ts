@@ -48,7 +48,9 @@ test("that program imports every export of every entry point", () => {
   const entries = entryPoints(released(), "firsthop");
   expect(entries).toHaveLength(5);
   for (const [name, [file]] of entries) {
-    const exports = readFileSync(file, "utf8").matchAll(/^export (?:function (\w+)|(?:type )?\{(.*?)\})/gms);
+    const exports = readFileSync(file, "utf8").matchAll(
+      /^export (?:(?:function|type) (\w+)|(?:type )?\{(.*?)\})/gms,
+    );
     const [, imported] = new RegExp(`\\{([^{}]*)\\} from "${name}"`).exec(program);
     expect(names(imported).sort()).toEqual(
       [...exports].flatMap(([, one, list]) => names(one ?? list)).sort(),

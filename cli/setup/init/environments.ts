@@ -33,9 +33,9 @@ export function environmentsFile(
   const source = image
     ? `image: ${quoted(image)}`
     : 'build: { context: ".", args: { NODE_IMAGE: process.env.FIRSTHOP_NODE_IMAGE } }';
-  return `import { type Description, synthesize } from "firsthop/stacks";
+  return `import { type AppDescription, synthesize } from "firsthop/stacks";
 
-const app: Description["app"] = {
+const app: AppDescription = {
   ${source},
   port: ${Number(port)},
   healthPath: ${quoted(healthPath)},
