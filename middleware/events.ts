@@ -1,5 +1,3 @@
-import type { RefusalLog } from "./refusal-log.ts";
-
 /** What the limiter tells the app. No event holds an email, a user id, a key or a cookie. */
 export type LimiterEvent =
   | { readonly type: "store-down"; readonly reason: string }
@@ -19,7 +17,8 @@ export type LimiterEvent =
   | { readonly type: "no-metrics"; readonly reason: string }
   | { readonly type: "no-secret" };
 
-type Warning = Exclude<LimiterEvent, { rule: string }>;
+export type Refusal = Extract<LimiterEvent, { rule: string }>;
+type Warning = Exclude<LimiterEvent, Refusal>;
 
 export type Reporter = (event: LimiterEvent) => void;
 
@@ -28,7 +27,7 @@ const REPEAT_AFTER_MS = 60_000;
 /** Warnings that a flood could repeat are logged once a minute. `onEvent` sees every event. */
 export function createReporter(
   onEvent: Reporter | undefined,
-  refusals: RefusalLog,
+  refusals: { add(refusal: Refusal): void },
   counters?: { happened: Reporter },
 ): Reporter {
   const lastLogged = new Map<string, number>();

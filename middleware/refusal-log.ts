@@ -1,9 +1,7 @@
-import type { LimiterEvent } from "./events.ts";
+import type { Refusal } from "./events.ts";
 
 export const SAMPLE_PERIOD_MS = 10_000;
 export const KEYS_PER_PERIOD = 10;
-
-type Refusal = Extract<LimiterEvent, { rule: string }>;
 
 interface Sample {
   readonly keys: Set<string>;

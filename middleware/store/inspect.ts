@@ -1,7 +1,7 @@
 import type { Redis } from "ioredis";
 import { withDeadline } from "./health.ts";
 import type { MemoryStore } from "./memory.ts";
-import { type Check, KEY_PREFIX, type Meter } from "./meter.ts";
+import { type Check, type Count, KEY_PREFIX, type Meter } from "./meter.ts";
 import { type NewsItem, newsChannel } from "./news.ts";
 import { LAYOUT } from "./script.ts";
 
@@ -13,13 +13,6 @@ export interface Selection {
   readonly subject: string;
   /** Also the keys of this account's known devices. */
   readonly withDevices?: boolean;
-}
-
-export interface Count {
-  /** Hits in the window or, for a lock, failures. */
-  readonly used: number;
-  /** Zero unless the key is blocked now. */
-  readonly waitMs: number;
 }
 
 export interface Usage extends Count {

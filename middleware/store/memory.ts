@@ -1,5 +1,12 @@
-import type { Count } from "./inspect.ts";
-import { type Check, EXCEEDED, type Meter, type RuleStore, SHARED_BUDGETS, type Verdict } from "./meter.ts";
+import {
+  type Check,
+  type Count,
+  EXCEEDED,
+  type Meter,
+  type RuleStore,
+  SHARED_BUDGETS,
+  type Verdict,
+} from "./meter.ts";
 import { Recent } from "./recent.ts";
 import { Tally } from "./tally.ts";
 import { TallyTable } from "./tally-table.ts";

@@ -34,6 +34,13 @@ export interface Check {
 
 export const EXCEEDED = -1;
 
+export interface Count {
+  /** Hits in the window or, for a lock, failures. */
+  readonly used: number;
+  /** Zero unless the key is blocked now. */
+  readonly waitMs: number;
+}
+
 /** A store's answer. The lists line up with the checks. */
 export interface Verdict {
   readonly admitted: boolean;
