@@ -1,16 +1,9 @@
 #!/usr/bin/env node
 import { Command } from "commander";
-import * as adopt from "./commands/adopt.ts";
 import * as backup from "./commands/backup.ts";
-import * as check from "./commands/check.ts";
-import * as drift from "./commands/drift.ts";
-import * as exec from "./commands/exec.ts";
-import * as limits from "./commands/limits.ts";
-import * as logs from "./commands/logs.ts";
-import * as plan from "./commands/plan.ts";
-import * as restore from "./commands/restore.ts";
-import * as status from "./commands/status.ts";
-import * as verify from "./commands/verify.ts";
+import * as inspect from "./commands/inspect.ts";
+import * as review from "./commands/review.ts";
+import * as setup from "./commands/setup.ts";
 import { VERSION } from "./project/package.ts";
 import { describeError } from "./terminal/failure.ts";
 import { EXIT } from "./terminal/report.ts";
@@ -23,8 +16,10 @@ const program = new Command("firsthop")
   .addHelpText("after", "\nExit codes: 0 fine, 1 could not do the job, 2 did the job and found something.")
   .showHelpAfterError();
 
-for (const command of [adopt, check, plan, drift, verify, status, logs, exec, limits, backup, restore])
-  command.register(program);
+for (const room of [setup, review, inspect, backup]) room.register(program);
+for (const command of program.commands) {
+  if (!command.options.some(({ long }) => long === "--json")) command.option("--json", "print JSON");
+}
 
 try {
   await program.parseAsync();

@@ -4,7 +4,7 @@ import type { Environment } from "./description/environment.ts";
 import { withNewDefaults } from "./description/recorded-defaults.ts";
 import { STEP_VARIABLE } from "./steps.ts";
 import { graphOf, isResource } from "./terraform/graph.ts";
-import { isObject } from "./terraform/templates.ts";
+import { isObject, literal } from "./terraform/templates.ts";
 
 export const RECORD_VERSION = 1;
 
@@ -51,6 +51,10 @@ export function digestsOf(json: Readonly<Record<string, unknown>>): Record<strin
 export function plainText(template: string): string {
   const encoded = /^\$\{base64decode\("([^"]*)"\)\}$/.exec(template)?.[1];
   return encoded === undefined ? template : Buffer.from(encoded, "base64").toString();
+}
+
+export function recordOf(environment: Environment): DescriptionRecord {
+  return { version: RECORD_VERSION, environment: literal(JSON.stringify(environment)) };
 }
 
 export function readRecord({ version, environment }: DescriptionRecord): Environment {

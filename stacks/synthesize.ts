@@ -47,16 +47,10 @@ export function synthesize(
     customize?.(deployments);
     app.synth();
   } catch (error) {
-    if (
-      !(
-        error instanceof DescriptionError ||
-        error instanceof InvariantError ||
-        error instanceof FileInUseError
-      )
-    )
+    if (![DescriptionError, InvariantError, FileInUseError].some((kind) => error instanceof kind))
       throw error;
     // A stack trace would bury the list.
-    console.error(error.message);
+    console.error((error as Error).message);
     process.exitCode = 1;
   }
 }

@@ -5,6 +5,7 @@ import { claimAlone } from "../../stacks/checkout/claims.ts";
 import type { Environment } from "../../stacks/description/environment.ts";
 import { type DescriptionRecord, REPORT_ONLY, readRecord } from "../../stacks/record.ts";
 import { COMMAND_OUTPUT, PRIVATE_DIRECTORY, rememberOutput } from "../../stacks/secrets/files.ts";
+import { blocks } from "../../stacks/terraform/templates.ts";
 import { run } from "../system/process.ts";
 import { Failure } from "../terminal/failure.ts";
 
@@ -134,10 +135,8 @@ export function runningStackOf(project: Project, id: string): Required<Stack> {
 }
 
 export function unfinishedReason({ json }: Stack): string | undefined {
-  const validation = json.variable?.firsthop_unfinished?.validation as
-    | { error_message: string }[]
-    | undefined;
-  return validation?.[0]?.error_message;
+  const [refusal] = blocks(json.variable?.firsthop_unfinished?.validation);
+  return refusal?.error_message as string | undefined;
 }
 
 export function readJson<T>(path: string): T {

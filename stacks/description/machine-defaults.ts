@@ -1,3 +1,5 @@
+import { isObject } from "../terraform/templates.ts";
+
 /** `dev` runs on each developer's machine, so variables may fill in what its description leaves open. */
 export function withMachineDefaults(description: unknown, env: NodeJS.ProcessEnv): unknown {
   const port = env.FIRSTHOP_DEV_PORT?.trim();
@@ -13,13 +15,9 @@ export function withMachineDefaults(description: unknown, env: NodeJS.ProcessEnv
 }
 
 function filled(given: unknown, defaults: unknown): unknown {
-  if (!isPlainObject(defaults)) return given === undefined ? defaults || undefined : given;
+  if (!isObject(defaults)) return given === undefined ? defaults || undefined : given;
   const section = given === undefined ? {} : given;
-  if (!isPlainObject(section)) return section;
+  if (!isObject(section)) return section;
   const entries = Object.entries(defaults).map(([key, value]) => [key, filled(section[key], value)]);
   return { ...section, ...Object.fromEntries(entries) };
-}
-
-function isPlainObject(value: unknown): value is Record<string, unknown> {
-  return typeof value === "object" && value !== null && !Array.isArray(value);
 }

@@ -1,7 +1,7 @@
-import { type Construct, DockerProvider, TerraformStack, TerraformVariable } from "../cdktf.ts";
+import { type Construct, DockerProvider, TerraformStack } from "../cdktf.ts";
 import type { Environment } from "../description/environment.ts";
-import { addressed, fromStack } from "../terraform/elements.ts";
-import { expression, literal } from "../terraform/templates.ts";
+import { fromStack, refusePlan } from "../terraform/elements.ts";
+import { literal } from "../terraform/templates.ts";
 import { requiredVersion } from "../terraform/version.ts";
 import { type Engine, engineAddress } from "./address.ts";
 import { registryAuth } from "./registry-auth.ts";
@@ -18,7 +18,9 @@ export function connectEngine(scope: Construct, environment: Environment): Engin
   const logins = registryAuth(scope, environment);
   new DockerProvider(scope, "docker", {
     ...NOT_FROM_VARIABLES,
-    host: problem ? refuse(scope, problem) : host && literal(host),
+    host: problem
+      ? refusePlan(scope, "firsthop_engine", problem, { type: "string", default: "" })
+      : host && literal(host),
     certPath: literal(certPath),
     sshOpts: address.sshOptions.map(literal),
     ...(logins.length > 0 && { registryAuth: logins }),
@@ -27,13 +29,4 @@ export function connectEngine(scope: Construct, environment: Environment): Engin
   stack.addOverride("terraform.required_providers.docker.version", PROVIDER_VERSION);
   stack.addOverride("terraform.required_version", requiredVersion(environment.backend));
   return address;
-}
-
-/** Fails this stack's plan. Failing the synth would also stop the environments that name their engine. */
-function refuse(scope: Construct, problem: string): string {
-  const validation = [
-    { condition: expression("var.firsthop_engine == null"), errorMessage: literal(problem) },
-  ];
-  addressed(new TerraformVariable(scope, "firsthop_engine", { type: "string", default: "", validation }));
-  return expression("var.firsthop_engine");
 }

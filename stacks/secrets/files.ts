@@ -1,7 +1,8 @@
 /** The owner-only files that Terraform reads secrets from, so that none is in the synthesized JSON. */
 import { randomBytes } from "node:crypto";
-import { existsSync, mkdirSync, readFileSync, renameSync, rmSync, writeFileSync } from "node:fs";
+import { existsSync, mkdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { claimForSynth } from "../checkout/claims.ts";
+import { writePrivately } from "../checkout/private-file.ts";
 import { DescriptionError } from "../description/problems.ts";
 import { readDotenv } from "./dotenv.ts";
 
@@ -33,7 +34,7 @@ export function generateSecrets(id: string, names: readonly string[]): string {
   const kept: Record<string, string> = existsSync(path) ? JSON.parse(readFileSync(path, "utf8")) : {};
   if (names.some((name) => !kept[name])) {
     const fresh = names.map((name) => [name, randomBytes(32).toString("base64url")]);
-    writePrivately(path, { ...Object.fromEntries(fresh), ...kept });
+    keepSecrets(path, { ...Object.fromEntries(fresh), ...kept });
   }
   return path;
 }
@@ -55,13 +56,11 @@ export function importSecrets(id: string, dotenvPath: string, names: readonly st
   const anyCase = new Map(Object.entries(values).map(([name, value]) => [name.toUpperCase(), value]));
   const found = names.map((name) => [name, values[name] ?? anyCase.get(name.toUpperCase())]);
   claimForSynth(path, JSON.stringify(found));
-  writePrivately(path, Object.fromEntries(found));
+  keepSecrets(path, Object.fromEntries(found));
   return path;
 }
 
-function writePrivately(path: string, values: object): void {
+function keepSecrets(path: string, values: object): void {
   makePrivateDirectory();
-  const draft = `${path}.${process.pid}`;
-  writeFileSync(draft, JSON.stringify(values, null, 2), { mode: 0o600 });
-  renameSync(draft, path);
+  writePrivately(path, JSON.stringify(values, null, 2));
 }

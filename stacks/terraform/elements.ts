@@ -1,5 +1,13 @@
 import { relative, sep } from "node:path";
-import { App, type Construct, type TerraformElement, TerraformLocal, TerraformStack } from "../cdktf.ts";
+import {
+  App,
+  type Construct,
+  type TerraformElement,
+  TerraformLocal,
+  TerraformStack,
+  TerraformVariable,
+} from "../cdktf.ts";
+import { expression, literal } from "./templates.ts";
 
 /** Makes the construct's ID its state address, wherever in a stack it sits. */
 export function addressed<T extends TerraformElement>(element: T): T {
@@ -11,6 +19,13 @@ export function addressed<T extends TerraformElement>(element: T): T {
 export function local(scope: Construct, name: string, value: unknown): string {
   new TerraformLocal(scope, `local_${name}`, value).overrideLogicalId(name);
   return `local.${name}`;
+}
+
+/** Fails this stack's plan, by a variable that no value satisfies. Failing the synth would stop every stack. */
+export function refusePlan(scope: Construct, name: string, reason: string, variable: object): string {
+  const validation = [{ condition: expression(`var.${name} == null`), errorMessage: literal(reason) }];
+  addressed(new TerraformVariable(scope, name, { ...variable, validation }));
+  return expression(`var.${name}`);
 }
 
 /** A path as Terraform sees it from the stack's folder, and so the same on every machine. */

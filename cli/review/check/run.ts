@@ -39,7 +39,7 @@ export async function check(
   if (environments.length === 0) throw new Failure(["There is nothing to check.", ...notChecked].join("\n"));
 
   const lines = [
-    ...environments.flatMap((verdict) => describeVerdict(verdict.environment, verdict)),
+    ...environments.flatMap((verdict) => [...describeVerdict(verdict.environment, verdict)]),
     ...notChecked,
   ];
   report(options, {

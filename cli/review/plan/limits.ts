@@ -5,6 +5,7 @@ import {
   isShadow,
   type LimitSettings,
   type Limits,
+  type RouteRule,
   RULE_NAMES,
   type Rule,
   type RuleName,
@@ -23,6 +24,12 @@ const RULE_TITLES: Record<RuleName, string> = {
   apiKey: "API key limit",
   failedLookups: "failed look-up limit",
 };
+
+const LOCKOUT_TITLES = [
+  ["first", "first lockout"],
+  ["max", "longest lockout"],
+  ["forgetAfter", "lockout's memory of failures"],
+] as const;
 
 export const direction = (isLooser: boolean) => (isLooser ? "looser" : "stricter");
 
@@ -73,21 +80,13 @@ function ruleChange(title: string, before: Rule, after: Rule): string[] {
   const [from, to] = [described(before), described(after)];
   if (from === to) return [];
   const [isLooser, isStricter] = [!isWithin(after, before), !isWithin(before, after)];
-  const verdict =
-    isLooser && isStricter
-      ? "looser for some traffic, stricter for other"
-      : isLooser || isStricter
-        ? direction(isLooser)
-        : "no effect";
+  const mixed = isLooser ? "looser for some traffic, stricter for other" : "no effect";
+  const verdict = isLooser === isStricter ? mixed : direction(isLooser);
   const sameWindow = from.replace(/^\d+/, "") === to.replace(/^\d+/, "");
   return [`${title} ${sameWindow ? Number.parseInt(from, 10) : from} → ${to}: ${verdict}`];
 }
 
-function routeChanges(
-  name: string,
-  before?: Limits["routes"][string],
-  after?: Limits["routes"][string],
-): string[] {
+function routeChanges(name: string, before?: RouteRule, after?: RouteRule): string[] {
   const title = `limit of the route ${code(name)}`;
   if (before && after) {
     const scope = differences(before, after).filter(
@@ -109,37 +108,20 @@ function routeChanges(
   return [`${title} (${code(rule.path)}, ${described(rule)}) is ${after ? "new" : "removed"}: ${verdict}`];
 }
 
-function listChanges(list: "allow" | "deny", before: readonly string[], after: readonly string[]): string[] {
-  return [
-    ...without(after, before).map(
-      (range) => `${list} list gains ${code(range)}: ${direction(list === "allow")}`,
-    ),
-    ...without(before, after).map(
-      (range) => `${list} list loses ${code(range)}: ${direction(list === "deny")}`,
-    ),
-  ];
+function* listChanges(list: "allow" | "deny", before: readonly string[], after: readonly string[]) {
+  for (const range of without(after, before))
+    yield `${list} list gains ${code(range)}: ${direction(list === "allow")}`;
+  for (const range of without(before, after))
+    yield `${list} list loses ${code(range)}: ${direction(list === "deny")}`;
 }
 
-function lockoutChanges(before: Limits["lockout"], after: Limits["lockout"]): string[] {
-  const durations = {
-    first: "first lockout",
-    max: "longest lockout",
-    forgetAfter: "lockout's memory of failures",
-  };
-  return [
-    ...(before.after === after.after
-      ? []
-      : [
-          `lockout after ${before.after} → ${after.after} failures: ${direction(after.after > before.after)}`,
-        ]),
-    ...(before.shadow === after.shadow
-      ? []
-      : [`lockout ${after.shadow ? "only reports now" : "is enforced now"}: ${direction(after.shadow)}`]),
-    ...Object.entries(durations).flatMap(([key, title]) => {
-      const [from = 0, to = 0] = [before, after].map((lockout) =>
-        milliseconds(lockout[key as keyof typeof durations]),
-      );
-      return from === to ? [] : [`${title} ${exactly(from)} → ${exactly(to)}: ${direction(to < from)}`];
-    }),
-  ];
+function* lockoutChanges(before: Limits["lockout"], after: Limits["lockout"]) {
+  if (before.after !== after.after)
+    yield `lockout after ${before.after} → ${after.after} failures: ${direction(after.after > before.after)}`;
+  if (before.shadow !== after.shadow)
+    yield `lockout ${after.shadow ? "only reports now" : "is enforced now"}: ${direction(after.shadow)}`;
+  for (const [key, title] of LOCKOUT_TITLES) {
+    const [from, to] = [milliseconds(before[key]), milliseconds(after[key])];
+    if (from !== to) yield `${title} ${exactly(from)} → ${exactly(to)}: ${direction(to < from)}`;
+  }
 }

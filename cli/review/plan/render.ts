@@ -26,17 +26,6 @@ export function hasChanges({ changes, resources, repinned = [] }: Review): boole
 
 export function renderReview(review: Review): string {
   const { environment, base, findings, waived, unused } = review;
-  const section = (title: string, lines: readonly string[], bytes = LIST_BYTES) =>
-    lines.length > 0
-      ? [
-          `### ${title}`,
-          fitting(
-            lines.map((line) => `- ${line}`),
-            bytes,
-            "- ",
-          ).join("\n"),
-        ]
-      : [];
   const place = (item: { code: string; resource: string }) => `${code(item.code)} at ${code(item.resource)}`;
   const changes = review.isNew ? ["the whole environment is new"] : [...upgrade(review), ...review.changes];
   const unexplained =
@@ -59,6 +48,11 @@ export function renderReview(review: Review): string {
     ...section("Requests at risk", review.requestsAtRisk),
     ...detail(review.resources),
   ].join("\n\n");
+}
+
+function section(title: string, lines: readonly string[], bytes = LIST_BYTES): string[] {
+  const items = lines.map((line) => `- ${line}`);
+  return items.length > 0 ? [`### ${title}`, fitting(items, bytes, "- ").join("\n")] : [];
 }
 
 function upgrade({ environment, repinned = [] }: Review): string[] {

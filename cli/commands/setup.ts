@@ -11,13 +11,11 @@ export function register(program: Command): void {
     .option("--health-path <path>", "a path that answers 200 when the app is up", "/healthz")
     .option("--no-install", "print the command that installs the deploy packages, and do not run it")
     .option("--no-workflows", "write no GitHub Actions workflows")
-    .option("--json", "print JSON")
     .action(async (options) => (await import("../setup/init/init.ts")).init(options));
 
   program
     .command("doctor")
     .description("Check that this machine and the host are ready to deploy, and say how to fix what is not.")
     .argument("[env]", "the environment", "dev")
-    .option("--json", "print JSON")
     .action(async (id, options) => (await import("../setup/doctor/doctor.ts")).doctor(id, options));
 }

@@ -1,0 +1,69 @@
+import { Argument, type Command } from "commander";
+import { report } from "../terminal/report.ts";
+
+const openHost = async (id: string) => (await import("../host/host.ts")).openHost(id);
+
+export function register(program: Command): void {
+  program
+    .command("status <environment>")
+    .description("Show an environment's release, containers, limiters, Valkey and certificates")
+    .action(async (id, options) => {
+      const { observe } = await import("../inspect/status/gather.ts");
+      const { judgeStatus } = await import("../inspect/status/judge.ts");
+      const { renderStatus } = await import("../inspect/status/render.ts");
+      const host = await openHost(id);
+      const status = judgeStatus(host.environment, await observe(host));
+      report(options, {
+        data: status,
+        text: renderStatus(status, Date.now()),
+        found: status.problems.length > 0,
+      });
+    });
+
+  program
+    .command("logs <environment>")
+    .description("Show an environment's logs in order of time, with secrets masked")
+    .argument("[role]", "app, edge, valkey, postgres, worker, or a container's name; default: all")
+    .option("-f, --follow", "keep going, across restarts and releases")
+    .option("--since <duration>", "only the last 90s, 10m, 2h…")
+    .option("-n, --tail <lines>", "for each container; default: 100, or all with --since")
+    .option("--json", "print one JSON object per line")
+    .action(async (id, role, options) =>
+      (await import("../inspect/logs/run.ts")).showLogs(id, role, options),
+    );
+
+  program
+    .command("exec <environment>")
+    .description("Run a command in one of an environment's containers, and exit with its code")
+    .argument("<role>", "app, edge, valkey, postgres, worker, or a container's name")
+    .argument("[command...]", "after --; default: valkey-cli, psql or a shell")
+    .option("--json", "print the exit code and the output as JSON")
+    .action(async (id, role, command, options) => {
+      const { runInside } = await import("../inspect/exec.ts");
+      process.exitCode = await runInside(await openHost(id), role, command, options);
+    });
+
+  program
+    .command("limits <environment>")
+    .description("Show the limits in force, or show or reset what one client has used")
+    .addArgument(new Argument("[action]", "default: usage if a client is named").choices(["usage", "reset"]))
+    .option("--ip <address>", "an address; IPv6 stands for its /64")
+    .option("--email <email>", "an account, with its lockout and its known devices")
+    .option("--username <name>", "the same, by username")
+    .option("--phone <number>", "the same, by phone number")
+    .option("--user <id>", "a signed-in user")
+    .option("--key <id>", "an API key, as identify() names it; - reads it from stdin")
+    .action(async (id: string, action: "usage" | "reset" | undefined, options) => {
+      const { readSubject } = await import("../inspect/limits/subject.ts");
+      const { budgetsOf, limitsInForce } = await import("../inspect/limits/gather.ts");
+      const { renderBudgets, renderLimits } = await import("../inspect/limits/render.ts");
+      const subject = await readSubject(options, action);
+      const host = await openHost(id);
+      if (!subject) {
+        const data = await limitsInForce(host);
+        return report(options, { data, text: renderLimits(data), found: data.warnings.length > 0 });
+      }
+      const data = await budgetsOf(host, action ?? "usage", subject);
+      report(options, { data, text: renderBudgets(data), found: data.warnings.length > 0 });
+    });
+}
