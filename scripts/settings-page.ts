@@ -69,13 +69,23 @@ function defaultOf(setting: Setting): string {
   return setting.isNeeded ? "needed" : values.join("; `dev`: ") || (words ?? "");
 }
 
+/** Aligned as the formatter would. */
+function table(titles: string[], rows: string[][]): string {
+  const widths = titles.map((title, column) =>
+    Math.max(title.length, ...rows.map((row) => row[column].length)),
+  );
+  return [titles, widths.map((width) => "-".repeat(width)), ...rows]
+    .map((row) => `| ${row.map((cell, column) => cell.padEnd(widths[column])).join(" | ")} |\n`)
+    .join("");
+}
+
 export function withTables(page: string, settings: readonly Setting[]): string {
   return page.replace(TABLE, (_, marker, keys: string) => {
     const rows = keys
       .split(" ")
       .flatMap((key) => settings.filter(({ path }) => path.split(/\W/)[0] === key))
-      .map((setting) => `| \`${setting.path}\` | ${defaultOf(setting)} | ${setting.meaning} |\n`);
-    return `${marker}| Setting | Default | Meaning |\n| --- | --- | --- |\n${rows.join("")}`;
+      .map((setting) => [`\`${setting.path}\``, defaultOf(setting), setting.meaning]);
+    return marker + table(["Setting", "Default", "Meaning"], rows);
   });
 }
 

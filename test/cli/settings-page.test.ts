@@ -47,7 +47,7 @@ test("every setting has its meaning, and its default unless it is needed or only
 
 test("the page has every setting, as `npm run docs` would write it", () => {
   expect(page).toBe(withTables(page, SETTINGS));
-  expect(SETTINGS.filter(({ path }) => !page.includes(`| \`${path}\` |`))).toEqual([]);
+  expect(SETTINGS.filter(({ path }) => !page.includes(`\n| \`${path}\` `))).toEqual([]);
 });
 
 test.for(SETTINGS.filter(({ stated }) => stated).map((setting) => [setting.path, setting]))(
