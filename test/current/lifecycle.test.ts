@@ -1,5 +1,5 @@
 /** The example's whole life in brief. `npm run test:current` runs it on a current engine. */
-import { afterAll, beforeAll, expect, test } from "vitest";
+import { afterAll, beforeAll, beforeEach, expect, test } from "vitest";
 import { ExampleStack, eventually, unusedClient } from "../faults/stack.ts";
 import { docker, everything, newClient } from "../support/lab.ts";
 import { failures, steadyLoad } from "../support/load.ts";
@@ -16,9 +16,11 @@ async function drift() {
   return { code, ...JSON.parse(stdout) };
 }
 
-beforeAll(async () => {
-  await stack.deploy();
-  person = await stack.enter("sign-up", "lifecycle@example.com");
+beforeAll(() => stack.deploy());
+
+beforeEach(async () => {
+  await stack.project.ensure(stack.id);
+  person ??= await stack.enter("sign-up", "lifecycle@example.com");
 });
 
 afterAll(() => stack.remove());
@@ -74,10 +76,11 @@ test("a restore brings back both stores as they were at the backup", async () =>
   succeeded(await firsthop("restore", backup, "--yes"));
   expect(await stack.sql("select text from note where text in ('Kept', 'Spoiled')")).toBe("Kept");
   expect(await stack.valkey("GET", "note")).toBe("kept");
-  await eventually(() => stack.enter("sign-in", "lifecycle@example.com"));
+  person = await eventually(() => stack.enter("sign-in", "lifecycle@example.com"));
 });
 
 test("a destroy leaves nothing", async () => {
+  person = undefined;
   succeeded(await stack.project.terraform(stack.id, "destroy", "-auto-approve"));
   expect(await everything(stack.name)).toEqual([]);
 });

@@ -1,11 +1,12 @@
 /** The packed package, in an app outside this checkout. */
 import { existsSync, rmSync } from "node:fs";
-import { afterAll, beforeAll, expect, test } from "vitest";
+import { afterAll, beforeAll, expect, test, vi } from "vitest";
 import { Adopter } from "../support/adopter.ts";
 import { copyOfCheckout } from "../support/checkout.ts";
 import { docker, IMAGES, wipe } from "../support/lab.ts";
 import { succeeded } from "../support/project.ts";
 import { must, REPO } from "../support/run.ts";
+import { story } from "../support/story.ts";
 import { startValkey } from "../support/valkey.ts";
 
 const app = new Adopter("corner-shop", 8150);
@@ -17,6 +18,10 @@ async function failedChecks(environment, env) {
   const failed = JSON.parse(stdout).checks.filter(({ status }) => status === "failed");
   return Object.fromEntries(failed.map(({ name, detail }) => [name, detail]));
 }
+
+const step = story();
+// A test may have to take the steps first.
+vi.setConfig({ testTimeout: 900_000 });
 
 beforeAll(async () => {
   const copy = await copyOfCheckout();
@@ -32,7 +37,7 @@ afterAll(async () => {
   app.remove();
 });
 
-test("an app that wants only the limiter installs no CDKTF, Docker client, React or Better Auth", () => {
+step("an app that wants only the limiter installs no CDKTF, Docker client, React or Better Auth", () => {
   const installed = [
     "ioredis",
     "cdktf",
@@ -75,19 +80,20 @@ await limiter.close();`,
   expect(results).toEqual(["22 40 admitted", "24 40 admitted", "bun 20 admitted"]);
 });
 
-test("before the deploy packages are installed, the commands say how to get them", async () => {
+step("before the deploy packages are installed, the commands say how to get them", async () => {
   succeeded(await app.run("firsthop", ["init", "--no-install", "--domain", "shop.example.com"]));
   expect(await failedChecks("dev")).toEqual({ Packages: expect.stringContaining("npm install -D cdktf@") });
   expect((await app.run("firsthop", ["status", "dev"])).output).toContain('Run "firsthop doctor"');
 });
 
-test("init, doctor and a deploy give a 429 through Traefik, and no drift", { timeout: 600_000 }, async () => {
+const deployed = step("init, doctor and a deploy give a 429 through Traefik, and no drift", async () => {
   await app.online("firsthop", "init");
   await app.prepareOfflineBuild(tarball);
   await app.expectToDeploy();
 });
 
 test("the description that init wrote type-checks against the package's own types", async () => {
+  await deployed();
   const options = [
     "--noEmit",
     "--strict",
@@ -108,6 +114,7 @@ test("the description that init wrote type-checks against the package's own type
 });
 
 test("doctor names each thing that would stop a deploy, with its fix", async () => {
+  await deployed();
   const squatter = await docker(
     "run",
     "-d",

@@ -84,6 +84,7 @@ afterAll(async () => {
 });
 
 test("the image has its arguments, and neither an ignored file nor the build's secret", async () => {
+  await describe(COUNT_TOKEN).ensure("built");
   expect((await get("/note")).text).toBe(AWKWARD);
   expect(Number((await get("/token")).text)).toBe(TOKEN.length);
   expect((await get("/private.txt")).status).toBe(404);

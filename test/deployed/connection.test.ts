@@ -1,6 +1,6 @@
 /** Which engine a deploy reaches, over how many logins, and with which registry login. */
 import { chmodSync, mkdirSync } from "node:fs";
-import { afterAll, beforeAll, describe, expect, test } from "vitest";
+import { afterAll, afterEach, beforeAll, describe, expect, test } from "vitest";
 import { connect as connectEngine } from "../../cli/host/engine/connect.ts";
 import { confinementFaults } from "../../cli/setup/doctor/confinement.ts";
 import { engineAddress } from "../../stacks/engine/address.ts";
@@ -10,6 +10,7 @@ import { Project, succeeded } from "../support/project.ts";
 import { REGISTRY_LOGIN, startRegistry } from "../support/registry.ts";
 import { REPO, run } from "../support/run.ts";
 import { startSshd } from "../support/sshd.ts";
+import { story } from "../support/story.ts";
 import { fixtureEnvironment, SECRETS } from "./fixture/index.ts";
 
 const NAME = "firsthop-line";
@@ -61,43 +62,59 @@ afterAll(async () => {
   project.remove();
 });
 
-describe("one site", () => {
-  test("engine wins over Docker's variables, a credential helper opens the image, and few logins do it all", async () => {
-    const { env } = project;
-    project.env = {
-      ...env,
-      DOCKER_HOST: "tcp://127.0.0.1:1",
-      DOCKER_CONTEXT: "absent",
-      DOCKER_TLS_VERIFY: "1",
-      DOCKER_CERT_PATH: project.path("absent"),
-      DOCKER_CERT_MATERIAL: "not a certificate",
-      DOCKER_REGISTRY_USER: "nobody",
-    };
-    try {
-      succeeded(await site(sshd.settings).synth());
-      succeeded(await project.terraform("line", "init"));
-      await project.apply("line");
-      succeeded(await project.firsthop("exec", "line", "app", "--", "true"));
-    } finally {
-      project.env = env;
-    }
-    expect(sshd.logins()).toBeLessThan(6);
-    expect(project.read("cdktf.out/stacks/line/cdk.tf.json")).not.toContain(REGISTRY_LOGIN.password);
-  });
+afterEach(() => {
+  line.drops = undefined;
+});
 
-  test("with no engine, Terraform and the commands follow the context, and nothing is replaced", async () => {
-    configure({ ...LOGINS, currentContext: "line" });
-    succeeded(await site().firsthop("exec", "line", "app", "--", "true"));
-    succeeded(await project.synth());
-    const plan = await project.pendingChanges("line");
-    expect(plan.match(/# \S+ (will|must) be \w+/g)).toEqual(["# terraform_data.description will be updated"]);
-  });
+describe("one site", () => {
+  const step = story();
+
+  step(
+    "engine wins over Docker's variables, a credential helper opens the image, and few logins do it all",
+    async () => {
+      const logins = sshd.logins();
+      const { env } = project;
+      project.env = {
+        ...env,
+        DOCKER_HOST: "tcp://127.0.0.1:1",
+        DOCKER_CONTEXT: "absent",
+        DOCKER_TLS_VERIFY: "1",
+        DOCKER_CERT_PATH: project.path("absent"),
+        DOCKER_CERT_MATERIAL: "not a certificate",
+        DOCKER_REGISTRY_USER: "nobody",
+      };
+      try {
+        succeeded(await site(sshd.settings).synth());
+        succeeded(await project.terraform("line", "init"));
+        await project.apply("line");
+        succeeded(await project.firsthop("exec", "line", "app", "--", "true"));
+      } finally {
+        project.env = env;
+      }
+      expect(sshd.logins() - logins).toBeLessThan(6);
+      expect(project.read("cdktf.out/stacks/line/cdk.tf.json")).not.toContain(REGISTRY_LOGIN.password);
+    },
+  );
+
+  const onTheContext = step(
+    "with no engine, Terraform and the commands follow the context, and nothing is replaced",
+    async () => {
+      configure({ ...LOGINS, currentContext: "line" });
+      succeeded(await site().firsthop("exec", "line", "app", "--", "true"));
+      succeeded(await project.synth());
+      const plan = await project.pendingChanges("line");
+      expect(plan.match(/# \S+ (will|must) be \w+/g)).toEqual([
+        "# terraform_data.description will be updated",
+      ]);
+    },
+  );
 
   test.for([
     ["team/private:1.0.0", "docker.io"],
     ["docker.io/team/private:1.0.0", "https://index.docker.io/v1/"],
     ["team/private:1.0.0", undefined],
   ])("%s is pulled with the login for Docker Hub, written %s", async ([image, address]) => {
+    await onTheContext();
     Object.assign(project.env, { DOCKER_HOST: "", DOCKER_CONTEXT: "line", TF_VAR_HUB: "hub token" });
     Object.assign(line, { drops: /^POST \S*\/images\/create/, dropped: [] });
     const registries = address ? [{ address, username: "team", passwordSecret: "HUB" }] : [];
@@ -110,6 +127,7 @@ describe("one site", () => {
   });
 
   test("a context that is not there fails the plan, and says so", async () => {
+    await onTheContext();
     project.env.DOCKER_CONTEXT = "absent";
     const { code, output } = await site().tryApply("line");
     expect([code, output]).toEqual([1, expect.stringContaining('The Docker context "absent" is not in')]);

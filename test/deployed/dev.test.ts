@@ -4,7 +4,7 @@ import { readdirSync, readFileSync, statSync, symlinkSync } from "node:fs";
 import { get } from "node:http";
 import { connect, createServer } from "node:net";
 import { chromium } from "playwright-core";
-import { afterAll, beforeAll, describe, expect, test, vi } from "vitest";
+import { afterAll, beforeAll, beforeEach, describe, expect, test, vi } from "vitest";
 import { FORGEABLE_HEADERS } from "../../traefik/routes.ts";
 import { valkeyCli } from "../../valkey/scripts.ts";
 import { cookiesOf, isOpen, send, tally } from "../support/http.ts";
@@ -44,6 +44,8 @@ beforeAll(async () => {
   project.write("main.mjs", `import "${REPO}/stacks/main.ts";`);
   printed.push(await project.deploy("dev"));
 });
+
+beforeEach(() => project.ensure("dev"));
 
 afterAll(async () => {
   await wipe(NAME);
@@ -274,6 +276,7 @@ test("counters, sessions, a queue and users outlive a restart and a replacement 
   expect(await whoami()).toBe("kept@example.com");
   // Spends the account's 10 attempts in 15 minutes, with the sign-up.
   for (let attempt = 0; attempt < 10; attempt++) await signIn("kept@example.com", newClient());
+  expect((await signUp("unspent@example.com")).status).toBe(200);
   const { VALKEY_URL } = envOf(await one("app"));
   await must("docker", ["exec", "-i", `${NAME}-valkey`, "valkey-cli", "-u", VALKEY_URL], {
     input: "MULTI\nRPUSH queue one\nRPUSH queue two\nEXEC\n",
@@ -292,7 +295,7 @@ test("counters, sessions, a queue and users outlive a restart and a replacement 
       interval: 250,
     });
     expect((await signIn("kept@example.com", newClient())).status).toBe(429);
-    expect((await signIn("browser@example.com", newClient())).status).toBe(200);
+    expect((await signIn("unspent@example.com", newClient())).status).toBe(200);
   };
   await docker("restart", `${NAME}-valkey`, `${NAME}-postgres`);
   await expectAllKept();

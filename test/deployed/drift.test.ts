@@ -18,6 +18,7 @@ import { send } from "../support/http.ts";
 import { containers, docker, envOf, HOST, labHost, newClient, OUTSIDE } from "../support/lab.ts";
 import { succeeded } from "../support/project.ts";
 import { startSshd } from "../support/sshd.ts";
+import { story } from "../support/story.ts";
 import { buildFixture, SECRETS } from "./fixture/index.ts";
 
 const site = new Site("drift", 8400);
@@ -36,6 +37,9 @@ const visit = (path) =>
 const overSsh = () => ({ DOCKER_HOST: sshd.settings.engine });
 const firsthop = (env, command, ...args) =>
   site.project.run("firsthop", [command, site.id, ...args], { env });
+const sound = () => site.describe(settings).ensure(site.id);
+const withNoLimiter = () =>
+  site.describe({ ...settings, app: { readOnly: false, env: { BEHAVIOUR: "no-limiter" } } }).ensure(site.id);
 const expectNoDrift = async () =>
   expect(await site.drift()).toMatchObject({
     code: 0,
@@ -61,10 +65,14 @@ afterAll(async () => {
   await Promise.all([site.remove(), sshd?.stop()]);
 });
 
-test("there is no false alarm after a fresh deploy", expectNoDrift);
+test("there is no false alarm after a fresh deploy", async () => {
+  await sound();
+  await expectNoDrift();
+});
 
 describe("verify", () => {
   test("passes a sound environment", async () => {
+    await sound();
     const checks = ["tls", "limiter", "forged-address", "true-address", "refusal", "closed-ports"];
     expect(await verify({}, "--connect", HOST)).toEqual({
       code: 0,
@@ -73,6 +81,7 @@ describe("verify", () => {
   });
 
   test("fails on a proxy in front of Traefik, an untrusted certificate and an open store port", async () => {
+    await sound();
     const proxy = createServer((client) => {
       const edge = connect({ host: HOST, port: HTTPS_PORT, localAddress: "203.0.113.200" });
       client
@@ -100,6 +109,7 @@ describe("verify", () => {
 });
 
 test("an unreachable engine or a missing state is a failure, never no drift", async () => {
+  await sound();
   const unreachable = await firsthop({ DOCKER_HOST: `unix://${site.project.path("absent.sock")}` }, "drift");
   expect(unreachable).toMatchObject({
     code: 1,
@@ -113,6 +123,7 @@ test("an unreachable engine or a missing state is a failure, never no drift", as
 });
 
 test("the state is read from a remote backend too", async () => {
+  await sound();
   const server = createHttpServer((_request, response) => response.end(site.state())).listen(0, "127.0.0.1");
   await once(server, "listening");
   const address = `http://127.0.0.1:${server.address().port}/state`;
@@ -133,10 +144,13 @@ describe("changes to running containers", () => {
     files: await docker("exec", `${site.name}-edge`, "sh", "-c", "sha256sum /routes/*"),
     valkey: await site.valkey("CONFIG", "GET", "maxmemory-policy"),
   });
+  const step = story();
   let before;
   let found;
 
   beforeAll(async () => {
+    await sound();
+    await site.removeForeigners();
     await visit("/healthz");
     await site.sql("create table kept as select 'row' as value");
     await site.healthy();
@@ -168,37 +182,43 @@ describe("changes to running containers", () => {
     expect(found.printed).not.toContain("drift-scraper");
   });
 
-  test("undeployed changes are told apart, the live plan explains them, and a repair will not deploy them", async () => {
-    const override = '({ drift }) => drift.services.valkey.addOverride("cpu_shares", 512)';
-    site.describe({ ...settings, limits: { credentialIp: { limit: 30, window: "10s" } } }, override);
-    const [drift, plan, repair] = [
-      await site.drift(),
-      await site.firsthop("plan"),
-      await site.drift("--repair", "--yes"),
-    ];
-    site.describe(settings);
+  step(
+    "undeployed changes are told apart, the live plan explains them, and a repair will not deploy them",
+    async () => {
+      const override = '({ drift }) => drift.services.valkey.addOverride("cpu_shares", 512)';
+      site.describe({ ...settings, limits: { credentialIp: { limit: 30, window: "10s" } } }, override);
+      const [drift, plan, repair] = [
+        await site.drift(),
+        await site.firsthop("plan"),
+        await site.drift("--repair", "--yes"),
+      ];
+      site.describe(settings);
 
-    expect(drift.drift).toEqual(found.drift);
-    expect(drift.undeployed.changes).toEqual(["sign-in limit 3 → 30 per 10 s: looser"]);
-    expect(drift.undeployed.addresses).toContain("docker_container.valkey");
-    expect(plan.code, plan.output).toBe(2);
-    expect(plan.stdout).toContain("- sign-in limit 3 → 30 per 10 s: looser");
-    expect(plan.stdout).toContain("cpu_shares = 512");
-    expect(plan.stdout).toContain("changes in RATE_LIMITS");
-    expect(leaked(plan.output)).toEqual([]);
-    expect(repair).toMatchObject({ code: 1, error: expect.stringContaining("a repair would deploy them") });
-  });
+      expect(drift.drift).toEqual(found.drift);
+      expect(drift.undeployed.changes).toEqual(["sign-in limit 3 → 30 per 10 s: looser"]);
+      expect(drift.undeployed.addresses).toContain("docker_container.valkey");
+      expect(plan.code, plan.output).toBe(2);
+      expect(plan.stdout).toContain("- sign-in limit 3 → 30 per 10 s: looser");
+      expect(plan.stdout).toContain("cpu_shares = 512");
+      expect(plan.stdout).toContain("changes in RATE_LIMITS");
+      expect(leaked(plan.output)).toEqual([]);
+      expect(repair).toMatchObject({ code: 1, error: expect.stringContaining("a repair would deploy them") });
+    },
+  );
 
-  test("drift, plan, cdktf diff and a declined repair touch nothing, not even a stopped container", async () => {
-    succeeded(await site.project.run("cdktf", ["diff", site.id]));
-    const declined = await site.project.run("firsthop", ["drift", site.id, "--repair"], { input: "n\n" });
-    expect(declined.code).toBe(1);
-    expect(declined.stderr).toMatch(/To repair:.*Terraform: recreate.*Nothing was changed/s);
-    expect(JSON.stringify(before)).toContain('"exited"');
-    expect(await snapshot()).toEqual(before);
-  });
+  step(
+    "drift, plan, cdktf diff and a declined repair touch nothing, not even a stopped container",
+    async () => {
+      succeeded(await site.project.run("cdktf", ["diff", site.id]));
+      const declined = await site.project.run("firsthop", ["drift", site.id, "--repair"], { input: "n\n" });
+      expect(declined.code).toBe(1);
+      expect(declined.stderr).toMatch(/To repair:.*Terraform: recreate.*Nothing was changed/s);
+      expect(JSON.stringify(before)).toContain('"exited"');
+      expect(await snapshot()).toEqual(before);
+    },
+  );
 
-  test("a repair restores all that the kit owns, keeps the data and leaves foreign containers", async () => {
+  step("a repair restores all that the kit owns, keeps the data and leaves foreign containers", async () => {
     const { code, drift, error } = await site.drift("--repair", "--yes");
     expect(error).toBeUndefined();
     expect(drift.map(({ kind }) => kind).sort()).toEqual(["foreign-container", "foreign-mount"]);
@@ -216,6 +236,8 @@ describe("containers made anew, and things taken away", () => {
   let usurped;
 
   beforeAll(async () => {
+    await sound();
+    await site.valkey("SET", "also-kept", "yes");
     await site.recreate(
       site.container("app"),
       RECREATED.map(({ edit }) => edit),
@@ -241,7 +263,7 @@ describe("containers made anew, and things taken away", () => {
     expect(found).toMatchObject({ code: 1, error: expect.stringContaining("may not all be on its volume") });
     await docker("stop", `${site.name}-valkey`);
     expect(await site.drift("--repair", "--yes")).toMatchObject({ code: 0, drift: [] });
-    expect(await site.valkey("GET", "kept")).toBe("unsaved");
+    expect(await site.valkey("GET", "also-kept")).toBe("yes");
     expect((await visit("/healthz")).status).toBe(200);
     expect(await site.foreigners()).toEqual([expect.stringContaining(`${usurped}-set-aside`)]);
     expect(await site.project.pendingChanges(site.id)).toBe("");
@@ -249,6 +271,7 @@ describe("containers made anew, and things taken away", () => {
 });
 
 test("a failed release is reported as that alone, even with no image named", async () => {
+  await sound();
   await FAILED_RELEASE.make(site);
   site.describe({ app: { image: undefined } });
   const { drift, undeployed } = await site.drift();
@@ -257,9 +280,7 @@ test("a failed release is reported as that alone, even with no image named", asy
 });
 
 test("there is no false alarm after a release and an AOF rewrite", async () => {
-  await site
-    .describe({ ...settings, app: { readOnly: false, env: { BEHAVIOUR: "no-limiter" } } })
-    .apply(site.id);
+  await withNoLimiter();
   await site.valkey("BGREWRITEAOF");
   await vi.waitFor(
     async () =>
@@ -270,16 +291,18 @@ test("there is no false alarm after a release and an AOF rewrite", async () => {
 });
 
 test("verify fails on an app with no limiter", async () => {
+  await withNoLimiter();
   expect(await verify({}, "--connect", HOST)).toMatchObject({ code: 2, limiter: "failed", tls: "passed" });
 });
 
 test("there is no false alarm after an engine restart", async () => {
+  await withNoLimiter();
   await labHost("stop", "1");
   await labHost("up", "1", "--experimental", "--ip6tables");
   await expectNoDrift();
 });
 
-test("every kind of drift has a hand change above, or in the Swarm suite", () => {
+test("every kind of drift has a hand change here, or in the Swarm suite", () => {
   const tested = [...IN_PLACE, ...RECREATED, ...REMOVED, LOCKED_OUT, FAILED_RELEASE].map(({ kind }) => kind);
   expect([...tested, ...Object.keys(SWARM_KINDS)].sort()).toEqual(Object.keys(KINDS).sort());
 });

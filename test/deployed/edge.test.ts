@@ -2,7 +2,7 @@
 import { once } from "node:events";
 import { connect as connectHttp2 } from "node:http2";
 import { connect } from "node:net";
-import { afterAll, beforeAll, expect, test, vi } from "vitest";
+import { afterAll, beforeAll, beforeEach, expect, test, vi } from "vitest";
 import { WebSocket } from "ws";
 import { FORGEABLE_HEADERS } from "../../traefik/routes.ts";
 import { selfSigned, startPebble } from "../support/certificates.ts";
@@ -75,6 +75,11 @@ beforeAll(async () => {
   expect(await project.describe(staging()).deploy("staging")).toContain("OpenTofu");
 });
 
+beforeEach(async () => {
+  saveSecrets(pair);
+  await project.describe(staging()).ensureServing("staging");
+});
+
 afterAll(async () => {
   registry.stop();
   await Promise.all([registry.done, pebble.stop(), wipe(NAME)]);
@@ -82,6 +87,7 @@ afterAll(async () => {
 });
 
 test("the plan after a deploy is empty", async () => {
+  await project.ensure("staging");
   expect(await project.pendingChanges("staging")).toBe("");
 });
 
@@ -182,7 +188,6 @@ test("a certificate for another name is refused, and the old one stays", async (
 });
 
 test("a broken release leaves the old one serving under OpenTofu too", async () => {
-  saveSecrets(pair);
   const { output } = await project
     .describe(staging({ app: { env: { BEHAVIOUR: "crash" } } }))
     .tryApply("staging");

@@ -9,6 +9,7 @@ import { send } from "../support/http.ts";
 import { addressOf, containers, docker, envOf, HOST, newClient, OUTSIDE, wipe } from "../support/lab.ts";
 import { Project, succeeded } from "../support/project.ts";
 import { REPO, run } from "../support/run.ts";
+import { story } from "../support/story.ts";
 import { buildFixture, fixtureEnvironment, SECRETS } from "./fixture/index.ts";
 
 const NAME = "firsthop-first";
@@ -26,7 +27,10 @@ const first = (app) => ({
     app: { replicas: 2, healthPath: "/api/health", env: { BEHAVIOUR: "binds-hostname" }, ...app },
   }),
 });
+const serving = () => project.write(".env.first", "").describe(first()).ensure("first");
 const logOf = async ({ Id }) => (await run("docker", ["logs", Id])).output;
+
+const step = story();
 
 beforeAll(async () => {
   [pebble] = await Promise.all([startPebble(), buildFixture()]);
@@ -43,18 +47,27 @@ afterAll(async () => {
   project.remove();
 });
 
-test("health checks under /api/ spend no budget and cause no warning, with no secret in their command", async () => {
-  const asked = async () => (await visit("https://good.test/health-checks")).json();
-  await vi.waitFor(async () => expect(await asked()).toBeGreaterThan(5), { timeout: 60_000, interval: 500 });
-  for (const replica of await containers(NAME, "app")) {
-    const { Test } = replica.Config.Healthcheck;
-    await docker("exec", replica.Id, ...Test.slice(1));
-    expect(Test.join()).not.toContain(envOf(replica).FIRSTHOP_HEALTH_PASS.split(" ")[1]);
-    expect(await logOf(replica)).not.toContain("EDGE_SECRET");
-  }
-});
+step(
+  "health checks under /api/ spend no budget and cause no warning, with no secret in their command",
+  async () => {
+    await serving();
+    const asked = async () => (await visit("https://good.test/health-checks")).json();
+    await vi.waitFor(async () => expect(await asked()).toBeGreaterThan(5), {
+      timeout: 60_000,
+      interval: 500,
+    });
+    for (const replica of await containers(NAME, "app")) {
+      const { Test } = replica.Config.Healthcheck;
+      await docker("exec", replica.Id, ...Test.slice(1));
+      expect(Test.join()).not.toContain(envOf(replica).FIRSTHOP_HEALTH_PASS.split(" ")[1]);
+      expect(await logOf(replica)).not.toContain("EDGE_SECRET");
+    }
+  },
+);
 
-test("an outsider is limited on the health path even with the pass, and a neighbour without it", async () => {
+// The neighbour causes the warning that the step before must not find.
+step("an outsider is limited on the health path even with the pass, and a neighbour without it", async () => {
+  await serving();
   const [[replica], [edge]] = await Promise.all([containers(NAME, "app"), containers(NAME, "edge")]);
   const options = {
     from: newClient(),
@@ -107,6 +120,7 @@ test("the health request takes any 2xx, and follows a redirect without the pass"
 });
 
 test("a name whose order failed is ordered again without a restart, and verify waits for it", async () => {
+  await serving();
   const [edge] = await containers(NAME, "edge");
   await vi.waitFor(async () => expect(await logOf(edge)).toMatch(/Unable to obtain.*late\.test/), 60_000);
   const env = { NODE_EXTRA_CA_CERTS: project.path("root.pem") };

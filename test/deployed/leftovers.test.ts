@@ -1,11 +1,12 @@
 /** What a release may remove, and what it must leave: images' volumes, secret files and built images. */
 import { mkdirSync } from "node:fs";
-import { afterAll, beforeAll, describe, expect, test, vi } from "vitest";
+import { afterAll, beforeAll, describe, expect, vi } from "vitest";
 import { send } from "../support/http.ts";
 import { containers, docker, everything, HOST, IMAGES, newClient, wipe } from "../support/lab.ts";
 import { Project, succeeded } from "../support/project.ts";
 import { released } from "../support/released.ts";
 import { REPO } from "../support/run.ts";
+import { story } from "../support/story.ts";
 import { fixtureEnvironment, SECRETS } from "./fixture/index.ts";
 
 const NAME = "firsthop-files";
@@ -57,9 +58,10 @@ afterAll(async () => {
 });
 
 describe("one site, deployed by the last release", () => {
+  const step = story();
   let first;
 
-  test("a deploy stops at a VOLUME that was written to, and names the path and the choices", async () => {
+  step("a deploy stops at a VOLUME that was written to, and names the path and the choices", async () => {
     first = await replica();
     await inReplica("sh", "-c", "echo precious >/data/file");
     const firsthop = async (command) => (await release("v2").run("firsthop", [command, "files"])).output;
@@ -73,7 +75,7 @@ describe("one site, deployed by the last release", () => {
     expect([await page(), await inReplica("cat", "/data/file")]).toEqual(["v1", "precious"]);
   });
 
-  test("a broken release changes no secret file of the serving one, and leaves none of its own", async () => {
+  step("a broken release changes no secret file of the serving one, and leaves none of its own", async () => {
     project.env.TF_VAR_BETTER_AUTH_SECRET = `new-${SECRETS.TF_VAR_BETTER_AUTH_SECRET}`;
     const { output } = await release("v2", { crashes: true, allowDataLoss: true }).tryApply("files");
     expect(output).toContain("crashed");
@@ -81,7 +83,7 @@ describe("one site, deployed by the last release", () => {
     expect(await secretVolumes()).toEqual([`${NAME}-secrets`]);
   });
 
-  test("the fix exits 0, and leaves the written volume on the host but no old secret", async () => {
+  step("the fix exits 0, and leaves the written volume on the host but no old secret", async () => {
     const migrate = ["sh", "-c", "echo migrated >/data/schema"];
     const output = await release("v2", { allowDataLoss: true, app: { migrate } }).apply("files");
     expect(await page()).toBe("v2");
@@ -95,7 +97,7 @@ describe("one site, deployed by the last release", () => {
     expect(await project.pendingChanges("files")).toBe("");
   });
 
-  test("the same holds from this release on, and a changed file counts as written", async () => {
+  step("the same holds from this release on, and a changed file counts as written", async () => {
     const serving = await replica();
     project.env.TF_VAR_BETTER_AUTH_SECRET = `newer-${SECRETS.TF_VAR_BETTER_AUTH_SECRET}`;
     expect((await release("v3", { crashes: true }).tryApply("files")).output).toContain("crashed");
@@ -112,7 +114,7 @@ describe("one site, deployed by the last release", () => {
     expect(await secretVolumes()).toEqual([volumeAt(await replica(), "/run/secrets")]);
   });
 
-  test("a destroy leaves nothing but what was written", async () => {
+  step("a destroy leaves nothing but what was written", async () => {
     succeeded(await release("v3", { allowDataLoss: true, app: { writable: ["/data", "/seeded"] } }).synth());
     succeeded(await project.terraform("files", "destroy", "-auto-approve"));
     const kept = expect.stringMatching(/^firsthop-files-kept-/);

@@ -8,6 +8,7 @@ import { addressOf, containers, docker, HOST, IMAGES, newClient, wipe } from "..
 import { Project, succeeded } from "../support/project.ts";
 import { must, REPO, run, start } from "../support/run.ts";
 import { startSshd } from "../support/sshd.ts";
+import { lazily, story } from "../support/story.ts";
 import { buildFixture, fixtureEnvironment, SECRETS, WORK } from "./fixture/index.ts";
 
 const NAME = "firsthop-ops";
@@ -47,6 +48,9 @@ async function asJson(project, line) {
 const say = (container, script) =>
   docker("exec", container.Id, "/.firsthop/busybox", "sh", "-c", `{ ${script}; } >/proc/1/fd/1`);
 
+/** The logs and the metrics are of all that one release has seen, until the next replaces it. */
+const step = story();
+
 beforeAll(async () => {
   const pair = await selfSigned("DNS:app.test");
   certificate = pair.certificate;
@@ -66,6 +70,7 @@ afterAll(async () => {
 });
 
 test("status shows the release, limiters, Valkey and the certificate, over SSH", async () => {
+  await deployer.ensure("ops");
   const status = await asJson(remote, "status ops");
   const [app] = await containers(NAME, "app");
   expect(status).toMatchObject({
@@ -88,6 +93,7 @@ test("status shows the release, limiters, Valkey and the certificate, over SSH",
 });
 
 test("an environment that is not deployed, or a role it lacks, is exit 1 with the fix", async () => {
+  await deployer.ensure("ops");
   const [absent, unknown] = await Promise.all([
     firsthop(operator, "status absent"),
     firsthop(operator, "logs ops redis"),
@@ -99,7 +105,7 @@ test("an environment that is not deployed, or a role it lacks, is exit 1 with th
   });
 });
 
-test("limits shows a blocked address, and a reset over SSH frees it on both replicas at once", async () => {
+step("limits shows a blocked address, and a reset over SSH frees it on both replicas at once", async () => {
   const [blocked, other] = [newClient(), newClient()];
   for (const from of [blocked, other]) expect(await statuses(4, from)).toEqual([200, 200, 429, 429]);
   const usage = await firsthop(operator, "limits ops --ip -", { input: `${blocked}\r\n` });
@@ -110,7 +116,7 @@ test("limits shows a blocked address, and a reset over SSH frees it on both repl
   expect(await statuses(1, other)).toEqual([429]);
 });
 
-test("logs are merged in order, with refusals, and with no secret or escape sequence", async () => {
+step("logs are merged in order, with refusals, and with no secret or escape sequence", async () => {
   const [app] = await containers(NAME, "app");
   await say(app, 'echo "key=$RATE_LIMIT_SECRET"; printf "\\033[2Jwiped\\r!\\n%020000d\\n" 7');
   const { stdout } = await firsthop(operator, "logs ops --since 1h");
@@ -131,6 +137,7 @@ test("logs are merged in order, with refusals, and with no secret or escape sequ
 
 describe("exec", () => {
   test("opens the stores' own clients, and passes on input, arguments and the exit code", async () => {
+    await deployer.ensure("ops");
     const [valkey, postgres, app] = await Promise.all([
       firsthop(remote, "exec ops valkey", { input: "config get maxmemory-policy\n" }),
       firsthop(operator, "exec ops postgres", { input: "select 'in ' || current_database()" }),
@@ -160,52 +167,55 @@ describe("exec", () => {
   });
 });
 
-describe("a scraper on the metrics network", () => {
-  const inScraper = (...command) => run("docker", ["exec", SCRAPER, ...command]);
-  const get = (url, ...options) => docker("exec", SCRAPER, "wget", "-qO-", ...options, url);
-  const query = async (expression) =>
-    JSON.parse(
-      await get(`http://127.0.0.1:9090/api/v1/query?query=${encodeURIComponent(expression)}`),
-    ).data.result.map(({ value }) => Number(value[1]));
+const inScraper = (...command) => run("docker", ["exec", SCRAPER, ...command]);
+const get = (url, ...options) => docker("exec", SCRAPER, "wget", "-qO-", ...options, url);
+const query = async (expression) =>
+  JSON.parse(
+    await get(`http://127.0.0.1:9090/api/v1/query?query=${encodeURIComponent(expression)}`),
+  ).data.result.map(({ value }) => Number(value[1]));
 
-  beforeAll(async () => {
-    const template = (file) => readFileSync(`${REPO}/templates/prometheus/${file}`, "utf8");
-    operator.write("alerts.yml", template("alerts.yml"));
-    operator.write(
-      "prometheus.yml",
-      template("prometheus.yml")
-        .replaceAll("firsthop-production", NAME)
-        .replace(/\b1?5s\b/g, "1s"),
-    );
-    chmodSync(operator.directory, 0o755);
-    const program = await must("sh", ["-c", "command -v prometheus"]);
-    await docker(
-      ...["run", "--detach", "--name", SCRAPER, "--network", `${NAME}-metrics`, "--cap-drop", "ALL"],
-      ...["-v", `${program}:/prometheus:ro`, "-v", `${operator.directory}:/config:ro`, IMAGES.busybox],
-      ...["/prometheus", "--config.file=/config/prometheus.yml", "--storage.tsdb.path=/tmp/data"],
-    );
-  });
+const scraping = lazily(async () => {
+  const template = (file) => readFileSync(`${REPO}/templates/prometheus/${file}`, "utf8");
+  operator.write("alerts.yml", template("alerts.yml"));
+  operator.write(
+    "prometheus.yml",
+    template("prometheus.yml")
+      .replaceAll("firsthop-production", NAME)
+      .replace(/\b1?5s\b/g, "1s"),
+  );
+  chmodSync(operator.directory, 0o755);
+  const program = await must("sh", ["-c", "command -v prometheus"]);
+  await docker(
+    ...["run", "--detach", "--name", SCRAPER, "--network", `${NAME}-metrics`, "--cap-drop", "ALL"],
+    ...["-v", `${program}:/prometheus:ro`, "-v", `${operator.directory}:/config:ro`, IMAGES.busybox],
+    ...["/prometheus", "--config.file=/config/prometheus.yml", "--storage.tsdb.path=/tmp/data"],
+  );
+});
 
-  test("reaches neither the stores, nor Traefik's API, nor the operator's endpoint", async () => {
-    const [[edge], [valkey], [postgres]] = await Promise.all(
-      ["edge", "valkey", "postgres"].map((role) => containers(NAME, role)),
-    );
-    const doors = [
-      [`${NAME}-edge`, "8083"],
-      [addressOf(edge, `${NAME}-metrics`), "8082"],
-      [addressOf(valkey, `${NAME}-data`), "6379"],
-      [addressOf(postgres, `${NAME}-data`), "5432"],
-    ];
-    const knocks = await Promise.all(doors.map((door) => inScraper("nc", "-w", "1", ...door, "-e", "true")));
-    expect(knocks.map(({ code }) => code === 0)).toEqual([true, false, false, false]);
-    const asked = await Promise.all([
-      inScraper("wget", "-qO-", `http://${NAME}-edge:8083/api/rawdata`),
-      inScraper("wget", "-qO-", "--post-data", "{}", `http://${NAME}-app:9464/operator/1`),
-    ]);
-    for (const { stderr } of asked) expect(stderr).toContain("404");
-  });
+test("a scraper reaches neither the stores, nor Traefik's API, nor the operator's endpoint", async () => {
+  await scraping();
+  const [[edge], [valkey], [postgres]] = await Promise.all(
+    ["edge", "valkey", "postgres"].map((role) => containers(NAME, role)),
+  );
+  const doors = [
+    [`${NAME}-edge`, "8083"],
+    [addressOf(edge, `${NAME}-metrics`), "8082"],
+    [addressOf(valkey, `${NAME}-data`), "6379"],
+    [addressOf(postgres, `${NAME}-data`), "5432"],
+  ];
+  const knocks = await Promise.all(doors.map((door) => inScraper("nc", "-w", "1", ...door, "-e", "true")));
+  expect(knocks.map(({ code }) => code === 0)).toEqual([true, false, false, false]);
+  const asked = await Promise.all([
+    inScraper("wget", "-qO-", `http://${NAME}-edge:8083/api/rawdata`),
+    inScraper("wget", "-qO-", "--post-data", "{}", `http://${NAME}-app:9464/operator/1`),
+  ]);
+  for (const { stderr } of asked) expect(stderr).toContain("404");
+});
 
-  test("cannot pass off a client's address, and Traefik's requests do not cross its network", async () => {
+step(
+  "a scraper cannot pass off a client's address, and Traefik's requests do not cross its network",
+  async () => {
+    await scraping();
     const victim = newClient();
     for (const _ of [1, 2])
       await get(`http://${NAME}-app:3000/api/limited`, "--header", `X-Real-Ip: ${victim}`);
@@ -213,91 +223,100 @@ describe("a scraper on the metrics network", () => {
     const apps = await containers(NAME, "app");
     const peers = (await docker("exec", `${NAME}-edge`, "netstat", "-tn")).match(/[\d.]+(?=:3000\b)/g);
     expect(new Set(peers)).toEqual(new Set(apps.map((app) => addressOf(app, `${NAME}-app`))));
-  });
+  },
+);
 
-  test("sees metrics that nobody outside can, and that promtool accepts", async () => {
-    const metrics = await get(`http://${NAME}-app:9464/metrics`);
-    expect(metrics).toContain("firsthop_limiter_fallback 0");
-    expect(await run("promtool", ["check", "metrics"], { input: `${metrics}\n` })).toMatchObject({
-      code: 0,
-      output: "",
+test("a scraper sees metrics that nobody outside can, and that promtool accepts", async () => {
+  await scraping();
+  const metrics = await get(`http://${NAME}-app:9464/metrics`);
+  expect(metrics).toContain("firsthop_limiter_fallback 0");
+  expect(await run("promtool", ["check", "metrics"], { input: `${metrics}\n` })).toMatchObject({
+    code: 0,
+    output: "",
+  });
+  const doors = (await containers(NAME)).flatMap(({ NetworkSettings }) =>
+    Object.values(NetworkSettings.Networks).map(({ IPAddress }) => IPAddress),
+  );
+  const open = await Promise.all(
+    [HOST, ...doors].flatMap((address) => [8083, 9464].map((port) => isOpen(address, port))),
+  );
+  expect(open).not.toContain(true);
+  expect((await visit("/metrics", { from: newClient() })).text).not.toMatch(/firsthop_|traefik_/);
+});
+
+step("a real Prometheus finds both replicas and Traefik, with the shipped files", async () => {
+  await scraping();
+  await vi.waitFor(async () => {
+    expect(await query("up")).toEqual([1, 1, 1]);
+    expect(await query('sum(firsthop_limiter_decisions_total{rule="writeIp",outcome="refused"})')).toEqual([
+      6,
+    ]);
+    expect(await query('sum(traefik_service_requests_total{code="429"})')).toEqual([6]);
+    expect(await query('sum(firsthop_limiter_events_total{type="no-client-ip"})')).toEqual([2]);
+    expect(await query(`max(firsthop_valkey_memory_max_bytes{environment="${NAME}"})`)).toEqual([
+      256 * 1024 * 1024,
+    ]);
+  }, PATIENTLY);
+});
+
+step(
+  "new limits and scrapers restart neither Traefik nor the stores, and logs follow the release",
+  async () => {
+    const services = async () =>
+      (await containers(NAME))
+        .filter(({ Config }) => !Config.Labels["firsthop.release"])
+        .map(({ Id, State }) => Id + State.StartedAt)
+        .sort();
+    const before = await services();
+    const follower = start("firsthop", ["logs", "ops", "app", "--follow", "--tail", "1", "--json"], {
+      cwd: remote.directory,
+      env: remote.env,
     });
-    const doors = (await containers(NAME)).flatMap(({ NetworkSettings }) =>
-      Object.values(NetworkSettings.Networks).map(({ IPAddress }) => IPAddress),
-    );
-    const open = await Promise.all(
-      [HOST, ...doors].flatMap((address) => [8083, 9464].map((port) => isOpen(address, port))),
-    );
-    expect(open).not.toContain(true);
-    expect((await visit("/metrics", { from: newClient() })).text).not.toMatch(/firsthop_|traefik_/);
-  });
+    onTestFinished(() => follower.child.kill());
+    await vi.waitFor(() => expect(follower.output()).toContain('"role":"app"'), PATIENTLY);
 
-  test("is a real Prometheus that finds both replicas and Traefik, with the shipped files", async () => {
-    await vi.waitFor(async () => {
-      expect(await query("up")).toEqual([1, 1, 1]);
-      expect(await query('sum(firsthop_limiter_decisions_total{rule="writeIp",outcome="refused"})')).toEqual([
-        6,
-      ]);
-      expect(await query('sum(traefik_service_requests_total{code="429"})')).toEqual([6]);
-      expect(await query('sum(firsthop_limiter_events_total{type="no-client-ip"})')).toEqual([2]);
-      expect(await query(`max(firsthop_valkey_memory_max_bytes{environment="${NAME}"})`)).toEqual([
-        256 * 1024 * 1024,
-      ]);
-    }, PATIENTLY);
-  });
-});
+    const changes = {
+      limits: { writeIp: { limit: 7, window: "60s" } },
+      metrics: { scrapers: [SCRAPER] },
+      app: { secretsAsFiles: true },
+    };
+    await deployer.describe({ ops: described(changes) }).apply("ops");
+    expect(before).toHaveLength(3);
+    expect(await services()).toEqual(before);
+    expect(await deployer.pendingChanges("ops")).toBe("");
+    // The operator's checkout still describes the old limit.
+    const { code, stdout } = await firsthop(operator, "limits ops");
+    expect(stdout).toMatch(/flood +100 per 1 s.*writeIp +7 per 1 min/s);
+    expect(code).toBe(0);
 
-test("new limits and scrapers restart neither Traefik nor the stores, and logs follow the release", async () => {
-  const services = async () =>
-    (await containers(NAME))
-      .filter(({ Config }) => !Config.Labels["firsthop.release"])
-      .map(({ Id, State }) => Id + State.StartedAt)
-      .sort();
-  const before = await services();
-  const follower = start("firsthop", ["logs", "ops", "app", "--follow", "--tail", "1", "--json"], {
-    cwd: remote.directory,
-    env: remote.env,
-  });
-  onTestFinished(() => follower.child.kill());
-  await vi.waitFor(() => expect(follower.output()).toContain('"role":"app"'), PATIENTLY);
+    await say((await containers(NAME, "app"))[0], 'echo "new $(cat "$RATE_LIMIT_SECRET_FILE")"');
+    await vi.waitFor(() => expect(follower.output()).toContain('"text":"new ***"'), PATIENTLY);
+    const lines = follower.output().trim().split("\n");
+    expect(new Set(lines).size).toBe(lines.length);
+  },
+);
 
-  const changes = {
-    limits: { writeIp: { limit: 7, window: "60s" } },
-    metrics: { scrapers: [SCRAPER] },
-    app: { secretsAsFiles: true },
-  };
-  await deployer.describe({ ops: described(changes) }).apply("ops");
-  expect(before).toHaveLength(3);
-  expect(await services()).toEqual(before);
-  expect(await deployer.pendingChanges("ops")).toBe("");
-  // The operator's checkout still describes the old limit.
-  const { code, stdout } = await firsthop(operator, "limits ops");
-  expect(stdout).toMatch(/flood +100 per 1 s.*writeIp +7 per 1 min/s);
-  expect(code).toBe(0);
+step(
+  "with Valkey frozen and a worker gone, status says so and a reset admits that it is incomplete",
+  async () => {
+    deployer.forget();
+    const [worker] = await containers(NAME, "worker");
+    await Promise.all([docker("pause", `${NAME}-valkey`), docker("rm", "-f", worker.Id)]);
+    const from = newClient();
+    expect(await statuses(2, from)).toEqual([200, 200]);
+    const [status, reset] = await Promise.all([
+      firsthop(operator, "status ops"),
+      firsthop(operator, `limits ops reset --ip ${from}`),
+    ]);
+    await docker("unpause", `${NAME}-valkey`);
 
-  await say((await containers(NAME, "app"))[0], 'echo "new $(cat "$RATE_LIMIT_SECRET_FILE")"');
-  await vi.waitFor(() => expect(follower.output()).toContain('"text":"new ***"'), PATIENTLY);
-  const lines = follower.output().trim().split("\n");
-  expect(new Set(lines).size).toBe(lines.length);
-});
-
-test("with Valkey frozen and a worker gone, status says so and a reset admits that it is incomplete", async () => {
-  const [worker] = await containers(NAME, "worker");
-  await Promise.all([docker("pause", `${NAME}-valkey`), docker("rm", "-f", worker.Id)]);
-  const from = newClient();
-  expect(await statuses(2, from)).toEqual([200, 200]);
-  const [status, reset] = await Promise.all([
-    firsthop(operator, "status ops"),
-    firsthop(operator, `limits ops reset --ip ${from}`),
-  ]);
-  await docker("unpause", `${NAME}-valkey`);
-
-  expect(status.code).toBe(2);
-  expect(status.stdout).toContain("firsthop-ops-valkey is paused");
-  expect(status.stdout).toContain("worker-mail has 0 of the 1");
-  expect(status.stdout.match(/is on its fallback limiter/g)).toHaveLength(2);
-  expect(reset).toMatchObject({
-    code: 1,
-    stderr: expect.stringMatching(/No replica reached Valkey.*incomplete/s),
-  });
-});
+    expect(status.code).toBe(2);
+    expect(status.stdout).toContain("firsthop-ops-valkey is paused");
+    expect(status.stdout).toContain("worker-mail has 0 of the 1");
+    expect(status.stdout.match(/is on its fallback limiter/g)).toHaveLength(2);
+    expect(reset).toMatchObject({
+      code: 1,
+      stderr: expect.stringMatching(/No replica reached Valkey.*incomplete/s),
+    });
+  },
+);

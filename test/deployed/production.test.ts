@@ -8,6 +8,7 @@ import { startPostgres } from "../support/postgres.ts";
 import { Project, succeeded } from "../support/project.ts";
 import { REPO } from "../support/run.ts";
 import { startSshd } from "../support/sshd.ts";
+import { story } from "../support/story.ts";
 import { fixtureEnvironment, SECRETS } from "./fixture/index.ts";
 
 const NAME = "firsthop-production";
@@ -33,6 +34,10 @@ const production = (changes) => ({
   }),
 });
 
+const step = story();
+// A test may have to take the steps first.
+vi.setConfig({ testTimeout: 900_000 });
+
 beforeAll(async () => {
   [pebble, sshd, postgres] = await Promise.all([startPebble(), startSshd(2201), startPostgres()]);
   // No engine answers locally, so all that happens goes through sshd.
@@ -49,7 +54,7 @@ afterAll(async () => {
   for (const project of [laptop, pipeline]) project.remove();
 });
 
-test("a host whose key is not known is refused", async () => {
+step("a host whose key is not known is refused", async () => {
   writeFileSync(pipeline.path("no hosts"), "");
   succeeded(
     await pipeline
@@ -61,7 +66,7 @@ test("a host whose key is not known is refused", async () => {
   expect(await containers(NAME)).toEqual([]);
 });
 
-test("of two deploys at once, one goes through sshd and the other is refused", async () => {
+step("of two deploys at once, one goes through sshd and the other is refused", async () => {
   const first = laptop.startDeploy("production");
   await vi.waitFor(() => expect(first.output()).toContain("Creating..."), 120_000);
   const second = await pipeline.describe(production()).tryDeploy("production");
@@ -72,7 +77,7 @@ test("of two deploys at once, one goes through sshd and the other is refused", a
   expect(await pipeline.pendingChanges("production")).toBe("");
 });
 
-test("every domain has an ACME certificate, HSTS and a redirect from HTTP", async () => {
+const certified = step("every domain has an ACME certificate, HSTS and a redirect from HTTP", async () => {
   for (const domain of ["example.test", "www.example.test"]) {
     const response = await vi.waitFor(() => visit(`https://${domain}/healthz`), {
       timeout: 60_000,
@@ -89,6 +94,7 @@ test("every domain has an ACME certificate, HSTS and a redirect from HTTP", asyn
 });
 
 test("cookies are secure, and cross-site writes are refused, behind TLS", async () => {
+  await certified();
   const json = { name: "Test", email: "secure@example.com", password: PASSWORD };
   const signedUp = await visit(`${SITE}/api/auth/sign-up/email`, { json, headers: { origin: SITE } });
   expect(signedUp.headers["set-cookie"].join("\n")).toMatch(/__Secure-better-auth.session_token=.*Secure/);
@@ -104,6 +110,7 @@ test("cookies are secure, and cross-site writes are refused, behind TLS", async 
 });
 
 test("IPv6 clients in one /64 share a budget at both layers, and another /64 has its own", async () => {
+  await certified();
   const over6 = (from, path, options) => visit(SITE + path, { to: HOST_V6, from, ...options });
   expect((await over6("2001:db8:c00:1::a", "/api/whoami")).json().ip).toBe("2001:db8:c00:1::a");
 
@@ -134,6 +141,7 @@ test("IPv6 clients in one /64 share a budget at both layers, and another /64 has
 });
 
 test("the certificate outlives Traefik, in a deploy from another machine", async () => {
+  await certified();
   const { serialNumber } = (await visit(`${SITE}/healthz`)).certificate;
   const [before] = await containers(NAME, "edge");
   await pebble.stop();

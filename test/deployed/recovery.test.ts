@@ -12,6 +12,7 @@ import { heldBy, kill, lockTable, prints, running, sessions } from "../support/l
 import { succeeded } from "../support/project.ts";
 import { REPO, run } from "../support/run.ts";
 import { startSshd } from "../support/sshd.ts";
+import { story } from "../support/story.ts";
 import { SECRETS } from "./fixture/index.ts";
 
 const stack = new ExampleStack("recovery", 8700, { edge: { readTimeout: "8s" } });
@@ -29,7 +30,17 @@ afterAll(async () => {
   for (const operator of [local, remote]) operator.remove();
 });
 
+const whoami = (headers) =>
+  eventually(async () => (await stack.visit("/api/whoami", { headers })).json().user?.email);
+
+/** A restore ends every session. */
+async function staySignedIn() {
+  if (!(await whoami(person))) person = await stack.enter("sign-in", "kept@example.com");
+}
+
 describe("limits hold, no write is lost and the stack recovers", () => {
+  beforeAll(staySignedIn);
+
   // The engine's restart takes longest, and runs in test/long/faults.test.ts.
   test.for(Object.keys(FAULTS).filter((name) => name !== "engine restart"))("%s", (name) =>
     survive(stack, person, name),
@@ -38,12 +49,19 @@ describe("limits hold, no write is lost and the stack recovers", () => {
 
 describe("backup and restore", () => {
   const write = (text, headers = person) => stack.visit("/api/notes", { headers, json: { text } });
-  const whoami = (headers) =>
-    eventually(async () => (await stack.visit("/api/whoami", { headers })).json().user?.email);
   const wordsOf = (text) => stack.sql(`select words from note where text = '${text}'`);
   const starts = async () => (await stack.containers()).map(({ State }) => State.StartedAt);
   const QUEUED = "A queued job";
+  const step = story();
   let backup;
+
+  beforeAll(async () => {
+    await staySignedIn();
+    // What a killed restore leaves.
+    const aside = await stack.sql("select datname from pg_database where datname like 'app_%'");
+    for (const name of aside.split("\n").filter(Boolean))
+      await stack.sql(`drop database "${name}" with (force)`);
+  });
 
   async function expectLiveData() {
     expect(await stack.sql("select count(*) from note where text = 'Newer'")).toBe("1");
@@ -65,7 +83,7 @@ describe("backup and restore", () => {
     return folder;
   }
 
-  test("a backup is taken over SSH while the app serves, for its owner's eyes only", async () => {
+  step("a backup is taken over SSH while the app serves, for its owner's eyes only", async () => {
     const [worker] = await stack.containers("worker");
     await docker("stop", worker.Id);
     await write(QUEUED);
@@ -93,7 +111,7 @@ describe("backup and restore", () => {
     await stack.valkey("SET", "newer", "yes");
   });
 
-  test("a damaged backup is refused, as is a restore that nobody agreed to", async () => {
+  step("a damaged backup is refused, as is a restore that nobody agreed to", async () => {
     const before = await starts();
     const cut = damagedCopy("cut", (path) => truncateSync(path("postgres.dump"), 2000));
     const refused = await local.firsthop("restore", cut, "--yes");
@@ -107,31 +125,33 @@ describe("backup and restore", () => {
     await expectLiveData();
   });
 
-  test.for([
+  for (const [part, file, complaint] of [
     ["postgres", "postgres.dump", "pg_restore: error"],
     ["valkey", "valkey.rdb", "The snapshot is unreadable"],
-  ])("%s data that matches its checksum and does not load is refused", async ([part, file, complaint]) => {
-    const before = await starts();
-    const folder = damagedCopy(part, (path) => {
-      const whole = readFileSync(path(file));
-      const half = whole.subarray(0, whole.length / 2);
-      const manifest = JSON.parse(readFileSync(path("manifest.json"), "utf8"));
-      Object.assign(manifest.parts[part], {
-        bytes: half.length,
-        sha256: createHash("sha256").update(half).digest("hex"),
+  ]) {
+    step(`${part} data that matches its checksum and does not load is refused`, async () => {
+      const before = await starts();
+      const folder = damagedCopy(part, (path) => {
+        const whole = readFileSync(path(file));
+        const half = whole.subarray(0, whole.length / 2);
+        const manifest = JSON.parse(readFileSync(path("manifest.json"), "utf8"));
+        Object.assign(manifest.parts[part], {
+          bytes: half.length,
+          sha256: createHash("sha256").update(half).digest("hex"),
+        });
+        writeFileSync(path(file), half);
+        writeFileSync(path("manifest.json"), JSON.stringify(manifest));
       });
-      writeFileSync(path(file), half);
-      writeFileSync(path("manifest.json"), JSON.stringify(manifest));
+      const { code, stderr } = await local.firsthop("restore", folder, "--yes");
+      expect(stderr).toContain(complaint);
+      expect(stderr).toContain("The live data is untouched");
+      expect(code).toBe(1);
+      expect(await starts()).toEqual(before);
+      await expectLiveData();
     });
-    const { code, stderr } = await local.firsthop("restore", folder, "--yes");
-    expect(stderr).toContain(complaint);
-    expect(stderr).toContain("The live data is untouched");
-    expect(code).toBe(1);
-    expect(await starts()).toEqual(before);
-    await expectLiveData();
-  });
+  }
 
-  test("a restore whose migration fails puts the earlier data back, and shows no secret", async () => {
+  step("a restore whose migration fails puts the earlier data back, and shows no secret", async () => {
     const operator = new Operator(stack, {
       app: { migrate: ["sh", "-c", 'echo "key $BETTER_AUTH_SECRET"; exit 3'] },
     });
@@ -143,7 +163,7 @@ describe("backup and restore", () => {
     await expectLiveData();
   });
 
-  test("a killed restore can be run again, and revives no signed-out session", async () => {
+  step("a killed restore can be run again, and revives no signed-out session", async () => {
     expect((await stack.visit("/api/auth/sign-out", { headers: person, json: {} })).status).toBe(200);
     const killed = local.start("restore", backup, "--yes");
     await eventually(() => expect(killed.output()).toContain("Migrating"));
@@ -161,7 +181,7 @@ describe("backup and restore", () => {
     expect(await stack.project.pendingChanges(stack.id)).toBe("");
   });
 
-  test("backup, destroy, deploy with other passwords, restore: users and queued jobs are back", async () => {
+  step("backup, destroy, deploy with other passwords, restore: users and queued jobs are back", async () => {
     succeeded(await stack.project.terraform(stack.id, "destroy", "-auto-approve"));
     expect(await everything(stack.name)).toEqual([]);
     for (const name of ["TF_VAR_VALKEY_PASSWORD", "TF_VAR_POSTGRES_PASSWORD"])
@@ -179,6 +199,7 @@ describe("backup and restore", () => {
 });
 
 describe("one at a time", () => {
+  const step = story();
   const DUMPING = "application_name = 'pg_dump'";
   const ENDLESS = { app: { migrate: ["sleep", "280"] } };
   const migrating = () => eventually(async () => expect(await running(stack, "migrate")).not.toBe(""));
@@ -195,7 +216,7 @@ describe("one at a time", () => {
   // pg_dump locks tables in the order in which they were made.
   beforeAll(() => stack.sql("create table early as select 1 as one; create table late ()"));
 
-  test("a backup gives way to a change that queries queue behind, and then holds that change", async () => {
+  step("a backup gives way to a change that queries queue behind, and then holds that change", async () => {
     const unlock = await lockTable(stack, "late");
     const backup = local.start("backup", "gave-way");
     await sessions(stack, 1, `${DUMPING} and wait_event_type = 'Lock'`);
@@ -209,8 +230,8 @@ describe("one at a time", () => {
     expect(succeeded(await run("docker", read, { input }))).toContain("changed");
   });
 
-  test("a backup keeps a restore and a repair out, and its pg_dump ends when it is killed", async () => {
-    await lockTable(stack, "late");
+  step("a backup keeps a restore and a repair out, and its pg_dump ends when it is killed", async () => {
+    const unlock = await lockTable(stack, "late");
     const backup = remote.start("backup", "killed");
     await sessions(stack, 1, `${DUMPING} and wait_event_type = 'Lock'`);
     const refusals = await Promise.all([
@@ -225,9 +246,10 @@ describe("one at a time", () => {
     expect(await docker("top", `${stack.name}-postgres`)).not.toMatch(/pg_dump|psql --no/);
     // Had Postgres taken the kill for a crash, it would have ended every session.
     await sessions(stack, 1, "application_name = 'holder'");
+    await unlock();
   });
 
-  test("a backup waits for a deploy, whose migration ends when Terraform is killed", async () => {
+  step("a backup waits for a deploy, whose migration ends when Terraform is killed", async () => {
     const deploy = await startDeploy(ENDLESS);
     await migrating();
     const backup = local.start("backup", "waited");
@@ -237,7 +259,7 @@ describe("one at a time", () => {
     expect(await running(stack, "migrate")).toBe("");
   });
 
-  test("a deploy waits for a restore, whose migration ends when it is killed", async () => {
+  step("a deploy waits for a restore, whose migration ends when it is killed", async () => {
     const operator = new Operator(stack, ENDLESS);
     onTestFinished(() => operator.remove());
     const restore = operator.start("restore", local.path("waited"), "--yes", "--only", "postgres");

@@ -3,6 +3,7 @@ import { containers, docker, envOf, everything, IMAGES, wipe } from "../support/
 import { Project, succeeded } from "../support/project.ts";
 import { Releases } from "../support/releases.ts";
 import { must } from "../support/run.ts";
+import { story } from "../support/story.ts";
 import { buildFixture, SECRETS } from "./fixture/index.ts";
 
 const project = new Project(SECRETS);
@@ -24,6 +25,10 @@ async function killDeployAt(cue) {
   await deploy.done;
 }
 
+const step = story();
+// A test may have to take the steps first.
+vi.setConfig({ testTimeout: 900_000 });
+
 beforeAll(buildFixture);
 
 afterAll(async () => {
@@ -31,7 +36,7 @@ afterAll(async () => {
   project.remove();
 });
 
-test("a first deploy that is killed midway is completed by the next", async () => {
+step("a first deploy that is killed midway is completed by the next", async () => {
   succeeded(await site.describe("r0").synth());
   succeeded(await project.terraform("shop", "init"));
   await killDeployAt(/docker_network\.\w+: Creation complete/);
@@ -43,13 +48,22 @@ test("a first deploy that is killed midway is completed by the next", async () =
   expect((await everything(site.name)).filter((name) => name.endsWith("-data"))).toHaveLength(1);
 });
 
-test("three releases under load fail no request and repeat none, and each migrates once", async () => {
-  await site.shipUnderLoad(3);
-  const migrations = (await site.json("/records")).filter((id) => id.startsWith("migration"));
-  expect(migrations.sort()).toEqual(["migration r0", "migration r1", "migration r2", "migration r3"]);
-});
+const shipped = step(
+  "three releases under load fail no request and repeat none, and each migrates once",
+  async () => {
+    await site.shipUnderLoad(3);
+    const migrations = (await site.json("/records")).filter((id) => id.startsWith("migration"));
+    expect(migrations.sort()).toEqual(["migration r0", "migration r1", "migration r2", "migration r3"]);
+  },
+);
+
+async function serving(release, changes) {
+  await shipped();
+  await site.describe(release, changes).ensure("shop");
+}
 
 test("a crashed replica leaves rotation and comes back", async () => {
+  await serving("r3");
   const restarts = async () =>
     (await containers(site.name, "app")).map(({ RestartCount }) => RestartCount).sort();
   await site.visit("/exit");
@@ -64,6 +78,7 @@ test("a crashed replica leaves rotation and comes back", async () => {
 });
 
 test("an unhealthy replica gets no requests, unless all are unhealthy", async () => {
+  await serving("r3");
   const [first, second] = await containers(site.name, "app");
   const ask = ({ Id }, path) => docker("exec", Id, "wget", "-qO-", `http://127.0.0.1:3000${path}`);
   const rotationIs = (...expected) =>
@@ -96,6 +111,7 @@ test("an unhealthy replica gets no requests, unless all are unhealthy", async ()
 });
 
 test("each kind of broken release says why and fails no request, and a revert leaves nothing behind", async () => {
+  await serving("r3");
   const broken = [
     [
       { BEHAVIOUR: "unhealthy", app: { startTimeout: "4s" } },
@@ -131,6 +147,7 @@ test("each kind of broken release says why and fails no request, and a revert le
 });
 
 test("a release that is killed during its migration, then during its start, is completed by the next", async () => {
+  await serving("r3");
   await site.withoutLosingRequests(async () => {
     site.describe("r4", { BEHAVIOUR: "slow-migration" });
     await killDeployAt(/Migrating/);
@@ -145,6 +162,7 @@ test("a release that is killed during its migration, then during its start, is c
 });
 
 test("new flood limits restart nothing", async () => {
+  await serving("r4", { BEHAVIOUR: "slow-migration" });
   const starts = async () => (await containers(site.name)).map(({ State }) => State.StartedAt);
   const before = await starts();
   await site.describe("r4", { BEHAVIOUR: "slow-migration", flood: { perSecond: 1 } }).apply("shop");
@@ -155,7 +173,7 @@ test("new flood limits restart nothing", async () => {
   expect(await starts()).toEqual(before);
 });
 
-test("one deploy changes the app, both stores' images and their passwords, and keeps all data", async () => {
+step("one deploy changes the app, both stores' images and their passwords, and keeps all data", async () => {
   const rebuilt = async (image) => {
     const name = `${image}-rebuilt`;
     await must("docker", ["build", "--tag", name, "-"], { input: `FROM ${image}\nLABEL rebuilt=yes` });
@@ -194,6 +212,8 @@ test("one deploy changes the app, both stores' images and their passwords, and k
 });
 
 test("a second state refuses to take over an environment that is serving", async () => {
+  await shipped();
+  await project.ensure("shop");
   const other = new Project(SECRETS);
   const started = await site.serviceStarts();
   succeeded(await new Releases(other, "shop", 8110).describe("other").synth());
@@ -203,7 +223,7 @@ test("a second state refuses to take over an environment that is serving", async
   other.remove();
 });
 
-test("destroy, rename and dropping Postgres refuse to remove data until that is allowed", async () => {
+step("destroy, rename and dropping Postgres refuse to remove data until that is allowed", async () => {
   const before = await everything(site.name);
   const refusal = "Instance cannot be destroyed";
   expect((await project.terraform("shop", "destroy", "-auto-approve")).output).toContain(refusal);

@@ -1,7 +1,7 @@
 /** A site that the last release deployed, taken to this checkout: first its stacks, then its limiter. */
 import { once } from "node:events";
 import { get } from "node:https";
-import { afterAll, beforeAll, expect, test } from "vitest";
+import { afterAll, beforeAll, expect } from "vitest";
 import { EDGE_SECRET_HEADER } from "../../middleware/env.ts";
 import { ExampleStack, eventually, PASSWORD } from "../faults/stack.ts";
 import { startPebble } from "../support/certificates.ts";
@@ -11,6 +11,7 @@ import { succeeded } from "../support/project.ts";
 import { released, releasedExample } from "../support/released.ts";
 import { deployAsPlanned } from "../support/restarts.ts";
 import { REPO, run } from "../support/run.ts";
+import { story } from "../support/story.ts";
 
 const LIMIT = 6;
 const EMAIL = "kept@example.com";
@@ -88,6 +89,8 @@ async function ask(replica, from) {
   return Number(/HTTP\/1\.1 (\d+)/.exec(stderr)?.[1]);
 }
 
+const step = story();
+
 beforeAll(async () => {
   const build = (release, context) =>
     docker("build", "-q", "-t", imageOf(release), "--build-arg", `NODE_IMAGE=${IMAGES.node}`, context);
@@ -118,7 +121,7 @@ beforeAll(async () => {
 
 afterAll(() => Promise.all([pebble?.stop(), stack.remove()]));
 
-test("new stacks restart what the plan says they will, and run the old limiter", async () => {
+step("new stacks restart what the plan says they will, and run the old limiter", async () => {
   describe(REPO, "old");
   const planned = await plan();
   expect(planned).toMatchObject({ isNew: false, changes: [], dataAtRisk: [], findings: [] });
@@ -130,7 +133,7 @@ test("new stacks restart what the plan says they will, and run the old limiter",
   await expectNoDrift();
 });
 
-test("old and new limiters share one budget during a release, which loses no request", async () => {
+step("old and new limiters share one budget during a release, which loses no request", async () => {
   describe(REPO, "new");
   const planned = await plan();
   expect(planned.requestsAtRisk).toEqual([]);
@@ -158,7 +161,7 @@ test("old and new limiters share one budget during a release, which loses no req
   );
 });
 
-test("the user, session, counters, lockout, device cookie, certificate and job are all kept", async () => {
+step("the user, session, counters, lockout, device cookie, certificate and job are all kept", async () => {
   expect((await visit("/healthz")).json().release).toBe("new");
   await expectAllKept();
   expect([await anonymous(PART_SPENT), await anonymous(PART_SPENT)]).toEqual([200, 429]);
@@ -166,7 +169,7 @@ test("the user, session, counters, lockout, device cookie, certificate and job a
   await expectNoDrift();
 });
 
-test("the old release's backup restores", async () => {
+step("the old release's backup restores", async () => {
   expect((await visit("/api/notes", { headers: person, json: { text: "Newer" } })).status).toBe(201);
   const { restored } = JSON.parse(
     (await project.firsthop("restore", id, "backup", "--yes", "--json")).stdout,

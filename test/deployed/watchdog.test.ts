@@ -1,11 +1,12 @@
 /** Six replicas go wrong in six ways at once, so that one minute of waiting serves every test. */
 import { setTimeout as sleep } from "node:timers/promises";
 import Docker from "dockerode";
-import { afterAll, beforeAll, expect, test, vi } from "vitest";
+import { afterAll, beforeAll, expect, vi } from "vitest";
 import { waitUntilHealthy } from "../../cli/host/engine/health.ts";
 import { send, tally } from "../support/http.ts";
 import { containers, docker, HOST, newClient, wipe } from "../support/lab.ts";
 import { Project, succeeded } from "../support/project.ts";
+import { story } from "../support/story.ts";
 import { buildFixture, fixtureEnvironment, SECRETS } from "./fixture/index.ts";
 
 const NAME = "firsthop-watched";
@@ -37,6 +38,8 @@ const restarted = (kind, times) =>
     expect(await inspect(kind)).toMatchObject({ RestartCount: times, State: { Status: "running" } }),
   );
 
+const step = story();
+
 beforeAll(async () => {
   await Promise.all([buildFixture(), wipe(NAME)]);
   succeeded(await describe().synth());
@@ -67,7 +70,7 @@ afterAll(async () => {
   project.remove();
 });
 
-test("a route reload sends nothing to a silent replica", async () => {
+step("a route reload sends nothing to a silent replica", async () => {
   // The queue of a Node server holds 512 connections. Traefik's own checks would need half an hour to fill it.
   for (const kind of ["stopped", "blocked"]) {
     await patiently(async () => expect(await inside(kind, "netstat -ltn")).toMatch(/^tcp +512 .*:3000 /m));
@@ -85,28 +88,31 @@ test("a route reload sends nothing to a silent replica", async () => {
   expect(tally(answers.map(({ status, name }) => status ?? name))).toEqual({ 200: 12 });
 });
 
-test("a stopped replica and a blocked one are restarted", async () => {
+step("a stopped replica and a blocked one are restarted", async () => {
   for (const kind of ["stopped", "blocked"]) await restarted(kind, 1);
   for (const kind of ["stopped", "blocked"]) await patiently(() => ask(kind, "/healthz"));
 });
 
-test("one that answers 5xx, one whose health path alone hangs, and one slow to start are left alone", async () => {
-  const left = await Promise.all(["failing", "waiting", "starting", "sound"].map(inspect));
-  expect(left.map(({ RestartCount, State }) => [RestartCount, State.Health.Log.at(-1).Output])).toEqual([
-    [0, expect.stringMatching(/^server returned error: HTTP\/1.1 503/)],
-    [0, expect.stringContaining("exceeded timeout")],
-    [1, expect.stringContaining("Connection refused")],
-    [0, expect.any(String)],
-  ]);
-});
+step(
+  "one that answers 5xx, one whose health path alone hangs, and one slow to start are left alone",
+  async () => {
+    const left = await Promise.all(["failing", "waiting", "starting", "sound"].map(inspect));
+    expect(left.map(({ RestartCount, State }) => [RestartCount, State.Health.Log.at(-1).Output])).toEqual([
+      [0, expect.stringMatching(/^server returned error: HTTP\/1.1 503/)],
+      [0, expect.stringContaining("exceeded timeout")],
+      [1, expect.stringContaining("Connection refused")],
+      [0, expect.any(String)],
+    ]);
+  },
+);
 
-test("a deploy's wait outlasts a restart by the watchdog, and a slow start", async () => {
+step("a deploy's wait outlasts a restart by the watchdog, and a slow start", async () => {
   await inside("starting", "rm /home/node/hold-start");
   expect(await waits.stopped).toBe("healthy");
   expect(await waits.starting).toBe("healthy");
 });
 
-test("status says why each was restarted", async () => {
+step("status says why each was restarted", async () => {
   await ask("sound", "/leak");
   await restarted("sound", 1);
   const { stdout } = await project.run("firsthop", ["status", "watched"]);

@@ -1,10 +1,13 @@
-import { mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { existsSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { REPO, start } from "./run.ts";
 
 /** A user's project in a folder of its own, whose CDKTF app is firsthop's real one. */
 export class Project {
+  /** The app and variables of the last deploy that succeeded, and whether none has failed since. */
+  #last = {};
+
   /** `env` is added to every command's environment. */
   constructor(env = {}) {
     this.directory = mkdtempSync(join(tmpdir(), "firsthop-project-"));
@@ -76,7 +79,7 @@ synthesize(${JSON.stringify(environments)}, ${customize});`,
   }
 
   tryDeploy(stack) {
-    return this.startDeploy(stack).done;
+    return this.#noting(() => this.startDeploy(stack).done);
   }
 
   async deploy(stack) {
@@ -84,11 +87,13 @@ synthesize(${JSON.stringify(environments)}, ${customize});`,
   }
 
   tryDestroy(stack) {
+    this.forget();
     return this.run("cdktf", ["destroy", stack, "--auto-approve"]);
   }
 
   /** Terraform itself, in the folder of a stack that has been deployed once. */
   terraform(stack, ...args) {
+    if (args[0] === "destroy") this.forget();
     return this.run(this.env.TERRAFORM_BINARY_NAME ?? "terraform", [
       `-chdir=cdktf.out/stacks/${stack}`,
       ...args,
@@ -99,11 +104,39 @@ synthesize(${JSON.stringify(environments)}, ${customize});`,
   /** A deploy without cdktf's command line. */
   async tryApply(stack) {
     succeeded(await this.synth());
-    return this.terraform(stack, "apply", "-auto-approve");
+    return this.#noting(() => this.terraform(stack, "apply", "-auto-approve"));
   }
 
   async apply(stack) {
     return succeeded(await this.tryApply(stack));
+  }
+
+  /** Applies what is described, unless that was the last deploy. For a project with one deployed stack. */
+  async ensure(stack) {
+    if (!this.#last.isSettled) this.forget();
+    await this.ensureServing(stack);
+  }
+
+  /** Likewise, but a deploy that failed since, and so left it serving, does not count. */
+  async ensureServing(stack) {
+    if (this.#last.inputs !== this.#inputs()) await this.apply(stack);
+  }
+
+  /** For a test that damages the deployment: the next `ensure` applies. */
+  forget() {
+    this.#last = {};
+  }
+
+  #inputs() {
+    return JSON.stringify([existsSync(this.path("main.mjs")) && this.read("main.mjs"), this.env]);
+  }
+
+  async #noting(deploy) {
+    const inputs = this.#inputs();
+    this.#last.isSettled = false;
+    const outcome = await deploy();
+    if (outcome.code === 0) this.#last = { inputs, isSettled: true };
+    return outcome;
   }
 
   /** The plan's text, or "" if it is empty. */
