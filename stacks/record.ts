@@ -1,5 +1,5 @@
 /** The description as a stack records it, in its JSON and so in its state. */
-import { createHash } from "node:crypto";
+import { hash } from "node:crypto";
 import type { Environment } from "./description/environment.ts";
 import { withNewDefaults } from "./description/recorded-defaults.ts";
 import { STEP_VARIABLE } from "./steps.ts";
@@ -36,11 +36,7 @@ function portable(value: unknown): unknown {
 }
 
 export function digestsOf(json: Readonly<Record<string, unknown>>): Record<string, string> {
-  const digest = (block: unknown) =>
-    createHash("sha256")
-      .update(JSON.stringify([block]))
-      .digest("hex")
-      .slice(0, 16);
+  const digest = (block: unknown) => hash("sha256", JSON.stringify([block])).slice(0, 16);
   const deployed = [...portableBlocks(json)].filter(
     ([address]) => isResource(address) || /^(module\.|local\.(?!secret_))/.test(address),
   );

@@ -12,13 +12,8 @@ export const PACKAGE_ROOT = dirname(manifestPath);
 export const VERSION = manifest.version;
 
 /** Deploying needs these, and an app that only imports the limiter must not get them. Tested versions. */
-export const DEPLOY_PACKAGES: Readonly<Record<string, string>> = Object.fromEntries(
-  ["cdktf", "cdktf-cli", "@cdktf/provider-docker", "constructs", "dockerode"].map((name) => [
-    name,
-    manifest.devDependencies[name] as string,
-  ]),
-);
+export const DEPLOY_PACKAGES = ["cdktf", "cdktf-cli", "@cdktf/provider-docker", "constructs", "dockerode"];
 
 export function withVersions(names: readonly string[]): string[] {
-  return names.map((name) => `${name}@${DEPLOY_PACKAGES[name]}`);
+  return names.map((name) => `${name}@${manifest.devDependencies[name]}`);
 }

@@ -2,7 +2,7 @@
  * Commands in one checkout share the files that a synth writes, and Terraform reads them later, under no lock.
  * So a command claims each file first. A claim is an empty file, and lasts as long as its process.
  */
-import { createHash } from "node:crypto";
+import { hash } from "node:crypto";
 import { mkdirSync, readdirSync, rmSync, writeFileSync } from "node:fs";
 import { basename, dirname, join } from "node:path";
 import { ancestors, findProcess, type RunningProcess } from "./processes.ts";
@@ -39,7 +39,7 @@ export function claimAlone(path: string): boolean {
 /** Returns the rival, if any. It writes and then looks, so of two at one instant at least one sees the other. */
 function claim(path: string, content: string, owner?: RunningProcess): RunningProcess | undefined {
   const folder = join(dirname(path), ".claims", `${basename(path)}.d`);
-  const digest = createHash("sha256").update(content).digest("hex").slice(0, 32);
+  const digest = hash("sha256", content).slice(0, 32);
   const own = owner && `${owner.pid}-${owner.started}-${digest}`;
   mkdirSync(folder, { recursive: true });
   if (own) writeFileSync(join(folder, own), "");

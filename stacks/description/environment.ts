@@ -34,7 +34,7 @@ export function readDescription(id: string, description: unknown): Reading {
   return {
     environment,
     problems: [...problems, ...conflicts(environment).map(under)],
-    missing: missing(environment).map(under),
+    missing: Array.from(missing(environment), under),
   };
 }
 
@@ -76,16 +76,12 @@ function withValkeyShare(limits: LimitSettings, maxMemoryMb: number): LimitSetti
   return { ...limits, state: { ...DEFAULT_LIMITS.state, ...limits?.state, valkeyMegabytes } };
 }
 
-function missing({ app, domains, isDev, tls }: Environment): Problem[] {
-  const needs: Problem[] = [];
-  if (!app.image && !app.build) {
-    needs.push({
+function* missing({ app, domains, isDev, tls }: Environment): Generator<Problem> {
+  if (!app.image && !app.build)
+    yield {
       path: "app.image",
       message: "Name the app's image, or give app.build a folder with a Dockerfile.",
-    });
-  }
-  if (domains.length === 0 && (!isDev || tls)) {
-    needs.push({ path: "domain", message: "Name the domain that points at the host." });
-  }
-  return needs;
+    };
+  if (domains.length === 0 && (!isDev || tls))
+    yield { path: "domain", message: "Name the domain that points at the host." };
 }

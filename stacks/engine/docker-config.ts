@@ -1,6 +1,6 @@
 /** What the user's own `docker` command is set up to do: its current context, and its logins. */
 import { spawnSync } from "node:child_process";
-import { createHash } from "node:crypto";
+import { hash } from "node:crypto";
 import { existsSync, readFileSync } from "node:fs";
 import { homedir } from "node:os";
 import { join, resolve } from "node:path";
@@ -64,7 +64,7 @@ function defaultContext(): DockerContext {
 }
 
 function storedContext(name: string): DockerContext {
-  const id = createHash("sha256").update(name).digest("hex");
+  const id = hash("sha256", name);
   const contexts = join(configFolder(), "contexts");
   const endpoint = read<ContextMeta>(join(contexts, "meta", id, "meta.json")).Endpoints?.docker;
   if (!endpoint?.Host) {

@@ -5,7 +5,7 @@
  * there is a master; and sshd allows ten sessions on a login, after which each further one logs in alone.
  * So a config file has ssh run a script first, which seats it at a master that has room.
  */
-import { createHash } from "node:crypto";
+import { hash } from "node:crypto";
 import { writePrivately } from "../checkout/private-file.ts";
 import { PRIVATE_DIRECTORY } from "../secrets/files.ts";
 
@@ -69,8 +69,7 @@ done
 exit 0
 `;
 
-const digest = (value: unknown) =>
-  createHash("sha256").update(JSON.stringify(value)).digest("hex").slice(0, 10);
+const digest = (value: unknown) => hash("sha256", JSON.stringify(value)).slice(0, 10);
 
 /**
  * Writes the config for `ssh -F`, and returns its path in the project; or nothing, where logins cannot be shared.

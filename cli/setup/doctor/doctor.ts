@@ -34,10 +34,8 @@ async function* checkEnvironment(root: string, id: string): AsyncGenerator<Check
 
     stage = "Engine";
     // These need dockerode, which may have been one of the missing packages.
-    const [{ openHost }, { checkHost }] = await Promise.all([
-      import("../../host/host.ts"),
-      import("./host.ts"),
-    ]);
+    const { openHost } = await import("../../host/host.ts");
+    const { checkHost } = await import("./host.ts");
     yield* await checkHost(await openHost(id, project));
   } catch (error) {
     if (!(error instanceof Failure)) throw error;

@@ -23,7 +23,7 @@ export function checkNode(root: string): Check {
 
 export function checkPackages(root: string): Check {
   const onTerrain = isInstalled(root, "cdktn-cli");
-  const lacking = Object.keys(DEPLOY_PACKAGES).filter(
+  const lacking = DEPLOY_PACKAGES.filter(
     (name) => !isInstalled(root, name) && !(onTerrain && name === "cdktf-cli"),
   );
   const faults =

@@ -80,7 +80,7 @@ function workflows(): Change[] {
 }
 
 function installCommand({ packageManager, packages }: App): [string, ...string[]] | undefined {
-  const lacking = Object.keys(DEPLOY_PACKAGES).filter((name) => !packages.has(name));
+  const lacking = DEPLOY_PACKAGES.filter((name) => !packages.has(name));
   if (lacking.length === 0) return undefined;
   return [packageManager, packageManager === "npm" ? "install" : "add", "-D", ...withVersions(lacking)];
 }
