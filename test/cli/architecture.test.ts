@@ -1,0 +1,48 @@
+/** The rules of docs/architecture.md that the linter cannot hold. */
+import { globSync, readFileSync } from "node:fs";
+import { dirname, join } from "node:path";
+import { expect, test } from "vitest";
+import { REPO } from "../support/run.ts";
+
+const read = (file) => readFileSync(join(REPO, file), "utf8");
+const { include } = JSON.parse(read("tsconfig.json"));
+const SOURCE = include.flatMap((folder) => globSync(`${folder}/**/*.ts`, { cwd: REPO })).sort();
+
+/** Types and `import()` count. */
+const importsOf = (file) =>
+  [...read(file).matchAll(/\b(?:from |import |import\(\s*)"(\.\.?\/[^"]+)"/g)]
+    .map(([, path]) => join(dirname(file), path))
+    .filter((path) => SOURCE.includes(path));
+
+test("no import leads back to its own file", () => {
+  const circles = [];
+  const done = new Set();
+  const follow = (file, trail) => {
+    if (trail.includes(file)) circles.push([...trail.slice(trail.indexOf(file)), file].join(" > "));
+    else if (!done.has(file)) {
+      for (const next of new Set(importsOf(file))) follow(next, [...trail, file]);
+      done.add(file);
+    }
+  };
+  for (const file of SOURCE) follow(file, []);
+  expect(SOURCE.flatMap(importsOf).length).toBeGreaterThan(SOURCE.length);
+  expect(circles).toEqual([]);
+});
+
+test("the stacks name no path into the command", () => {
+  const stacks = SOURCE.filter((file) => file.startsWith("stacks/"));
+  expect(stacks).toContain("stacks/index.ts");
+  expect(stacks.filter((file) => /\bcli\/|["'`]cli["'`]/.test(read(file)))).toEqual([]);
+});
+
+test("at most a dozen files outside the components name a role", () => {
+  // A word that is quoted inside another string is no literal.
+  const namesRole = (file) =>
+    read(file)
+      .match(/"[^"\n]*"|(?<!\w)'[^'\n]*'/g)
+      ?.some((text) => /^"(edge|app|worker|valkey|postgres|task|tools)"$/.test(text));
+  const naming = SOURCE.filter(namesRole);
+  const outside = naming.filter((file) => !/^(stacks\/components|middleware)\//.test(file));
+  expect(outside.length).toBeLessThan(naming.length);
+  expect(outside.length, outside.join("\n")).toBeLessThanOrEqual(12);
+});
