@@ -15,6 +15,11 @@ export const SECRETS_DIRECTORY = "/run/secrets";
  */
 export const SETTLED_VOLUME = "settled";
 
+/** For the network guard's preflight: `INTENDED`, or the networks' IDs before this deploy, as JSON by key. */
+export const NETWORKS_VARIABLE = "firsthop_networks";
+export const INTENDED = "intended";
+export const INTENT_RESOURCE = "network_changes";
+
 export interface EngineAddress {
   /** Absent where DOCKER_HOST decides. */
   readonly host?: string;

@@ -9,11 +9,8 @@ import { say } from "./progress.ts";
  * A backup may be older than the release's schema. The image and the secrets are taken from a replica,
  * so this machine needs neither.
  */
-export async function migrateLike(
-  replica: Docker.Container,
-  { docker, environment }: Host,
-  lockId: string,
-): Promise<void> {
+export async function migrateLike(replica: Docker.Container, host: Host, lockId: string): Promise<void> {
+  const { environment } = host;
   const { migrate: command, migrateTimeout, memoryMb } = environment.app;
   if (!command) return;
   const details = await replica.inspect();
@@ -37,11 +34,5 @@ export async function migrateLike(
     memoryMb,
     timeoutMs: migrateTimeout,
   };
-  await migrate(docker, migration, {
-    owner: environment,
-    toolsImage: environment.toolsImage,
-    lockId,
-    consequence: " on the restored data",
-    say,
-  });
+  await migrate(host.docker, migration, { ...host, lockId, consequence: " on the restored data", say });
 }

@@ -36,8 +36,7 @@ export interface Restored {
 const STAGE = { valkey: stageValkey, postgres: stagePostgres, certificates: stageCertificates };
 
 export function restoreBackup(host: Host, restore: Restore): Promise<Restored> {
-  const context = { owner: host.environment, toolsImage: host.environment.toolsImage };
-  return withLock(host.runtime.docker, context, "restore", async (lock) => {
+  return withLock(host.runtime.docker, host, "restore", async (lock) => {
     const discards: (() => Promise<void>)[] = [];
     const discard = () =>
       Promise.all(discards.map((each) => each().catch((error) => say(`Warning: ${reasonOf(error)}`))));

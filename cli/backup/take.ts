@@ -17,9 +17,8 @@ export async function takeBackup(
   only?: readonly Part[],
 ): Promise<{ manifest: Manifest; notes: string[] }> {
   const { parts, notes } = backupScope(host.environment, only);
-  const context = { owner: host.environment, toolsImage: host.environment.toolsImage };
   const manifest = await writeBackup(folder, (saveAs) =>
-    withLock(host.runtime.docker, context, "backup", async (lock) => {
+    withLock(host.runtime.docker, host, "backup", async (lock) => {
       const holders = await Promise.all(
         parts.map(async (part) => [part, await holderOf(host, part)] as const),
       );

@@ -1,12 +1,14 @@
 import type Docker from "dockerode";
+import { dockerName } from "../../stacks/names.ts";
 import { VALKEY } from "../../valkey/config.ts";
 import { valkeyCli } from "../../valkey/scripts.ts";
 import { stopContainer } from "../host/engine/containers.ts";
 import { execOrFail } from "../host/engine/exec.ts";
 import { waitUntilHealthy } from "../host/engine/health.ts";
+import { startTask } from "../host/engine/task.ts";
+import type { Host } from "../host/host.ts";
 import { Failure } from "../terminal/failure.ts";
 import type { Save } from "./folder.ts";
-import { removeHelper, startHelper } from "./helper.ts";
 import type { Entry } from "./manifest.ts";
 import { holderOf, start } from "./running.ts";
 import { SESSION_KEYS } from "./sessions.ts";
@@ -16,6 +18,7 @@ import { download, upload } from "./transfer.ts";
 const LIVE = `${VALKEY.dataDirectory}/appendonlydir`;
 const RESTORING = `${VALKEY.dataDirectory}/restoring`;
 const REPLACED = `${VALKEY.dataDirectory}/replaced`;
+const HELPER = "restore";
 const LOAD_TIMEOUT_MS = 300_000;
 
 /**
@@ -97,4 +100,34 @@ export async function stageValkey({
 
 async function discardValkey(helper: Docker.Container): Promise<void> {
   await execOrFail(helper, ["rm", "-rf", RESTORING, REPLACED]);
+}
+
+/** The container in which a restore works on the volume. It ends with the lock, and the engine then removes it. */
+async function startHelper(
+  { docker, environment }: Host,
+  valkey: Docker.Container,
+  lockId: string,
+): Promise<Docker.Container> {
+  const { Image, HostConfig } = await valkey.inspect();
+  // A restore that was killed before its helper started leaves it behind.
+  await removeHelper(docker.getContainer(dockerName(environment, HELPER)));
+  return startTask(
+    docker,
+    { owner: environment, toolsImage: Image },
+    {
+      name: HELPER,
+      lockId,
+      removesItself: true,
+      entrypoint: ["sh", "-c"],
+      command: ["while :; do sleep 3600; done"],
+      user: VALKEY.user,
+      mounts: [{ volume: dockerName(environment, "valkey"), target: VALKEY.dataDirectory }],
+      tmpfs: { "/tmp": "mode=1777" },
+      memoryMb: (HostConfig.Memory ?? 0) / 2 ** 20,
+    },
+  );
+}
+
+async function removeHelper(helper: Docker.Container): Promise<void> {
+  await helper.remove({ force: true, v: true }).catch(() => {});
 }

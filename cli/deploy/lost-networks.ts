@@ -2,7 +2,7 @@
 import { existsSync, mkdirSync, rmSync, writeFileSync } from "node:fs";
 import type Docker from "dockerode";
 import type { Owner } from "../../stacks/names.ts";
-import { INTENDED, INTENT_RESOURCE } from "../../stacks/network-guard.ts";
+import { INTENDED, INTENT_RESOURCE } from "../../stacks/steps.ts";
 import { ownedBy } from "../host/engine/containers.ts";
 import type { Runtime, Unit } from "../host/runtimes/runtime.ts";
 import { terraformBinary } from "../project/terraform/binary.ts";

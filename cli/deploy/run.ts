@@ -1,6 +1,7 @@
 /** Runs the step named on the command line, with its input from the environment. */
 import { STEP_VARIABLE, type StepInput, type Steps } from "../../stacks/steps.ts";
-import { openRuntime, type Runtime } from "../host/runtimes/runtime.ts";
+import { openRuntime } from "../host/runtimes/open.ts";
+import type { Runtime } from "../host/runtimes/runtime.ts";
 import { describeError } from "../terminal/failure.ts";
 import { masker } from "../terminal/mask.ts";
 import { build } from "./build.ts";

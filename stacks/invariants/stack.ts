@@ -1,6 +1,7 @@
 /** A synthesized stack, in the terms that the invariants are written in. */
+
 import type { Component } from "../components/component.ts";
-import { componentsOf } from "../components/index.ts";
+import { componentsOf, isTask } from "../components/index.ts";
 import type { Environment } from "../description/environment.ts";
 import { type Graph, graphOf } from "../terraform/graph.ts";
 import {
@@ -64,7 +65,7 @@ export function viewOf(json: Block, environment: Environment): StackView {
 
   const components = new Map(
     componentsOf(environment)
-      .filter(({ kind }) => kind.lifecycle !== "task")
+      .filter(({ kind }) => !isTask(kind.role))
       .map((each) => [`docker_${environment.swarm ? "service" : "container"}.${each.id}`, each]),
   );
 

@@ -3,8 +3,8 @@
  * servers on it, and only afterwards find that it cannot make the network anew. These two go first.
  */
 import { type Construct, DataResource, type TerraformResource } from "../cdktf.ts";
-import { INTENDED, INTENT_RESOURCE, NETWORKS_VARIABLE } from "../network-guard.ts";
 import type { StepContext } from "../steps.ts";
+import { INTENDED, INTENT_RESOURCE, NETWORKS_VARIABLE } from "../steps.ts";
 import { addressed } from "../terraform/elements.ts";
 import { expression } from "../terraform/templates.ts";
 import type { Networks } from "./networks.ts";

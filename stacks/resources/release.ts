@@ -3,7 +3,7 @@ import { sharedWorkload } from "../components/app.ts";
 import type { Component, Workload } from "../components/component.ts";
 import { edgeRoutes } from "../components/edge.ts";
 import { healthPass, healthTarget } from "../components/health.ts";
-import { componentsOf } from "../components/index.ts";
+import { componentsOf, isTask } from "../components/index.ts";
 import type { Environment } from "../description/environment.ts";
 import { networkName } from "../names.ts";
 import type { Running, Runtime, Started } from "../runtimes/runtime.ts";
@@ -54,7 +54,7 @@ export class Release extends Construct {
     this.#releasing = { isBuilt: build !== undefined, secrets: allSecrets(environment) };
     if (environment.app.secretsAsFiles) this.#secretFiles = declareSecretFiles(this, environment);
 
-    const task = components.find(({ kind }) => kind.lifecycle === "task");
+    const task = components.find(({ kind }) => isTask(kind.role));
     const release = this.#begin(released, task, services, mayLeaveData);
     const start = (component: Component) => runtime.start(this, component, this.#image, release.id);
     const [newApp, newWorkers] = [start(app), released.filter((each) => each !== app).map(start)];

@@ -1,8 +1,5 @@
 /** The seam between one host and a swarm, for the deploy's steps and the commands. */
 import type Docker from "dockerode";
-import type { StepContext } from "../../../stacks/steps.ts";
-import { connect } from "../engine/connect.ts";
-import { SingleHost } from "./single-host.ts";
 
 /** What Terraform owns: a container, or on a swarm a service. */
 export interface Unit {
@@ -61,11 +58,4 @@ export interface Runtime {
   distant(): Promise<Distant[]>;
   /** What is wrong with the nodes. */
   faults(): Promise<string[]>;
-}
-
-export async function openRuntime(context: StepContext): Promise<Runtime> {
-  const docker = await connect(context.engine);
-  if (!context.swarm) return new SingleHost(docker, context);
-  const { Swarm } = await import("./swarm.ts");
-  return new Swarm(docker, context, context.swarm);
 }

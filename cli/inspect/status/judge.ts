@@ -1,4 +1,4 @@
-import { componentsOf } from "../../../stacks/components/index.ts";
+import { componentsOf, isTask } from "../../../stacks/components/index.ts";
 import { valkeyKind } from "../../../stacks/components/valkey.ts";
 import type { Environment } from "../../../stacks/description/environment.ts";
 import { megabytes } from "../../terminal/text.ts";
@@ -28,7 +28,7 @@ export function judgeStatus(environment: Environment, observed: Observed): Statu
 
 function missing(environment: Environment, containers: readonly ContainerStatus[]): string[] {
   return componentsOf(environment).flatMap(({ kind, name: group, replicas: wanted }) => {
-    if (kind.lifecycle === "task" || kind.isHelper) return [];
+    if (isTask(kind.role) || kind.isHelper) return [];
     const found = containers.filter((container) => container.group === group).length;
     return found < wanted ? [`${group} has ${found} of the ${wanted} described containers.`] : [];
   });

@@ -1,7 +1,7 @@
 /** What a set of changes does to the running site. Each line is Markdown. */
 
 import { isDeepStrictEqual } from "node:util";
-import { componentsOf, KINDS } from "../../../stacks/components/index.ts";
+import { componentsOf, isTask, KINDS } from "../../../stacks/components/index.ts";
 import type { Environment } from "../../../stacks/description/environment.ts";
 import { addressOf } from "../../../stacks/terraform/templates.ts";
 import type { Comparison } from "./compare.ts";
@@ -37,7 +37,7 @@ export function impactOf(
   const removed = running("delete").filter((name) => !replaced.includes(name));
   const steps = touched("terraform_data", "replace", "create");
   const components = componentsOf(after);
-  const tasks = steps.includes("release") ? components.filter(({ kind }) => kind.lifecycle === "task") : [];
+  const tasks = steps.includes("release") ? components.filter(({ kind }) => isTask(kind.role)) : [];
   const kindAt = (name: string) => components.find(({ id }) => id === name)?.kind;
   const restart = (name: string) => {
     const {

@@ -20,7 +20,7 @@ export async function checkHost(host: Host): Promise<Check[]> {
   const refusals: string[] = [];
   for (const docker of new Set([host.runtime.docker, ...edges])) {
     await ensureImage(docker, host.environment.toolsImage);
-    refusals.push(...(await confinementFaults(docker, taskContext(host))));
+    refusals.push(...(await confinementFaults(docker, host)));
   }
   const engine = verdict("Engine", [...new Set([...tooOld, ...refusals])], `Docker ${Version}`);
   // The other checks need a container.
@@ -33,14 +33,12 @@ export async function checkHost(host: Host): Promise<Check[]> {
   ];
 }
 
-const taskContext = ({ environment }: Host) => ({ owner: environment, toolsImage: environment.toolsImage });
-
 async function checkPorts(host: Host): Promise<Check> {
   const { address, name } = host.environment;
   const wanted = portsOf(host.environment);
   const overlaps = (other: string) => ["0.0.0.0", "::", address].includes(other) || address === "0.0.0.0";
   const containers = await host.docker.listContainers();
-  const table = await runTaskOrFail(host.docker, taskContext(host), {
+  const table = await runTaskOrFail(host.docker, host, {
     command: ["sh", "-c", "netstat -ltn | awk '{ printf \"%s \", $4 }'"],
     networks: ["host"],
   });
@@ -62,7 +60,7 @@ async function checkPorts(host: Host): Promise<Check> {
 async function checkAddresses(host: Host): Promise<Check> {
   const name = "Client addresses";
   const { address, ipv6 } = host.environment;
-  if (ipv6 && !(await keepsIpv6Addresses(host.docker, taskContext(host))))
+  if (ipv6 && !(await keepsIpv6Addresses(host.docker, host)))
     return { name, status: "failed", detail: IPV6_HIDDEN };
   const warning = await addressWarning(host.docker);
   if (warning) return { name, status: address.startsWith("127.") ? "warning" : "failed", detail: warning };
