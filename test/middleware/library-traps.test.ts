@@ -159,12 +159,14 @@ test("a script with no shebang keeps writing past maxmemory once it has deleted 
   expect(await valkey.admin.get("stock")).toBe("1");
 });
 
-test("a sorted-set log collapses hits in one millisecond, and is many times larger", async () => {
+test("Valkey counts each hit of one millisecond, in a log many times smaller than a sorted set", async () => {
   const client = await connect();
-  await atOnce(5, () => client.zadd("same", 1, "1"));
-  expect(await client.zcard("same")).toBe(1);
-  const { status, advance } = await ours({ limits: { writeIp: { limit: 300, window: "60s" } } });
-  expect(count(await atOnce(301, () => status()), 200)).toBe(300);
+  const limits = { writeIp: { limit: 300, window: "60s" } };
+  const { status, advance } = await ours({ limits });
+  const statuses = await atOnce(301, () => status());
+  // A new limiter has heard of none of them, so only Valkey's log can refuse.
+  expect(await (await ours({ limits })).status()).toBe(429);
+  expect(count(statuses, 200)).toBe(300);
 
   await inTurn(300, (n) => {
     advance(1);
