@@ -5,6 +5,14 @@ const slow = { testTimeout: 300_000, hookTimeout: 300_000, fileParallelism: fals
 /** About half of the deployed tests' time. They run on a lab of their own, beside the rest. */
 const changes = ["test/deployed/{releases,drift,edge,production,upgrade}.test.ts"];
 
+/** These need no engine, but are too slow for `npm run test:quick`, or need more of the toolchain. */
+const unhurried = [
+  "test/stacks/{invariants,one-checkout}.test.ts",
+  "test/cli/plan.test.ts",
+  "test/middleware/sentinel.test.ts",
+  "test/recipes/**/*.test.ts",
+];
+
 export default defineConfig({
   test: {
     // The default on two cores is one, and most of these tests wait for a server.
@@ -14,12 +22,13 @@ export default defineConfig({
         test: {
           name: "quick",
           include: ["test/{middleware,auth,stacks,cli}/**/*.test.ts"],
+          exclude: unhurried,
           testTimeout: 30_000,
           hookTimeout: 60_000,
         },
       },
       { test: { name: "apps", include: ["test/apps/**/*.test.ts"], ...slow } },
-      { test: { name: "recipes", include: ["test/recipes/**/*.test.ts"], ...slow } },
+      { test: { name: "unhurried", include: unhurried, ...slow } },
       { test: { name: "deployed", include: ["test/deployed/**/*.test.ts"], exclude: changes, ...slow } },
       { test: { name: "changes", include: changes, ...slow } },
       // Outside `npm test`, whose deployed tests cover as much: `npm run test:current`.

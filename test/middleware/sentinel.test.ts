@@ -2,8 +2,8 @@ import { once } from "node:events";
 import { Redis } from "ioredis";
 import { expect, onTestFinished, test, vi } from "vitest";
 import { valkeyOptions } from "../../middleware/index.ts";
-import { count, inTurn, nthIp, setUp } from "../middleware/harness.ts";
 import { startSentinels } from "../support/sentinel.ts";
+import { count, inTurn, nthIp, setUp } from "./harness.ts";
 
 const limits = { writeIp: { limit: 5, window: "10m" } };
 
