@@ -304,5 +304,5 @@ test("there is no false alarm after an engine restart", async () => {
 
 test("every kind of drift has a hand change here, or in the Swarm suite", () => {
   const tested = [...IN_PLACE, ...RECREATED, ...REMOVED, LOCKED_OUT, FAILED_RELEASE].map(({ kind }) => kind);
-  expect([...tested, ...Object.keys(SWARM_KINDS)].sort()).toEqual(Object.keys(KINDS).sort());
+  expect([...new Set(tested), ...Object.keys(SWARM_KINDS)].sort()).toEqual(Object.keys(KINDS).sort());
 });
