@@ -1,6 +1,7 @@
 /** What was deployed, as Terraform's state has it. */
 import type { Environment } from "../../../stacks/description/environment.ts";
 import { nested } from "../../../stacks/invariants/service-view.ts";
+import { LABELS } from "../../../stacks/names.ts";
 import { type DescriptionRecord, RECORD_ADDRESS, readRecord } from "../../../stacks/record.ts";
 import { assignment, at } from "../../../stacks/terraform/templates.ts";
 import type { Routes } from "../../../traefik/routes.ts";
@@ -8,12 +9,17 @@ import { type Instance, instancesOf, type State } from "./state.ts";
 
 type List<T> = readonly T[] | null;
 
-export interface ContainerState {
+/** A container or a service. */
+export interface UnitState {
   readonly id: string;
   readonly name: string;
+  readonly labels: List<{ label: string; value: string }>;
+  readonly [attribute: string]: unknown;
+}
+
+export interface ContainerState extends UnitState {
   readonly image: string;
   readonly env: List<string>;
-  readonly labels: List<{ label: string; value: string }>;
   readonly networks_advanced: List<{ name: string; aliases: List<string> }>;
   readonly ports: List<{ ip: string; external: number; internal: number; protocol: string }>;
   readonly mounts: List<{ type: string; source: string; target: string; read_only: boolean | null }>;
@@ -28,21 +34,13 @@ export interface ContainerState {
   readonly devices: List<{ host_path: string }>;
   readonly host: List<{ host: string; ip: string }>;
   readonly upload: List<{ file: string }>;
-  readonly [attribute: string]: unknown;
-}
-
-export interface ServiceState {
-  readonly id: string;
-  readonly name: string;
-  readonly labels: ContainerState["labels"];
-  readonly [attribute: string]: unknown;
 }
 
 export interface Deployed {
   readonly environment: Environment;
   readonly digests: DescriptionRecord["digests"];
   readonly containers: readonly Instance<ContainerState>[];
-  readonly services: readonly Instance<ServiceState>[];
+  readonly services: readonly Instance<UnitState>[];
   readonly networks: readonly Instance<{ id: string; name: string; internal: boolean }>[];
   readonly volumes: readonly Instance<{ name: string }>[];
   readonly images: readonly Instance<{ name: string; image_id: string }>[];
@@ -103,8 +101,22 @@ export function variablesOf(env: List<string> | undefined): Map<string, string> 
   return new Map((env ?? []).map(assignment));
 }
 
-export function serviceVariables(service: ServiceState): Map<string, string> {
-  return new Map(Object.entries(nested(service, "task_spec", "container_spec").env ?? {}));
+export function variablesInState(unit: UnitState): Map<string, string> {
+  const { env } = nested(unit, "task_spec", "container_spec");
+  return env ? new Map(Object.entries(env)) : variablesOf(unit.env as List<string>);
+}
+
+export function labelsInState({ labels }: UnitState): Record<string, string> {
+  return Object.fromEntries((labels ?? []).map(({ label, value }) => [label, value]));
+}
+
+/** Undefined for one of the user's own. */
+export function roleInState(unit: UnitState): string | undefined {
+  return labelsInState(unit)[LABELS.role];
+}
+
+export function nameOfNetwork({ networks }: Deployed, id: string): string | undefined {
+  return networks.find(({ attributes }) => attributes.id === id)?.attributes.name;
 }
 
 /** Only what the description gives in the clear may be shown. */
@@ -114,10 +126,8 @@ export function isPlainVariable({ app }: Environment, name: string): boolean {
 
 /** Every value in the state that a report must mask. */
 export function deployedSecrets({ containers, services, environment, routes }: Deployed): string[] {
-  const values = [
-    ...containers.flatMap(({ attributes }) => [...variablesOf(attributes.env)]),
-    ...services.flatMap(({ attributes }) => [...serviceVariables(attributes)]),
-  ]
+  const values = [...containers, ...services]
+    .flatMap(({ attributes }) => [...variablesInState(attributes)])
     .filter(
       ([name]) =>
         !isPlainVariable(environment, name) && !/^(VALKEY_CONFIG|POSTGRES_ACCESS|PGDATA)$|_FILE$/.test(name),

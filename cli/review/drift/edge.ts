@@ -1,11 +1,18 @@
 import { EDGE } from "../../../traefik/layout.ts";
 import type { Routes } from "../../../traefik/routes.ts";
-import { routeDifferences } from "../../../traefik/served.ts";
+import { routeDifferences, type ServedRoutes } from "../../../traefik/served.ts";
 import { routesFolderFiles } from "../../host/engine/edge.ts";
+import type { CertificateStatus } from "../../inspect/status/types.ts";
 import { HIDDEN } from "../../terminal/mask.ts";
 import { differences } from "../differences.ts";
 import { type Kind, type Mismatch, mismatch } from "./kinds.ts";
-import type { EdgeReading } from "./live.ts";
+
+export interface EdgeReading {
+  readonly files: readonly string[];
+  readonly routesFile: string;
+  readonly served: ServedRoutes;
+  readonly certificates: readonly CertificateStatus[];
+}
 
 /** Traefik renews well before this, so an ACME certificate this close to its end is stuck. */
 const WARNING_DAYS = 14;

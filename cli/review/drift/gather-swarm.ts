@@ -1,5 +1,6 @@
 /** Reads a swarm's services, and their containers on the nodes within reach. It changes nothing. */
 import type Docker from "dockerode";
+import { isHelper } from "../../../stacks/components/index.ts";
 import { unlessMissing } from "../../host/engine/connect.ts";
 import {
   isUsable,
@@ -10,10 +11,9 @@ import {
   SERVICE_LABEL,
   taskName,
 } from "../../host/swarm/api.ts";
-import type { Deployed } from "../../project/terraform/deployed.ts";
-import { roleInState } from "./containers.ts";
-import { readInside } from "./inside.ts";
+import { type Deployed, roleInState } from "../../project/terraform/deployed.ts";
 import type { LiveService, LiveSwarm } from "./live.ts";
+import { readInside } from "./servers.ts";
 
 export async function gatherSwarm(
   docker: Docker,
@@ -55,7 +55,7 @@ export async function gatherSwarm(
         alive: alive.length,
         fault: tasks.find(({ Status }) => Status.Err)?.Status.Err,
         containers: (await Promise.all(containers)).flat(),
-        outOfReach: role === "tools" ? [] : far.map((task) => taskName(service.Spec.Name, task)),
+        outOfReach: isHelper(role) ? [] : far.map((task) => taskName(service.Spec.Name, task)),
       });
     }),
   );

@@ -3,11 +3,10 @@ import type Docker from "dockerode";
 import { unlessMissing } from "../../host/engine/connect.ts";
 import { nameOf } from "../../host/engine/containers.ts";
 import { SERVICE_LABEL } from "../../host/swarm/api.ts";
-import type { Deployed } from "../../project/terraform/deployed.ts";
-import { roleInState } from "./containers.ts";
+import { type Deployed, roleInState } from "../../project/terraform/deployed.ts";
 import { gatherSwarm } from "./gather-swarm.ts";
-import { readInside } from "./inside.ts";
 import type { Live, LiveContainer } from "./live.ts";
+import { readInside } from "./servers.ts";
 
 const FILE_ADDED = 1;
 const FILE_DELETED = 2;

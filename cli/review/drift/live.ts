@@ -1,34 +1,10 @@
 /** The host as it is, in plain data. */
 import type Docker from "dockerode";
-import type { ServedRoutes } from "../../../traefik/served.ts";
 import type { Node, Service } from "../../host/swarm/api.ts";
-import type { CertificateStatus } from "../../inspect/status/types.ts";
-
-export interface EdgeReading {
-  readonly files: readonly string[];
-  readonly routesFile: string;
-  readonly served: ServedRoutes;
-  readonly certificates: readonly CertificateStatus[];
-}
-
-export interface ValkeyReading {
-  readonly config: Readonly<Record<string, string>>;
-  readonly acl: string;
-  readonly configFile: string;
-}
-
-export interface PostgresReading {
-  readonly accessFile: string;
-  /** Settings made with ALTER SYSTEM. */
-  readonly altered: Readonly<Record<string, string>>;
-  /** The powers of each role that has any. */
-  readonly powers: Readonly<Record<string, string>>;
-}
 
 export interface Inside {
-  readonly edge?: EdgeReading;
-  readonly valkey?: ValkeyReading;
-  readonly postgres?: PostgresReading;
+  /** What a server has in force, as its reader returns it. */
+  readonly reading?: unknown;
   /** Why a running service could not be read. */
   readonly fault?: string;
 }
@@ -70,4 +46,9 @@ export interface Live extends LiveSwarm {
   readonly volumes: readonly string[];
   /** The ID that each deployed image's name stands for now. */
   readonly images: ReadonlyMap<string, string | undefined>;
+}
+
+/** What is within reach of the container or the service that has this ID in the state. */
+export function containersOf({ containers, services }: Live, id: string): readonly LiveContainer[] {
+  return services.get(id)?.containers ?? [containers.get(id) ?? []].flat();
 }

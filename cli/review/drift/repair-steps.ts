@@ -1,24 +1,17 @@
 /** Decides what a repair does. Terraform recreates; the steps around it clear its way and save the data. */
+import { hasData, isRelease, kindOf } from "../../../stacks/components/index.ts";
 import { dockerName, LABELS } from "../../../stacks/names.ts";
 import { nameOf } from "../../host/engine/containers.ts";
 import { checkDataNode } from "../../host/swarm/placement.ts";
-import type { Deployed } from "../../project/terraform/deployed.ts";
+import { type Deployed, roleInState } from "../../project/terraform/deployed.ts";
 import { Failure } from "../../terminal/failure.ts";
-import { roleInState } from "./containers.ts";
 import { type Drift, KINDS, type Kind } from "./kinds.ts";
-import type { Live, LiveContainer } from "./live.ts";
+import { containersOf, type Live, type LiveContainer } from "./live.ts";
+import { SERVERS } from "./servers.ts";
 
 export type Action =
-  | {
-      readonly action:
-        | "unpause"
-        | "save-valkey"
-        | "reset-postgres"
-        | "remove"
-        | "remove-network"
-        | "remove-service";
-      readonly id: string;
-    }
+  | { readonly action: "unpause" | "remove" | "remove-network" | "remove-service"; readonly id: string }
+  | { readonly action: "safeguard"; readonly id: string; readonly role: string }
   | { readonly action: "set-aside" | "retag"; readonly id: string; readonly name: string }
   | { readonly action: "apply"; readonly replace: readonly string[]; readonly targets: readonly string[] };
 
@@ -39,22 +32,13 @@ interface Replacement {
   readonly isStandIn: boolean;
 }
 
-const EFFECTS: Readonly<Record<string, string>> = {
-  edge: "requests fail for a few seconds",
-  valkey: "its volume is kept, and sessions and queues pause",
-  postgres: "its volume is kept, and queries fail for a few seconds",
-};
-
-export function repairSteps(given: Case): Step[] {
+export function* repairSteps(given: Case): Generator<Step> {
   const { deployed, live, drift } = given;
-  if (drift.every(({ kind }) => KINDS[kind] === "none")) return [];
+  if (drift.every(({ kind }) => KINDS[kind] === "none")) return;
   checkDataNode(live.nodes, live.manager, deployed.environment);
   const all = replacements(given);
-  const isRelease = ({ role }: Replacement) => role === "app" || role === "worker";
-  const [release, services] = [all.filter(isRelease), all.filter((each) => !isRelease(each))];
-  const strays = ofKind(drift, "stray-container").flatMap(({ subject }) =>
-    live.others.filter((each) => nameOf(each) === subject),
-  );
+  const release = all.filter(({ role }) => isRelease(role));
+  const servers = all.filter(({ role }) => !isRelease(role));
   const lostVolumes = ofKind(drift, "volume-missing")
     .filter(({ what }) => what === "volume")
     .map(({ subject }) => subject);
@@ -64,9 +48,7 @@ export function repairSteps(given: Case): Step[] {
   const rebuilds = deployed.images.some(
     ({ name, attributes }) => name === "app_build" && !live.images.get(attributes.name),
   );
-  const addresses = (list: readonly Replacement[]) => list.map(({ address }) => address);
 
-  const recreate = services.map(({ name, role }) => `${name} (${EFFECTS[role ?? ""] ?? "it restarts"})`);
   const finish = [
     ...lostVolumes.map((name) => `create ${name} anew, EMPTY; if it held data, restore a backup`),
     ...(rebuilds ? ["build the image again"] : []),
@@ -75,42 +57,19 @@ export function repairSteps(given: Case): Step[] {
     "create what is missing, wait for health and rewrite the routes",
   ];
   const steps = ["prepare", "switch", ...(rebuilds ? ["build"] : [])].map((name) => `terraform_data.${name}`);
-  return [
-    ...all.flatMap((each) => [...safeguards(each, given)]),
-    ...all.flatMap((each) => [...displace(each, deployed)]),
-    ...strays.map(
-      ({ Id, Names }): Step => ({
-        action: "remove",
-        id: Id,
-        says: `Remove ${Names[0]?.slice(1)}, a copy that the state does not know; its volumes stay`,
-      }),
-    ),
-    ...ofKind(drift, "stray-service").map(
-      ({ subject }): Step => ({
-        action: "remove-service",
-        id: subject,
-        says: `Remove ${subject}, a service that the state does not know`,
-      }),
-    ),
-    ...clearTheWay(given, strays),
-    // Apart from the rest, whose wait for health could otherwise catch an old container as it stops.
-    ...(services.length > 0
-      ? [
-          {
-            action: "apply" as const,
-            replace: addresses(services),
-            targets: addresses(services),
-            says: `Terraform: recreate ${recreate.join(", ")}`,
-          },
-        ]
-      : []),
-    {
-      action: "apply",
-      replace: [...steps, ...addresses(release)],
-      targets: [],
-      says: `Terraform: ${finish.join("; ")}`,
-    },
-  ];
+  for (const each of all) yield* safeguards(each, given);
+  for (const each of all) yield* displace(each, deployed);
+  yield* clearTheWay(given);
+  // Apart from the rest, whose wait for health could otherwise catch an old container as it stops.
+  if (servers.length > 0) {
+    const replace = servers.map(({ address }) => address);
+    const recreate = servers.map(
+      ({ name, role }) => `${name} (${kindOf(role)?.interruption?.repair ?? "it restarts"})`,
+    );
+    yield { action: "apply", replace, targets: replace, says: `Terraform: recreate ${recreate.join(", ")}` };
+  }
+  const replace = [...steps, ...release.map(({ address }) => address)];
+  yield { action: "apply", replace, targets: [], says: `Terraform: ${finish.join("; ")}` };
 }
 
 function ofKind(drift: readonly Drift[], kind: Kind): Drift[] {
@@ -124,26 +83,21 @@ function replacements({ deployed, live, drift }: Case): Replacement[] {
   const lostNetworks = deployed.networks
     .filter(({ address }) => renewed.includes(address))
     .map(({ attributes }) => attributes.id);
-  const hasDrifted = (address: string) =>
-    drift.some(({ kind, resource }) => resource === address && KINDS[kind] === "replace");
-  const containers = deployed.containers
-    .filter(
-      ({ address, attributes }) =>
-        hasDrifted(address) || attributes.networks_advanced?.some(({ name }) => lostNetworks.includes(name)),
-    )
+  const onLostNetwork = deployed.containers.filter(({ attributes }) =>
+    attributes.networks_advanced?.some(({ name }) => lostNetworks.includes(name)),
+  );
+  const due = [
+    ...drift.filter(({ kind }) => KINDS[kind] === "replace").map(({ resource }) => resource),
+    ...onLostNetwork.map(({ address }) => address),
+  ];
+  return [...deployed.containers, ...deployed.services]
+    .filter(({ address }) => due.includes(address))
     .map(({ address, attributes }) => {
-      const current = live.containers.get(attributes.id);
-      const isStandIn = current !== undefined && current.info.Id !== attributes.id;
-      return { address, name: attributes.name, role: roleInState(attributes), current, isStandIn };
+      const { id, name } = attributes;
+      // The provider takes a service that has the name for its own, so Terraform removes a hand-made one.
+      const isStandIn = (live.containers.get(id)?.info.Id ?? id) !== id;
+      return { address, name, role: roleInState(attributes), current: containersOf(live, id)[0], isStandIn };
     });
-  // The provider takes a service that has the name for its own, so Terraform removes a hand-made one.
-  const services = deployed.services
-    .filter(({ address }) => hasDrifted(address))
-    .map(({ address, attributes }) => {
-      const current = live.services.get(attributes.id)?.containers[0];
-      return { address, name: attributes.name, role: roleInState(attributes), current, isStandIn: false };
-    });
-  return [...containers, ...services];
 }
 
 function* safeguards(
@@ -153,7 +107,7 @@ function* safeguards(
   if (!current) return;
   const { Id: id, State, Mounts } = current.info;
   if (State.Paused) yield { action: "unpause", id, says: `Unpause ${name}, so that it can stop cleanly` };
-  if (role !== "valkey" && role !== "postgres") return;
+  if (!hasData(role)) return;
   const volume = dockerName(deployed.environment, role);
   if (
     drift.some(({ kind, resource }) => resource === address && kind === "mounts") &&
@@ -163,19 +117,20 @@ function* safeguards(
       `${name} keeps its data outside ${volume}, so a repair would lose it. Save what you need, remove that container, and repair again.`,
     );
   }
-  if (role === "valkey" && State.Running && !State.Restarting) {
-    yield {
-      action: "save-valkey",
-      id,
-      says: `Turn on the AOF of ${name} if it is off, and wait until all its data is on the volume`,
-    };
-  }
-  if (Object.keys(current.postgres?.altered ?? {}).length > 0) {
-    yield { action: "reset-postgres", id, says: `Undo every ALTER SYSTEM in ${name}` };
-  }
+  const says = SERVERS[role]?.safeguardStep?.(name, current);
+  if (says) yield { action: "safeguard", id, role, says };
 }
 
-function* clearTheWay({ deployed, live, drift }: Case, strays: Live["others"]): Generator<Step> {
+function* clearTheWay({ deployed, live, drift }: Case): Generator<Step> {
+  const strays = ofKind(drift, "stray-container").flatMap(({ subject }) =>
+    live.others.filter((each) => nameOf(each) === subject),
+  );
+  for (const { Id: id, Names } of strays) {
+    const says = `Remove ${Names[0]?.slice(1)}, a copy that the state does not know; its volumes stay`;
+    yield { action: "remove", id, says };
+  }
+  for (const { subject: id } of ofKind(drift, "stray-service"))
+    yield { action: "remove-service", id, says: `Remove ${id}, a service that the state does not know` };
   for (const { resource } of ofKind(drift, "image-retagged")) {
     for (const { attributes } of deployed.images.filter(({ address }) => address === resource)) {
       yield {

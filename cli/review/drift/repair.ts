@@ -1,22 +1,16 @@
 import type Docker from "dockerode";
-import { POSTGRES } from "../../../postgres/config.ts";
 import { checkStack } from "../../../stacks/invariants/check.ts";
-import { valkeyCli } from "../../../valkey/scripts.ts";
-import { hasStatus } from "../../host/engine/connect.ts";
-import { exec, execOrFail } from "../../host/engine/exec.ts";
+import { stopContainer } from "../../host/engine/containers.ts";
 import { type Stack, unfinishedReason } from "../../project/project.ts";
 import { deployedSecrets } from "../../project/terraform/deployed.ts";
 import { initialize, type RunOptions, runTerraform } from "../../project/terraform/run.ts";
-import { poll } from "../../system/poll.ts";
 import { confirm } from "../../terminal/confirm.ts";
 import { Failure } from "../../terminal/failure.ts";
 import { masker } from "../../terminal/mask.ts";
 import { printable } from "../../terminal/text.ts";
-import { psql } from "./inside.ts";
 import { repairSteps, type Step } from "./repair-steps.ts";
+import { SERVERS } from "./servers.ts";
 import type { Survey } from "./survey.ts";
-
-const REWRITE_TIMEOUT_MS = 600_000;
 
 /** Shows the steps, asks, and takes them. Returns what it did. */
 export async function repair(
@@ -24,7 +18,7 @@ export async function repair(
   survey: Survey,
   options: { yes?: boolean },
 ): Promise<string[]> {
-  const steps = repairSteps(survey);
+  const steps = [...repairSteps(survey)];
   if (steps.length === 0) return [];
   const mask = masker(deployedSecrets(survey.deployed));
   await refuseToDeploy(stack, { mask });
@@ -68,15 +62,11 @@ async function take(step: Step, docker: Docker, stack: Stack, options: RunOption
     return runTerraform(stack, ["apply", "-auto-approve", ...flags], options);
   }
   const container = docker.getContainer(step.id);
-  const stop = () =>
-    container.stop().catch((error) => (hasStatus(error, 304) ? undefined : Promise.reject(error)));
   switch (step.action) {
     case "unpause":
       return container.unpause();
-    case "save-valkey":
-      return saveValkey(container);
-    case "reset-postgres":
-      return execOrFail(container, psql("alter system reset all"), { user: POSTGRES.user });
+    case "safeguard":
+      return SERVERS[step.role]?.safeguard?.(container);
     case "retag":
       return retag(docker, step.id, step.name);
     case "remove-network": {
@@ -88,30 +78,14 @@ async function take(step: Step, docker: Docker, stack: Stack, options: RunOption
     case "remove-service":
       return docker.getService(step.id).remove();
     case "remove":
-      await stop();
+      await stopContainer(container);
       // Without its nameless volumes, which may hold data.
       return container.remove();
     case "set-aside":
       await container.update({ RestartPolicy: { Name: "no" } });
-      await stop();
+      await stopContainer(container);
       return container.rename({ name: step.name });
   }
-}
-
-/** With the AOF turned off by hand, a restart would go back to the day that was done. */
-async function saveValkey(valkey: Docker.Container): Promise<void> {
-  const { code, stdout, stderr } = await exec(valkey, valkeyCli("CONFIG", "SET", "appendonly", "yes"));
-  let info = `${stdout}${stderr}`;
-  const isSaved = async () => {
-    info = await execOrFail(valkey, valkeyCli("INFO", "persistence"));
-    return !/^aof_rewrite_(in_progress|scheduled):1/m.test(info);
-  };
-  if (code === 0 && (await poll(REWRITE_TIMEOUT_MS, isSaved)) && !/^aof_last_\w+_status:err/m.test(info))
-    return;
-  const cause = code === 0 ? "its AOF could not be written" : printable(info.trim());
-  throw new Failure(
-    `Valkey's data may not all be on its volume (${cause}), so it was not replaced. To go on with what is there, stop its container and repair again.`,
-  );
 }
 
 async function retag(docker: Docker, id: string, name: string): Promise<void> {

@@ -1,102 +1,113 @@
-/** A swarm's services and nodes, and the services that have no business with them. */
+/** A service on a swarm: how it fares, and its shape in the state and on the engine. */
+import { isEdge } from "../../../stacks/components/index.ts";
 import { edgeCount } from "../../../stacks/description/swarm-conflicts.ts";
 import { nested } from "../../../stacks/invariants/service-view.ts";
-import { LABELS, networkName, nodeLabel } from "../../../stacks/names.ts";
-import { at, blocks } from "../../../stacks/terraform/templates.ts";
-import type { Deployed, ServiceState } from "../../project/terraform/deployed.ts";
-import { without } from "../differences.ts";
-import { roleInState } from "./containers.ts";
-import { type Drift, type Mismatch, mismatch } from "./kinds.ts";
-import type { Live, LiveService } from "./live.ts";
-import { serviceSettings } from "./service-settings.ts";
-import { compare } from "./settings.ts";
+import { SHARED_MEMORY } from "../../../stacks/runtimes/spelling.ts";
+import { at, blocks, isObject } from "../../../stacks/terraform/templates.ts";
+import {
+  type Deployed,
+  labelsInState,
+  nameOfNetwork,
+  roleInState,
+  type UnitState,
+  variablesInState,
+  variablesOf,
+} from "../../project/terraform/deployed.ts";
+import { type Mismatch, mismatch } from "./kinds.ts";
+import type { LiveService } from "./live.ts";
+import { mountLine, type Shape, shapeDrift } from "./settings.ts";
+
+/** Where the provider's name for a setting is not the engine's in snake case. */
+const RENAMED: Readonly<Record<string, string>> = {
+  TaskTemplate: "task_spec",
+  Networks: "networks_advanced",
+  CapabilityAdd: "cap_add",
+  CapabilityDrop: "cap_drop",
+  DNSConfig: "dns_config",
+  NanoCPUs: "nano_cpus",
+};
 
 export function* serviceDrift(
-  state: ServiceState,
+  state: UnitState,
   live: LiveService | undefined,
   deployed: Deployed,
 ): Generator<Mismatch> {
   if (!live) return yield mismatch("service-missing", "service", "present", "missing");
-  const { service, alive, fault } = live;
-  const { environment } = deployed;
+  const { service, alive, fault, containers } = live;
   if (service.ID !== state.id) yield mismatch("service-replaced", "ID", state.id, service.ID);
-  yield* serviceSettings(state, service, environment);
-  yield* memberships(state, live, deployed);
+  const expected = {
+    ...shapeOf(state, deployed),
+    env: variablesInState(state),
+    labels: labelsInState(state),
+  };
+  const actual = {
+    ...shapeOf(respelled(service.Spec), deployed),
+    env: variablesOf(service.Spec.TaskTemplate.ContainerSpec.Env),
+    labels: service.Spec.Labels,
+    taskNetworks: (expected.networks.size > 0 ? containers : []).map(({ info }) =>
+      Object.keys(info.NetworkSettings.Networks),
+    ),
+  };
+  yield* shapeDrift(expected, actual, deployed);
 
-  const edges = roleInState(state) === "edge" ? edgeCount(environment) : 1;
+  const edges = isEdge(roleInState(state)) ? edgeCount(deployed.environment) : 1;
   const wanted = service.Spec.Mode.Replicated?.Replicas ?? edges;
-  if (alive < wanted) {
-    yield mismatch(
-      "container-missing",
-      "running tasks",
-      wanted,
-      fault ? `${alive} (${fault})` : String(alive),
-    );
-  }
-  for (const { info } of live.containers.filter((each) => each.info.State.Paused)) {
+  if (alive < wanted)
+    yield mismatch("container-missing", "running tasks", wanted, fault ? `${alive} (${fault})` : alive);
+  for (const { info } of containers.filter((each) => each.info.State.Paused))
     yield mismatch("container-paused", info.Name.slice(1), "running", "paused");
-  }
 }
 
-/** A task's container can be connected to a network behind its service's back. */
-function* memberships(
-  state: ServiceState,
-  { service, containers }: LiveService,
-  { networks }: Deployed,
-): Generator<Mismatch> {
-  const named = (id: unknown) =>
-    networks.find(({ attributes }) => attributes.id === id)?.attributes.name ?? String(id);
-  const wanted = blocks(nested(state, "task_spec").networks_advanced);
-  const given = service.Spec.TaskTemplate.Networks ?? [];
-  const expected = wanted.map(({ name }) => named(name));
-  const views = [
-    given.map(({ Target }) => named(Target)),
-    ...(wanted.length > 0 ? containers : []).map(({ info }) => Object.keys(info.NetworkSettings.Networks)),
-  ];
-  for (const name of new Set(views.flatMap((view) => without(view, expected))))
-    yield mismatch("network-attached", name, "detached", "attached");
-  for (const name of new Set(views.flatMap((view) => without(expected, view))))
-    yield mismatch("network-detached", name, "attached", "detached");
-  for (const { Target, Aliases } of given) {
-    const match = wanted.find(({ name }) => name === Target);
-    if (match) yield* compare([["network-alias", named(Target), match.aliases, Aliases]]);
-  }
+/** The engine's account of a service, in the provider's names. */
+function respelled(value: unknown): unknown {
+  if (Array.isArray(value)) return value.map(respelled);
+  if (!isObject(value)) return value;
+  const name = (key: string) => RENAMED[key] ?? key.replace(/(?<=[a-z])(?=[A-Z])/g, "_").toLowerCase();
+  return Object.fromEntries(Object.entries(value).map(([key, inner]) => [name(key), respelled(inner)]));
 }
 
-export function* swarmDrift(deployed: Deployed, { nodes, manager, otherServices }: Live): Generator<Drift> {
-  const { environment, networks, volumes, unsettled } = deployed;
-  if (environment.swarm) {
-    const labelled = (place: "edge" | "data") =>
-      nodes.filter(({ Spec }) => Spec.Labels?.[nodeLabel(environment, place)] === "true").map(({ ID }) => ID);
-    const found = compare([
-      ["node-label", "the node with the data", [manager], labelled("data")],
-      [
-        "node-label",
-        "how many nodes are edges",
-        String(edgeCount(environment)),
-        String(labelled("edge").length),
-      ],
-    ]);
-    yield* found.map((each) => ({ ...each, subject: environment.name }));
-  }
-
-  for (const { Spec } of otherServices) {
-    const { Name: subject, Labels, TaskTemplate } = Spec;
-    if (Labels[LABELS.name] === environment.name) {
-      const role = Labels[LABELS.role] ?? "";
-      if (role !== "task" && unsettled.length === 0)
-        yield { ...mismatch("stray-service", role, "absent", "present"), subject };
-      continue;
-    }
-    for (const { id, name } of networks.map(({ attributes }) => attributes)) {
-      const isDeclared =
-        environment.metrics.scrapers.includes(subject) && name === networkName(environment, "metrics");
-      if (isDeclared || !TaskTemplate.Networks?.some(({ Target }) => Target === id)) continue;
-      yield { ...mismatch("foreign-service", name, "not on this network", "attached"), subject };
-    }
-    for (const source of blocks(TaskTemplate.ContainerSpec?.Mounts).map((mount) => at(mount, "Source"))) {
-      if (!volumes.some(({ attributes }) => attributes.name === source)) continue;
-      yield { ...mismatch("foreign-mount", String(source), "not mounted", "mounted"), subject };
-    }
-  }
+function shapeOf(service: unknown, deployed: Deployed): Omit<Shape, "env" | "labels"> {
+  const task = nested(service, "task_spec");
+  const { mounts, hosts, ...spec } = nested(task, "container_spec");
+  const endpoint = nested(service, "endpoint_spec");
+  const restart = nested(task, "restart_policy");
+  const log = nested(task, "log_driver");
+  const shared = blocks(mounts).find(({ target }) => target === SHARED_MEMORY);
+  const files = (list: unknown) => blocks(list).map((each) => each.file_name ?? at(each, "file", "name"));
+  return {
+    ...spec,
+    ...nested(task, "placement"),
+    pids: 0,
+    ...nested(task, "resources", "limits"),
+    replicas: String(nested(service, "mode", "replicated").replicas ?? "one per node"),
+    order: nested(service, "update_config").order || "stop-first",
+    group_add: spec.groups,
+    shm_bytes: at(shared, "tmpfs_options", "size_bytes") ?? 0,
+    restart: restart.condition,
+    max_attempts: restart.max_attempts,
+    log_driver: log.name,
+    log_size: at(log.options, "max-size"),
+    task_hostname: spec.hostname,
+    endpoint_mode: endpoint.mode,
+    dns: nested(spec, "dns_config").nameservers,
+    hosts: [hosts ?? []].flat().map((each) => (isObject(each) ? `${each.ip} ${each.host}` : each)),
+    ports: blocks(endpoint.ports).map(
+      ({ published_port, target_port, publish_mode }) =>
+        `${published_port} → ${target_port} (${publish_mode === "host" ? "host mode" : "routing mesh"})`,
+    ),
+    task_mounts: blocks(mounts).map((each) =>
+      mountLine(each.source || each.type, each.target, each.read_only),
+    ),
+    secrets: files(spec.secrets),
+    configs: files(spec.configs),
+    entrypoint: spec.command,
+    command: spec.args,
+    health_test: nested(spec, "healthcheck").test,
+    networks: new Map(
+      blocks(task.networks_advanced).map(({ name, target, aliases }) => {
+        const id = String(name ?? target);
+        return [nameOfNetwork(deployed, id) ?? id, aliases];
+      }),
+    ),
+  };
 }

@@ -1,181 +1,145 @@
-/** A container's settings: the state's spelling of each, beside the engine's. */
+/** The one shape of a container or a service, as deployed or as it is, and the comparison of two. */
 import { isDeepStrictEqual } from "node:util";
 import type { Environment } from "../../../stacks/description/environment.ts";
-import { dockerName } from "../../../stacks/names.ts";
-import { at } from "../../../stacks/terraform/templates.ts";
-import { EDGE } from "../../../traefik/layout.ts";
-import { type ContainerState, isPlainVariable, variablesOf } from "../../project/terraform/deployed.ts";
+import { type Deployed, isPlainVariable } from "../../project/terraform/deployed.ts";
 import { HIDDEN, hideLikelySecrets } from "../../terminal/mask.ts";
 import { without } from "../differences.ts";
 import { type Kind, type Mismatch, mismatch } from "./kinds.ts";
-import type { LiveContainer } from "./live.ts";
 
-export type Row = [kind: Kind, what: string, expected: unknown, actual: unknown];
+type Comparison = (kind: Kind, what: string, expected: unknown, actual: unknown) => Mismatch[];
+type Table = Readonly<Record<string, readonly [kind: Kind, what: string, compare?: Comparison]>>;
 
-const megabytes = (bytes = 0) => (bytes > 0 ? Math.floor(bytes / 2 ** 20) : bytes);
+/** What `docker update` can change. Settings go by the provider's names, so most of the state is taken as it is. */
+const UPDATABLE = {
+  restart: ["restart-policy", "restart"],
+  memory: ["resource-limits", "memory (MB)"],
+  memory_swap: ["resource-limits", "memory and swap (MB)"],
+  memory_reservation: ["resource-limits", "reserved memory (MB)"],
+  cpus: ["resource-limits", "CPUs"],
+  cpu_quota: ["resource-limits", "CPU quota"],
+  cpu_shares: ["resource-limits", "CPU shares"],
+  cpu_set: ["resource-limits", "CPU set"],
+  pids: ["resource-limits", "processes"],
+} as const satisfies Table;
+
+const SETTINGS = {
+  ...UPDATABLE,
+  image: ["image", "image"],
+  user: ["user", "user"],
+  read_only: ["writable-root", "read-only root"],
+  privileged: ["privileges", "privileged"],
+  cap_add: ["privileges", "added capabilities", capabilities],
+  cap_drop: ["privileges", "dropped capabilities", capabilities],
+  security_opts: ["privileges", "security options"],
+  pid_mode: ["privileges", "process namespace"],
+  ipc_mode: ["privileges", "IPC namespace"],
+  userns_mode: ["privileges", "user namespace"],
+  group_add: ["privileges", "added groups"],
+  devices: ["privileges", "devices"],
+  shm_size: ["resource-limits", "shared memory (MB)"],
+  log_driver: ["logging", "log driver"],
+  log_size: ["logging", "log size"],
+  dns: ["name-resolution", "name servers"],
+  hosts: ["name-resolution", "host entries"],
+  publish_all_ports: ["published-ports", "all ports published"],
+  ports: ["published-ports", "ports"],
+  mounts: ["mounts", "mounts", members],
+  entrypoint: ["command", "entrypoint", words],
+  command: ["command", "command", words],
+  health_test: ["health-check", "health check", words],
+  // A service's alone.
+  replicas: ["replicas", "replicas"],
+  constraints: ["placement", "constraints"],
+  max_replicas: ["placement", "most per node"],
+  order: ["placement", "order of an update"],
+  memory_bytes: ["resource-limits", "memory (bytes)"],
+  nano_cpus: ["resource-limits", "CPUs (billionths)"],
+  shm_bytes: ["resource-limits", "shared memory (bytes)"],
+  max_attempts: ["restart-policy", "most restarts"],
+  task_hostname: ["name-resolution", "host name"],
+  task_mounts: ["mounts", "mounts"],
+  endpoint_mode: ["name-resolution", "endpoint mode"],
+  secrets: ["container-files", "secrets"],
+  configs: ["container-files", "configs"],
+} as const satisfies Table;
+
+export interface Shape extends Partial<Record<keyof typeof SETTINGS, unknown>> {
+  readonly env: ReadonlyMap<string, string>;
+  readonly labels: Readonly<Record<string, string>>;
+  /** Its aliases, by network. */
+  readonly networks: ReadonlyMap<string, unknown>;
+  /** The networks of each of a service's containers, which can be connected behind its back. */
+  readonly taskNetworks?: readonly string[][];
+}
+
+export function mountLine(source: unknown, target: unknown, readOnly: unknown): string {
+  return `${source || "tmpfs"} at ${target}${readOnly ? " (read-only)" : ""}`;
+}
+
+export function* shapeDrift(
+  expected: Shape,
+  actual: Shape,
+  { environment }: Deployed,
+  onlyUpdatable = false,
+): Generator<Mismatch> {
+  const table: Table = onlyUpdatable ? UPDATABLE : SETTINGS;
+  for (const [setting, [kind, what, comparison = compare]] of Object.entries(table)) {
+    yield* comparison(kind, what, expected[setting as keyof Shape], actual[setting as keyof Shape]);
+  }
+  if (!onlyUpdatable) {
+    yield* variables(expected.env, actual.env, environment);
+    for (const [label, value] of Object.entries(expected.labels))
+      yield* compare("labels", label, value, actual.labels[label]);
+  }
+  yield* memberships(expected, actual);
+}
 
 /** Unset, zero, false and empty all mean the default. */
-export function compare(rows: readonly Row[]): Mismatch[] {
+export function compare(kind: Kind, what: string, expected: unknown, actual: unknown): Mismatch[] {
   const plain = (value: unknown) =>
     Array.isArray(value) ? (value.length ? value.toSorted() : "") : value || "";
-  return rows
-    .filter(([, , expected, actual]) => !isDeepStrictEqual(plain(expected), plain(actual)))
-    .map((row) => mismatch(...row));
+  return isDeepStrictEqual(plain(expected), plain(actual)) ? [] : [mismatch(kind, what, expected, actual)];
 }
 
-/** What `docker update` can change. */
-export function updatableSettings(
-  state: ContainerState,
-  { info: { HostConfig: host } }: LiveContainer,
-): Mismatch[] {
-  return compare([
-    ["restart-policy", "restart", state.restart || "no", host.RestartPolicy?.Name || "no"],
-    ["resource-limits", "memory (MB)", state.memory, megabytes(host.Memory)],
-    ["resource-limits", "memory and swap (MB)", state.memory_swap, megabytes(host.MemorySwap)],
-    ["resource-limits", "reserved memory (MB)", state.memory_reservation, megabytes(host.MemoryReservation)],
-    ["resource-limits", "CPUs", Number(state.cpus), (host.NanoCpus ?? 0) / 1e9],
-    ["resource-limits", "CPU quota", state.cpu_quota, host.CpuQuota],
-    ["resource-limits", "CPU shares", state.cpu_shares, host.CpuShares],
-    ["resource-limits", "CPU set", state.cpu_set, host.CpusetCpus],
-    ["resource-limits", "processes", 0, Math.max(0, host.PidsLimit ?? 0)],
-  ]);
+const list = (value: unknown) => [value ?? []].flat().map(String);
+
+function capabilities(kind: Kind, what: string, expected: unknown, actual: unknown): Mismatch[] {
+  const bare = (names: unknown) => list(names).map((name) => name.toUpperCase().replace(/^CAP_/, ""));
+  return compare(kind, what, bare(expected), bare(actual));
 }
 
-/** What is set when a container is created. */
-export function fixedSettings(
-  state: ContainerState,
-  live: LiveContainer,
-  environment: Environment,
-): Mismatch[] {
-  const { Config: config, HostConfig: host, Image } = live.info;
-  const capabilities = (names: readonly string[] | null | undefined) =>
-    (names ?? []).map((name) => name.toUpperCase().replace(/^CAP_/, ""));
-  const [granted] = state.capabilities ?? [];
-  const [health] = state.healthcheck ?? [];
-  return [
-    ...compare([
-      ["image", "image", state.image, state.image === config.Image ? state.image : Image],
-      ["user", "user", state.user || live.image?.User, config.User || live.image?.User],
-      ["writable-root", "read-only root", state.read_only, host.ReadonlyRootfs],
-      ["privileges", "privileged", state.privileged, host.Privileged],
-      ["privileges", "added capabilities", capabilities(granted?.add), capabilities(host.CapAdd)],
-      ["privileges", "dropped capabilities", capabilities(granted?.drop), capabilities(host.CapDrop)],
-      ["privileges", "security options", state.security_opts, host.SecurityOpt],
-      ["privileges", "process namespace", state.pid_mode, host.PidMode],
-      ["privileges", "IPC namespace", state.ipc_mode, host.IpcMode],
-      ["privileges", "user namespace", state.userns_mode, host.UsernsMode],
-      ["privileges", "added groups", state.group_add, host.GroupAdd],
-      [
-        "privileges",
-        "devices",
-        state.devices?.map(({ host_path }) => host_path),
-        host.Devices?.map((device: { PathOnHost: string }) => device.PathOnHost),
-      ],
-      ["resource-limits", "shared memory (MB)", state.shm_size, megabytes(host.ShmSize)],
-      ["logging", "log driver", state.log_driver, host.LogConfig?.Type],
-      ["logging", "log size", at(state.log_opts, "max-size"), host.LogConfig?.Config?.["max-size"]],
-      ["name-resolution", "name servers", state.dns, host.Dns],
-      [
-        "name-resolution",
-        "host entries",
-        state.host?.map((each) => `${each.host}:${each.ip}`),
-        host.ExtraHosts,
-      ],
-      ["published-ports", "all ports published", state.publish_all_ports, host.PublishAllPorts],
-      ports(state, live, environment),
-      mounts(state, live),
-    ]),
-    ...words("command", "entrypoint", state.entrypoint, config.Entrypoint),
-    ...words("command", "command", state.command, config.Cmd),
-    ...(health ? words("health-check", "health check", health.test, config.Healthcheck?.Test) : []),
-    ...variables(
-      variablesOf([...(live.image?.Env ?? []), ...(state.env ?? [])]),
-      variablesOf(config.Env),
-      environment,
-    ),
-    ...labels(state, live),
-  ];
-}
-
-function ports(state: ContainerState, { info }: LiveContainer, environment: Environment): Row {
-  // A deploy that finds the edge stopped starts it, and records no ports for it.
-  const wereLost = !state.ports?.length && state.name === dockerName(environment, "edge");
-  const expected = wereLost ? edgePorts(environment) : state.ports;
-  const bindings: Record<string, { HostIp?: string; HostPort?: string }[] | null> =
-    info.HostConfig.PortBindings ?? {};
-  return [
-    "published-ports",
-    "ports",
-    expected?.map(({ ip, external, internal, protocol }) => `${ip}:${external} → ${internal}/${protocol}`),
-    Object.entries(bindings).flatMap(([port, hosts]) =>
-      (hosts ?? []).map(({ HostIp, HostPort }) => `${HostIp || "0.0.0.0"}:${HostPort} → ${port}`),
-    ),
-  ];
-}
-
-function edgePorts({ address, ipv6, ports, tls }: Environment): ContainerState["ports"] {
-  const listeners = [
-    [ports.http, EDGE.httpPort] as const,
-    ...(tls ? [[ports.https, EDGE.httpsPort] as const] : []),
-  ];
-  return (ipv6 ? [address, "::"] : [address]).flatMap((ip) =>
-    listeners.map(([external, internal]) => ({ ip, external, internal, protocol: "tcp" })),
-  );
-}
-
-function mounts(state: ContainerState, { info, image }: LiveContainer): Row {
-  const line = (source: string | undefined, target: string, readOnly: unknown) =>
-    `${source || "tmpfs"} at ${target}${readOnly ? " (read-only)" : ""}`;
-  const inMemory = (paths: unknown) => Object.keys(paths ?? {}).map((path) => line("", path, false));
-  const expected = [
-    ...(state.mounts ?? []).map(({ source, target, read_only }) => line(source, target, read_only)),
-    ...(state.volumes ?? []).map((each) =>
-      line(each.volume_name || each.host_path, each.container_path, each.read_only),
-    ),
-    ...inMemory(state.tmpfs),
-  ];
-  // The engine makes a nameless volume for each that the image declares.
-  const asked = info.Mounts.filter(
-    ({ Name = "", Destination }) => !(/^[0-9a-f]{64}$/.test(Name) && image?.Volumes?.[Destination]),
-  );
-  const actual = [
-    ...asked.map(({ Name, Source, Destination, RW }) => line(Name || Source, Destination, !RW)),
-    ...inMemory(info.HostConfig.Tmpfs),
-  ];
-  return ["mounts", "mounts", without(expected, actual), without(actual, expected)];
+/** Shows only the members that differ. */
+function members(kind: Kind, what: string, expected: unknown, actual: unknown): Mismatch[] {
+  return compare(kind, what, without(list(expected), list(actual)), without(list(actual), list(expected)));
 }
 
 /** Shows only the words that differ, since Traefik has dozens. */
-export function words(kind: Kind, what: string, expected: unknown, actual: unknown): Mismatch[] {
-  const [wanted = [], found = []] = [expected, actual].map((list) => [list ?? []].flat().map(String));
+function words(kind: Kind, what: string, expected: unknown, actual: unknown): Mismatch[] {
+  const [wanted, found] = [list(expected), list(actual)];
   if (isDeepStrictEqual(wanted, found)) return [];
   const differing = [without(wanted, found), without(found, wanted)];
   const shown = differing.flat().length > 0 ? differing : [wanted, found];
-  const [before, after] = shown.map((list) => hideLikelySecrets(list.join(" ")));
+  const [before, after] = shown.map((each) => hideLikelySecrets(each.join(" ")));
   return [mismatch(kind, what, before, after)];
 }
 
-export function variables(
-  expected: ReadonlyMap<string, string>,
-  actual: ReadonlyMap<string, string>,
-  environment: Environment,
-): Mismatch[] {
-  const shown = (name: string, value: string | undefined, hidden: string) =>
-    value === undefined || isPlainVariable(environment, name) ? value : hidden;
-  return [...new Set([...expected.keys(), ...actual.keys()])]
-    .filter((name) => expected.get(name) !== actual.get(name))
-    .map((name) =>
-      mismatch(
-        "env",
-        name,
-        shown(name, expected.get(name), HIDDEN),
-        shown(name, actual.get(name), "(another value, not shown)"),
-      ),
-    );
+function* variables(expected: Shape["env"], actual: Shape["env"], environment: Environment) {
+  for (const name of new Set([...expected.keys(), ...actual.keys()])) {
+    const [before, after] = [expected.get(name), actual.get(name)];
+    if (before === after) continue;
+    const shown = (value: string | undefined, hidden: string) =>
+      value === undefined || isPlainVariable(environment, name) ? value : hidden;
+    yield mismatch("env", name, shown(before, HIDDEN), shown(after, "(another value, not shown)"));
+  }
 }
 
-function labels(state: ContainerState, { info }: LiveContainer): Mismatch[] {
-  return compare(
-    (state.labels ?? []).map(({ label, value }) => ["labels", label, value, info.Config.Labels?.[label]]),
-  );
+function* memberships(expected: Shape, { networks, taskNetworks = [] }: Shape): Generator<Mismatch> {
+  const wanted = [...expected.networks.keys()];
+  const views = [[...networks.keys()], ...taskNetworks];
+  for (const name of new Set(views.flatMap((view) => without(view, wanted))))
+    yield mismatch("network-attached", name, "detached", "attached");
+  for (const name of new Set(views.flatMap((view) => without(wanted, view))))
+    yield mismatch("network-detached", name, "attached", "detached");
+  for (const [name, aliases] of expected.networks)
+    if (networks.has(name)) yield* compare("network-alias", name, aliases, networks.get(name));
 }

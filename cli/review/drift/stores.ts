@@ -5,7 +5,20 @@ import { VALKEY_CONFIG_FILE, VALKEY_OPERATOR } from "../../../valkey/scripts.ts"
 import { HIDDEN, hideLikelySecrets } from "../../terminal/mask.ts";
 import { without } from "../differences.ts";
 import { type Mismatch, mismatch } from "./kinds.ts";
-import type { PostgresReading, ValkeyReading } from "./live.ts";
+
+export interface ValkeyReading {
+  readonly config: Readonly<Record<string, string>>;
+  readonly acl: string;
+  readonly configFile: string;
+}
+
+export interface PostgresReading {
+  readonly accessFile: string;
+  /** Settings made with ALTER SYSTEM. */
+  readonly altered: Readonly<Record<string, string>>;
+  /** The powers of each role that has any. */
+  readonly powers: Readonly<Record<string, string>>;
+}
 
 /**
  * Expected where the deployed config is silent. No build has a password or a primary of its own.

@@ -1,13 +1,11 @@
-/** Networks, volumes and images, and the containers that have no business with them. */
-import type Docker from "dockerode";
-import { LABELS, networkName } from "../../../stacks/names.ts";
+/** Networks, volumes, images, and the labels of a swarm's nodes. */
+import { componentsOf, isEdge } from "../../../stacks/components/index.ts";
+import { nodeLabel, type Place } from "../../../stacks/names.ts";
 import { SETTLED_VOLUME } from "../../../stacks/steps.ts";
-import { nameOf, roleOf } from "../../host/engine/containers.ts";
 import type { Deployed } from "../../project/terraform/deployed.ts";
 import { type Drift, mismatch } from "./kinds.ts";
 import type { Live } from "./live.ts";
-
-const DEPLOYED_ROLES = ["edge", "valkey", "postgres"];
+import { compare } from "./settings.ts";
 
 export function* resourceDrift({ networks, volumes, images }: Deployed, live: Live): Generator<Drift> {
   for (const { address: resource, attributes } of networks) {
@@ -40,50 +38,16 @@ export function* resourceDrift({ networks, volumes, images }: Deployed, live: Li
   }
 }
 
-export function* neighbourDrift({ environment, networks, volumes }: Deployed, live: Live): Generator<Drift> {
-  const ours = [...live.containers.values()].flatMap(({ info }) => [info.Id, info.Name.slice(1)]);
-  for (const container of live.others) {
-    const subject = nameOf(container);
-    const isLabelled = container.Labels[LABELS.name] === environment.name;
-    if (isLabelled && roleOf(container) === "task") continue;
-    if (isLabelled && isCopy(container)) {
-      yield { ...mismatch("stray-container", roleOf(container), "absent", container.State), subject };
-      continue;
-    }
-    const isScraper = environment.metrics?.scrapers.includes(subject);
-    for (const {
-      attributes: { name },
-    } of networks) {
-      const isDeclared = isScraper && name === networkName(environment, "metrics");
-      if (isDeclared || !container.NetworkSettings?.Networks?.[name]) continue;
-      yield { ...mismatch("foreign-container", name, "not on this network", presence(container)), subject };
-    }
-    const joined = /^container:(.+)/.exec(container.HostConfig.NetworkMode)?.[1];
-    if (
-      joined &&
-      ours.some((each) => each === joined || (/^[0-9a-f]{12,}$/.test(joined) && each.startsWith(joined)))
-    ) {
-      yield {
-        ...mismatch("foreign-container", `the networks of ${joined}`, "not shared", presence(container)),
-        subject,
-      };
-    }
-    for (const { Name = "", RW } of container.Mounts) {
-      if (!volumes.some(({ attributes }) => attributes.name === Name)) continue;
-      yield {
-        ...mismatch("foreign-mount", Name, "not mounted", RW ? "mounted" : "mounted read-only"),
-        subject,
-      };
-    }
-  }
-}
-
-/** A built image carries the app's labels too, so only the release's label marks a replica. */
-function isCopy(container: Docker.ContainerInfo): boolean {
-  return DEPLOYED_ROLES.includes(roleOf(container)) || LABELS.release in container.Labels;
-}
-
-function presence({ State, Image, Ports }: Docker.ContainerInfo): string {
-  const published = new Set((Ports ?? []).flatMap(({ PublicPort }) => PublicPort ?? []));
-  return `${State}, from ${Image}${published.size > 0 ? `, publishing ${[...published].join(", ")}` : ""}`;
+export function nodeDrift({ environment }: Deployed, { nodes, manager }: Live): Drift[] {
+  if (!environment.swarm) return [];
+  const labelled = (place: Place) =>
+    nodes.filter(({ Spec }) => Spec.Labels?.[nodeLabel(environment, place)] === "true").map(({ ID }) => ID);
+  return [
+    ...compare("node-label", "the node with the data", [manager], labelled("data")),
+    ...componentsOf(environment).flatMap(({ kind: { role, place }, replicas }) =>
+      place && isEdge(role)
+        ? compare("node-label", "how many nodes are edges", String(replicas), String(labelled(place).length))
+        : [],
+    ),
+  ].map((found) => ({ ...found, subject: environment.name }));
 }
