@@ -1,48 +1,70 @@
-import { expect, test } from "vitest";
+import { describe, expect, test } from "vitest";
 import { judgeExit } from "../../cli/host/engine/last-exit.ts";
 import { readSubject } from "../../cli/inspect/limits/subject.ts";
 import { judgeStatus } from "../../cli/inspect/status/judge.ts";
 import { WATCHDOG_NOTICE } from "../../stacks/components/watchdog.ts";
+import { Recording } from "../support/recorded.ts";
 
-const environment = { id: "e", app: { replicas: 1 }, postgres: false, workers: {} };
-const container = (role, changes) => ({
-  name: role,
-  role,
-  group: role,
-  state: "running",
-  health: "healthy",
-  ...changes,
-});
-const aof = { enabled: true, lastWriteOk: true, lastRewriteOk: true };
-const valkey = { usedBytes: 89, maxBytes: 100, loading: false, aof };
-const withApp = (changes) => ({
-  containers: [container("edge"), container("valkey"), container("app", changes)],
-});
-const withCertificate = (daysLeft) => ({
-  certificates: [{ domain: "a.test", expires: "2030-01-02T00:00:00Z", daysLeft, reason: "why" }],
-});
-const problems = (changes) =>
-  judgeStatus(environment, { ...withApp(), valkey, ...withCertificate(14), ...changes }).problems;
+const set = Object.assign;
+const app =
+  (changes) =>
+  ({ containers }) =>
+    set(
+      containers.find(({ role }) => role === "app"),
+      changes,
+    );
+const aof =
+  (changes) =>
+  ({ valkey }) =>
+    set(valkey.aof, changes);
+const filled =
+  (usedBytes) =>
+  ({ valkey }) =>
+    set(valkey, { usedBytes, maxBytes: 100 });
+const certificate =
+  (daysLeft) =>
+  ({ certificates }) =>
+    set(certificates[0], { expires: "2030-01-02T00:00:00Z", daysLeft, reason: "why" });
+const lose = (group) => (observed) =>
+  set(observed, { containers: observed.containers.filter((each) => each.group !== group) });
 
-test("status finds nothing just short of each threshold, or in an app with no limiter", () => {
-  expect(problems(withApp({ limiter: "no answer", health: "starting", restarts: 0 }))).toEqual([]);
-});
+describe.each(["host", "swarm"])("status on a %s", (runtime) => {
+  function problems(...changes) {
+    const { deployed, observed } = new Recording(runtime);
+    for (const change of changes) change(observed);
+    return judgeStatus(deployed.environment, observed).problems;
+  }
 
-test.each([
-  ["app is unhealthy", withApp({ health: "unhealthy" })],
-  ["app is restarting", withApp({ state: "restarting" })],
-  ["app has crashed", withApp({ health: "starting", restarts: 3 })],
-  ["does not answer", { valkey: null }],
-  ["nearly full", { valkey: { ...valkey, usedBytes: 90 } }],
-  ["still loading", { valkey: { ...valkey, loading: true, aof: { ...aof, enabled: false } } }],
-  ["AOF is off", { valkey: { ...valkey, aof: { ...aof, enabled: false } } }],
-  ["AOF write failed", { valkey: { ...valkey, aof: { ...aof, lastWriteOk: false } } }],
-  ["AOF rewrite failed", { valkey: { ...valkey, aof: { ...aof, lastRewriteOk: false } } }],
-  ["expires on 2030-01-02", withCertificate(13)],
-  ["expired on", withCertificate(-1)],
-  ["has no certificate: why", withCertificate(null)],
-])("status reports: %s", (expected, changes) => {
-  expect(problems(changes)).toEqual([expect.stringContaining(expected)]);
+  test("finds nothing in what was deployed, just short of each threshold, or in an app with no limiter", () => {
+    expect(problems()).toEqual([]);
+    expect(problems(filled(89), certificate(14), app({ limiter: "no answer", health: "starting" }))).toEqual(
+      [],
+    );
+  });
+
+  test.each([
+    ...["edge", "app", "worker-jobs", "valkey", "postgres"].map((group) => [
+      `${group} has 0 of the 1`,
+      lose(group),
+    ]),
+    ["is unhealthy", app({ health: "unhealthy" })],
+    ["is restarting", app({ state: "restarting" })],
+    ["has crashed", app({ health: "starting", restarts: 3 })],
+    ["on its fallback limiter (why)", app({ limiter: "fallback", limiterReason: "why" })],
+    ["does not answer", (observed) => set(observed, { valkey: null })],
+    ["is nearly full", filled(90)],
+    ["is full", filled(100)],
+    ["still loading", ({ valkey }) => set(valkey, { loading: true, aof: { enabled: false } })],
+    ["AOF is off", aof({ enabled: false })],
+    ["AOF write failed", aof({ lastWriteOk: false })],
+    ["AOF rewrite failed", aof({ lastRewriteOk: false })],
+    ["expires on 2030-01-02", certificate(13)],
+    ["expired on", certificate(-1)],
+    ["has no certificate: why", certificate(null)],
+    ["A node is down", (observed) => observed.nodeFaults.push("A node is down.")],
+  ])("reports: %s", (expected, change) => {
+    expect(problems(change)).toEqual([expect.stringContaining(expected)]);
+  });
 });
 
 const oom = { Action: "oom", Actor: { Attributes: {} } };
