@@ -40,6 +40,13 @@ describe.each(["host", "swarm"])("on a %s", (runtime) => {
     ]);
   });
 
+  test("a moved tag is pointed back at the deployed image", () => {
+    const site = new Recording(runtime);
+    const { name, image_id: id } = site.instance("app", "docker_image").attributes;
+    site.live.images.set(name, "sha256:other");
+    expect(site.steps).toMatchObject([{ action: "retag", id, name }, { replace: RERUN }]);
+  });
+
   test("a lost volume is announced as empty", () => {
     const site = new Recording(runtime);
     site.loseVolume("postgres");

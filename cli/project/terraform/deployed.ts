@@ -101,9 +101,11 @@ export function variablesOf(env: List<string> | undefined): Map<string, string> 
   return new Map((env ?? []).map(assignment));
 }
 
+export const isContainer = (unit: UnitState): unit is ContainerState => !("task_spec" in unit);
+
 export function variablesInState(unit: UnitState): Map<string, string> {
-  const { env } = nested(unit, "task_spec", "container_spec");
-  return env ? new Map(Object.entries(env)) : variablesOf(unit.env as List<string>);
+  if (isContainer(unit)) return variablesOf(unit.env);
+  return new Map(Object.entries(nested(unit, "task_spec", "container_spec").env ?? {}));
 }
 
 export function labelsInState({ labels }: UnitState): Record<string, string> {

@@ -1,5 +1,10 @@
 import { isRelease } from "../../../stacks/components/index.ts";
-import { type Deployed, deployedSecrets, roleInState } from "../../project/terraform/deployed.ts";
+import {
+  type Deployed,
+  deployedSecrets,
+  isContainer,
+  roleInState,
+} from "../../project/terraform/deployed.ts";
 import { masker } from "../../terminal/mask.ts";
 import { containerDrift } from "./containers.ts";
 import { type Drift, mismatch } from "./kinds.ts";
@@ -26,22 +31,14 @@ function* unitDrift(deployed: Deployed, live: Live): Generator<Drift> {
     const actual = `stopped at ${unsettled.join(", ")}`;
     yield { ...mismatch("unfinished-deploy", "last deploy", "finished", actual), subject: environment.name };
   }
-  const units = [
-    ...containers.map(
-      (unit) =>
-        [unit, containerDrift(unit.attributes, live.containers.get(unit.attributes.id), deployed)] as const,
-    ),
-    ...services.map(
-      (unit) =>
-        [unit, serviceDrift(unit.attributes, live.services.get(unit.attributes.id), deployed)] as const,
-    ),
-  ];
-  for (const [{ address: resource, attributes }, outside] of units) {
+  for (const { address: resource, attributes: state } of [...containers, ...services]) {
     // After a failed release, the state's replicas are not the ones that serve.
-    if (unsettled.length > 0 && isRelease(roleInState(attributes))) continue;
-    const inside = containersOf(live, attributes.id).flatMap((each) => [
-      ...insideDrift(attributes, each, deployed, live.now),
-    ]);
-    for (const found of [...outside, ...inside]) yield { ...found, subject: attributes.name, resource };
+    if (unsettled.length > 0 && isRelease(roleInState(state))) continue;
+    const found = isContainer(state)
+      ? [...containerDrift(state, live.containers.get(state.id), deployed)]
+      : [...serviceDrift(state, live.services.get(state.id), deployed)];
+    for (const each of containersOf(live, state.id))
+      found.push(...insideDrift(state, each, deployed, live.now));
+    yield* found.map((each) => ({ ...each, subject: state.name, resource }));
   }
 }

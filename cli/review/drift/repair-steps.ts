@@ -77,12 +77,9 @@ function ofKind(drift: readonly Drift[], kind: Kind): Drift[] {
 }
 
 function replacements({ deployed, live, drift }: Case): Replacement[] {
-  const renewed = [...ofKind(drift, "network-missing"), ...ofKind(drift, "network-replaced")].map(
-    ({ resource }) => resource,
-  );
   const lostNetworks = deployed.networks
-    .filter(({ address }) => renewed.includes(address))
-    .map(({ attributes }) => attributes.id);
+    .map(({ attributes }) => attributes.id)
+    .filter((id) => !live.networks.some(({ Id }) => Id === id));
   const onLostNetwork = deployed.containers.filter(({ attributes }) =>
     attributes.networks_advanced?.some(({ name }) => lostNetworks.includes(name)),
   );
@@ -131,15 +128,10 @@ function* clearTheWay({ deployed, live, drift }: Case): Generator<Step> {
   }
   for (const { subject: id } of ofKind(drift, "stray-service"))
     yield { action: "remove-service", id, says: `Remove ${id}, a service that the state does not know` };
-  for (const { resource } of ofKind(drift, "image-retagged")) {
-    for (const { attributes } of deployed.images.filter(({ address }) => address === resource)) {
-      yield {
-        action: "retag",
-        id: attributes.image_id,
-        name: attributes.name,
-        says: `Point ${attributes.name} at the deployed image again`,
-      };
-    }
+  for (const { address, attributes } of deployed.images) {
+    const { image_id: id, name } = attributes;
+    if (ofKind(drift, "image-retagged").some(({ resource }) => resource === address))
+      yield { action: "retag", id, name, says: `Point ${name} at the deployed image again` };
   }
   for (const { subject } of ofKind(drift, "network-replaced")) {
     const foreign = live.others.filter(

@@ -28,13 +28,9 @@ export function* resourceDrift({ networks, volumes, images }: Deployed, live: Li
     yield { ...found, subject: attributes.name, resource };
   }
   for (const { address: resource, attributes } of images) {
-    const actual = live.images.get(attributes.name);
-    if (actual === undefined || actual === attributes.image_id) continue;
-    yield {
-      ...mismatch("image-retagged", "image", attributes.image_id, actual),
-      subject: attributes.name,
-      resource,
-    };
+    const { name: subject, image_id: id } = attributes;
+    const actual = live.images.get(subject) ?? id;
+    if (actual !== id) yield { ...mismatch("image-retagged", "image", id, actual), subject, resource };
   }
 }
 
