@@ -170,6 +170,15 @@ describe.each([
     expect(site.findings).toEqual([like(expected)]);
   });
 
+  test("after a failed release, the missing marker is no finding of its own", () => {
+    const site = new Recording(runtime);
+    site.instance("switch", "terraform_data").status = "tainted";
+    site.loseVolume("settled");
+    expect(site.drift.map(({ kind }) => kind)).toEqual(["unfinished-deploy"]);
+    site.loseVolume("valkey");
+    expect(site.drift.map(({ kind }) => kind)).toEqual(["unfinished-deploy", "volume-missing"]);
+  });
+
   test("secrets are masked, whether deployed or typed by hand", () => {
     const site = new Recording(runtime);
     const [settings, command] =

@@ -7,7 +7,8 @@ import { type Drift, mismatch } from "./kinds.ts";
 import type { Live } from "./live.ts";
 import { compare } from "./settings.ts";
 
-export function* resourceDrift({ networks, volumes, images }: Deployed, live: Live): Generator<Drift> {
+export function* resourceDrift(deployed: Deployed, live: Live): Generator<Drift> {
+  const { networks, volumes, images, unsettled } = deployed;
   for (const { address: resource, attributes } of networks) {
     const { id, name: subject, internal } = attributes;
     if (live.networks.some(({ Id }) => Id === id)) continue;
@@ -20,7 +21,8 @@ export function* resourceDrift({ networks, volumes, images }: Deployed, live: Li
     yield { ...found, subject, resource };
   }
   for (const { address: resource, name, attributes } of volumes) {
-    if (live.volumes.includes(attributes.name)) continue;
+    // An unfinished deploy is reported as such, and the next one puts its marker back.
+    if (live.volumes.includes(attributes.name) || (name === SETTLED_VOLUME && unsettled.length > 0)) continue;
     const found =
       name === SETTLED_VOLUME
         ? mismatch("volume-missing", "marker", "present", "missing, as after a deploy that died midway")
