@@ -1,5 +1,6 @@
 /** What a repair would do about recorded deployments, changed as a hand would change the host. */
 import { describe, expect, test } from "vitest";
+import { withRemedies } from "../../cli/review/drift/render.ts";
 import { Recording } from "../support/recorded.ts";
 
 const RERUN = ["terraform_data.prepare", "terraform_data.switch"];
@@ -102,3 +103,21 @@ test("a stray service is removed, but nothing is done while two nodes are marked
   site.live.nodes.push({ ...site.live.nodes[0], ID: "second" });
   expect(() => site.steps).toThrow("docker node update --label-rm");
 });
+
+test.each([
+  ["acme", null, true],
+  ["acme", 3, false],
+  ["own", null, false],
+])(
+  "a certificate that is %s, with %s days left, is ordered again: %s",
+  (certificate, daysLeft, repairable) => {
+    const site = new Recording("host");
+    site.describe(({ tls }) => Object.assign(tls, { certificate }));
+    site.container("edge").reading.certificates[0].daysLeft = daysLeft;
+    site.live.now += 3_600_000;
+    const [{ remedy: _, ...found }] = site.drift;
+    expect(withRemedies(site.drift)).toEqual([{ ...found, kind: "certificate", repairable }]);
+    const order = { replace: RERUN, says: expect.stringContaining("order a certificate for app.test again") };
+    expect(site.steps).toMatchObject(repairable ? [order] : []);
+  },
+);

@@ -65,15 +65,16 @@ function parsed(text: string): object | undefined {
   }
 }
 
-export function* certificateDrift({ certificates }: EdgeReading, upForMs: number): Generator<Mismatch> {
+export function* certificateDrift(
+  { certificates }: EdgeReading,
+  upForMs: number,
+  byAcme: boolean,
+): Generator<Mismatch> {
+  const expected = `valid for ${WARNING_DAYS} days or more`;
   for (const { domain, daysLeft, expires, reason } of certificates) {
-    if (daysLeft === null ? upForMs > ISSUING_MS : daysLeft < WARNING_DAYS) {
-      yield mismatch(
-        "certificate",
-        domain,
-        `valid for ${WARNING_DAYS} days or more`,
-        reason ?? `valid until ${expires}`,
-      );
-    }
+    if (daysLeft === null ? upForMs <= ISSUING_MS : daysLeft >= WARNING_DAYS) continue;
+    const found = mismatch("certificate", domain, expected, reason ?? `valid until ${expires}`);
+    // Rewriting the routes has Traefik order what it lacks, but renews nothing.
+    yield byAcme && daysLeft === null ? { ...found, remedy: "apply" } : found;
   }
 }

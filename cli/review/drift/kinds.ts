@@ -66,6 +66,8 @@ export interface Mismatch {
   readonly what: string;
   readonly expected: string;
   readonly actual: string;
+  /** Its kind's, unless the judgement knows better. */
+  readonly remedy: Remedy;
 }
 
 export interface Drift extends Mismatch {
@@ -76,7 +78,7 @@ export interface Drift extends Mismatch {
 }
 
 export function mismatch(kind: Kind, what: string, expected: unknown, actual: unknown): Mismatch {
-  return { kind, what, expected: shown(expected), actual: shown(actual) };
+  return { kind, what, expected: shown(expected), actual: shown(actual), remedy: KINDS[kind] };
 }
 
 function shown(value: unknown): string {

@@ -1,10 +1,10 @@
 import { printable } from "../../terminal/text.ts";
-import { type Drift, KINDS } from "./kinds.ts";
+import type { Drift } from "./kinds.ts";
 import type { Undeployed } from "./undeployed.ts";
 
 export interface DriftReport {
   readonly environment: string;
-  readonly drift: readonly (Drift & { readonly repairable: boolean })[];
+  readonly drift: readonly (Omit<Drift, "remedy"> & { readonly repairable: boolean })[];
   readonly undeployed: Undeployed;
   /** Resources of other providers. */
   readonly notInspected: readonly string[];
@@ -17,7 +17,7 @@ export interface DriftReport {
 const LONGEST_VALUE = 300;
 
 export function withRemedies(drift: readonly Drift[]): DriftReport["drift"] {
-  return drift.map((found) => ({ ...found, repairable: KINDS[found.kind] !== "none" }));
+  return drift.map(({ remedy, ...found }) => ({ ...found, repairable: remedy !== "none" }));
 }
 
 export function renderDrift(report: DriftReport): string {

@@ -5,7 +5,7 @@ import { nameOf } from "../../host/engine/containers.ts";
 import { checkDataNode } from "../../host/swarm/placement.ts";
 import { type Deployed, roleInState } from "../../project/terraform/deployed.ts";
 import { Failure } from "../../terminal/failure.ts";
-import { type Drift, KINDS, type Kind } from "./kinds.ts";
+import type { Drift, Kind } from "./kinds.ts";
 import { containersOf, type Live, type LiveContainer } from "./live.ts";
 import { SERVERS } from "./servers.ts";
 
@@ -34,7 +34,7 @@ interface Replacement {
 
 export function* repairSteps(given: Case): Generator<Step> {
   const { deployed, live, drift } = given;
-  if (drift.every(({ kind }) => KINDS[kind] === "none")) return;
+  if (drift.every(({ remedy }) => remedy === "none")) return;
   checkDataNode(live.nodes, live.manager, deployed.environment);
   const all = replacements(given);
   const release = all.filter(({ role }) => isRelease(role));
@@ -54,6 +54,9 @@ export function* repairSteps(given: Case): Generator<Step> {
     ...(rebuilds ? ["build the image again"] : []),
     ...(rebuilds || rewritesSecrets ? ["make a release, with its migration"] : []),
     ...release.map(({ name }) => `start a successor to ${name}`),
+    ...ofKind(drift, "certificate")
+      .filter(({ remedy }) => remedy === "apply")
+      .map(({ what }) => `order a certificate for ${what} again`),
     "create what is missing, wait for health and rewrite the routes",
   ];
   const steps = ["prepare", "switch", ...(rebuilds ? ["build"] : [])].map((name) => `terraform_data.${name}`);
@@ -84,7 +87,7 @@ function replacements({ deployed, live, drift }: Case): Replacement[] {
     attributes.networks_advanced?.some(({ name }) => lostNetworks.includes(name)),
   );
   const due = [
-    ...drift.filter(({ kind }) => KINDS[kind] === "replace").map(({ resource }) => resource),
+    ...drift.filter(({ remedy }) => remedy === "replace").map(({ resource }) => resource),
     ...onLostNetwork.map(({ address }) => address),
   ];
   return [...deployed.containers, ...deployed.services]

@@ -1,6 +1,7 @@
 /** Ties each server to how drift reads it, judges it, and saves its data before a repair replaces it. */
 import type Docker from "dockerode";
 import { POSTGRES } from "../../../postgres/config.ts";
+import { acmeOf } from "../../../stacks/components/edge.ts";
 import type { Environment } from "../../../stacks/description/environment.ts";
 import { EDGE } from "../../../traefik/layout.ts";
 import { VALKEY_CONFIG_FILE, VALKEY_CONFIG_VARIABLE, valkeyCli } from "../../../valkey/scripts.ts";
@@ -62,9 +63,9 @@ const edge: Server<EdgeReading> = {
     return { files: listing.split("\n").filter(Boolean), routesFile, served, certificates };
   },
   isReady: ({ served }) => served.routers?.["app@file"] !== undefined,
-  *judge(reading, { routes, upForMs }) {
+  *judge(reading, { routes, upForMs, environment }) {
     if (routes) yield* routesDrift(routes, reading);
-    yield* certificateDrift(reading, upForMs);
+    yield* certificateDrift(reading, upForMs, acmeOf(environment) !== undefined);
   },
 };
 
