@@ -1,7 +1,8 @@
 /** A Swarm service in a container's terms, so that each invariant is written once. */
 
 import { blocks, isObject } from "../terraform/templates.ts";
-import type { Block } from "./stack.ts";
+
+type Block = Readonly<Record<string, unknown>>;
 
 /** Follows nested blocks, each of which Terraform takes as an object or as a list of one. */
 export function nested(block: unknown, ...path: string[]): Block {
