@@ -12,6 +12,7 @@ export { Volume } from "@cdktf/provider-docker/lib/volume/index.js";
 export {
   Annotations,
   App,
+  type DataConfig,
   type LocalExecProvisioner,
   TerraformBackend,
   type TerraformElement,
@@ -24,13 +25,14 @@ export {
 } from "cdktf";
 export { Construct } from "constructs";
 
-/** `terraform_data`. CDKTF's own class runs `terraform version` for each one, at every synth. */
+/** `terraform_data`, addressed by its ID. CDKTF's own class runs `terraform version` for each one, at every synth. */
 export class DataResource extends TerraformResource {
   readonly #attributes: Record<string, unknown>;
 
   constructor(scope: Construct, id: string, { input, triggersReplace, ...meta }: DataConfig) {
     super(scope, id, { terraformResourceType: "terraform_data", ...meta });
     this.#attributes = { input, triggers_replace: triggersReplace };
+    this.overrideLogicalId(id);
   }
 
   get id(): string {

@@ -5,17 +5,16 @@ import type { Description } from "./description/schema.ts";
 import { connectEngine } from "./engine/provider.ts";
 import { enforceInvariants } from "./invariants/enforce.ts";
 import { viewOf } from "./invariants/stack.ts";
-import { digestsOf, RECORD_VERSION } from "./record.ts";
+import { digestsOf, recordOf } from "./record.ts";
 import { Release } from "./resources/release.ts";
 import { Services } from "./resources/services.ts";
-import { stepBeforeRemoval } from "./resources/step.ts";
+import { beforeRemoval } from "./resources/stage.ts";
 import { singleHost } from "./runtimes/single-host.ts";
 import { swarm } from "./runtimes/swarm.ts";
 import { OVERSIZED_SECRET, Secrets } from "./secrets/secrets.ts";
 import { checkSizes } from "./sizes.ts";
 import { keepState } from "./terraform/backend.ts";
 import { addressed } from "./terraform/elements.ts";
-import { literal } from "./terraform/templates.ts";
 
 /**
  * One environment, in a stack of your own. The stack's name is the environment's.
@@ -43,19 +42,17 @@ export class Deployment extends Construct {
     const engine = connectEngine(this, environment);
     const context = { owner: { id, name }, engine, toolsImage, swarm: environment.swarm };
     const runtime = environment.swarm ? swarm(this, environment, environment.swarm) : singleHost(environment);
-    this.services = new Services(this, environment, context, runtime);
+    const site = { environment, context, runtime };
+    this.services = new Services(this, site);
     // Only where it is written out: dev's default is for removing dev, not for releasing without its files.
-    const mayLeaveData = description.allowDataLoss === true;
-    this.release = new Release(this, environment, context, runtime, this.services, mayLeaveData);
+    this.release = new Release(this, site, this.services, description.allowDataLoss === true);
 
     // What reviewers compare a change with, and what the commands find the host by.
-    const record = addressed(
-      new DataResource(this, "description", {
-        input: { version: RECORD_VERSION, environment: literal(JSON.stringify(environment)) },
-        dependsOn: [this.release.switched],
-        provisioners: [stepBeforeRemoval(this, "retire", context, {})],
-      }),
-    );
+    const record = new DataResource(this, "description", {
+      input: recordOf(environment),
+      dependsOn: [this.release.switched],
+      provisioners: beforeRemoval(this, "retire", context),
+    });
     addressed(new TerraformOutput(this, "url", { value: environment.url }));
 
     // Validation is the last hook before the JSON is written: every override and aspect is in by then.

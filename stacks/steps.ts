@@ -1,4 +1,4 @@
-/** The contract between a stack and the steps that its deploy runs (cli/deploy). */
+/** The contract between a stack and the steps that its deploy runs. */
 import type { Routes } from "../traefik/routes.ts";
 import type { HealthTarget } from "./components/health-request.ts";
 import type { Swarm } from "./description/schema.ts";

@@ -6,10 +6,9 @@ import { INTENDED, INTENT_RESOURCE } from "../../stacks/steps.ts";
 import { ownedBy } from "../host/engine/containers.ts";
 import type { Runtime, Unit } from "../host/runtimes/runtime.ts";
 import { terraformBinary } from "../project/terraform/binary.ts";
-import { instancesOf, parseState } from "../project/terraform/state.ts";
-import { run } from "../system/process.ts";
+import { instancesOf } from "../project/terraform/state.ts";
 import { Failure } from "../terminal/failure.ts";
-import { strays } from "./strays.ts";
+import { currentState, strays } from "./strays.ts";
 
 export function isOn(unit: Unit, { Id, Name }: Docker.NetworkInspectInfo): boolean {
   return unit.networks.includes(Id) || unit.networks.includes(Name);
@@ -60,7 +59,6 @@ export async function guardNetworks(runtime: Runtime, owner: Owner, news: string
 
 /** Whether an earlier deploy meant to change a network, and ended just after it said so. */
 async function wasInterrupted(): Promise<boolean> {
-  const { stdout } = await run(terraformBinary(), ["state", "pull"]);
-  const names = instancesOf(parseState(stdout), "terraform_data").map(({ name }) => name);
+  const names = instancesOf(await currentState(), "terraform_data").map(({ name }) => name);
   return names.length > 0 && !names.includes(INTENT_RESOURCE);
 }

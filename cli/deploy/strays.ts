@@ -1,5 +1,5 @@
 import { terraformBinary } from "../project/terraform/binary.ts";
-import { instancesOf, parseState } from "../project/terraform/state.ts";
+import { instancesOf, parseState, type State } from "../project/terraform/state.ts";
 import { run } from "../system/process.ts";
 import { Failure } from "../terminal/failure.ts";
 
@@ -15,17 +15,18 @@ export async function strays<T extends { Id: string }>(candidates: readonly T[])
 }
 
 async function knownIds(): Promise<Set<unknown>> {
-  const pull = () => run(terraformBinary(), ["state", "pull"]);
-  let pulled = await pull();
-  if (pulled.code !== 0) pulled = await pull();
-  if (pulled.code !== 0) {
-    throw new Failure(
-      `${terraformBinary()} could not read the state. With OpenTofu, set TERRAFORM_BINARY_NAME=tofu.\n${pulled.stderr}`,
-    );
-  }
-  const state = parseState(pulled.stdout);
+  const state = await currentState();
   const instances = ["docker_container", "docker_service", "docker_network"].flatMap((type) =>
     instancesOf(state, type),
   );
   return new Set(instances.map(({ attributes }) => attributes.id));
+}
+
+export async function currentState(): Promise<State> {
+  const pull = () => run(terraformBinary(), ["state", "pull"]);
+  const { code, stdout, stderr } = await pull().then((first) => (first.code === 0 ? first : pull()));
+  if (code === 0) return parseState(stdout);
+  throw new Failure(
+    `${terraformBinary()} could not read the state. With OpenTofu, set TERRAFORM_BINARY_NAME=tofu.\n${stderr}`,
+  );
 }

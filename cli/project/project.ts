@@ -62,14 +62,10 @@ export function findRoot(from = process.cwd()): string {
 
 /** For reports alone: a stack that breaks an invariant is synthesized too. */
 export function synthesizeForReview(root = findRoot()): Promise<Project> {
-  return synthesizeProject(root, {}, { [REPORT_ONLY]: true });
+  return synthesizeProject(root, { [REPORT_ONLY]: true });
 }
 
-export async function synthesizeProject(
-  root = findRoot(),
-  env: NodeJS.ProcessEnv = {},
-  moreContext: object = {},
-): Promise<Project> {
+export async function synthesizeProject(root = findRoot(), moreContext: object = {}): Promise<Project> {
   const { app, context = {} } = readJson<{ app?: string; context?: object }>(join(root, "cdktf.json"));
   if (!app) throw new Failure('cdktf.json has no "app". Name the command that synthesizes the stacks.');
   const output = outputOf(root);
@@ -84,7 +80,6 @@ export async function synthesizeProject(
       PATH: `${join(root, "node_modules/.bin")}${delimiter}${process.env.PATH}`,
       CDKTF_OUTDIR: output,
       CDKTF_CONTEXT_JSON: JSON.stringify({ ...context, ...moreContext }),
-      ...env,
     },
   });
   if (code !== 0) throw new Failure(`"${app}" failed:\n${(stderr || stdout).trimEnd()}`);

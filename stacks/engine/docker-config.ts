@@ -1,18 +1,21 @@
 /** What the user's own `docker` command is set up to do: its current context, and its logins. */
+
 import { spawnSync } from "node:child_process";
 import { hash } from "node:crypto";
 import { existsSync, readFileSync } from "node:fs";
 import { homedir } from "node:os";
 import { join, resolve } from "node:path";
 import { canonicalRegistry, DOCKER_HUB, HUB_LOGIN_SERVER } from "../description/images.ts";
+import type { Login as RegistryLogin } from "../steps.ts";
 
 const TLS_FILES = ["ca.pem", "cert.pem", "key.pem"];
 const HELPER_TIMEOUT_MS = 30_000;
 
-interface Config {
+export interface Config {
   readonly currentContext?: string;
   readonly auths?: Readonly<Record<string, { readonly auth?: string }>>;
   readonly credsStore?: string;
+  readonly cliPluginsExtraDirs?: readonly string[];
   readonly credHelpers?: Readonly<Record<string, string>>;
 }
 
@@ -30,12 +33,10 @@ export interface DockerContext {
   readonly problem?: string;
 }
 
-export interface Login {
-  readonly username: string;
-  readonly password: string;
-}
+type Login = Omit<RegistryLogin, "address">;
 
 const configFolder = () => resolve(process.env.DOCKER_CONFIG || join(homedir(), ".docker"));
+export const readConfig = () => read<Config>(configFile());
 export const configFile = () => join(configFolder(), "config.json");
 
 /** As for `docker`, a file that cannot be read says nothing. */
@@ -50,7 +51,7 @@ function read<T>(file: string): Partial<T> {
 /** In `docker`'s order: DOCKER_HOST, DOCKER_CONTEXT, then what `docker context use` chose. */
 export function currentContext(): DockerContext {
   const { DOCKER_HOST, DOCKER_CONTEXT } = process.env;
-  const name = DOCKER_HOST ? undefined : DOCKER_CONTEXT || read<Config>(configFile()).currentContext;
+  const name = DOCKER_HOST ? undefined : DOCKER_CONTEXT || readConfig().currentContext;
   return name && name !== "default" ? storedContext(name) : defaultContext();
 }
 
@@ -102,12 +103,12 @@ function entryFor({ auths, credHelpers }: Config, registry: string): string | un
 }
 
 export function hasLogin(registry: string): boolean {
-  return entryFor(read<Config>(configFile()), registry) !== undefined;
+  return entryFor(readConfig(), registry) !== undefined;
 }
 
 /** What `docker login` stored, from the credential helper if there is one. */
 export function dockerLogin(registry: string): Login | undefined {
-  const config = read<Config>(configFile());
+  const config = readConfig();
   const key = entryFor(config, registry);
   if (key === undefined) return undefined;
   const helper = config.credHelpers?.[key] ?? config.credsStore;

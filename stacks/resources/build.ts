@@ -1,7 +1,7 @@
 import { hash } from "node:crypto";
 import { existsSync } from "node:fs";
 import { relative } from "node:path";
-import { App, type Construct, DataResource, Image } from "../cdktf.ts";
+import { App, type Construct, Image } from "../cdktf.ts";
 import { dockerfileOf, hashBuildContext, ignoreFileOf, sentToBuilder } from "../checkout/build-context.ts";
 import { builtImageName, defined } from "../components/app.ts";
 import type { Environment } from "../description/environment.ts";
@@ -9,19 +9,15 @@ import { DescriptionError } from "../description/problems.ts";
 import type { Build } from "../description/schema.ts";
 import { PRIVATE_DIRECTORY } from "../secrets/files.ts";
 import { allSecrets, secret } from "../secrets/names.ts";
-import { SETTLED_VOLUME, type StepContext } from "../steps.ts";
+import { SETTLED_VOLUME } from "../steps.ts";
 import { addressed, fromStack } from "../terraform/elements.ts";
 import { expression, literal, literals } from "../terraform/templates.ts";
 import type { PinnedImage } from "./images.ts";
-import { step } from "./step.ts";
+import type { Stage } from "./stage.ts";
 
 /** A step builds the image under a tag of its own, and the provider then finds it on the engine. */
-export function builtImage(
-  scope: Construct,
-  environment: Environment,
-  build: Build,
-  context: StepContext,
-): PinnedImage {
+export function builtImage(scope: Stage, build: Build): PinnedImage {
+  const { environment } = scope.site;
   checkContext(scope, environment, build);
   const args = defined(build.args);
   const input = {
@@ -38,23 +34,14 @@ export function builtImage(
     cacheMb: build.cacheMb,
     secrets: allSecrets(environment),
   };
-  const built = addressed(
-    new DataResource(scope, "build", {
-      triggersReplace: {
-        context: hashBuildContext(build),
-        settings: hash("sha256", JSON.stringify([environment.name, build.target, args, build.secrets])),
-        // Whenever the image may have gone: on a new or pruned host, and after a deploy that failed.
-        host: [expression("docker_network.app.id"), expression(`docker_volume.${SETTLED_VOLUME}[*].id`)],
-      },
-      provisioners: [step(scope, "build", context, input, { withId: true })],
-    }),
-  );
-  addressed(
-    new Image(scope, "app_build", {
-      name: `${builtImageName(environment)}:${built.id}`,
-      lifecycle: { createBeforeDestroy: true },
-    }),
-  );
+  const triggersReplace = {
+    context: hashBuildContext(build),
+    settings: hash("sha256", JSON.stringify([environment.name, build.target, args, build.secrets])),
+    // Whenever the image may have gone: on a new or pruned host, and after a deploy that failed.
+    host: [expression("docker_network.app.id"), expression(`docker_volume.${SETTLED_VOLUME}[*].id`)],
+  };
+  const name = `${builtImageName(environment)}:${scope.step("build", input, { triggersReplace }).id}`;
+  addressed(new Image(scope, "app_build", { name, lifecycle: { createBeforeDestroy: true } }));
   const id = expression("docker_image.app_build.image_id");
   return { id, reference: id };
 }

@@ -2,27 +2,18 @@
  * The provider takes any failed look-up of a network for its deletion. Terraform would then remove the
  * servers on it, and only afterwards find that it cannot make the network anew. These two go first.
  */
-import { type Construct, DataResource, type TerraformResource } from "../cdktf.ts";
-import type { StepContext } from "../steps.ts";
+import { DataResource, type TerraformResource } from "../cdktf.ts";
 import { INTENDED, INTENT_RESOURCE, NETWORKS_VARIABLE } from "../steps.ts";
-import { addressed } from "../terraform/elements.ts";
 import { expression } from "../terraform/templates.ts";
 import type { Networks } from "./networks.ts";
-import { stepBeforeRemoval } from "./step.ts";
+import { beforeRemoval, type Stage } from "./stage.ts";
 
 const NO_NEEDS = { images: [], triesNetwork: false, ipv6: false, isPublic: false };
 
 /** Removal goes against dependencies, so both run before anything in `guarded` is removed. */
-export function guardNetworks(
-  scope: Construct,
-  context: StepContext,
-  networks: Networks,
-  guarded: TerraformResource[],
-): void {
-  const step = stepBeforeRemoval(scope, "preflight", context, NO_NEEDS);
-  const telling = (news: string) => [
-    { ...step, environment: { ...step.environment, [NETWORKS_VARIABLE]: news } },
-  ];
+export function guardNetworks(scope: Stage, networks: Networks, guarded: TerraformResource[]): void {
+  const input = { ...scope.site.context, ...NO_NEEDS };
+  const telling = (news: string) => beforeRemoval(scope, "preflight", input, { [NETWORKS_VARIABLE]: news });
   const keys = Object.keys(networks);
 
   // Removed whenever a network is to have a new ID.
@@ -34,10 +25,10 @@ export function guardNetworks(
   // Removed before that if Terraform means to replace or destroy one, but not if it thinks one missing.
   const intent = new DataResource(scope, INTENT_RESOURCE, {
     triggersReplace: { keys },
-    dependsOn: [addressed(ids)],
+    dependsOn: [ids],
     provisioners: telling(INTENDED),
   });
-  addressed(intent).addOverride(
+  intent.addOverride(
     "lifecycle.replace_triggered_by",
     keys.map((key) => `docker_network.${key}`),
   );

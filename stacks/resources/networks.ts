@@ -1,9 +1,8 @@
-import { type Construct, Network, type NetworkConfig, type TerraformResource } from "../cdktf.ts";
+import { Network, type NetworkConfig, type TerraformResource } from "../cdktf.ts";
 import { networksOf } from "../components/networks.ts";
-import type { Environment } from "../description/environment.ts";
-import { labelsOf, type NetworkKey, networkName, privateIpv6Subnet, type Role } from "../names.ts";
-import type { Runtime } from "../runtimes/runtime.ts";
+import { labelsOf, type NetworkKey, networkName, privateIpv6Subnet } from "../names.ts";
 import { labelList } from "../runtimes/spelling.ts";
+import type { Stage } from "./stage.ts";
 
 export type Networks = Record<Exclude<NetworkKey, "outbound">, Network> & { outbound?: Network };
 
@@ -12,13 +11,13 @@ const OVERLAY_OPTIONS = ["driver.overlay.vxlanid_list", "driver.mtu", "enable_ip
   (name) => `options["com.docker.network.${name}"]`,
 );
 
-export function declareNetworks(
-  scope: Construct,
-  environment: Environment,
-  runtime: Runtime,
-  after: TerraformResource,
-): Networks {
-  const network = (key: NetworkKey, role: Role, settings: Partial<NetworkConfig>) => {
+export function declareNetworks(scope: Stage, after: TerraformResource): Networks {
+  const { environment, runtime } = scope.site;
+  const ipv6 = environment.ipv6
+    ? { ipv6: true, ipamConfig: [{ subnet: privateIpv6Subnet(environment.name) }] }
+    : { ipv6: false };
+  const all = networksOf(environment).map(({ key, role, internal }) => {
+    const settings: Partial<NetworkConfig> = key === "public" ? ipv6 : { internal };
     // On an engine that gives networks IPv6 by default, a name would lead to where the app does not listen.
     const refusesIpv6 = settings.internal && !environment.swarm;
     const created = new Network(scope, `network_${key}`, {
@@ -41,14 +40,7 @@ export function declareNetworks(
       ...settings,
     });
     created.overrideLogicalId(key);
-    return created;
-  };
-  const ipv6 = environment.ipv6
-    ? { ipv6: true, ipamConfig: [{ subnet: privateIpv6Subnet(environment.name) }] }
-    : { ipv6: false };
-  const all = networksOf(environment).map(({ key, role, internal }) => [
-    key,
-    network(key, role, key === "public" ? ipv6 : { internal }),
-  ]);
+    return [key, created];
+  });
   return Object.fromEntries(all);
 }

@@ -1,15 +1,16 @@
-import { type Construct, DataResource, Volume } from "../cdktf.ts";
+import { DataResource, Volume } from "../cdktf.ts";
 import { appSecrets, releaseLabels } from "../components/app.ts";
 import { KINDS } from "../components/index.ts";
-import type { Environment } from "../description/environment.ts";
 import { dockerName, LABELS, labelsOf } from "../names.ts";
 import { labelList, releaseName, volumeName } from "../runtimes/spelling.ts";
 import type { SecretFiles } from "../steps.ts";
-import { addressed, local } from "../terraform/elements.ts";
+import { addressed, revisionOf } from "../terraform/elements.ts";
 import { expression } from "../terraform/templates.ts";
+import type { Stage } from "./stage.ts";
 
 /** Declares the volumes, and returns a template that changes whenever one is created. */
-export function declareVolumes(scope: Construct, environment: Environment): string[] {
+export function declareVolumes(scope: Stage): string[] {
+  const { environment } = scope.site;
   return KINDS.flatMap(({ role, data, volumes }) =>
     (volumes?.(environment) ?? []).map(({ key, used = true }) => {
       new Volume(scope, `volume_${key}`, {
@@ -27,13 +28,11 @@ export function declareVolumes(scope: Construct, environment: Environment): stri
 }
 
 /** A new volume for each set of values, made beside the serving release's and removed after it. */
-export function declareSecretFiles(scope: Construct, environment: Environment): SecretFiles {
+export function declareSecretFiles(scope: Stage): SecretFiles {
+  const { environment } = scope.site;
   const files = appSecrets(environment);
-  const values = addressed(
-    new DataResource(scope, "secret_values", {
-      triggersReplace: { digest: expression(`sha256(jsonencode(${local(scope, "spec_secrets", files)}))`) },
-    }),
-  );
+  const triggersReplace = { digest: revisionOf(scope, "secrets", files) };
+  const values = new DataResource(scope, "secret_values", { triggersReplace });
   addressed(
     new Volume(scope, "secret_files", {
       name: releaseName(environment, "secrets"),

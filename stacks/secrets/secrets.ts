@@ -37,6 +37,6 @@ export class Secrets extends Construct {
         },
       ];
     });
-    addressed(new DataResource(this, "secrets", { lifecycle: { precondition } }));
+    new DataResource(this, "secrets", { lifecycle: { precondition } });
   }
 }

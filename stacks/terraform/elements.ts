@@ -21,6 +21,11 @@ export function local(scope: Construct, name: string, value: unknown): string {
   return `local.${name}`;
 }
 
+/** A template that changes whenever the value does. */
+export function revisionOf(scope: Construct, name: string, value: unknown): string {
+  return expression(`sha256(jsonencode(${local(scope, `spec_${name}`, value)}))`);
+}
+
 /** Fails this stack's plan, by a variable that no value satisfies. Failing the synth would stop every stack. */
 export function refusePlan(scope: Construct, name: string, reason: string, variable: object): string {
   const validation = [{ condition: expression(`var.${name} == null`), errorMessage: literal(reason) }];

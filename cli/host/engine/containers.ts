@@ -34,8 +34,11 @@ export function roleOf(container: Pick<Docker.ContainerInfo, "Labels">): string 
   return container.Labels[LABELS.role] ?? "";
 }
 
-export async function lastLogLines(container: Docker.Container, tail: number): Promise<string> {
-  const framed = await container.logs({ stdout: true, stderr: true, tail });
+export async function readLog(
+  container: Docker.Container,
+  range: { tail?: number; since?: number; until?: number },
+): Promise<string> {
+  const framed = await container.logs({ stdout: true, stderr: true, ...range });
   const { sink, text } = collector();
   await pipeline(Readable.from([Buffer.from(framed)]), demultiplexer(sink, sink));
   return text().trimEnd();

@@ -1,6 +1,6 @@
 /** Points the user's `docker` command at the engine that firsthop is connected to, whatever its own settings say. */
 import { once } from "node:events";
-import { existsSync, mkdtempSync, rmSync, writeFileSync } from "node:fs";
+import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { connect, createServer } from "node:net";
 import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
@@ -8,17 +8,10 @@ import { type Duplex, pipeline } from "node:stream";
 import { connect as connectTls } from "node:tls";
 import type Docker from "dockerode";
 import { canonicalRegistry, DOCKER_HUB, HUB_LOGIN_SERVER } from "../../../stacks/description/images.ts";
-import { configFile } from "../../../stacks/engine/docker-config.ts";
+import { configFile, readConfig } from "../../../stacks/engine/docker-config.ts";
 import type { Login } from "../../../stacks/steps.ts";
-import { readJson } from "../../project/project.ts";
 import { run } from "../../system/process.ts";
 import { Failure } from "../../terminal/failure.ts";
-
-interface DockerConfig {
-  readonly auths?: object;
-  readonly credHelpers?: object;
-  readonly cliPluginsExtraDirs?: readonly string[];
-}
 
 interface Modem {
   readonly socketPath?: string;
@@ -78,7 +71,7 @@ function dial({ agent, protocol, host, port, ca, cert, key }: Modem): Duplex {
 
 function configWith(logins: readonly Login[], folder: string): NodeJS.ProcessEnv {
   const home = dirname(configFile());
-  const own = existsSync(configFile()) ? readJson<DockerConfig>(configFile()) : {};
+  const own = readConfig();
   const each = (value: (login: Login) => unknown) =>
     Object.fromEntries(
       logins.map((login) => [

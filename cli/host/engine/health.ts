@@ -2,7 +2,7 @@ import type Docker from "dockerode";
 import { poll } from "../../system/poll.ts";
 import { Failure } from "../../terminal/failure.ts";
 import { hasStatus } from "./connect.ts";
-import { lastLogLines } from "./containers.ts";
+import { readLog } from "./containers.ts";
 import { exec } from "./exec.ts";
 import { endedByWatchdog } from "./last-exit.ts";
 
@@ -55,7 +55,7 @@ export async function waitUntilHealthy(
   }
 
   const headline = `${first.Name.slice(1)} ${fault ?? `was not healthy within ${timeoutMs / 1000} s`}.`;
-  const report = unhealthyReport(headline, lastCheck, await lastLogLines(container, 20));
+  const report = unhealthyReport(headline, lastCheck, await readLog(container, { tail: 20 }));
   throw fault ? new Failure(report) : new HealthTimeout(report);
 }
 

@@ -1,10 +1,9 @@
 /** Why a container's program last ended. Docker clears that at a restart, so it is pieced together. */
-import { Readable } from "node:stream";
+
 import { text } from "node:stream/consumers";
-import { pipeline } from "node:stream/promises";
 import type Docker from "dockerode";
 import { WATCHDOG_NOTICE } from "../../../stacks/components/watchdog.ts";
-import { collector, demultiplexer } from "./exec.ts";
+import { readLog } from "./containers.ts";
 
 const LAST_SECONDS = 10;
 const KILLED = 137;
@@ -30,7 +29,7 @@ export async function lastExit(docker: Docker, { Id, State }: Docker.ContainerIn
   const filters = { container: [Id], event: ["oom" as const, "die" as const] };
   // A deploy may remove the container meanwhile.
   const [log, events] = await Promise.all([
-    lastWords(docker.getContainer(Id), State).catch(() => ""),
+    readLog(docker.getContainer(Id), lastSeconds(State)).catch(() => ""),
     docker.getEvents({ ...lastSeconds(State), filters }).then(text),
   ]);
   const lines = events.split("\n").filter(Boolean);
@@ -38,7 +37,7 @@ export async function lastExit(docker: Docker, { Id, State }: Docker.ContainerIn
 }
 
 export async function endedByWatchdog(container: Docker.Container): Promise<boolean> {
-  return (await lastWords(container, (await container.inspect()).State)).includes(WATCHDOG_NOTICE);
+  return (await readLog(container, lastSeconds((await container.inspect()).State))).includes(WATCHDOG_NOTICE);
 }
 
 export function judgeExit({ state, log, events }: Traces): Exit {
@@ -77,14 +76,4 @@ function codeFromInit(log: string): number | undefined {
 function lastSeconds({ FinishedAt, StartedAt }: Docker.ContainerInspectInfo["State"]) {
   const [finished, started] = [Date.parse(FinishedAt), Date.parse(StartedAt)];
   return { since: finished / 1000 - LAST_SECONDS, until: (Math.max(finished, started) + 1) / 1000 };
-}
-
-async function lastWords(
-  container: Docker.Container,
-  state: Docker.ContainerInspectInfo["State"],
-): Promise<string> {
-  const framed = await container.logs({ stdout: true, stderr: true, ...lastSeconds(state) });
-  const output = collector();
-  await pipeline(Readable.from([Buffer.from(framed)]), demultiplexer(output.sink, output.sink));
-  return output.text();
 }

@@ -5,7 +5,7 @@ import { dockerName } from "../../../stacks/names.ts";
 import type { Migration, StepContext } from "../../../stacks/steps.ts";
 import { poll } from "../../system/poll.ts";
 import { Failure } from "../../terminal/failure.ts";
-import { lastLogLines, removeContainer } from "./containers.ts";
+import { readLog, removeContainer } from "./containers.ts";
 import { envList } from "./exec.ts";
 
 export interface Task extends Partial<Migration> {
@@ -16,6 +16,7 @@ export interface Task extends Partial<Migration> {
   /** It runs among this lock's processes, so the kernel ends it with the lock. */
   readonly lockId?: string;
   readonly removesItself?: boolean;
+  readonly isUnconfined?: boolean;
   /** A container port to publish on a port of the engine's choosing. */
   readonly publish?: { readonly ip: string; readonly port: number };
 }
@@ -47,7 +48,7 @@ export async function startTask(docker: Docker, context: TaskContext, task: Task
         Target: target,
         ReadOnly: readOnly,
       })),
-      ...CONFINED,
+      ...(!task.isUnconfined && CONFINED),
       PidMode: task.lockId && `container:${task.lockId}`,
       AutoRemove: task.removesItself,
       ReadonlyRootfs: task.readOnly ?? true,
@@ -78,7 +79,7 @@ export async function runTask(
   const container = await startTask(docker, context, task);
   try {
     const code = await exitCode(container, task.timeoutMs ?? 60_000);
-    return { code, output: await lastLogLines(container, 40) };
+    return { code, output: await readLog(container, { tail: 40 }) };
   } finally {
     await remove(container);
   }

@@ -13,6 +13,7 @@ import { taskKind } from "../../../stacks/components/task.ts";
 import { dockerName, LABELS } from "../../../stacks/names.ts";
 import { poll } from "../../system/poll.ts";
 import { Failure } from "../../terminal/failure.ts";
+import { exactly } from "../../terminal/text.ts";
 import { hasStatus, unlessMissing, unlessStatus } from "../engine/connect.ts";
 import { listContainers } from "../engine/containers.ts";
 import { ensureImage } from "../engine/images.ts";
@@ -96,7 +97,7 @@ export async function takeLock(docker: Docker, context: TaskContext, claim: Clai
       );
     } else {
       if (announced !== found.Id)
-        say(`${holderOf(context, found)}. Waiting for up to ${inWords(PATIENCE_MS[work])}.`);
+        say(`${holderOf(context, found)}. Waiting for up to ${exactly(PATIENCE_MS[work])}.`);
       announced = found.Id;
       await sleep(400);
     }
@@ -115,8 +116,6 @@ function holderOf({ owner }: TaskContext, { Config: { Labels }, Created }: Docke
   const since = `${Created.slice(0, 19).replace("T", " ")} UTC`;
   return `${owner.id} is held by a ${Labels[HOLDER.work]} that ${Labels[HOLDER.by]} began at ${since}`;
 }
-
-const inWords = (ms: number) => (ms < 60_000 ? `${ms / 1000} s` : `${ms / 60_000} minutes`);
 
 /** Undefined if another got there first. */
 async function create(

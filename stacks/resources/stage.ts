@@ -1,0 +1,49 @@
+import { createRequire } from "node:module";
+import { extname } from "node:path";
+import { Construct, type DataConfig, DataResource, type LocalExecProvisioner } from "../cdktf.ts";
+import type { Environment } from "../description/environment.ts";
+import type { Runtime } from "../runtimes/runtime.ts";
+import { STEP_VARIABLE, type StepContext, type Steps } from "../steps.ts";
+import { fromStack, local } from "../terraform/elements.ts";
+import { expression, literal } from "../terraform/templates.ts";
+
+/** package.json says which program runs the steps, in source form and compiled. */
+const RUNNER = createRequire(import.meta.url).resolve(`#steps${extname(import.meta.url)}`);
+
+export interface Site {
+  readonly environment: Environment;
+  readonly context: StepContext;
+  readonly runtime: Runtime;
+}
+
+/** A part of a deploy: resources, and the steps between them that run on the deploying machine. */
+export class Stage extends Construct {
+  readonly site: Site;
+
+  constructor(scope: Construct, id: string, site: Site) {
+    super(scope, id);
+    this.site = site;
+  }
+
+  /** Runs whenever its triggers change. If it fails, Terraform stops, and runs it again next time. */
+  step<Name extends keyof Steps>(name: Name, input: Omit<Steps[Name], "id">, when: DataConfig): DataResource {
+    const { context } = this.site;
+    const engine = { ...context.engine, sshOptions: context.engine.sshOptions.map(literal) };
+    const given = local(this, `step_${name}`, { ...context, engine, ...input });
+    // A build is tagged with its own resource's ID, which a local value cannot name.
+    const value = name === "build" ? `merge(${given}, { id = self.id })` : given;
+    // Terraform never prints a provisioner's environment, but hides its output if that is marked sensitive.
+    const hidden = expression(`nonsensitive(sensitive(jsonencode(${value})))`);
+    return new DataResource(this, name, { ...when, provisioners: [provisioner(this, name, hidden)] });
+  }
+}
+
+/** Runs before a resource is removed. Terraform takes its settings from the new description. */
+export function beforeRemoval(scope: Construct, name: "preflight" | "retire", input: StepContext, more = {}) {
+  return [{ ...provisioner(scope, name, literal(JSON.stringify(input)), more), when: "destroy" as const }];
+}
+
+function provisioner(scope: Construct, name: string, input: string, more = {}): LocalExecProvisioner {
+  const interpreter = ["node", literal(fromStack(scope, RUNNER))];
+  return { type: "local-exec", interpreter, command: name, environment: { [STEP_VARIABLE]: input, ...more } };
+}
