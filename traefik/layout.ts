@@ -40,5 +40,10 @@ export function listeners(https: boolean): Listener[] {
   ];
 }
 
+export const askAdmin = (path: string) => [
+  ..."wget -q -Y off -O -".split(" "),
+  `http://${EDGE.admin}${path}`,
+];
+
 /** Traefik sets this from the TCP connection, whatever the client sent. */
 export const CLIENT_IP_HEADER = "X-Real-Ip";

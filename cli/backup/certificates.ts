@@ -5,8 +5,7 @@ import { poll } from "../system/poll.ts";
 import { Failure } from "../terminal/failure.ts";
 import { type Save, writeText } from "./folder.ts";
 import type { Entry } from "./manifest.ts";
-import { holderOf } from "./running.ts";
-import type { Staged, Staging } from "./staged.ts";
+import { holderOf, type Staged, type Staging } from "./staged.ts";
 import { upload } from "./transfer.ts";
 
 const LIVE = EDGE.acmeFile;

@@ -3,7 +3,6 @@ import { dockerName } from "../../stacks/names.ts";
 import { migrate } from "../host/engine/migrate.ts";
 import type { Host } from "../host/host.ts";
 import { envOf } from "../host/replica.ts";
-import { say } from "./progress.ts";
 
 /**
  * A backup may be older than the release's schema. The image and the secrets are taken from a replica,
@@ -34,5 +33,10 @@ export async function migrateLike(replica: Docker.Container, host: Host, lockId:
     memoryMb,
     timeoutMs: migrateTimeout,
   };
-  await migrate(host.docker, migration, { ...host, lockId, consequence: " on the restored data", say });
+  await migrate(host.docker, migration, {
+    ...host,
+    lockId,
+    consequence: " on the restored data",
+    say: console.error,
+  });
 }

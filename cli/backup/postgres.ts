@@ -6,10 +6,8 @@ import { Failure } from "../terminal/failure.ts";
 import type { Save } from "./folder.ts";
 import { stepAside, untilQueriesQueue } from "./give-way.ts";
 import type { Digest, Entry } from "./manifest.ts";
-import { say } from "./progress.ts";
-import { holderOf } from "./running.ts";
 import { type Table, tablesToEmpty } from "./sessions.ts";
-import type { Staged, Staging } from "./staged.ts";
+import { holderOf, type Staged, type Staging } from "./staged.ts";
 import { download, upload } from "./transfer.ts";
 
 const LIVE = POSTGRES.database;
@@ -46,10 +44,12 @@ async function dumpGivingWay(server: Docker.Container, save: Save): Promise<Dige
     const digest = await Promise.race([dumping, queued]);
     if (digest) return digest;
     if (turn === TURNS_GIVEN) {
-      say(`Warning: ${QUEUED}. It has given way ${TURNS_GIVEN} times, so they wait until it is done.`);
+      console.error(
+        `Warning: ${QUEUED}. It has given way ${TURNS_GIVEN} times, so they wait until it is done.`,
+      );
       return dumping;
     }
-    say(`Giving way: ${QUEUED}. It starts again once that change has ended.`);
+    console.error(`Giving way: ${QUEUED}. It starts again once that change has ended.`);
     await Promise.all([psql(server, stepAside(since)), dumping.catch(() => {})]);
   }
 }

@@ -3,10 +3,6 @@ export function size(bytes: number): string {
   return `${(bytes / 1000 ** power).toFixed(power ? 1 : 0)} ${["B", "kB", "MB", "GB"][power]}`;
 }
 
-export function say(line: string): void {
-  process.stderr.write(`${line}\n`);
-}
-
 /** Counts bytes on stderr: in place on a terminal, and a line now and then in a log. */
 export function progress(label: string, total?: number) {
   const { isTTY } = process.stderr;
@@ -20,6 +16,6 @@ export function progress(label: string, total?: number) {
       shownAt = performance.now();
       process.stderr.write(isTTY ? line() : `${line()}\n`);
     },
-    end: () => say(line()),
+    end: () => console.error(line()),
   };
 }

@@ -1,5 +1,4 @@
 /** Loads a backup beside the live data, and only then stops the app and swaps the two. */
-
 import { join } from "node:path";
 import { isRelease, isRouted } from "../../stacks/components/index.ts";
 import { listContainers, roleOf, stopContainer } from "../host/engine/containers.ts";
@@ -13,9 +12,7 @@ import { stageCertificates } from "./certificates.ts";
 import { FILES, type Manifest, type Part } from "./manifest.ts";
 import { migrateLike } from "./migrate.ts";
 import { stagePostgres } from "./postgres.ts";
-import { say } from "./progress.ts";
-import { start } from "./running.ts";
-import type { Staged } from "./staged.ts";
+import { type Staged, start } from "./staged.ts";
 import { stageValkey } from "./valkey.ts";
 
 export interface Restore {
@@ -39,7 +36,9 @@ export function restoreBackup(host: Host, restore: Restore): Promise<Restored> {
   return withLock(host.runtime.docker, host, "restore", async (lock) => {
     const discards: (() => Promise<void>)[] = [];
     const discard = () =>
-      Promise.all(discards.map((each) => each().catch((error) => say(`Warning: ${reasonOf(error)}`))));
+      Promise.all(
+        discards.map((each) => each().catch((error) => console.error(`Warning: ${reasonOf(error)}`))),
+      );
     const staged: Staged[] = [];
     try {
       for (const part of restore.parts) {
@@ -58,7 +57,7 @@ export function restoreBackup(host: Host, restore: Restore): Promise<Restored> {
     const newest = app[release.findIndex((each) => isRouted(roleOf(each)))];
     const mask = masker(newest ? await secretsOf(newest, host.environment) : []);
 
-    say("Stopping the app. If this is cut short, run the same restore again.");
+    console.error("Stopping the app. If this is cut short, run the same restore again.");
     const begun: Staged[] = [];
     let failure: string | undefined;
     try {
@@ -73,7 +72,7 @@ export function restoreBackup(host: Host, restore: Restore): Promise<Restored> {
       await swapBack(begun, failure);
     }
 
-    say("Starting the app");
+    console.error("Starting the app");
     const outcomes = await Promise.allSettled(
       app.map((container) =>
         start(container).then(() => waitUntilHealthy(container, host.environment.app.startTimeout)),

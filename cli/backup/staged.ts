@@ -1,6 +1,10 @@
+import type Docker from "dockerode";
+import { unlessStatus } from "../host/engine/connect.ts";
+import { listContainers, nameOf } from "../host/engine/containers.ts";
 import type { Host } from "../host/host.ts";
 import type { Lock } from "../host/lock/lock.ts";
-import type { Entry, Part } from "./manifest.ts";
+import { Failure } from "../terminal/failure.ts";
+import { type Entry, kindHolding, type Part } from "./manifest.ts";
 import type { Source } from "./transfer.ts";
 
 /** What each part is given to load itself with. */
@@ -23,3 +27,24 @@ export interface Staged {
   /** For a database, which the migration then brings up to date: the tables that were emptied. */
   readonly emptied?: readonly string[];
 }
+
+/** The container that holds a part. */
+export async function holderOf(
+  { docker, environment }: Host,
+  part: Part,
+  { mayBeDown = false } = {},
+): Promise<Docker.Container> {
+  const { role } = kindHolding(part);
+  const [found] = await listContainers(docker, environment, (other) => other === role);
+  if (!found)
+    throw new Failure(
+      `${environment.id} has no ${role} container on this engine. Run "cdktf deploy ${environment.id}" first.`,
+    );
+  if (found.State !== "running" && !mayBeDown)
+    throw new Failure(
+      `${nameOf(found)} is ${found.State}. Get it running, or leave ${part} out with --only.`,
+    );
+  return docker.getContainer(found.Id);
+}
+
+export const start = (container: Docker.Container) => container.start().catch(unlessStatus(304));

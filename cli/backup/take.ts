@@ -5,8 +5,8 @@ import { copyCertificates } from "./certificates.ts";
 import { writeBackup } from "./folder.ts";
 import { FILES, MANIFEST_VERSION, type Manifest, type Part } from "./manifest.ts";
 import { copyPostgres } from "./postgres.ts";
-import { holderOf } from "./running.ts";
 import { backupScope } from "./scope.ts";
+import { holderOf } from "./staged.ts";
 import { copyValkey } from "./valkey.ts";
 
 const COPY = { valkey: copyValkey, postgres: copyPostgres, certificates: copyCertificates };

@@ -10,9 +10,8 @@ import type { Host } from "../host/host.ts";
 import { Failure } from "../terminal/failure.ts";
 import type { Save } from "./folder.ts";
 import type { Entry } from "./manifest.ts";
-import { holderOf, start } from "./running.ts";
 import { SESSION_KEYS } from "./sessions.ts";
-import type { Staged, Staging } from "./staged.ts";
+import { holderOf, type Staged, type Staging, start } from "./staged.ts";
 import { download, upload } from "./transfer.ts";
 
 const LIVE = `${VALKEY.dataDirectory}/appendonlydir`;

@@ -1,5 +1,4 @@
 /** Builds the app's image on the engine, with the user's own `docker build`. */
-
 import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { createInterface } from "node:readline";

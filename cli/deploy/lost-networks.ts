@@ -5,8 +5,7 @@ import type { Owner } from "../../stacks/names.ts";
 import { INTENDED, INTENT_RESOURCE } from "../../stacks/steps.ts";
 import { ownedBy } from "../host/engine/containers.ts";
 import type { Runtime, Unit } from "../host/runtimes/runtime.ts";
-import { terraformBinary } from "../project/terraform/binary.ts";
-import { instancesOf } from "../project/terraform/state.ts";
+import { instancesOf, terraformBinary } from "../project/terraform/state.ts";
 import { Failure } from "../terminal/failure.ts";
 import { currentState, strays } from "./strays.ts";
 

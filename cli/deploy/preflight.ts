@@ -1,5 +1,4 @@
-import type { StepInput } from "../../stacks/steps.ts";
-import { NETWORKS_VARIABLE } from "../../stacks/steps.ts";
+import { NETWORKS_VARIABLE, type StepInput } from "../../stacks/steps.ts";
 import { IPV6_HIDDEN, keepsIpv6Addresses } from "../host/engine/client-addresses.ts";
 import { ensureImage } from "../host/engine/images.ts";
 import type { Runtime } from "../host/runtimes/runtime.ts";

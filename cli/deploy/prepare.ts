@@ -5,6 +5,7 @@ import { SETTLED_VOLUME, type StepInput } from "../../stacks/steps.ts";
 import { EDGE } from "../../traefik/layout.ts";
 import { addressWarning } from "../host/engine/client-addresses.ts";
 import { unlessMissing } from "../host/engine/connect.ts";
+import { runningEdges } from "../host/engine/containers.ts";
 import { readRoutesFile } from "../host/engine/edge.ts";
 import { ensureImage } from "../host/engine/images.ts";
 import { runTaskOrFail } from "../host/engine/task.ts";
@@ -35,7 +36,8 @@ async function clearStrays(runtime: Runtime, { owner }: Input): Promise<void> {
   const { units, networks, unknown } = await takeStock(runtime, owner);
 
   const stateKnowsNothing = unknown.size === units.length + networks.length;
-  const [edge] = stateKnowsNothing && units.length > 0 ? await runtime.edges() : [];
+  const [edge] =
+    stateKnowsNothing && units.length > 0 ? await runningEdges(await runtime.edgeEngines(), owner) : [];
   if (edge && (await readRoutesFile(edge))) {
     throw new Failure(
       `${owner.name} is already serving on this engine, and this state does not know it. Deploy with the state that made it, or give this environment another name. If that state is lost, run "${runtime.stopCommand} ${units.find(({ role }) => isEdge(role))?.name}" on the host and deploy again; the data is kept.`,

@@ -1,5 +1,4 @@
 /** Ends releases, so that Terraform finds them stopped and its removals cannot get in each other's way. */
-
 import type Docker from "dockerode";
 import { builtImageName } from "../../stacks/components/app.ts";
 import { isRelease } from "../../stacks/components/index.ts";

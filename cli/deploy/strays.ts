@@ -1,5 +1,4 @@
-import { terraformBinary } from "../project/terraform/binary.ts";
-import { instancesOf, parseState, type State } from "../project/terraform/state.ts";
+import { instancesOf, parseState, type State, terraformBinary } from "../project/terraform/state.ts";
 import { run } from "../system/process.ts";
 import { Failure } from "../terminal/failure.ts";
 

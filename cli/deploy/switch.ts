@@ -3,7 +3,7 @@ import { HEALTH_PASS_VARIABLE, healthRequest } from "../../stacks/components/hea
 import { isRelease, isRouted } from "../../stacks/components/index.ts";
 import type { StepInput } from "../../stacks/steps.ts";
 import { type RouteDifference, routeDifferences } from "../../traefik/served.ts";
-import { listContainers, nameOf } from "../host/engine/containers.ts";
+import { listContainers, nameOf, runningEdges } from "../host/engine/containers.ts";
 import { connectionsTo, readRoutesFile, servedRoutes, writeRoutesFile } from "../host/engine/edge.ts";
 import { exec } from "../host/engine/exec.ts";
 import { HealthTimeout, waitUntilHealthy } from "../host/engine/health.ts";
@@ -65,7 +65,7 @@ async function healthyEdges(runtime: Runtime, { owner, startTimeoutMs }: Input):
   const engines = await runtime.edgeEngines();
   let edges: Docker.Container[] = [];
   const allRun = await poll(runtime.discoveryMs, async () => {
-    edges = await runtime.edges();
+    edges = await runningEdges(engines, owner);
     return edges.length >= engines.length;
   });
   if (!allRun) {

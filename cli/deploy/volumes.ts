@@ -1,5 +1,4 @@
 /** An image's VOLUME that the description does not account for starts empty in every release. */
-
 import { posix } from "node:path";
 import type Docker from "dockerode";
 import { isRelease, isServer } from "../../stacks/components/index.ts";

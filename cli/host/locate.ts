@@ -1,5 +1,4 @@
 /** Finds an environment's containers by the names that an operator types. */
-
 import type Docker from "dockerode";
 import { isHelper } from "../../stacks/components/index.ts";
 import type { Environment } from "../../stacks/description/environment.ts";

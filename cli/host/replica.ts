@@ -23,10 +23,7 @@ export function envOf({ Config }: Docker.ContainerInspectInfo): Record<string, s
 
 /** `RATE_LIMIT_SECRET`, as the app in this running container reads it. */
 export async function limiterSecret(container: Docker.Container): Promise<string> {
-  return secretFrom(container, envOf(await container.inspect()));
-}
-
-async function secretFrom(container: Docker.Container, env: ReturnType<typeof envOf>): Promise<string> {
+  const env = envOf(await container.inspect());
   const file = env.RATE_LIMIT_SECRET_FILE;
   const text = file ? await execOrFail(container, [BUSYBOX, "cat", file]) : env.RATE_LIMIT_SECRET;
   const secret = readEnv({ RATE_LIMIT_SECRET: text }, "RATE_LIMIT_SECRET");
@@ -39,7 +36,7 @@ export async function ask(container: Docker.Container, question: Question): Prom
   const env = envOf(await container.inspect());
   const port = env.RATE_LIMIT_METRICS_PORT;
   if (!port) throw new Failure("it has no RATE_LIMIT_METRICS_PORT");
-  const [secret, now] = await Promise.all([secretFrom(container, env), clockOf(container)]);
+  const [secret, now] = await Promise.all([limiterSecret(container), clockOf(container)]);
   const body = JSON.stringify(question);
   const [stdin, stdout] = [new PassThrough(), new PassThrough()];
   const received = collector();

@@ -1,23 +1,18 @@
 import type Docker from "dockerode";
 import type { Environment } from "../../stacks/description/environment.ts";
 import { KIT_SECRETS } from "../../stacks/description/values.ts";
+import { secretNames } from "../../stacks/secrets/names.ts";
 import { BUSYBOX, SECRETS_DIRECTORY } from "../../stacks/steps.ts";
 import { unlessMissing } from "./engine/connect.ts";
 import { exec } from "./engine/exec.ts";
 import { envOf } from "./replica.ts";
 
 /** The secrets that a container was given, so that its output can be masked with none on this machine. */
-export async function secretsOf(container: Docker.Container, { app, tls }: Environment): Promise<string[]> {
+export async function secretsOf(container: Docker.Container, environment: Environment): Promise<string[]> {
   const details = await unlessMissing(container.inspect());
   if (!details) return [];
   const env = envOf(details);
-  const names = [
-    ...KIT_SECRETS,
-    "VALKEY_URL",
-    "DATABASE_URL",
-    ...app.secrets,
-    ...(tls ? (tls.dns?.secrets ?? []) : []),
-  ];
+  const names = [...secretNames(environment), ...KIT_SECRETS, "VALKEY_URL", "DATABASE_URL"];
   const values = names.flatMap((name) => env[name] ?? []);
   if (env.RATE_LIMIT_SECRET_FILE && details.State.Status === "running") {
     const script = 'for file in "$1"/*; do "$0" cat "$file"; "$0" printf "\\0"; done';

@@ -2,7 +2,7 @@ import { EDGE_SECRET_HEADER, HEALTH_PASS_HEADER } from "../../middleware/env.ts"
 import { REORDER_LOOP } from "../../traefik/acme.ts";
 import { traefikFlags } from "../../traefik/flags.ts";
 import { connectionGate, edgeEntrypoint, type Gate } from "../../traefik/gate.ts";
-import { EDGE } from "../../traefik/layout.ts";
+import { askAdmin, EDGE } from "../../traefik/layout.ts";
 import { type Routes, traefikRoutes } from "../../traefik/routes.ts";
 import type { Environment } from "../description/environment.ts";
 import { imageVersion } from "../description/images.ts";
@@ -82,7 +82,7 @@ function edgeWorkload(environment: Environment): Workload {
     ports: publishedPorts(environment),
     readOnly: true,
     memoryMb: edge.memoryMb,
-    healthCommand: ["wget", "-q", "-Y", "off", "-O", "-", `http://${EDGE.admin}/ping`],
+    healthCommand: askAdmin("/ping"),
     startTimeoutMs: 60_000,
     stopTimeoutMs: GRACE_MS + 5000,
     init: true,

@@ -1,5 +1,4 @@
 /** Settings that are each well formed, and cannot work together. */
-
 import type { Problem } from "./problems.ts";
 import type { Environment } from "./schema.ts";
 import { swarmConflicts } from "./swarm-conflicts.ts";

@@ -1,5 +1,4 @@
 /** Settings that work on one host, and cannot on a swarm. */
-
 import type { Problem } from "./problems.ts";
 import type { Environment } from "./schema.ts";
 

@@ -1,5 +1,4 @@
 /** What the user's own `docker` command is set up to do: its current context, and its logins. */
-
 import { spawnSync } from "node:child_process";
 import { hash } from "node:crypto";
 import { existsSync, readFileSync } from "node:fs";

@@ -1,5 +1,4 @@
 /** The logins that Terraform's provider pulls with: those in `registries`, then the user's own. */
-
 import { rmSync } from "node:fs";
 import type { Construct } from "../cdktf.ts";
 import { writePrivately } from "../checkout/private-file.ts";

@@ -1,5 +1,4 @@
 /** What the other invariants judge is there, and is written out. */
-
 import { valkeyKind } from "../components/valkey.ts";
 import { blocks, hasExpression } from "../terraform/templates.ts";
 import type { Violation } from "./codes.ts";

@@ -1,5 +1,4 @@
 /** Every public route passes the flood limit, and gives the app a true address with the edge's proof. */
-
 import { isDeepStrictEqual } from "node:util";
 import { EDGE_SECRET_HEADER } from "../../middleware/env.ts";
 import { APP_SERVICE } from "../../traefik/balancer.ts";

@@ -1,5 +1,4 @@
 /** A Swarm service in a container's terms, so that each invariant is written once. */
-
 import { blocks, isObject } from "../terraform/templates.ts";
 
 type Block = Readonly<Record<string, unknown>>;

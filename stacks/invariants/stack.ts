@@ -1,5 +1,4 @@
 /** A synthesized stack, in the terms that the invariants are written in. */
-
 import type { Component } from "../components/component.ts";
 import { componentsOf, isTask } from "../components/index.ts";
 import type { Environment } from "../description/environment.ts";

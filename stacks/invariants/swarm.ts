@@ -9,10 +9,8 @@ export function* swarm(stack: StackView): Generator<Violation> {
   const { environment } = stack;
   for (const { address: resource, component, block } of stack.containers.values()) {
     if (!resource.startsWith("docker_service.")) continue;
-    if (
-      resource === stack.edge?.address &&
-      blocks(block.ports).some(({ publish_mode }) => publish_mode !== "host")
-    ) {
+    const isMeshed = blocks(block.ports).some(({ publish_mode }) => publish_mode !== "host");
+    if (isMeshed && resource === stack.edge?.address) {
       yield { code: "routing-mesh", resource, problem: "It publishes a port through the routing mesh." };
     }
     const place = component?.kind.place;

@@ -1,5 +1,4 @@
 /** Valkey is the official 9, keeps what it is given, and asks for a password. */
-
 import { VALKEY } from "../../valkey/config.ts";
 import { VALKEY_CONFIG_VARIABLE, VALKEY_START_SCRIPT } from "../../valkey/scripts.ts";
 import { valkeyKind } from "../components/valkey.ts";

@@ -66,7 +66,6 @@ export class Release extends Stage {
 
     const [edge, workers] = [services.edge.id, others.flatMap(({ names }) => names)];
     const input = {
-      ...shared,
       edge,
       workers,
       domains,
@@ -78,6 +77,7 @@ export class Release extends Stage {
       startTimeoutMs: settings.startTimeout,
       drainTimeoutMs: settings.drainTimeout,
       secretsVolume: secretFiles?.volume,
+      ...shared,
     };
     const routes = expression("jsonencode(local.step_switch.routes)");
     this.switched = this.step("switch", input, {

@@ -1,5 +1,4 @@
 /** Settings that containers and services share, as the provider spells them. */
-
 import type { Workload } from "../components/component.ts";
 import { dockerName, type Owner, type VolumeKey } from "../names.ts";
 import { expression } from "../terraform/templates.ts";

@@ -3,7 +3,7 @@ import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { existsSync } from "node:fs";
 import { afterAll, beforeAll, expect, onTestFinished, test, vi } from "vitest";
-import { terraformBinary } from "../../cli/project/terraform/binary.ts";
+import { terraformBinary } from "../../cli/project/terraform/state.ts";
 import { environmentsFile } from "../../cli/setup/init/environments.ts";
 import { buildFixture, fixtureEnvironment, SECRETS } from "../deployed/fixture/index.ts";
 import { wipe } from "../support/lab.ts";

@@ -1,5 +1,4 @@
 /** Finds engines that would show Traefik one address for every client. */
-
 import type Docker from "dockerode";
 import { taskLabels } from "../../../stacks/components/task.ts";
 import { dockerName, privateIpv6Subnet } from "../../../stacks/names.ts";

@@ -20,9 +20,12 @@ export async function listContainers(
   return all.filter((container) => is(roleOf(container)));
 }
 
-export async function runningEdges(docker: Docker, owner: Owner): Promise<Docker.Container[]> {
-  const running = (await listContainers(docker, owner, isEdge)).filter(({ State }) => State === "running");
-  return running.map(({ Id }) => docker.getContainer(Id));
+export async function runningEdges(engines: readonly Docker[], owner: Owner): Promise<Docker.Container[]> {
+  const lists = engines.map(async (docker) => {
+    const running = (await listContainers(docker, owner, isEdge)).filter(({ State }) => State === "running");
+    return running.map(({ Id }) => docker.getContainer(Id));
+  });
+  return (await Promise.all(lists)).flat();
 }
 
 /** A swarm adds the task's slot or node, and its ID. The first is enough to tell them apart. */

@@ -2,7 +2,7 @@
 import { Readable } from "node:stream";
 import type Docker from "dockerode";
 import { GATE_PREFIX } from "../../../traefik/gate.ts";
-import { EDGE } from "../../../traefik/layout.ts";
+import { askAdmin, EDGE } from "../../../traefik/layout.ts";
 import type { ServedRoutes } from "../../../traefik/served.ts";
 import { exec, execOrFail } from "./exec.ts";
 
@@ -28,15 +28,7 @@ find "$1" -mindepth 1 -maxdepth 1 ${spared.join(" ")} -exec rm -rf {} +`;
 
 /** Empty where the routes in force have no route to the API. */
 export async function servedRoutes(edge: Docker.Container): Promise<ServedRoutes> {
-  const { code, stdout } = await exec(edge, [
-    "wget",
-    "-q",
-    "-Y",
-    "off",
-    "-O",
-    "-",
-    `http://${EDGE.admin}/api/rawdata`,
-  ]);
+  const { code, stdout } = await exec(edge, askAdmin("/api/rawdata"));
   return code === 0 ? JSON.parse(stdout) : {};
 }
 

@@ -1,5 +1,4 @@
 /** Why a container's program last ended. Docker clears that at a restart, so it is pieced together. */
-
 import { text } from "node:stream/consumers";
 import type Docker from "dockerode";
 import { WATCHDOG_NOTICE } from "../../../stacks/components/watchdog.ts";

@@ -3,7 +3,6 @@
  * container, and deletes it with `docker rm -v`, a prune or a swarm's task. It never deletes a volume that
  * a container refers to, so a container that is never started, the keeper, holds on to each.
  */
-
 import type Docker from "dockerode";
 import { taskLabels } from "../../../stacks/components/task.ts";
 import { dockerName, type Owner } from "../../../stacks/names.ts";

@@ -3,7 +3,6 @@
  * fixed name, which runs while its holder's pulse arrives. Tasks that run in its process namespace
  * end with it. One that has exited belongs to a holder that was killed.
  */
-
 import { randomUUID } from "node:crypto";
 import { hostname, userInfo } from "node:os";
 import { setTimeout as sleep } from "node:timers/promises";

@@ -43,8 +43,6 @@ export interface Runtime {
   /** Decides where Traefik and the stores run. */
   place(): Promise<void>;
   edgeEngines(): Promise<Docker[]>;
-  /** Traefik's running containers. */
-  edges(): Promise<Docker.Container[]>;
   units(): Promise<Unit[]>;
   remove(name: string): Promise<void>;
   /** Until Terraform has created this revision of it, and it is healthy. */

@@ -5,7 +5,7 @@ import type { StepContext } from "../../../stacks/steps.ts";
 import { poll } from "../../system/poll.ts";
 import { Failure } from "../../terminal/failure.ts";
 import { unlessMissing } from "../engine/connect.ts";
-import { listContainers, nameOf, removeContainer, roleOf, runningEdges } from "../engine/containers.ts";
+import { listContainers, nameOf, removeContainer, roleOf } from "../engine/containers.ts";
 import { waitUntilHealthy } from "../engine/health.ts";
 import { SERVICE_LABEL } from "../swarm/api.ts";
 import type { Patience, Runtime, Unit } from "./runtime.ts";
@@ -32,10 +32,6 @@ export class SingleHost implements Runtime {
   readonly everywhere = async () => this.docker;
   readonly distant = async () => [];
   readonly faults = async () => [];
-
-  edges(): Promise<Docker.Container[]> {
-    return runningEdges(this.docker, this.#context.owner);
-  }
 
   async units(): Promise<Unit[]> {
     const all = await listContainers(

@@ -5,7 +5,7 @@ import type { StepContext } from "../../../stacks/steps.ts";
 import { poll } from "../../system/poll.ts";
 import { Failure } from "../../terminal/failure.ts";
 import { connect, unlessMissing } from "../engine/connect.ts";
-import { ownedBy, runningEdges } from "../engine/containers.ts";
+import { ownedBy } from "../engine/containers.ts";
 import {
   addressesOf,
   isWanted,
@@ -52,11 +52,6 @@ export class Swarm implements Runtime {
 
   async edgeEngines(): Promise<Docker[]> {
     return (await this.#edgeMembers()).map(({ docker }) => docker);
-  }
-
-  async edges(): Promise<Docker.Container[]> {
-    const engines = await this.edgeEngines();
-    return (await Promise.all(engines.map((engine) => runningEdges(engine, this.#context.owner)))).flat();
   }
 
   async units(): Promise<Unit[]> {

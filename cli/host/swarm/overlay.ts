@@ -1,5 +1,4 @@
 /** A closed port, or a kernel that cannot encrypt, gives an overlay that drops every packet and says nothing. */
-
 import type Docker from "dockerode";
 import { taskLabels } from "../../../stacks/components/task.ts";
 import { dockerName } from "../../../stacks/names.ts";

@@ -1,5 +1,4 @@
 /** Labels the nodes that services are pinned to. The provider has no resource for a node. */
-
 import type Docker from "dockerode";
 import { edgeKind } from "../../../stacks/components/edge.ts";
 import { nodeLabel, type Owner, type Place } from "../../../stacks/names.ts";

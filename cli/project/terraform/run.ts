@@ -5,8 +5,7 @@ import { requiredVersion } from "../../../stacks/terraform/version.ts";
 import { type Outcome, run } from "../../system/process.ts";
 import { Failure } from "../../terminal/failure.ts";
 import type { Stack } from "../project.ts";
-import { terraformBinary } from "./binary.ts";
-import { parseState, type State } from "./state.ts";
+import { parseState, type State, terraformBinary } from "./state.ts";
 
 type Place = Pick<Stack, "directory">;
 

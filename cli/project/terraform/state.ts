@@ -42,3 +42,8 @@ export function instancesOf<Attributes = Record<string, unknown>>(
       })),
     );
 }
+
+/** The same choice that cdktf makes. */
+export function terraformBinary(): string {
+  return process.env.TERRAFORM_BINARY_NAME || "terraform";
+}

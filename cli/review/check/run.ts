@@ -1,12 +1,17 @@
-import { checkStack, secretsIn } from "../../../stacks/invariants/check.ts";
+import {
+  checkStack,
+  describeFinding,
+  type Finding,
+  secretsIn,
+  type Verdict,
+} from "../../../stacks/invariants/check.ts";
 import { at } from "../../../stacks/terraform/templates.ts";
 import { type Stack, stackOf, synthesizeForReview, unfinishedReason } from "../../project/project.ts";
 import { Failure } from "../../terminal/failure.ts";
 import { masker, maskStrings } from "../../terminal/mask.ts";
 import { type OutputOptions, report } from "../../terminal/report.ts";
 import { printable } from "../../terminal/text.ts";
-import { clashesOf } from "./neighbours.ts";
-import { describeVerdict } from "./render.ts";
+import { type Clash, clashesOf } from "./neighbours.ts";
 
 export async function check(
   id: string | undefined,
@@ -47,4 +52,16 @@ export async function check(
     text: lines.map(printable).join("\n"),
     found: environments.some(({ findings }) => findings.length > 0),
   });
+}
+
+type Checked = Omit<Verdict, "findings"> & { readonly findings: readonly (Finding | Clash)[] };
+
+export function* describeVerdict(id: string, { findings, waived, unused }: Checked): Generator<string> {
+  const { length } = findings;
+  yield `${id}: ${length === 0 ? "no findings" : `${length} finding${length === 1 ? "" : "s"}`}`;
+  for (const line of (findings as Finding[]).flatMap(describeFinding)) yield `  ${line}`;
+  for (const each of waived)
+    yield* [`  Waived: ${describeFinding(each)[0]}`, `    Risk: ${each.risk}`, `    Reason: ${each.reason}`];
+  for (const { code, resource } of unused)
+    yield `  The waiver of ${code} at ${resource} matches nothing. Remove it.`;
 }

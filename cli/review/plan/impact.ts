@@ -1,5 +1,4 @@
 /** What a set of changes does to the running site. Each line is Markdown. */
-
 import { isDeepStrictEqual } from "node:util";
 import { componentsOf, isTask, KINDS } from "../../../stacks/components/index.ts";
 import type { Environment } from "../../../stacks/description/environment.ts";

@@ -1,5 +1,4 @@
 /** How two descriptions differ, in the product's terms. Each line is Markdown. */
-
 import { connectionLimit } from "../../../stacks/components/edge.ts";
 import type { Environment } from "../../../stacks/description/environment.ts";
 import { exactly } from "../../terminal/text.ts";

@@ -4,7 +4,7 @@ import { createRequire } from "node:module";
 import { join } from "node:path";
 import { isAtLeast, versionOf } from "../../../traefik/version.ts";
 import { DEPLOY_PACKAGES, withVersions } from "../../project/package.ts";
-import { terraformBinary } from "../../project/terraform/binary.ts";
+import { terraformBinary } from "../../project/terraform/state.ts";
 import { run } from "../../system/process.ts";
 import { type Check, verdict } from "./check.ts";
 
