@@ -1,5 +1,6 @@
 import type Docker from "dockerode";
 import { isEdge, isRelease } from "../../stacks/components/index.ts";
+import { taskLabels } from "../../stacks/components/task.ts";
 import { dockerName } from "../../stacks/names.ts";
 import { SETTLED_VOLUME, type StepInput } from "../../stacks/steps.ts";
 import { EDGE } from "../../traefik/layout.ts";
@@ -83,5 +84,19 @@ chown -R ${EDGE.user} "$@"`;
       volume: dockerName(input.owner, key),
       target,
     })),
+  });
+}
+
+/** Ends what `prepare` began: the marker is back once every server is healthy. */
+export async function services(runtime: Runtime, input: StepInput<"services">): Promise<void> {
+  await Promise.all(
+    input.services.map(async ({ name, revision, timeoutMs }) => {
+      await runtime.waitForService(name, revision, timeoutMs);
+      console.log(`${name} is healthy`);
+    }),
+  );
+  await runtime.docker.createVolume({
+    Name: dockerName(input.owner, SETTLED_VOLUME),
+    Labels: taskLabels(input.owner),
   });
 }

@@ -7,10 +7,9 @@ import { masker } from "../terminal/mask.ts";
 import { build } from "./build.ts";
 import { withDeployLock } from "./lock.ts";
 import { preflight } from "./preflight.ts";
-import { prepare } from "./prepare.ts";
+import { prepare, services } from "./prepare.ts";
 import { release } from "./release.ts";
 import { retire } from "./retire.ts";
-import { services } from "./services.ts";
 import { switchRoutes } from "./switch.ts";
 
 const STEPS: { [Name in keyof Steps]: (runtime: Runtime, input: StepInput<Name>) => Promise<void> } = {

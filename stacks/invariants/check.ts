@@ -52,10 +52,8 @@ export function checkStack(json: Block, environment: Environment, variables: Var
 /** The values that a report on this stack must mask. */
 export function secretsIn(json: Block, environment: Environment, variables: Variables): string[] {
   const known = knownSecrets(json, variables);
-  return [
-    ...Object.values(known),
-    ...[...writtenSecrets(viewOf(json, environment), known)].map(({ value }) => value),
-  ];
+  const written = [...writtenSecrets(viewOf(json, environment), known)];
+  return [...Object.values(known), ...written.map(({ value }) => value)];
 }
 
 export function describeFinding({ code, resource, problem, risk, fix }: Finding): string[] {

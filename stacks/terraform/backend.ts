@@ -1,3 +1,4 @@
+import { copyFileSync, statSync } from "node:fs";
 import { join } from "node:path";
 import {
   Annotations,
@@ -11,7 +12,6 @@ import { claimForSynth } from "../checkout/claims.ts";
 import type { Environment } from "../description/environment.ts";
 import { makePrivateDirectory, PRIVATE_DIRECTORY } from "../secrets/files.ts";
 import { fromStack } from "./elements.ts";
-import { restoreEmptiedState } from "./local-state.ts";
 
 /** Any backend that Terraform knows, with its settings passed through as written. */
 export class Backend extends TerraformBackend {
@@ -78,4 +78,22 @@ export function keepState(scope: Construct, { id, backend, isDev }: Environment)
       `${id} keeps its state, secrets included, unencrypted in ${chosen} on this machine alone. Set backend, so that a team and CI share it under a lock.`,
     );
   }
+}
+
+/** Far longer than a live Terraform leaves the file empty. */
+const REWRITE_MS = 1000;
+
+/**
+ * Terraform empties a local state file before it writes it, so a kill at that moment loses the state. Its
+ * backup is the state from before that deploy, which the next one can complete. Says whether it was needed.
+ */
+export function restoreEmptiedState(path: string): boolean {
+  const stat = (file: string) => statSync(file, { throwIfNoEntry: false });
+  const seen = stat(path);
+  if (seen?.size !== 0 || !stat(`${path}.backup`)?.size) return false;
+  Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, REWRITE_MS);
+  const now = stat(path);
+  if (now?.size !== 0 || now.mtimeMs !== seen.mtimeMs) return false;
+  copyFileSync(`${path}.backup`, path);
+  return true;
 }

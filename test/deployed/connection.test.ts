@@ -2,7 +2,7 @@
 import { chmodSync, mkdirSync } from "node:fs";
 import { afterAll, afterEach, beforeAll, describe, expect, test } from "vitest";
 import { connect as connectEngine } from "../../cli/host/engine/connect.ts";
-import { confinementFaults } from "../../cli/setup/doctor/confinement.ts";
+import { confinementFaults } from "../../cli/setup/doctor/host.ts";
 import { engineAddress } from "../../stacks/engine/address.ts";
 import { docker, IMAGES, wipe } from "../support/lab.ts";
 import { buildPage, startLine } from "../support/line.ts";

@@ -1,10 +1,9 @@
 import { Readable } from "node:stream";
-import { pipeline } from "node:stream/promises";
 import type Docker from "dockerode";
 import { isEdge, type Trait } from "../../../stacks/components/index.ts";
 import { LABELS, type Owner } from "../../../stacks/names.ts";
 import { unlessMissing, unlessStatus } from "./connect.ts";
-import { collector, demultiplexer } from "./exec.ts";
+import { textOfFrames } from "./exec.ts";
 
 export function ownedBy({ name }: Owner) {
   return { label: [`${LABELS.name}=${name}`] };
@@ -42,9 +41,7 @@ export async function readLog(
   range: { tail?: number; since?: number; until?: number },
 ): Promise<string> {
   const framed = await container.logs({ stdout: true, stderr: true, ...range });
-  const { sink, text } = collector();
-  await pipeline(Readable.from([Buffer.from(framed)]), demultiplexer(sink, sink));
-  return text().trimEnd();
+  return textOfFrames(Readable.from([Buffer.from(framed)]));
 }
 
 export async function stopContainer(container: Docker.Container): Promise<void> {

@@ -101,3 +101,10 @@ export function demultiplexer(stdout: Writable, stderr: Writable): Writable {
     },
   });
 }
+
+/** Both outputs of a framed stream, as far as it got. */
+export async function textOfFrames(frames: NodeJS.ReadableStream, signal?: AbortSignal): Promise<string> {
+  const { sink, text } = collector();
+  await pipeline(frames, demultiplexer(sink, sink), { signal }).catch(() => {});
+  return text().trimEnd();
+}

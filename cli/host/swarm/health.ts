@@ -1,9 +1,8 @@
-import { pipeline } from "node:stream/promises";
 import type Docker from "dockerode";
 import { poll } from "../../system/poll.ts";
 import { Failure } from "../../terminal/failure.ts";
 import { unlessMissing } from "../engine/connect.ts";
-import { collector, demultiplexer } from "../engine/exec.ts";
+import { textOfFrames } from "../engine/exec.ts";
 import { HealthTimeout, unhealthyReport } from "../engine/health.ts";
 import {
   isRunning,
@@ -68,9 +67,8 @@ async function lastHealthCheck(docker: Docker, { ID }: Service): Promise<string>
 /** Swarm leaves out a task that never became healthy, unless its log is followed. */
 async function lastLogLines(docker: Docker, name: string): Promise<string> {
   const stream = await docker.getService(name).logs({ stdout: true, stderr: true, follow: true, tail: 20 });
-  const { sink, text } = collector();
-  await pipeline(stream, demultiplexer(sink, sink), { signal: AbortSignal.timeout(LISTEN_MS) }).catch(
-    () => {},
-  );
-  return text().trimEnd().split("\n").slice(-MOST_LINES).join("\n");
+  return (await textOfFrames(stream, AbortSignal.timeout(LISTEN_MS)))
+    .split("\n")
+    .slice(-MOST_LINES)
+    .join("\n");
 }

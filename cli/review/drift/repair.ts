@@ -1,6 +1,6 @@
 import type Docker from "dockerode";
 import { checkStack } from "../../../stacks/invariants/check.ts";
-import { stopContainer } from "../../host/engine/containers.ts";
+import { removeContainer, stopContainer } from "../../host/engine/containers.ts";
 import { type Stack, unfinishedReason } from "../../project/project.ts";
 import { deployedSecrets } from "../../project/terraform/deployed.ts";
 import { initialize, type RunOptions, runTerraform } from "../../project/terraform/run.ts";
@@ -78,9 +78,7 @@ async function take(step: Step, docker: Docker, stack: Stack, options: RunOption
     case "remove-service":
       return docker.getService(step.id).remove();
     case "remove":
-      await stopContainer(container);
-      // Without its nameless volumes, which may hold data.
-      return container.remove();
+      return removeContainer(container);
     case "set-aside":
       await container.update({ RestartPolicy: { Name: "no" } });
       await stopContainer(container);

@@ -1,3 +1,4 @@
+import { TOKEN_VARIABLE, withLock } from "../../host/lock/lock.ts";
 import type { Stack } from "../../project/project.ts";
 import { backendOf } from "../../project/terraform/run.ts";
 import { type OutputOptions, report } from "../../terminal/report.ts";
@@ -29,26 +30,15 @@ async function look(synthesis: Synthesis): Promise<Survey> {
 
 /** The lock comes before the survey, to which a restore or a deploy under way would look like drift. */
 async function lookAndRepair(id: string, root: string, stack: Required<Stack>, options: Options) {
-  const [{ repair }, { TOKEN_VARIABLE, withLock }] = await Promise.all([
-    import("./repair.ts"),
-    import("../../host/lock/lock.ts"),
-  ]);
-  const {
-    docker,
-    deployed: { environment },
-  } = await openDeployed(root, stack);
-  return withLock(
-    docker,
-    { owner: environment, toolsImage: environment.toolsImage },
-    "repair",
-    async ({ token }) => {
-      process.env[TOKEN_VARIABLE] = token;
-      const found = await survey(root, stack);
-      if (found.drift.length > 0) console.error(renderDrift(summarize(id, stack, found)));
-      const repaired = await repair(stack, found, options);
-      return { found: repaired.length > 0 ? await survey(root, stack) : found, repaired };
-    },
-  );
+  const { repair } = await import("./repair.ts");
+  const host = await openDeployed(root, stack);
+  return withLock(host.docker, host, "repair", async ({ token }) => {
+    process.env[TOKEN_VARIABLE] = token;
+    const found = await survey(root, stack);
+    if (found.drift.length > 0) console.error(renderDrift(summarize(id, stack, found)));
+    const repaired = await repair(stack, found, options);
+    return { found: repaired.length > 0 ? await survey(root, stack) : found, repaired };
+  });
 }
 
 function wayIn(stack: Required<Stack>): string {

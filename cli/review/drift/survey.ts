@@ -1,5 +1,4 @@
-import type Docker from "dockerode";
-import { connectHost } from "../../host/host.ts";
+import { connectHost, type Host } from "../../host/host.ts";
 import type { Stack } from "../../project/project.ts";
 import { type Deployed, readDeployed } from "../../project/terraform/deployed.ts";
 import { pullState } from "../../project/terraform/run.ts";
@@ -9,18 +8,17 @@ import { judgeDrift } from "./judge.ts";
 import type { Drift } from "./kinds.ts";
 import type { Live } from "./live.ts";
 
-export interface DeployedHost {
-  readonly docker: Docker;
+export interface Survey extends Host {
   readonly deployed: Deployed;
-}
-
-export interface Survey extends DeployedHost {
   readonly live: Live;
   readonly drift: readonly Drift[];
 }
 
 /** The engine is the one that was deployed to; the way in is this machine's. */
-export async function openDeployed(root: string, stack: Required<Stack>): Promise<DeployedHost> {
+export async function openDeployed(
+  root: string,
+  stack: Required<Stack>,
+): Promise<Host & { deployed: Deployed }> {
   const deployed = readDeployed(await pullState(stack));
   if (!deployed) {
     throw new Failure(
@@ -30,12 +28,14 @@ export async function openDeployed(root: string, stack: Required<Stack>): Promis
   const { ssh, swarm } = stack.environment;
   const was = deployed.environment;
   const nodes = [...(was.swarm?.nodes ?? []), ...(swarm?.nodes ?? [])];
-  const { docker } = await connectHost({ ...was, ssh, swarm: was.swarm && { ...was.swarm, nodes } }, root);
-  return { deployed, docker };
+  return {
+    deployed,
+    ...(await connectHost({ ...was, ssh, swarm: was.swarm && { ...was.swarm, nodes } }, root)),
+  };
 }
 
 export async function survey(root: string, stack: Required<Stack>): Promise<Survey> {
-  const { docker, deployed } = await openDeployed(root, stack);
-  const live = await gather(docker, deployed);
-  return { docker, deployed, live, drift: judgeDrift(deployed, live) };
+  const host = await openDeployed(root, stack);
+  const live = await gather(host.docker, host.deployed);
+  return { ...host, live, drift: judgeDrift(host.deployed, live) };
 }

@@ -1,15 +1,15 @@
 /** Checks of the host that an environment runs on. They use short-lived containers, and change nothing else. */
+import type Docker from "dockerode";
 import { portsOf } from "../../../stacks/components/index.ts";
 import { LABELS } from "../../../stacks/names.ts";
 import { isAtLeast, versionOf } from "../../../traefik/version.ts";
 import { addressWarning, IPV6_HIDDEN, keepsIpv6Addresses } from "../../host/engine/client-addresses.ts";
 import { nameOf } from "../../host/engine/containers.ts";
 import { ensureImage } from "../../host/engine/images.ts";
-import { runTaskOrFail } from "../../host/engine/task.ts";
+import { runTask, runTaskOrFail, type TaskContext } from "../../host/engine/task.ts";
 import type { Host } from "../../host/host.ts";
-import { Failure } from "../../terminal/failure.ts";
+import { Failure, reasonOf } from "../../terminal/failure.ts";
 import { type Check, verdict } from "./check.ts";
-import { confinementFaults } from "./confinement.ts";
 
 export async function checkHost(host: Host): Promise<Check[]> {
   const { Version } = await host.docker.version();
@@ -60,15 +60,14 @@ async function checkPorts(host: Host): Promise<Check> {
 async function checkAddresses(host: Host): Promise<Check> {
   const name = "Client addresses";
   const { address, ipv6 } = host.environment;
-  if (ipv6 && !(await keepsIpv6Addresses(host.docker, host)))
-    return { name, status: "failed", detail: IPV6_HIDDEN };
-  const warning = await addressWarning(host.docker);
-  if (warning) return { name, status: address.startsWith("127.") ? "warning" : "failed", detail: warning };
-  return {
+  const hidden = ipv6 && !(await keepsIpv6Addresses(host.docker, host)) ? IPV6_HIDDEN : undefined;
+  const detail = hidden ?? (await addressWarning(host.docker));
+  if (detail) return { name, status: !hidden && address.startsWith("127.") ? "warning" : "failed", detail };
+  return verdict(
     name,
-    status: "ok",
-    detail: `no known cause hides them, over ${ipv6 ? "IPv4 and IPv6" : "IPv4 (IPv6 is not published)"}`,
-  };
+    [],
+    `no known cause hides them, over IPv4 ${ipv6 ? "and IPv6" : "(IPv6 is not published)"}`,
+  );
 }
 
 async function checkSwarm({ environment, runtime }: Host): Promise<Check[]> {
@@ -78,4 +77,22 @@ async function checkSwarm({ environment, runtime }: Host): Promise<Check[]> {
     .check()
     .catch((error) => (error instanceof Failure ? faults.push(error.message) : Promise.reject(error)));
   return [verdict("Swarm", [...new Set(faults)], "an overlay network reaches every node")];
+}
+
+/** Runs a container as firsthop confines them all and, if that fails, a plain one to tell why. */
+export async function confinementFaults(docker: Docker, context: TaskContext): Promise<string[]> {
+  const refusal = await failureOf(docker, context, false);
+  if (!refusal) return [];
+  if (await failureOf(docker, context, true))
+    return [`It cannot run ${context.toolsImage} (${refusal}). Check that "docker run" works on the host.`];
+  return [
+    `It refuses a container that has init and no-new-privileges (${refusal}), as Docker from Snap does. Install Docker from Docker's own packages or your distribution's.`,
+  ];
+}
+
+function failureOf(docker: Docker, context: TaskContext, isUnconfined: boolean): Promise<string> {
+  return runTask(docker, context, { command: ["true"], isUnconfined }).then(
+    ({ code, output }) => (code === 0 ? "" : output || (code ? `exit code ${code}` : "no exit in a minute")),
+    (error) => reasonOf(error).trim(),
+  );
 }
