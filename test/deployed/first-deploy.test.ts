@@ -124,7 +124,7 @@ test("a name whose order failed is ordered again without a restart, and verify w
   const [edge] = await containers(NAME, "edge");
   await vi.waitFor(async () => expect(await logOf(edge)).toMatch(/Unable to obtain.*late\.test/), 60_000);
   const env = { NODE_EXTRA_CA_CERTS: project.path("root.pem") };
-  const verify = project.start("node", [`${REPO}/cli/main.ts`, "verify", "first", "--connect", HOST], {
+  const verify = project.start("node", [`${REPO}/dist/cli/main.js`, "verify", "first", "--connect", HOST], {
     env,
   });
   await vi.waitFor(() => expect(verify.output()).toContain("first certificate of late.test"), 120_000);

@@ -236,7 +236,7 @@ describe("one at a time", () => {
     await sessions(stack, 1, `${DUMPING} and wait_event_type = 'Lock'`);
     const refusals = await Promise.all([
       local.firsthop("restore", "gave-way", "--yes"),
-      stack.project.run("node", [`${REPO}/cli/main.ts`, "drift", stack.id, "--repair", "--yes"]),
+      stack.project.run("node", [`${REPO}/dist/cli/main.js`, "drift", stack.id, "--repair", "--yes"]),
     ]);
     for (const refusal of refusals)
       expect(refusal).toMatchObject({ code: 1, stderr: expect.stringContaining(heldBy("backup")) });

@@ -11,7 +11,7 @@ export class Operator extends Project {
   }
 
   start(command, ...args) {
-    return start("node", [`${REPO}/cli/main.ts`, command, this.id, ...args], {
+    return start("node", [`${REPO}/dist/cli/main.js`, command, this.id, ...args], {
       cwd: this.directory,
       env: this.env,
     });

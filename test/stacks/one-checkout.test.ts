@@ -8,8 +8,8 @@ import { REPO, start } from "../support/run.ts";
 
 // With HOLD, the app stays on after its synth, and so keeps its command where Terraform would start.
 const APP = `import { existsSync, writeFileSync } from "node:fs";
-import { App, TerraformStack } from "${REPO}/stacks/cdktf.ts";
-import { Deployment, synthesize } from "${REPO}/stacks/index.ts";
+import { App, TerraformStack } from "${REPO}/dist/stacks/cdktf.js";
+import { Deployment, synthesize } from "${REPO}/dist/stacks/index.js";
 const { RELEASE, IMAGE = "team/app:1.4.2", SECRETS = "a.env", STACK = "production", OWN_APP, HOLD } = process.env;
 const description = { domain: "example.com", secretsFile: SECRETS, app: { image: IMAGE || undefined, env: { RELEASE } } };
 if (OWN_APP) {

@@ -3,7 +3,7 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { REPO, start } from "./run.ts";
 
-/** A user's project in a folder of its own, whose CDKTF app is firsthop's real one. */
+/** A user's project in a folder of its own, whose CDKTF app is firsthop's real one, compiled as users get it. */
 export class Project {
   /** The app and variables of the last deploy that succeeded, and whether none has failed since. */
   #last = {};
@@ -47,8 +47,8 @@ export class Project {
   describe(environments, customize = "undefined") {
     return this.write(
       "main.mjs",
-      `import * as cdktf from "${this.source}/stacks/cdktf.ts";
-import { synthesize } from "${this.source}/stacks/index.ts";
+      `import * as cdktf from "${this.source}/dist/stacks/cdktf.js";
+import { synthesize } from "${this.source}/dist/stacks/index.js";
 synthesize(${JSON.stringify(environments)}, ${customize});`,
     );
   }
@@ -71,7 +71,7 @@ synthesize(${JSON.stringify(environments)}, ${customize});`,
   }
 
   firsthop(...args) {
-    return this.run("node", [`${this.source}/cli/main.ts`, ...args]);
+    return this.run("node", [`${this.source}/dist/cli/main.js`, ...args]);
   }
 
   startDeploy(stack, options) {

@@ -10,7 +10,7 @@ export const RELEASED_COMMIT = "60c3e8a";
 const CACHE = join(REPO, ".firsthop/released");
 
 /**
- * The folder that holds it, with this checkout's packages linked in.
+ * The folder that holds it, compiled, with this checkout's packages linked in.
  *
  * @example
  * await project.use(released()).describe(environments).deploy("production");
@@ -31,6 +31,7 @@ export function released() {
   try {
     execFileSync("tar", ["-x", "-C", draft], { input: archive.stdout });
     symlinkSync(join(REPO, "node_modules"), join(draft, "node_modules"));
+    execFileSync(join(REPO, "node_modules/.bin/tsc"), ["--noCheck"], { cwd: draft });
     renameSync(draft, folder);
   } catch (error) {
     // Another test file may have got there first.
@@ -46,7 +47,6 @@ export async function releasedExample() {
   const cwd = released();
   const marker = join(cwd, "built");
   if (!existsSync(marker)) {
-    await must("tsc", ["--noCheck"], { cwd });
     // Vitest's own NODE_ENV would make a development bundle.
     await must("vite", ["build", "example"], { cwd, env: { NODE_ENV: "production" } });
     writeFileSync(marker, "");
