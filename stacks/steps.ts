@@ -126,4 +126,4 @@ export interface Migration {
   readonly timeoutMs: number;
 }
 
-export type StepInput<Name extends keyof Steps> = StepContext & Steps[Name];
+export type StepInput<Name extends keyof Steps> = StepContext & Steps[Name] & { readonly lockId: string };

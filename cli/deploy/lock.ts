@@ -1,17 +1,18 @@
 /** A deploy is many steps under one Terraform. The first starts a keeper, which holds the lock for them all. */
+
 import { fork } from "node:child_process";
-import { createHash, randomUUID } from "node:crypto";
-import { existsSync, linkSync, mkdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { hash } from "node:crypto";
+import { statSync } from "node:fs";
 import { hostname } from "node:os";
-import { dirname, extname } from "node:path";
+import { extname } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import type Docker from "dockerode";
+import { findProcess } from "../../stacks/checkout/processes.ts";
 import type { StepContext } from "../../stacks/steps.ts";
 import { heldWith, lostLock, TOKEN_VARIABLE } from "../host/lock/lock.ts";
 import { Failure } from "../terminal/failure.ts";
 
 const KEEPER = new URL(`./main${extname(import.meta.url)}`, import.meta.url);
-const CHECKOUT_FILE = ".terraform/firsthop-checkout";
 const WATCH_MS = 2000;
 
 export interface KeeperOrder {
@@ -22,21 +23,17 @@ export interface KeeperOrder {
 
 export type KeeperNews = { say: string } | { failure: string } | { isHeld: true };
 
-/** The lock that this process's step runs under. */
-export const deployLock = { id: "" };
-
 export async function withDeployLock(
   docker: Docker,
   { owner, engine, toolsImage }: StepContext,
   terraform: number,
-  step: () => Promise<void>,
+  step: (lockId: string) => Promise<void>,
 ): Promise<void> {
   const context = { owner, engine, toolsImage };
   const token = process.env[TOKEN_VARIABLE] ?? tokenOf(terraform);
   const held = () => heldWith(docker, context, token);
   const lockId = (await held()) ?? (await startKeeper({ context, terraform, token }).then(held));
   if (!lockId) throw lostLock(context, "deploy");
-  deployLock.id = lockId;
 
   // An engine that does not answer is for the step to report.
   const isLost = async () => (await held().catch(() => lockId)) !== lockId;
@@ -45,7 +42,7 @@ export async function withDeployLock(
     while (!(await isLost()));
     throw lostLock(context, "deploy");
   };
-  await Promise.race([step(), watch()]).catch(async (error) => {
+  await Promise.race([step(lockId), watch()]).catch(async (error) => {
     throw (await isLost()) ? lostLock(context, "deploy") : error;
   });
 }
@@ -66,20 +63,8 @@ function startKeeper(order: KeeperOrder): Promise<void> {
   });
 }
 
-/** CI machines can agree in both name and process ID, so each checkout adds a random part. */
+/** CI machines can agree in both name and process ID, so the folder and the process's start count too. */
 function tokenOf(terraform: number): string {
-  if (!existsSync(CHECKOUT_FILE)) {
-    const draft = `${CHECKOUT_FILE}.${process.pid}`;
-    mkdirSync(dirname(draft), { recursive: true });
-    writeFileSync(draft, randomUUID());
-    try {
-      linkSync(draft, CHECKOUT_FILE);
-    } catch {
-      // A parallel step was first, or this file system has no links.
-      if (!existsSync(CHECKOUT_FILE)) writeFileSync(CHECKOUT_FILE, readFileSync(draft));
-    }
-    rmSync(draft);
-  }
-  const identity = [readFileSync(CHECKOUT_FILE, "utf8"), hostname(), terraform].join();
-  return createHash("sha256").update(identity).digest("hex");
+  const { ino, birthtimeNs } = statSync(".", { bigint: true });
+  return hash("sha256", [hostname(), ino, birthtimeNs, terraform, findProcess(terraform)?.started].join());
 }

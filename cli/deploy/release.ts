@@ -1,7 +1,6 @@
 import type { StepInput } from "../../stacks/steps.ts";
 import { migrate } from "../host/engine/migrate.ts";
 import type { Runtime } from "../host/runtimes/runtime.ts";
-import { deployLock } from "./lock.ts";
 import { abandonRelease } from "./retire.ts";
 import { writeSecretFiles } from "./secret-files.ts";
 import { checkImageVolumes } from "./volumes.ts";
@@ -13,7 +12,7 @@ export async function release(runtime: Runtime, input: StepInput<"release">): Pr
   await checkImageVolumes(runtime, input);
   try {
     if (input.secretFiles) await writeSecretFiles(docker, input, input.secretFiles);
-    const occasion = { ...input, lockId: deployLock.id, consequence: STOPPED, say: console.log };
+    const occasion = { ...input, consequence: STOPPED, say: console.log };
     if (input.migration) console.log(await migrate(docker, input.migration, occasion));
   } catch (error) {
     await abandonRelease(docker, input);

@@ -34,8 +34,8 @@ setInterval(() => process.ppid === terraform || process.exit(1), 50);
 
 try {
   const runtime = await openRuntime(input);
-  await withDeployLock(runtime.docker, input, terraform, () =>
-    STEPS[process.argv[2] as keyof Steps](runtime, input),
+  await withDeployLock(runtime.docker, input, terraform, (lockId) =>
+    STEPS[process.argv[2] as keyof Steps](runtime, { ...input, lockId }),
   );
   process.exit(0);
 } catch (error) {

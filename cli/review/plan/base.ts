@@ -29,15 +29,8 @@ export async function stackAt(root: string, ref: string, id: string): Promise<Ba
     const top = await git(root, notGit, "rev-parse", "--show-toplevel");
     const prefix = await git(root, notGit, "rev-parse", "--show-prefix");
     const unknown = `--base ${JSON.stringify(ref)} is not a commit here. Correct it, or fetch it: a shallow clone lacks other revisions.`;
-    const commit = await git(
-      top,
-      unknown,
-      "rev-parse",
-      "--verify",
-      "--quiet",
-      "--end-of-options",
-      `${ref}^{commit}`,
-    );
+    const verify = ["rev-parse", "--verify", "--quiet", "--end-of-options"];
+    const commit = await git(top, unknown, ...verify, `${ref}^{commit}`);
     const tree = join(scratch, "tree");
     mkdirSync(tree);
     await git(top, unknown, "read-tree", commit);
