@@ -2,7 +2,6 @@
 import { createHash } from "node:crypto";
 import { cpSync, readdirSync, readFileSync, statSync, truncateSync, writeFileSync } from "node:fs";
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from "vitest";
-import { FAULTS } from "../faults/faults.ts";
 import { Operator } from "../faults/operator.ts";
 import { ExampleStack, eventually } from "../faults/stack.ts";
 import { survive } from "../faults/trial.ts";
@@ -41,10 +40,14 @@ async function staySignedIn() {
 describe("limits hold, no write is lost and the stack recovers", () => {
   beforeAll(staySignedIn);
 
-  // The engine's restart takes longest, and runs in test/long/faults.test.ts.
-  test.for(Object.keys(FAULTS).filter((name) => name !== "engine restart"))("%s", (name) =>
-    survive(stack, person, name),
-  );
+  // test/long/faults.test.ts runs them all.
+  test.for([
+    "kill -9 of a replica",
+    "kill -9 of Valkey",
+    "kill -9 of Postgres",
+    "Valkey frozen",
+    "Valkey full",
+  ])("%s", (name) => survive(stack, person, name));
 });
 
 describe("backup and restore", () => {

@@ -4,13 +4,13 @@ import { createServer } from "node:http";
 import { afterAll, beforeAll, expect, onTestFinished, test, vi } from "vitest";
 import { healthRequest } from "../../stacks/components/health-request.ts";
 import { acmeOrders } from "../../traefik/acme.ts";
+import { buildFixture, fixtureEnvironment, SECRETS } from "../deployed/fixture/index.ts";
 import { startPebble } from "../support/certificates.ts";
 import { send } from "../support/http.ts";
 import { addressOf, containers, docker, envOf, HOST, newClient, OUTSIDE, wipe } from "../support/lab.ts";
 import { Project, succeeded } from "../support/project.ts";
 import { REPO, run } from "../support/run.ts";
 import { story } from "../support/story.ts";
-import { buildFixture, fixtureEnvironment, SECRETS } from "./fixture/index.ts";
 
 const NAME = "firsthop-first";
 const project = new Project(SECRETS);

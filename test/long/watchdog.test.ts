@@ -3,11 +3,11 @@ import { setTimeout as sleep } from "node:timers/promises";
 import Docker from "dockerode";
 import { afterAll, beforeAll, expect, vi } from "vitest";
 import { waitUntilHealthy } from "../../cli/host/engine/health.ts";
+import { buildFixture, fixtureEnvironment, SECRETS } from "../deployed/fixture/index.ts";
 import { send, tally } from "../support/http.ts";
 import { containers, docker, HOST, newClient, wipe } from "../support/lab.ts";
 import { Project, succeeded } from "../support/project.ts";
 import { story } from "../support/story.ts";
-import { buildFixture, fixtureEnvironment, SECRETS } from "./fixture/index.ts";
 
 const NAME = "firsthop-watched";
 const PORT = 8195;

@@ -4,6 +4,7 @@ import { afterAll, afterEach, beforeAll, describe, expect, test } from "vitest";
 import { connect as connectEngine } from "../../cli/host/engine/connect.ts";
 import { confinementFaults } from "../../cli/setup/doctor/host.ts";
 import { engineAddress } from "../../stacks/engine/address.ts";
+import { fixtureEnvironment, SECRETS } from "../deployed/fixture/index.ts";
 import { docker, IMAGES, wipe } from "../support/lab.ts";
 import { buildPage, startLine } from "../support/line.ts";
 import { Project, succeeded } from "../support/project.ts";
@@ -11,7 +12,6 @@ import { REGISTRY_LOGIN, startRegistry } from "../support/registry.ts";
 import { REPO, run } from "../support/run.ts";
 import { startSshd } from "../support/sshd.ts";
 import { story } from "../support/story.ts";
-import { fixtureEnvironment, SECRETS } from "./fixture/index.ts";
 
 const NAME = "firsthop-line";
 const REGISTRY = "127.0.0.1:5190";
