@@ -59,7 +59,8 @@ function describe(release, { app, ...changes } = {}) {
     app: {
       image: APP_IMAGE,
       replicas: 3,
-      stopTimeout: "1s",
+      // The provider waits no longer than this for a removed service's containers to be gone.
+      stopTimeout: "5s",
       secrets: ["OWN_SECRET"],
       env: { RELEASE: release, BEHAVIOUR: changes.BEHAVIOUR, PLAIN: AWKWARD },
       ...app,
