@@ -59,8 +59,7 @@ function describe(release, { app, ...changes } = {}) {
     app: {
       image: APP_IMAGE,
       replicas: 3,
-      // The provider waits no longer than this for a removed service's containers to be gone.
-      stopTimeout: "5s",
+      stopTimeout: "1s",
       secrets: ["OWN_SECRET"],
       env: { RELEASE: release, BEHAVIOUR: changes.BEHAVIOUR, PLAIN: AWKWARD },
       ...app,
