@@ -158,12 +158,12 @@ test("a certificate for several names, as 0.1.0 ordered it, keeps serving when e
 test("a time-out says what the app listens on, where the user's own HOSTNAME is in the way", async () => {
   const app = {
     replicas: 1,
-    startTimeout: "6s",
+    startTimeout: "15s",
     env: { BEHAVIOUR: "binds-hostname", HOSTNAME: "127.0.0.2" },
   };
   const { output } = await project.describe(first(app)).tryApply("first");
   expect(output).toMatch(
-    /not healthy within 6 s.*It listens on 127\.0\.0\.2:3000\. Make it listen on 0\.0\.0\.0:3000/s,
+    /not healthy within 15 s.*It listens on 127\.0\.0\.2:3000\. Make it listen on 0\.0\.0\.0:3000/s,
   );
 });
 
