@@ -57,16 +57,16 @@ async function runAloud(args: readonly string[], env: NodeJS.ProcessEnv): Promis
 /** Least recently used first, and never what this build used. */
 function trimCache(docker: Docker, cacheMb: number, buildMs: number): Promise<unknown> {
   const bytes = String(cacheMb * 2 ** 20);
-  const query = new URLSearchParams({
+  const options = {
     all: "true",
     // Docker 28 renamed the first to the second.
     "keep-storage": bytes,
     "reserved-space": bytes,
     filters: JSON.stringify({ until: [`${Math.ceil(buildMs)}ms`] }),
-  });
+  };
   return new Promise((resolve, reject) =>
     docker.modem.dial(
-      { path: `/build/prune?${query}`, method: "POST", statusCodes: { 200: true, 500: "server error" } },
+      { path: "/build/prune?", options, method: "POST", statusCodes: { 200: true, 500: "server error" } },
       (error, result) => (error ? reject(error) : resolve(result)),
     ),
   );

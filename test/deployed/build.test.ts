@@ -128,7 +128,7 @@ test("a failed release whose image was pruned is built again, and later builds t
   put("site/index.html", "second");
   await describe(COUNT_TOKEN).apply("built");
   expect((await get("/")).text).toBe("second");
-  // At that trim an image still held the earlier layer, so it took no room of its own. The next trim finds it.
+  // A layer that an image still holds takes no room of its own, so only the next trim is sure to take it.
   expect((await describe("exit 1").tryApply("built")).output).toContain("The build failed");
   const after = await cacheOfThatSize();
   expect(after).toHaveLength(1);
