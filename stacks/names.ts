@@ -9,13 +9,31 @@ export const LABELS = {
   release: "firsthop.release",
   /** On a volume of secret files: a random ID that changes with them. */
   secrets: "firsthop.secrets",
+  /** On a container that holds on to a nameless volume: the container that wrote to it. */
+  keptFrom: "firsthop.kept-from",
 } as const;
 
-export type Role = "edge" | "app" | "worker" | "valkey" | "postgres" | "task" | "tools";
-export type NetworkKey = "public" | "app" | "data" | "metrics" | "outbound";
-export type VolumeKey = "routes" | "certificates" | "valkey" | "postgres" | "tools" | "secrets" | "settled";
-/** On a swarm: the nodes that run Traefik, or the one that holds the stores' volumes. */
+export type Role =
+  "edge" | "app" | "worker" | "valkey" | "postgres" | "task" | "tools" | "accessory" | "schedule";
+export type NetworkKey = "public" | "app" | "data" | "metrics" | "outbound" | "accessories";
+/** A volume that the description names, as in `app_uploads`. No environment's name has an underscore. */
+export type FileVolumeKey = `${string}_${string}`;
+export type VolumeKey =
+  | ("routes" | "certificates" | "valkey" | "postgres" | "tools" | "secrets" | "settled" | "schedules")
+  | FileVolumeKey;
+/** On a swarm: the nodes that run Traefik, or the one that holds the volumes with data. */
 export type Place = "edge" | "data";
+
+export interface Mount<Name = VolumeKey> {
+  readonly volume: Name;
+  readonly target: string;
+  readonly readOnly?: boolean;
+  /** Otherwise Docker gives an empty volume the files and the owner of the image's folder, for each new container. */
+  readonly noCopy?: boolean;
+}
+
+/** The resource that has every volume that the description names, by key. */
+export const FILE_VOLUMES = "files";
 
 export interface Owner {
   readonly id: string;

@@ -2,7 +2,7 @@
 import type { Routes } from "../traefik/routes.ts";
 import type { HealthTarget } from "./components/health-request.ts";
 import type { Swarm } from "./description/schema.ts";
-import type { Owner } from "./names.ts";
+import type { Mount, Owner } from "./names.ts";
 
 export const STEP_VARIABLE = "firsthop_step";
 export const TOOLS_DIRECTORY = "/.firsthop";
@@ -41,6 +41,17 @@ interface Masked {
 export interface Releasing extends Masked {
   /** Whether the app's image comes from app.build. */
   readonly isBuilt: boolean;
+  /** Whether the serving release may have been stopped for it: on request, or to take over a volume. */
+  readonly mayStopFirst: boolean;
+}
+
+/** A program, and the volumes that it must be able to write to. */
+export interface Tenant {
+  readonly image: string;
+  readonly user: string;
+  /** Whether it has the capabilities to look after that itself, if it is root. */
+  readonly setsOwners: boolean;
+  readonly volumes: readonly Mount<string>[];
 }
 
 export interface Steps {
@@ -55,6 +66,8 @@ export interface Steps {
   /** Before networks and services are created: clear up after a killed deploy, and ready the volumes. */
   readonly prepare: Steps["preflight"] & {
     readonly acme?: { readonly authority?: string };
+    /** The servers whose images the user chose, each with its container's name and the paths that it mounts. */
+    readonly foreign?: readonly (Tenant & { name: string; setting: string; mounted: readonly string[] })[];
   };
   /** Waits for the edge and the stores, by name, as a dependency would make them create-before-destroy. */
   readonly services: Masked & {
@@ -73,15 +86,16 @@ export interface Steps {
     readonly cacheMb: number;
   };
   /** Once per release, before its containers start. */
-  readonly release: Releasing & {
-    readonly image: string;
-    /** The paths that the description mounts something at. */
-    readonly mounted: readonly string[];
-    /** Whether it may go ahead without what the serving release wrote to any other VOLUME. */
-    readonly mayLeaveData: boolean;
-    readonly secretFiles?: SecretFiles;
-    readonly migration?: Migration;
-  };
+  readonly release: Releasing &
+    Tenant & {
+      readonly stopsFirst: boolean;
+      /** The paths that the description mounts something at. */
+      readonly mounted: readonly string[];
+      /** Whether it may go ahead without what the serving release wrote to any other VOLUME. */
+      readonly mayLeaveData: boolean;
+      readonly secretFiles?: SecretFiles;
+      readonly migration?: Migration;
+    };
   /** Moves traffic to the new replicas once they are healthy, and lets the old ones finish. */
   readonly switch: Releasing & {
     readonly edge: string;
@@ -97,6 +111,8 @@ export interface Steps {
     readonly startTimeoutMs: number;
     readonly drainTimeoutMs: number;
     readonly secretsVolume?: string;
+    /** Where the new release has its volumes. */
+    readonly volumePaths: readonly string[];
   };
   /** First in a destroy: stops the release. */
   readonly retire: object;
@@ -115,11 +131,14 @@ export interface SecretFiles {
 
 export interface Migration {
   readonly image: string;
+  readonly entrypoint?: readonly string[];
   readonly command: readonly string[];
+  readonly capabilities?: readonly string[];
+  readonly cpus?: number;
   readonly user: string;
   readonly env: Readonly<Record<string, string>>;
   readonly networks: readonly string[];
-  readonly mounts: readonly { volume: string; target: string; readOnly?: boolean }[];
+  readonly mounts: readonly Mount<string>[];
   readonly readOnly: boolean;
   readonly tmpfs: Readonly<Record<string, string>>;
   readonly memoryMb: number;

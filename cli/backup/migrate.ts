@@ -10,23 +10,24 @@ import { envOf } from "../host/replica.ts";
  */
 export async function migrateLike(replica: Docker.Container, host: Host, lockId: string): Promise<void> {
   const { environment } = host;
-  const { migrate: command, migrateTimeout, memoryMb } = environment.app;
+  const { migrate: command, entrypoint, capabilities, migrateTimeout, memoryMb, cpus } = environment.app;
   if (!command) return;
   const details = await replica.inspect();
   const { Config, HostConfig, Image, NetworkSettings } = details;
   const { EDGE_SECRET: _, ...env } = envOf(details) as Record<string, string>;
   const migration = {
     image: Image,
-    command,
+    ...{ entrypoint, command, capabilities, cpus },
     env,
     user: Config.User,
-    networks: ["data", "outbound"]
+    networks: ["data", "outbound", "accessories"]
       .map((key) => dockerName(environment, key))
       .filter((name) => name in NetworkSettings.Networks),
-    mounts: (HostConfig.Mounts ?? []).map(({ Source, Target, ReadOnly }) => ({
+    mounts: (HostConfig.Mounts ?? []).map(({ Source, Target, ReadOnly, VolumeOptions }) => ({
       volume: Source,
       target: Target,
       readOnly: ReadOnly,
+      noCopy: VolumeOptions?.NoCopy,
     })),
     readOnly: HostConfig.ReadonlyRootfs ?? true,
     tmpfs: HostConfig.Tmpfs ?? {},

@@ -14,6 +14,7 @@ import type { Runtime, Unit } from "../host/runtimes/runtime.ts";
 import { Failure } from "../terminal/failure.ts";
 import { isOn, takeStock } from "./lost-networks.ts";
 import { checkNeeds } from "./preflight.ts";
+import { settleForeign } from "./volumes.ts";
 
 type Input = StepInput<"prepare">;
 
@@ -27,6 +28,7 @@ export async function prepare(runtime: Runtime, input: Input): Promise<void> {
     checkNeeds(runtime, input),
     ...[...engines].map((engine) => readyVolumes(engine, input)),
   ]);
+  await settleForeign(docker, input);
   await runtime.place();
   await unlessMissing(docker.getVolume(dockerName(input.owner, SETTLED_VOLUME)).remove());
 }

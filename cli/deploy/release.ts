@@ -3,15 +3,21 @@ import { migrate } from "../host/engine/migrate.ts";
 import type { Runtime } from "../host/runtimes/runtime.ts";
 import { abandonRelease } from "./retire.ts";
 import { writeSecretFiles } from "./secret-files.ts";
-import { checkImageVolumes } from "./volumes.ts";
+import { stopServing } from "./serving.ts";
+import { settle } from "./tenants.ts";
+import { checkImageVolumes, volumesToTakeOver } from "./volumes.ts";
 
 const STOPPED = ", so the release stopped before any replica started";
 
 export async function release(runtime: Runtime, input: StepInput<"release">): Promise<void> {
   const { docker } = runtime;
-  await checkImageVolumes(runtime, input);
+  const inherited = await volumesToTakeOver(docker, input);
+  await checkImageVolumes(runtime, input, inherited);
   try {
     if (input.secretFiles) await writeSecretFiles(docker, input, input.secretFiles);
+    // A copy of files that are being written would lose the last of them.
+    if (input.stopsFirst || inherited.length > 0) await stopServing(docker, input.owner);
+    await settle(docker, input, input, (target) => inherited.filter(({ path }) => path === target));
     const occasion = { ...input, consequence: STOPPED, say: console.log };
     if (input.migration) console.log(await migrate(docker, input.migration, occasion));
   } catch (error) {

@@ -2,15 +2,16 @@
 import type Docker from "dockerode";
 import { builtImageName } from "../../stacks/components/app.ts";
 import { isRelease } from "../../stacks/components/index.ts";
-import { dockerName, type Owner } from "../../stacks/names.ts";
+import { dockerName, LABELS, type Owner } from "../../stacks/names.ts";
 import { type Releasing, SETTLED_VOLUME, type StepContext, type StepInput } from "../../stacks/steps.ts";
 import { unlessMissing, unlessStatus } from "../host/engine/connect.ts";
 import { listContainers, nameOf, ownedBy, stopContainer } from "../host/engine/containers.ts";
 import { sparingData, sweepUnused } from "../host/engine/nameless-volumes.ts";
 import type { Runtime } from "../host/runtimes/runtime.ts";
-import { SERVICE_LABEL, SERVICE_NAME_LABEL } from "../host/swarm/api.ts";
+import { listServices, SERVICE_LABEL, SERVICE_NAME_LABEL } from "../host/swarm/api.ts";
 import { poll } from "../system/poll.ts";
 import { removeUnusedSecretFiles } from "./secret-files.ts";
+import { resumeServing } from "./serving.ts";
 
 const REMOVAL_MS = 15_000;
 
@@ -29,10 +30,10 @@ export async function stopReleases(
 ): Promise<Docker.ContainerInfo[]> {
   return endReleases(runtime, context, isMeant, async (containers) => {
     const { docker } = runtime;
-    const services = new Set(containers.flatMap(({ Labels }) => Labels[SERVICE_LABEL] ?? []));
+    const services = (await releaseServices(docker, context.owner)).filter(({ Spec }) => isMeant(Spec.Name));
     const plain = containers.filter(({ Labels }) => !Labels[SERVICE_LABEL]);
     await Promise.all([
-      ...[...services].map((id) => stopService(docker, context.owner, id)),
+      ...services.map(({ ID }) => stopService(docker, context.owner, ID)),
       ...plain.map(({ Id }) => stopContainer(docker.getContainer(Id))),
     ]);
   });
@@ -56,8 +57,9 @@ export async function removeReleases(
 /** Removes what a failed release brought, apart from its containers. */
 export async function abandonRelease(
   docker: Docker,
-  { owner, isBuilt }: StepContext & Releasing,
+  { owner, isBuilt, mayStopFirst }: StepContext & Releasing,
 ): Promise<void> {
+  if (mayStopFirst) await resumeServing(docker, owner);
   await removeUnusedSecretFiles(docker, owner);
   // No container holds its image, so a prune may take it. Without this marker, the next deploy builds again.
   if (isBuilt) await unlessMissing(docker.getVolume(dockerName(owner, SETTLED_VOLUME)).remove());
@@ -79,6 +81,12 @@ async function endReleases(
   const all = places.flatMap(({ containers }) => containers);
   await sparingData(context, places, () => end(all));
   return all;
+}
+
+/** Wherever their containers are just now. An engine that manages no swarm has none. */
+async function releaseServices(docker: Docker, owner: Owner) {
+  const all = await listServices(docker, ownedBy(owner)).catch(unlessStatus(503));
+  return (all ?? []).filter(({ Spec }) => isRelease(Spec.Labels[LABELS.role]));
 }
 
 /**

@@ -11,11 +11,15 @@ export async function writeSecretFiles(
   context: TaskContext,
   { volume, files }: SecretFiles,
 ): Promise<void> {
-  const script = `set -e; cd /secrets
-for name; do [ -e "$name" ] || { eval "value=\\$SECRET_$name"; printf %s "$value" >.draft; mv -f .draft "$name"; }; done`;
+  // By number, because a shell cannot read a variable with a dot in its name.
+  const script = `set -e; cd /secrets; number=0
+for name; do
+  eval "value=\\$SECRET_$number"; number=$((number + 1))
+  [ -e "$name" ] || { printf %s "$value" >.draft; mv -f .draft "$name"; }
+done`;
   await runTaskOrFail(docker, context, {
     command: ["sh", "-c", script, "secrets", ...Object.keys(files)],
-    env: Object.fromEntries(Object.entries(files).map(([name, value]) => [`SECRET_${name}`, value])),
+    env: Object.fromEntries(Object.values(files).map((value, number) => [`SECRET_${number}`, value])),
     mounts: [{ volume, target: "/secrets" }],
   });
 }

@@ -6,27 +6,51 @@ import { LABELS } from "../../stacks/names.ts";
 import type { StepInput } from "../../stacks/steps.ts";
 import { unlessMissing } from "../host/engine/connect.ts";
 import { listContainers } from "../host/engine/containers.ts";
-import { isWritten, keep, keptNotice, namelessVolumes } from "../host/engine/nameless-volumes.ts";
+import {
+  isWritten,
+  keep,
+  keptFrom,
+  keptNotice,
+  type NamelessVolume,
+  namelessVolumes,
+} from "../host/engine/nameless-volumes.ts";
 import type { Runtime } from "../host/runtimes/runtime.ts";
 import { Failure } from "../terminal/failure.ts";
+import { servingContainers } from "./serving.ts";
+import { settle } from "./tenants.ts";
 
 type Input = StepInput<"release">;
 
+/** Those of the serving release that are at the path of a volume which it does not have yet. */
+export async function volumesToTakeOver(docker: Docker, input: Input): Promise<NamelessVolume[]> {
+  if (input.volumes.length === 0 || input.swarm) return [];
+  const serving = await servingContainers(docker, input.owner);
+  const mounted = serving.flatMap(({ Mounts }) => Mounts.map(({ Name }) => Name));
+  const paths = input.volumes.filter(({ volume }) => !mounted.includes(volume)).map(({ target }) => target);
+  return namelessVolumes(serving).filter(({ path }) => paths.includes(path));
+}
+
 /** Warns of each, and refuses to leave behind what the serving release has written to one. */
-export async function checkImageVolumes(runtime: Runtime, input: Input): Promise<void> {
+export async function checkImageVolumes(
+  runtime: Runtime,
+  input: Input,
+  takenOver: readonly NamelessVolume[],
+): Promise<void> {
   for (const path of await unaccountedIn(runtime.docker, input.image, input)) {
     console.log(
-      `Warning: the image declares VOLUME ${path}, and the description does not account for it. Each container gets its own, no backup holds it, and the next release stops if anything is written there. If it is for scratch files, list it in app.writable.`,
+      `Warning: the image declares VOLUME ${path}, and the description does not account for it. Each container gets its own, no backup holds it, and the next release stops if anything is written there. List it in app.volumes, or in app.writable if it is for scratch files.`,
     );
   }
   if (input.mayLeaveData) return;
-  const found = [...(await writtenPaths(runtime, input)), ...(await unseenPaths(runtime, input))];
+  const found = [...(await writtenPaths(runtime, input, takenOver)), ...(await unseenPaths(runtime, input))];
   if (found.length === 0) return;
   throw new Failure(
     [
       ...found,
       "A new release would start without those files, so this one stopped. Nothing was deleted, and the serving release is untouched. Choose one:",
-      "  - If the files matter, copy them out with docker cp, and move them to Postgres or to object storage.",
+      input.swarm
+        ? "  - If the files matter, copy them out with docker cp. A swarm's replicas cannot hand them to app.volumes."
+        : "  - If the files matter, list the path in app.volumes, under a new name. The next deploy takes them over.",
       "  - If they are scratch files, list the path in app.writable.",
       "  - To go on without them, set allowDataLoss: true for one deploy. The old volume stays on the host.",
     ].join("\n"),
@@ -43,11 +67,30 @@ export async function keepServersFiles({ docker }: Runtime, input: StepInput<"pr
   }
 }
 
-async function writtenPaths(runtime: Runtime, input: Input): Promise<string[]> {
+/** An accessory's new volume gets what its last container left at that path. */
+export async function settleForeign(docker: Docker, input: StepInput<"prepare">): Promise<void> {
+  for (const server of input.foreign ?? []) {
+    for (const path of await unaccountedIn(docker, server.image, server)) {
+      console.log(
+        `Warning: the image of ${server.setting} declares VOLUME ${path}, and the description does not account for it. No backup holds it, and it starts empty whenever the container is replaced. List it in ${server.setting}.volumes, or in its writable if it is for scratch files.`,
+      );
+    }
+    const kept = server.volumes.length > 0 ? await keptFrom(docker, input.owner, server.name) : [];
+    await settle(docker, input, server, (target, isNew) =>
+      isNew ? kept.filter(({ path }) => path === target).slice(0, 1) : [],
+    );
+  }
+}
+
+async function writtenPaths(runtime: Runtime, input: Input, takenOver: readonly NamelessVolume[]) {
+  const isAccountedFor = ({ name, path }: NamelessVolume) =>
+    input.volumes.some(({ target }) => target === path)
+      ? takenOver.some((each) => each.name === name)
+      : input.mounted.includes(path);
   const found = [];
   for (const docker of await runtime.engines()) {
     for (const volume of namelessVolumes(await listContainers(docker, input.owner, isRelease))) {
-      if (input.mounted.includes(volume.path) || !(await isWritten(docker, input, volume))) continue;
+      if (isAccountedFor(volume) || !(await isWritten(docker, input, volume))) continue;
       await keep(docker, input, volume);
       found.push(`${volume.container} has written to ${volume.path}, a VOLUME of its image.`);
     }
@@ -68,7 +111,11 @@ async function unseenPaths(runtime: Runtime, input: Input): Promise<string[]> {
   return found;
 }
 
-async function unaccountedIn(docker: Docker, image: string, { mounted }: Input): Promise<string[]> {
+async function unaccountedIn(
+  docker: Docker,
+  image: string,
+  { mounted }: Pick<Input, "mounted">,
+): Promise<string[]> {
   const declared = (await unlessMissing(docker.getImage(image).inspect()))?.Config.Volumes ?? {};
   return Object.keys(declared)
     .map((path) => posix.resolve("/", path))

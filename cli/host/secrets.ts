@@ -1,4 +1,5 @@
 import type Docker from "dockerode";
+import { describedVariables } from "../../stacks/components/variables.ts";
 import type { Environment } from "../../stacks/description/environment.ts";
 import { KIT_SECRETS } from "../../stacks/description/values.ts";
 import { secretNames } from "../../stacks/secrets/names.ts";
@@ -12,7 +13,8 @@ export async function secretsOf(container: Docker.Container, environment: Enviro
   const details = await unlessMissing(container.inspect());
   if (!details) return [];
   const env = envOf(details);
-  const names = [...secretNames(environment), ...KIT_SECRETS, "VALKEY_URL", "DATABASE_URL"];
+  const described = describedVariables(environment).flatMap(([name, isPlain]) => (isPlain ? [] : [name]));
+  const names = [...secretNames(environment), ...described, ...KIT_SECRETS, "VALKEY_URL", "DATABASE_URL"];
   const values = names.flatMap((name) => env[name] ?? []);
   if (env.RATE_LIMIT_SECRET_FILE && details.State.Status === "running") {
     const script = 'for file in "$1"/*; do "$0" cat "$file"; "$0" printf "\\0"; done';

@@ -1,16 +1,19 @@
 import { encodeRateLimits, type GeneratedEnvName } from "../../middleware/env.ts";
 import { CLIENT_IP_HEADER } from "../../traefik/layout.ts";
+import type { Accessory } from "../description/app-settings.ts";
 import type { Environment } from "../description/environment.ts";
 import { origin } from "../description/origin.ts";
-import { dockerName, labelsOf, type Owner } from "../names.ts";
+import { dockerName, labelsOf, type Mount, type Owner } from "../names.ts";
 import { secret } from "../secrets/names.ts";
 import { SECRETS_DIRECTORY, TOOLS_DIRECTORY } from "../steps.ts";
 import { expression, literal, literals } from "../terraform/templates.ts";
 import type { Kind, Workload } from "./component.ts";
 import { EDGE_PROOF } from "./edge.ts";
+import { fileVolumes, mountsOf } from "./files.ts";
 import { healthPass, replicaHealthCommand } from "./health.ts";
-import { databaseUrl } from "./postgres.ts";
-import { valkeyUrl } from "./valkey.ts";
+import { postgresConnection } from "./postgres.ts";
+import { valkeyConnection } from "./valkey.ts";
+import { plainVariables, secretVariables } from "./variables.ts";
 
 type GeneratedEnv = Partial<Record<GeneratedEnvName, string>>;
 
@@ -18,6 +21,8 @@ type GeneratedEnv = Partial<Record<GeneratedEnvName, string>>;
 export const LOG_EXIT_CODE = { TINI_VERBOSITY: "2" };
 /** Some servers bind HOSTNAME, which Docker would set to a name for just one of the container's addresses. */
 const BIND_EVERY_ADDRESS = { HOSTNAME: "0.0.0.0" };
+
+export const TOOLS_MOUNT: Mount = { volume: "tools", target: TOOLS_DIRECTORY, readOnly: true };
 
 export const appKind: Kind = {
   role: "app",
@@ -30,8 +35,16 @@ export const appKind: Kind = {
     // Version 0.1.0 kept every release's secret files here. The block has it removed after their containers.
     { key: "secrets", isDisposable: true, used: false },
   ],
-  describe: (environment) => [{ replicas: environment.app.replicas, workload: appWorkload(environment) }],
+  *dataRisks({ app: had }, { app: has }) {
+    if (had.user !== has.user && Object.keys(had.volumes).some((name) => name in has.volumes))
+      yield "the app's volumes go to the new `app.user` before the switch, so the serving release may fail to write";
+  },
+  describe: (environment) => [
+    { replicas: environment.app.replicas, workload: appWorkload(environment), files: appFiles(environment) },
+  ],
 };
+
+const appFiles = ({ app }: Environment) => fileVolumes({ id: "app", setting: "app" }, app.volumes, "live");
 
 /** For what a release brings besides containers: its built image, and its secret files. */
 export const releaseLabels = (owner: Owner) => labelsOf(owner, appKind.role);
@@ -55,24 +68,39 @@ function appWorkload(environment: Environment): Workload {
     // One name for all replicas, by which a scraper finds them.
     alias: dockerName(environment, "app"),
     memoryMb: app.memoryMb,
+    cpus: app.cpus,
     healthCommand: replicaHealthCommand(environment),
   };
 }
 
-/** What replicas, workers and the migration have in common. */
+/** Absent where they are not set, so that the workload's hash stays as it was. */
+export function imageOptions({ entrypoint, capabilities }: Pick<Accessory, "entrypoint" | "capabilities">) {
+  return {
+    entrypoint: entrypoint?.map(literal),
+    capabilities: capabilities.length > 0 ? [...new Set(capabilities)].sort() : undefined,
+  };
+}
+
+/** What all that runs the app's image has in common. */
 export function sharedWorkload(environment: Environment) {
   const { app } = environment;
   const secrets = appSecrets(environment);
   const asFiles = Object.keys(secrets).map((name) => [`${name}_FILE`, `${SECRETS_DIRECTORY}/${name}`]);
   return {
     user: app.user,
+    ...imageOptions(app),
     env: { ...plainEnv(environment), ...(app.secretsAsFiles ? Object.fromEntries(asFiles) : secrets) },
-    networks: app.outbound ? ["data", "outbound"] : ["data"],
+    networks: [
+      "data",
+      ...(app.outbound ? (["outbound"] as const) : []),
+      ...(Object.keys(environment.accessories).length > 0 ? (["accessories"] as const) : []),
+    ],
     mounts: [
-      { volume: "tools", target: TOOLS_DIRECTORY, readOnly: true },
+      TOOLS_MOUNT,
       ...(app.secretsAsFiles
         ? [{ volume: "secrets" as const, target: SECRETS_DIRECTORY, readOnly: true }]
         : []),
+      ...mountsOf(appFiles(environment)),
     ],
     readOnly: app.readOnly,
     writable: app.writable,
@@ -84,16 +112,16 @@ export function sharedWorkload(environment: Environment) {
 
 export function appSecrets(environment: Environment): Record<string, string> {
   const generated: GeneratedEnv = {
-    VALKEY_URL: valkeyUrl(environment),
-    DATABASE_URL: databaseUrl(environment),
+    VALKEY_URL: valkeyConnection(environment).url,
+    DATABASE_URL: postgresConnection(environment).url,
     RATE_LIMIT_SECRET: expression(secret("RATE_LIMIT_SECRET")),
     BETTER_AUTH_SECRET: expression(secret("BETTER_AUTH_SECRET")),
   };
-  const own = environment.app.secrets.map((name) => [name, expression(secret(name))]);
-  return { ...defined(generated), ...Object.fromEntries(own) };
+  return { ...defined(generated), ...secretVariables(environment, environment.app) };
 }
 
-function plainEnv({ app, domains, limits, ports, tls, url }: Environment): Record<string, string> {
+function plainEnv(environment: Environment): Record<string, string> {
+  const { app, domains, limits, ports, tls, url } = environment;
   const origins = domains.map((domain) =>
     tls ? origin("https", domain, ports.https) : origin("http", domain, ports.http),
   );
@@ -103,15 +131,15 @@ function plainEnv({ app, domains, limits, ports, tls, url }: Environment): Recor
     BETTER_AUTH_URL: url,
     PORT: String(app.port),
   };
-  return literals({
+  return {
     NODE_ENV: "production",
     ...(origins.length > 1 && { BETTER_AUTH_TRUSTED_ORIGINS: origins.join(",") }),
-    ...defined(app.env),
-    ...defined(generated),
-  });
+    ...plainVariables(environment, app.env),
+    ...literals(defined(generated)),
+  };
 }
 
-export function defined(values: Readonly<Record<string, string | undefined>>): Record<string, string> {
+function defined(values: Readonly<Record<string, string | undefined>>): Record<string, string> {
   return Object.fromEntries(
     Object.entries(values).filter((entry): entry is [string, string] => entry[1] !== undefined),
   );

@@ -1,5 +1,5 @@
 import type { Environment } from "../description/environment.ts";
-import type { NetworkKey, Place, Role, VolumeKey } from "../names.ts";
+import type { FileVolumeKey, Mount, NetworkKey, Place, Role, VolumeKey } from "../names.ts";
 
 /** What holds for every container of one role, in any environment. */
 export interface Kind {
@@ -23,6 +23,8 @@ export interface Kind {
   readonly onEveryNode?: boolean;
   /** It serves firsthop, and is of no interest to an operator. */
   readonly isHelper?: boolean;
+  /** Its image is the user's choice, so it may have no shell, and volumes that nothing accounts for. */
+  readonly isForeign?: boolean;
   /** What `firsthop exec` runs. Default: the words, or busybox's shell. */
   console?(words: readonly string[]): { command: readonly string[]; env?: Record<string, string> };
   /** With those that are not `used`: prevent_destroy would go away with a volume's block. */
@@ -45,6 +47,19 @@ export interface Component {
   readonly image?: string;
   readonly replicas: number;
   readonly workload: Workload;
+  /** The volumes that its part of the description names. Others may mount them too. */
+  readonly files?: readonly FileVolume[];
+  /** Its kind's, or the data node if it mounts a volume of files. */
+  readonly place?: Place;
+}
+
+export interface FileVolume {
+  readonly key: FileVolumeKey;
+  /** Where the description has it: `app.volumes.uploads`. */
+  readonly setting: string;
+  readonly path: string;
+  /** Whether its holder is paused for a backup's copy. False leaves it out of backups. */
+  readonly backup: "pause" | "live" | false;
 }
 
 /**
@@ -60,11 +75,14 @@ export interface Workload {
   readonly networks: readonly NetworkKey[];
   /** The name that its neighbours reach it by. */
   readonly alias?: string;
-  readonly mounts: readonly { volume: VolumeKey; target: string; readOnly?: boolean }[];
+  readonly mounts: readonly Mount[];
   readonly ports?: readonly { ip: string; external: number; internal: number }[];
   readonly readOnly: boolean;
   /** Folders in memory, besides /tmp. */
   readonly writable?: readonly string[];
+  /** Those that it keeps. */
+  readonly capabilities?: readonly string[];
+  readonly cpus?: number;
   readonly memoryMb: number;
   /** How much of that /dev/shm may take. Default: the engine's, 64. */
   readonly sharedMemoryMb?: number;

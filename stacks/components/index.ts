@@ -1,8 +1,10 @@
 /** The one list of what an environment runs. Code elsewhere asks what a part does, never what it is called. */
 import type { Environment } from "../description/environment.ts";
+import { accessoryKind } from "./accessory.ts";
 import { appKind } from "./app.ts";
-import type { Component, Kind } from "./component.ts";
+import type { Component, FileVolume, Kind } from "./component.ts";
 import { edgeKind } from "./edge.ts";
+import { isFileMount } from "./files.ts";
 import { postgresKind } from "./postgres.ts";
 import { taskKind } from "./task.ts";
 import { toolsKind } from "./tools.ts";
@@ -10,13 +12,29 @@ import { valkeyKind } from "./valkey.ts";
 import { workerKind } from "./worker.ts";
 
 /** Deploys are triggered by lists in this order, so a new kind goes last. */
-export const KINDS = [edgeKind, taskKind, appKind, workerKind, valkeyKind, postgresKind, toolsKind];
+export const KINDS = [
+  edgeKind,
+  taskKind,
+  appKind,
+  workerKind,
+  valkeyKind,
+  postgresKind,
+  toolsKind,
+  accessoryKind,
+];
 
 export function componentsOf(environment: Environment): Component[] {
   return KINDS.flatMap((kind) =>
     kind.describe(environment).map(({ id = kind.role, setting = id, replicas = 1, ...rest }) => {
-      return { kind, id, name: id.replace("_", "-"), setting, replicas, ...rest };
+      const place = kind.place ?? (rest.workload.mounts.some(isFileMount) ? "data" : undefined);
+      return { kind, id, name: id.replace("_", "-"), setting, replicas, place, ...rest };
     }),
+  );
+}
+
+export function fileVolumesOf(environment: Environment): (FileVolume & { readonly holder: Component })[] {
+  return componentsOf(environment).flatMap(
+    (holder) => holder.files?.map((each) => ({ ...each, holder })) ?? [],
   );
 }
 
@@ -39,4 +57,5 @@ export const isTask: Trait = (role) => kindOf(role) === taskKind;
 export const isEdge: Trait = (role) => kindOf(role)?.traffic === "first-hop";
 export const isRouted: Trait = (role) => kindOf(role)?.traffic === "routed";
 export const hasData: Trait = (role) => kindOf(role)?.data !== undefined;
+export const isForeign: Trait = (role) => kindOf(role)?.isForeign === true;
 export const isHelper: Trait = (role) => kindOf(role)?.isHelper === true;

@@ -11,8 +11,7 @@ import { imageVersion } from "../description/images.ts";
 import { secret } from "../secrets/names.ts";
 import { expression } from "../terraform/templates.ts";
 import type { Kind, Workload } from "./component.ts";
-
-import { inUrl, OWN_BACKUPS, STORE } from "./store.ts";
+import { type Connection, OWN_BACKUPS, STORE, withPassword } from "./store.ts";
 
 const POSTGRES_HOST = "postgres";
 
@@ -72,9 +71,10 @@ function postgresWorkload(postgres: Extract<Environment["postgres"], object>): W
   };
 }
 
-export function databaseUrl({ postgres }: Environment): string | undefined {
-  if (postgres === false) return undefined;
-  if (postgres === "external") return expression(secret("DATABASE_URL"));
-  const { role, port, database } = POSTGRES;
-  return `postgres://${role}:${inUrl("POSTGRES_PASSWORD")}@${POSTGRES_HOST}:${port}/${database}`;
+export function postgresConnection({ postgres }: Environment): Connection {
+  if (postgres === false) return {};
+  if (postgres === "external") return { url: expression(secret("DATABASE_URL")) };
+  const { role: user, port, database } = POSTGRES;
+  const known = { host: POSTGRES_HOST, port: String(port), user, database };
+  return withPassword(known, "POSTGRES_PASSWORD", (address) => `postgres://${address}/${database}`);
 }

@@ -1,4 +1,5 @@
 /** What Valkey and Postgres have in common. */
+import type { StorePart } from "../description/references.ts";
 import { secret } from "../secrets/names.ts";
 import { expression } from "../terraform/templates.ts";
 
@@ -13,7 +14,12 @@ export const STORE = {
   init: false,
 } as const;
 
-/** Terraform's urlencode is for query strings, where a space becomes a plus. */
-export function inUrl(name: string): string {
-  return expression(`replace(urlencode(${secret(name)}), "+", "%20")`);
+/** Templates for how a store is reached, as far as that is known. */
+export type Connection = Partial<Record<StorePart, string>>;
+
+export function withPassword(known: Connection, name: string, url: (address: string) => string): Connection {
+  // Terraform's urlencode is for query strings, where a space becomes a plus.
+  const inUrl = expression(`replace(urlencode(${secret(name)}), "+", "%20")`);
+  const address = `${known.user}:${inUrl}@${known.host}:${known.port}`;
+  return { ...known, password: expression(secret(name)), url: url(address) };
 }

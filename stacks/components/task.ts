@@ -12,9 +12,9 @@ export const taskKind: Kind = {
   replacement: "runs before the new replicas start",
   volumes: () => [{ key: SETTLED_VOLUME, isDisposable: true }],
   describe(environment) {
-    const { migrate, memoryMb } = environment.app;
+    const { migrate, memoryMb, cpus } = environment.app;
     if (!migrate) return [];
-    const own = { role: this.role, command: migrate.map(literal), memoryMb, healthCommand: [] };
+    const own = { role: this.role, command: migrate.map(literal), memoryMb, cpus, healthCommand: [] };
     return [{ id: "migrate", workload: { ...sharedWorkload(environment), ...own } }];
   },
 };

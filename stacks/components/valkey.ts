@@ -4,8 +4,7 @@ import type { Environment } from "../description/environment.ts";
 import { secret } from "../secrets/names.ts";
 import { expression } from "../terraform/templates.ts";
 import type { Kind, Workload } from "./component.ts";
-
-import { inUrl, OWN_BACKUPS, STORE } from "./store.ts";
+import { type Connection, OWN_BACKUPS, STORE, withPassword } from "./store.ts";
 
 export const VALKEY_HOST = "valkey";
 
@@ -54,7 +53,8 @@ function valkeyWorkload({ maxMemoryMb }: Extract<Environment["valkey"], object>)
   };
 }
 
-export function valkeyUrl({ valkey }: Environment): string {
-  if (valkey === "external") return expression(secret("VALKEY_URL"));
-  return `redis://${VALKEY.appUser}:${inUrl("VALKEY_PASSWORD")}@${VALKEY_HOST}:${VALKEY.port}`;
+export function valkeyConnection({ valkey }: Environment): Connection {
+  if (valkey === "external") return { url: expression(secret("VALKEY_URL")) };
+  const known = { host: VALKEY_HOST, port: String(VALKEY.port), user: VALKEY.appUser, database: "0" };
+  return withPassword(known, "VALKEY_PASSWORD", (address) => `redis://${address}`);
 }

@@ -15,7 +15,7 @@ export const workerKind: Kind = {
   describe(environment) {
     const shared = sharedWorkload(environment);
     return Object.entries(environment.workers).map(
-      ([name, { command, memoryMb, healthCommand, replicas }]) => ({
+      ([name, { command, memoryMb, cpus, healthCommand, replicas }]) => ({
         id: `worker_${name}`,
         setting: `workers.${name}`,
         replicas,
@@ -25,6 +25,7 @@ export const workerKind: Kind = {
           env: { ...LOG_EXIT_CODE, ...shared.env },
           command: command.map(literal),
           memoryMb,
+          cpus,
           healthCommand: healthCommand?.map(literal) ?? REACHES_VALKEY,
         },
       }),

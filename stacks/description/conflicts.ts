@@ -1,4 +1,5 @@
 /** Settings that are each well formed, and cannot work together. */
+import { appConflicts } from "./app-conflicts.ts";
 import type { Problem } from "./problems.ts";
 import type { Environment } from "./schema.ts";
 import { swarmConflicts } from "./swarm-conflicts.ts";
@@ -22,15 +23,6 @@ export function conflicts(environment: Environment): Problem[] {
     swarmConflicts,
     backendConflicts,
   ].flatMap((find) => [...find(environment)]);
-}
-
-function* appConflicts({ app }: Environment): Generator<Problem> {
-  if (app.image && app.build) {
-    yield { path: "app.build", message: "app.image is set too. Keep one of them." };
-  }
-  for (const name of app.secrets.filter((secret) => app.env[secret] !== undefined)) {
-    yield { path: `app.env.${name}`, message: `${name} is in app.secrets too. Keep it in one of them.` };
-  }
 }
 
 function* storeConflicts({ app, postgres, limits, valkey, workers }: Environment): Generator<Problem> {

@@ -47,6 +47,10 @@ export function canonicalRegistry(address: string): string {
   return HUB_NAMES.includes(host) ? DOCKER_HUB : host;
 }
 
+export function loginServerOf(address: string): string {
+  return canonicalRegistry(address) === DOCKER_HUB ? HUB_LOGIN_SERVER : address;
+}
+
 /** The registry as an image's name spells it, if it does. */
 export function registryIn(image: string): string | undefined {
   return /^(localhost|[^/]*[.:][^/]*)\//.exec(image)?.[1];

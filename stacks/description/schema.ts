@@ -2,10 +2,11 @@
 import { z } from "zod";
 import type { LimitSettings } from "../../middleware/env.ts";
 import type { FloodLimits } from "../../traefik/routes.ts";
+import { AccessorySettings, AppSettings, WorkerSettings } from "./app-settings.ts";
 import { DEFAULT_IMAGES } from "./images.ts";
+import { PostgresSettings } from "./postgres-settings.ts";
+import { ScheduleSettings } from "./schedule-settings.ts";
 import {
-  command,
-  containerPath,
   domain,
   duration,
   filePath,
@@ -14,14 +15,11 @@ import {
   megabytes,
   ownVariableName,
   port,
-  type Section,
   secretName,
   section,
   serviceImage,
   slug,
   text,
-  urlPath,
-  variableName,
   whole,
 } from "./values.ts";
 
@@ -29,73 +27,6 @@ const engine = matching(
   /^(ssh:\/\/([\w.-]+@)?(\w[\w.-]*|\[[\da-f:]+\])(:\d+)?|unix:\/\/\/[\w./@+ -]+)$/i,
   'is not an engine\'s address. Write "ssh://user@host" or "unix:///path/docker.sock".',
 );
-
-export class BuildSettings {
-  /** The folder to build. */
-  context = filePath;
-  /** Relative to the context. It may be outside it. @default "Dockerfile" */
-  dockerfile = filePath.default("Dockerfile");
-  /** The stage to build. @default the last */
-  target = text.optional();
-  /** Build arguments. They stay in the image's history, so never secrets. @default none */
-  args = z.record(variableName, text.optional()).default({});
-  /** Names of secrets for `RUN --mount=type=secret,id=NAME`. The app does not get them. @default none */
-  secrets = z.array(secretName).default([]);
-  /** How much build cache the engine keeps. What the last build used stays even past this. @default 1024 */
-  cacheMb = whole(1, 1_048_576).default(1024);
-}
-
-export class AppSettings {
-  /** The pinned image to run. Give this or `build`. @default none */
-  image = image.optional();
-  /** [Build the image on the engine](builds.md) instead. @default none */
-  build = section(BuildSettings).optional();
-  /** What a replica runs. @default the image's */
-  command = command.optional();
-  /** A command that [runs once per release](releases.md), before the new replicas start. @default none */
-  migrate = command.optional();
-  /** Where the app listens. It is never published. @default 3000 */
-  port = port.default(3000);
-  /** Should answer 200 even while a store is down. @default "/healthz" */
-  healthPath = urlPath.default("/healthz");
-  /** How many containers serve, up to 32. @default 1 */
-  replicas = whole(1, 32).default(1);
-  /** Plain variables. They show in reviews. @default none */
-  env = z.record(ownVariableName, text.optional()).default({});
-  /** Names of variables that come from [secrets](production.md#secrets). @default none */
-  secrets = z.array(secretName).default([]);
-  /** Give the app `NAME_FILE` in place of `NAME` for each secret. @default false */
-  secretsAsFiles = z.boolean().default(false);
-  /** The user and group that the app runs as. @default "1000:1000" */
-  user = matching(/^[\w.-]+(:[\w.-]+)?$/, 'is not a user. Write it like "1000:1000".').default("1000:1000");
-  /** Per replica, with no swap. @default 512 */
-  memoryMb = megabytes.default(512);
-  /** A read-only root file system. @default true */
-  readOnly = z.boolean().default(true);
-  /** Folders besides `/tmp` to write to. They are in memory, and start empty. @default none */
-  writable = z.array(containerPath).default([]);
-  /** Whether the app and its workers can reach the internet. @default true */
-  outbound = z.boolean().default(true);
-  /** For a new replica to become healthy. @default "60s" */
-  startTimeout = duration("60s");
-  /** For `migrate` to end. @default "10m" */
-  migrateTimeout = duration("10m");
-  /** For the old release to finish its requests. @default "30s" */
-  drainTimeout = duration("30s");
-  /** From SIGTERM to SIGKILL. @default "10s" */
-  stopTimeout = duration("10s");
-}
-
-export class WorkerSettings {
-  /** What it runs, in the app's image. */
-  command = command;
-  /** How many containers run it, up to 32. @default 1 */
-  replicas = whole(1, 32).default(1);
-  /** Per replica, with no swap. @default 256 */
-  memoryMb = megabytes.default(256);
-  /** Passes while the worker is well. Needed with an outside Valkey. @default it can reach Valkey */
-  healthCommand = command.optional();
-}
 
 export class FloodSettings {
   /** Requests a second per address, or per IPv6 /64. @default 100 */
@@ -210,15 +141,6 @@ export class ValkeySettings {
   maxMemoryMb = megabytes.default(256);
 }
 
-export class PostgresSettings {
-  /** Major 18 or later. firsthop starts it itself, so its init scripts do not run. @default "postgres:18.6-alpine" */
-  image = serviceImage(DEFAULT_IMAGES.postgres, (major) => major >= 18, "18 and later");
-  /** A quarter of it is `shared_buffers`, and parallel queries may share half. @default 512 */
-  memoryMb = whole(128, 1_048_576).default(512);
-  /** Leave room for two releases at once. @default 100 */
-  maxConnections = whole(10, 10_000).default(100);
-}
-
 export class WaiverSettings {
   /** The finding's code, as `firsthop check` prints it. */
   code = z.string();
@@ -243,6 +165,10 @@ class Settings {
   app = section(AppSettings).prefault({});
   /** Background processes, by name. They are released with the app. @default none */
   workers = z.record(slug, section(WorkerSettings)).default({});
+  /** [Commands that run on a timetable](schedules.md), by name, in the app's image. @default none */
+  schedules = z.record(slug, section(ScheduleSettings)).default({});
+  /** [Other servers that the app needs](accessories.md), by name, such as a search server. @default none */
+  accessories = z.record(slug, section(AccessorySettings)).default({});
   /**
    * [The limiter's rules](limiter.md). These win over `limits` in code.
    * Counters may take a quarter of Valkey's memory. @default the limiter's
@@ -294,7 +220,6 @@ export const environmentSchema = section(Settings);
 /** What a user writes for one environment. */
 export type Description = z.input<typeof environmentSchema>;
 export type ParsedDescription = z.output<typeof environmentSchema>;
-export type Build = z.output<Section<BuildSettings>>;
 export type Swarm = z.output<typeof swarm>;
 export type Tls = z.output<typeof tls>;
 export const DEFAULT_TLS: Tls = tls.parse({});

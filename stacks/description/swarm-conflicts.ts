@@ -4,19 +4,26 @@ import type { Environment } from "./schema.ts";
 
 /** A service's name has 63 characters at most, of which a release's suffix and a replica's take 12. */
 const LONGEST_PREFIX = 51;
+const NAMED_SERVICES = { workers: "worker", schedules: "schedule", accessories: "accessory" };
 
 export function edgeCount({ swarm }: Environment): number {
   return new Set(swarm?.edges).size || 1;
 }
 
 export function* swarmConflicts(environment: Environment): Generator<Problem> {
-  const { swarm, app, address, ipv6, tls, name, workers } = environment;
+  const { swarm, app, address, ipv6, tls, name } = environment;
   if (!swarm) return;
   if (app.build) {
     yield {
       path: "app.build",
       message:
         "The image would exist on one node of the swarm. Push it to a registry, and name it in app.image.",
+    };
+  }
+  if (app.stopFirst) {
+    yield {
+      path: "app.stopFirst",
+      message: "A swarm starts a stopped replica again. Turn it off, or run on one host.",
     };
   }
   if (address !== "0.0.0.0") {
@@ -37,12 +44,14 @@ export function* swarmConflicts(environment: Environment): Generator<Problem> {
       message: `${swarm.edges.length} edges would each order certificates, and get each other's challenges. Use one edge, or tls.certificate "own".`,
     };
   }
-  for (const worker of Object.keys(workers)) {
-    const excess = `${name}-worker-${worker}`.length - LONGEST_PREFIX;
-    if (excess <= 0) continue;
-    yield {
-      path: `workers.${worker}`,
-      message: `Its service's name would be too long for a swarm. Take ${excess} characters off the worker's name.`,
-    };
+  for (const [section, word] of Object.entries(NAMED_SERVICES)) {
+    for (const key of Object.keys(environment[section as keyof typeof NAMED_SERVICES])) {
+      const excess = `${name}-${word}-${key}`.length - LONGEST_PREFIX;
+      if (excess <= 0) continue;
+      yield {
+        path: `${section}.${key}`,
+        message: `Its service's name would be too long for a swarm. Take ${excess} characters off the ${word}'s name.`,
+      };
+    }
   }
 }

@@ -71,10 +71,20 @@ export const variableName = z
   .string()
   .regex(/^[A-Za-z_][A-Za-z0-9_]*$/, "is not a variable's name. Use letters, digits and underscores.");
 
-export const ownVariableName = variableName.refine(
-  (name) => !RESERVED_NAMES.has(name.toUpperCase()),
-  "is a name that firsthop generates. Remove it, or choose another name.",
-);
+const isFree = (name: string) => !RESERVED_NAMES.has(name.toUpperCase());
+const TAKEN = "is a name that firsthop generates. Remove it, or choose another name.";
+
+export const ownVariableName = variableName.refine(isFree, TAKEN);
+
+/** Stock images take names that no shell would, such as `discovery.type`. */
+export const dottedName = z
+  .string()
+  .regex(
+    /^[A-Za-z_][\w.-]*$/,
+    "is not a variable's name. Use letters, digits, underscores, dots and dashes, starting with a letter.",
+  );
+
+export const envName = dottedName.refine(isFree, TAKEN);
 
 export const secretName = ownVariableName.refine(
   (name) => /^[A-Z]/.test(name),
@@ -95,10 +105,38 @@ export const urlPath = matching(
   'is not a plain URL path. Write it like "/healthz".',
 );
 
-export const containerPath = matching(
-  /^(\/[\w.-]+)+$/,
-  'is not an absolute path. Write it like "/app/.cache".',
+export const containerPath = z
+  .string()
+  .trim()
+  .overwrite((path) => path.replace(/(?<=.)\/$/, ""))
+  .regex(/^(\/[\w.-]+)+$/, 'is not an absolute path. Write it like "/app/.cache".');
+
+export const user = matching(/^[\w.-]+(:[\w.-]+)?$/, 'is not a user. Write it like "1000:1000".').default(
+  "1000:1000",
 );
+
+export const cpus = z
+  .number()
+  .refine((value) => value >= 0.01 && value <= 1024, "is out of range. Use a number from 0.01 to 1024.")
+  .optional();
+
+/** Those that reach no further than the container. NET_RAW would let it pose as a neighbour. */
+const CAPABILITIES = [
+  ...["AUDIT_WRITE", "CHOWN", "DAC_OVERRIDE", "FOWNER", "FSETID", "IPC_LOCK", "KILL", "NET_BIND_SERVICE"],
+  ...["SETFCAP", "SETGID", "SETPCAP", "SETUID", "SYS_CHROOT", "SYS_NICE"],
+];
+
+export const capabilities = z
+  .array(
+    z
+      .string()
+      .overwrite((name) => name.trim().toUpperCase().replace(/^CAP_/, ""))
+      .refine(
+        (name) => CAPABILITIES.includes(name),
+        `is not a capability that a container may keep. Use one of: ${CAPABILITIES.join(", ")}.`,
+      ),
+  )
+  .default([]);
 
 export const image = z
   .string()

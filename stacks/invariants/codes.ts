@@ -34,7 +34,7 @@ export const CODES = {
   },
   "network-isolation": {
     risk: "The stores, or the app's port, could be reached from the edge or from outside.",
-    fix: "Keep the app and data networks internal, the stores on data alone, and Traefik off it.",
+    fix: "Keep the app and data networks internal, the stores on data alone, Traefik off it, and each accessory on the networks that its settings give it.",
   },
   "valkey-image": {
     risk: "The config and the limiter's script are made for the official Valkey 9.",

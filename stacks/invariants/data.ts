@@ -1,3 +1,5 @@
+import { isFileMount } from "../components/files.ts";
+import { dockerName, FILE_VOLUMES } from "../names.ts";
 import { reachedFrom } from "../terraform/graph.ts";
 import { at, blocks, isOn, isTrue } from "../terraform/templates.ts";
 import type { Violation } from "./codes.ts";
@@ -5,11 +7,26 @@ import type { ContainerBlock, StackView } from "./stack.ts";
 
 export function* data(stack: StackView): Generator<Violation> {
   yield* storesKeepData(stack);
+  yield* filesAreKept(stack);
   const stateful = [...stack.containers.values()].filter(
     (container) => container.component?.kind.data || writtenVolumes(container).length > 0,
   );
-  yield* oneWriterEach(stateful);
-  yield* removedBeforeReplaced(stack, stateful);
+  const isExclusive = (container: ContainerBlock) =>
+    !writtenVolumes(container).every(sharedBy(stack, container));
+  yield* oneWriterEach(stack, stateful);
+  yield* removedBeforeReplaced(
+    stack,
+    stateful.filter((container) => container.component?.kind.data || isExclusive(container)),
+  );
+}
+
+/** A release's containers are made to share the volumes that the description gives them. */
+function sharedBy({ environment }: StackView, { component }: ContainerBlock) {
+  const given = component?.kind.lifecycle === "release" ? component.workload.mounts : [];
+  const names = given
+    .filter(({ readOnly }) => !readOnly)
+    .flatMap(({ volume }) => [dockerName(environment, volume), `docker_volume.${volume}`]);
+  return (volume: string) => names.includes(volume);
 }
 
 function writtenVolumes({ mounts }: ContainerBlock): string[] {
@@ -43,7 +60,33 @@ function* storesKeepData(stack: StackView): Generator<Violation> {
   }
 }
 
-function* oneWriterEach(stateful: readonly ContainerBlock[]): Generator<Violation> {
+function* filesAreKept({ containers, environment, block }: StackView): Generator<Violation> {
+  const code = "data-not-kept";
+  const declared = block(`docker_volume.${FILE_VOLUMES}`);
+  let hasFiles = false;
+  for (const { address: resource, component, mounts, block } of containers.values()) {
+    for (const { volume, target } of component?.workload.mounts.filter(isFileMount) ?? []) {
+      hasFiles = true;
+      const [mount, ...covering] = mounts.filter((each) => each.target === target);
+      const isMounted = mount?.isVolume && mount.source === dockerName(environment, volume);
+      if (
+        !isMounted ||
+        covering.length > 0 ||
+        at(block, "tmpfs", target) ||
+        !at(declared, "for_each", volume)
+      )
+        yield { code, resource, problem: `${target} is not on its volume, ${volume}.` };
+    }
+  }
+  const resource = `docker_volume.${FILE_VOLUMES}`;
+  if (!hasFiles) return;
+  if (at(declared, "driver_opts", "type") === "tmpfs")
+    yield { code, resource, problem: "The volumes are in memory." };
+  else if (!environment.allowDataLoss && !isTrue(lifecycle(declared, "prevent_destroy")))
+    yield { code, resource, problem: "The volumes lack prevent_destroy." };
+}
+
+function* oneWriterEach(stack: StackView, stateful: readonly ContainerBlock[]): Generator<Violation> {
   const code = "shared-volume";
   for (const container of stateful) {
     const { address: resource, block } = container;
@@ -52,9 +95,15 @@ function* oneWriterEach(stateful: readonly ContainerBlock[]): Generator<Violatio
       JSON.stringify([block.mounts, block.volumes]),
     );
     for (const volume of writtenVolumes(container)) {
-      const other = stateful.find((each) => each !== container && writtenVolumes(each).includes(volume));
+      const isShared = (each: ContainerBlock) => sharedBy(stack, each)(volume);
+      const other = stateful.find(
+        (each) =>
+          each !== container &&
+          writtenVolumes(each).includes(volume) &&
+          !(isShared(each) && isShared(container)),
+      );
       if (other) yield { code, resource, problem: `It writes to ${volume}, and so does ${other.address}.` };
-      else if (isRepeated && !isPerInstance) {
+      else if (isRepeated && !isPerInstance && !isShared(container)) {
         yield { code, resource, problem: `Each of its instances writes to ${volume}.` };
       }
     }

@@ -16,12 +16,18 @@ export function* exposure(stack: StackView): Generator<Violation> {
         yield { code, resource: container.address, problem };
     }
   }
-  for (const resource of ["docker_network.app", DATA_NETWORK]) {
+  for (const resource of privateNetworks(stack)) {
     const { internal, driver = "bridge" } = stack.block(resource);
     if (internal !== true || !["bridge", "overlay"].includes(String(driver))) {
       yield { code: "network-isolation", resource, problem: "The network is not internal." };
     }
   }
+}
+
+/** Those that carry requests or data, and must be internal. */
+export function privateNetworks({ graph }: StackView): string[] {
+  const accessories = "docker_network.accessories";
+  return ["docker_network.app", DATA_NETWORK, ...(graph.has(accessories) ? [accessories] : [])];
 }
 
 type Problems = Generator<[Code, string]>;
@@ -51,6 +57,13 @@ function* hostAccess({ block, mounts }: ContainerBlock): Problems {
 function* networks({ address, component, networks }: ContainerBlock, stack: StackView): Problems {
   if (address === stack.edge?.address && networks.includes(DATA_NETWORK)) {
     yield ["network-isolation", "Traefik is on the data network."];
+  }
+  if (component?.kind.isForeign) {
+    const given = component.workload.networks.map((key) => `docker_network.${key}`);
+    for (const network of networks.length > 0 ? networks : ["bridge"]) {
+      if (!given.includes(network))
+        yield ["network-isolation", `It is on ${network}, which ${component.setting} does not ask for.`];
+    }
   }
   if (!component?.kind.data) return;
   // With no network named, Docker uses its default bridge.

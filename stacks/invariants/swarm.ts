@@ -2,6 +2,7 @@
 import { nodeConstraint } from "../names.ts";
 import { at, blocks } from "../terraform/templates.ts";
 import type { Violation } from "./codes.ts";
+import { privateNetworks } from "./exposure.ts";
 import { nested } from "./service-view.ts";
 import { type StackView, words } from "./stack.ts";
 
@@ -13,7 +14,7 @@ export function* swarm(stack: StackView): Generator<Violation> {
     if (isMeshed && resource === stack.edge?.address) {
       yield { code: "routing-mesh", resource, problem: "It publishes a port through the routing mesh." };
     }
-    const place = component?.kind.place;
+    const place = component?.place;
     if (!place) continue;
     const { constraints } = nested(block, "task_spec", "placement");
     if (!words(constraints).includes(nodeConstraint(environment, place))) {
@@ -23,7 +24,7 @@ export function* swarm(stack: StackView): Generator<Violation> {
       yield { code: "create-before-destroy", resource, problem: "It is updated start-first." };
     }
   }
-  for (const resource of environment.swarm?.encrypted ? ["docker_network.app", "docker_network.data"] : []) {
+  for (const resource of environment.swarm?.encrypted ? privateNetworks(stack) : []) {
     if (at(stack.block(resource), "options", "encrypted") === undefined) {
       yield {
         code: "network-isolation",

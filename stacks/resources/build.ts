@@ -3,15 +3,16 @@ import { existsSync } from "node:fs";
 import { relative } from "node:path";
 import { App, type Construct, Image } from "../cdktf.ts";
 import { dockerfileOf, hashBuildContext, ignoreFileOf, sentToBuilder } from "../checkout/build-context.ts";
-import { builtImageName, defined } from "../components/app.ts";
+import { builtImageName } from "../components/app.ts";
+import { plainVariables } from "../components/variables.ts";
+import type { Build } from "../description/app-settings.ts";
 import type { Environment } from "../description/environment.ts";
 import { DescriptionError } from "../description/problems.ts";
-import type { Build } from "../description/schema.ts";
 import { PRIVATE_DIRECTORY } from "../secrets/files.ts";
 import { allSecrets, secret } from "../secrets/names.ts";
 import { SETTLED_VOLUME } from "../steps.ts";
 import { addressed, fromStack } from "../terraform/elements.ts";
-import { expression, literal, literals } from "../terraform/templates.ts";
+import { expression, literal } from "../terraform/templates.ts";
 import type { PinnedImage } from "./images.ts";
 import type { Stage } from "./stage.ts";
 
@@ -19,12 +20,12 @@ import type { Stage } from "./stage.ts";
 export function builtImage(scope: Stage, build: Build): PinnedImage {
   const { environment } = scope.site;
   checkContext(scope, environment, build);
-  const args = defined(build.args);
+  const args = plainVariables(environment, build.args);
   const input = {
     context: literal(fromStack(scope, build.context)),
     dockerfile: literal(fromStack(scope, dockerfileOf(build))),
     target: build.target && literal(build.target),
-    args: literals(args),
+    args,
     buildSecrets: Object.fromEntries(build.secrets.map((name) => [name, expression(secret(name))])),
     logins: environment.registries.map(({ address, username, passwordSecret }) => ({
       address,

@@ -4,7 +4,8 @@ import { labelsOf, type NetworkKey, networkName, privateIpv6Subnet } from "../na
 import { labelList } from "../runtimes/spelling.ts";
 import type { Stage } from "./stage.ts";
 
-export type Networks = Record<Exclude<NetworkKey, "outbound">, Network> & { outbound?: Network };
+export type Networks = Record<"public" | "app" | "data" | "metrics", Network> &
+  Partial<Record<NetworkKey, Network>>;
 
 /** An engine numbers each overlay, and adds its default-network-opts. */
 const OVERLAY_OPTIONS = ["driver.overlay.vxlanid_list", "driver.mtu", "enable_ipv4", "enable_ipv6"].map(

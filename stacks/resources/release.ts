@@ -6,7 +6,7 @@ import { componentsOf, isTask } from "../components/index.ts";
 import type { Environment } from "../description/environment.ts";
 import { networkName } from "../names.ts";
 import type { Running } from "../runtimes/runtime.ts";
-import { tmpfsOf, volumeName } from "../runtimes/spelling.ts";
+import { mountedPaths, tmpfsOf, volumeName } from "../runtimes/spelling.ts";
 import { allSecrets } from "../secrets/names.ts";
 import type { Migration } from "../steps.ts";
 import { revisionOf } from "../terraform/elements.ts";
@@ -15,7 +15,7 @@ import { builtImage } from "./build.ts";
 import { type PinnedImage, pulledImage } from "./images.ts";
 import type { Services } from "./services.ts";
 import { type Site, Stage } from "./stage.ts";
-import { declareSecretFiles } from "./volumes.ts";
+import { declareSecretFiles, tenantOf } from "./volumes.ts";
 
 /**
  * The app and its workers. In order: migrate, start the new containers beside the old, switch the
@@ -38,7 +38,8 @@ export class Release extends Stage {
     const { build } = settings;
     const image = build ? builtImage(this, build) : pulledImage(this, app.id, settings.image as string);
     const secretFiles = settings.secretsAsFiles ? declareSecretFiles(this) : undefined;
-    const shared = { isBuilt: build !== undefined, secrets: allSecrets(environment) };
+    const mayStopFirst = !swarm && (settings.stopFirst || Object.keys(settings.volumes).length > 0);
+    const shared = { isBuilt: build !== undefined, mayStopFirst, secrets: allSecrets(environment) };
 
     const content = {
       image: image.id,
@@ -52,12 +53,15 @@ export class Release extends Stage {
       processes,
       ...content,
     });
-    const mounted = [
-      ...app.workload.mounts.map(({ target }) => target),
-      ...Object.keys(tmpfsOf(app.workload)),
-    ];
+    const tenant = tenantOf(environment, image.id, app.workload);
+    const files = {
+      ...tenant,
+      mounted: mountedPaths(app.workload),
+      mayLeaveData,
+      stopsFirst: settings.stopFirst,
+    };
     const when = { triggersReplace: { revision }, dependsOn: [services.ready] };
-    const release = this.step("release", { ...content, ...shared, mounted, mayLeaveData }, when);
+    const release = this.step("release", { ...content, ...shared, ...files }, when);
 
     const start = (component: Component) => runtime.start(this, component, image, release.id);
     const [replicas, others] = [start(app), released.filter((each) => each !== app).map(start)];
@@ -77,6 +81,7 @@ export class Release extends Stage {
       startTimeoutMs: settings.startTimeout,
       drainTimeoutMs: settings.drainTimeout,
       secretsVolume: secretFiles?.volume,
+      volumePaths: tenant.volumes.map(({ target }) => target),
       ...shared,
     };
     const routes = expression("jsonencode(local.step_switch.routes)");
@@ -87,9 +92,9 @@ export class Release extends Stage {
 }
 
 function migrationOf(environment: Environment, { workload }: Component, image: PinnedImage): Migration {
-  const { command = [], user, env, readOnly, memoryMb } = workload;
+  const { entrypoint, command = [], user, capabilities, env, readOnly, memoryMb, cpus } = workload;
   return {
-    ...{ image: image.id, command, user, env, readOnly, memoryMb },
+    ...{ image: image.id, entrypoint, command, user, capabilities, env, readOnly, memoryMb, cpus },
     networks: workload.networks.map((network) => networkName(environment, network)),
     mounts: workload.mounts.map((mount) => ({ ...mount, volume: volumeName(environment, mount.volume) })),
     tmpfs: tmpfsOf(workload),

@@ -6,6 +6,7 @@ import { toolsKind } from "../components/tools.ts";
 import { isKnownPublic, registryFor } from "../description/images.ts";
 import { dockerName, REVISION_VARIABLE } from "../names.ts";
 import type { Running } from "../runtimes/runtime.ts";
+import { mountedPaths } from "../runtimes/spelling.ts";
 import { allSecrets } from "../secrets/names.ts";
 import type { Steps } from "../steps.ts";
 import { revisionOf } from "../terraform/elements.ts";
@@ -14,14 +15,16 @@ import { pulledImage } from "./images.ts";
 import { guardNetworks } from "./network-guard.ts";
 import { declareNetworks, type Networks } from "./networks.ts";
 import { beforeRemoval, type Site, Stage } from "./stage.ts";
-import { declareVolumes } from "./volumes.ts";
+import { declareVolumes, tenantOf } from "./volumes.ts";
 
-/** The edge and the stores: each under a fixed name, and stopped before it is replaced. */
+/** The edge, the stores and the accessories: each under a fixed name, and stopped before it is replaced. */
 export class Services extends Stage {
   readonly networks: Networks;
   readonly edge: Running;
   readonly valkey?: Running;
   readonly postgres?: Running;
+  /** By name. */
+  readonly accessories: Readonly<Record<string, Running>>;
   /** Done once all are healthy. A release depends on this, never on the servers. */
   readonly ready: DataResource;
 
@@ -41,7 +44,13 @@ export class Services extends Stage {
     const acme = tls && { authority: tls.serverAuthority && literal(tls.serverAuthority) };
     const [services, volumes] = [servers.map(({ revision }) => revision), declareVolumes(this)];
     const triggersReplace = { services, volumes, tools: tools.id, edges: swarm?.edges, acme };
-    const prepare = this.step("prepare", { ...this.#needs([], true), acme }, { triggersReplace });
+    const foreign = servers
+      .filter(({ kind }) => kind.isForeign)
+      .map(({ name, setting, pinned, workload }) => ({
+        ...tenantOf(environment, pinned.id, workload),
+        ...{ name: dockerName(environment, name), setting, mounted: mountedPaths(workload) },
+      }));
+    const prepare = this.step("prepare", { ...this.#needs([], true), acme, foreign }, { triggersReplace });
     this.networks = declareNetworks(this, prepare);
 
     const running: Record<string, Running> = {};
@@ -52,6 +61,9 @@ export class Services extends Stage {
     this.edge = running.edge as Running;
     this.valkey = running.valkey;
     this.postgres = running.postgres;
+    this.accessories = Object.fromEntries(
+      servers.flatMap(({ id, kind, workload }) => (kind.isForeign ? [[workload.alias, running[id]]] : [])),
+    );
     const guards = servers.map((server) => this.#guard(server, running));
     guardNetworks(this, this.networks, guards);
 

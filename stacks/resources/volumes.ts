@@ -1,15 +1,21 @@
 import { DataResource, Volume } from "../cdktf.ts";
 import { appSecrets, releaseLabels } from "../components/app.ts";
-import { KINDS } from "../components/index.ts";
-import { dockerName, LABELS, labelsOf } from "../names.ts";
+import type { Workload } from "../components/component.ts";
+import { isFileMount } from "../components/files.ts";
+import { fileVolumesOf, KINDS } from "../components/index.ts";
+import { dockerName, FILE_VOLUMES, LABELS, labelsOf, type Owner } from "../names.ts";
 import { labelList, releaseName, volumeName } from "../runtimes/spelling.ts";
-import type { SecretFiles } from "../steps.ts";
+import type { SecretFiles, Tenant } from "../steps.ts";
 import { addressed, revisionOf } from "../terraform/elements.ts";
 import { expression } from "../terraform/templates.ts";
 import type { Stage } from "./stage.ts";
 
 /** Declares the volumes, and returns a template that changes whenever one is created. */
 export function declareVolumes(scope: Stage): string[] {
+  return [...declareOwnVolumes(scope), ...declareFileVolumes(scope)];
+}
+
+function declareOwnVolumes(scope: Stage): string[] {
   const { environment } = scope.site;
   return KINDS.flatMap(({ role, data, volumes }) =>
     (volumes?.(environment) ?? []).map(({ key, used = true }) => {
@@ -25,6 +31,30 @@ export function declareVolumes(scope: Stage): string[] {
       return expression(`docker_volume.${key}[*].id`);
     }),
   );
+}
+
+/** One block for them all, even with none: prevent_destroy would go away with a block of a volume's own. */
+function declareFileVolumes(scope: Stage): string[] {
+  const { environment } = scope.site;
+  const roles = fileVolumesOf(environment).map(({ key, holder }) => [key, holder.kind.role]);
+  const volumes = new Volume(scope, FILE_VOLUMES, {
+    name: dockerName(environment, expression("each.key")),
+    labels: labelList(labelsOf(environment, expression("each.value"))),
+    lifecycle: { preventDestroy: !environment.allowDataLoss, ignoreChanges: ["labels"] },
+  });
+  // CDKTF drops an empty object.
+  addressed(volumes).addOverride("for_each", roles.length > 0 ? Object.fromEntries(roles) : expression("{}"));
+  return roles.map(([key]) => expression(`docker_volume.${FILE_VOLUMES}["${key}"].id`));
+}
+
+export function tenantOf(owner: Owner, image: string, { user, capabilities, mounts }: Workload): Tenant {
+  const files = mounts.filter(isFileMount);
+  return {
+    image,
+    user,
+    setsOwners: capabilities?.some((name) => name === "CHOWN" || name === "DAC_OVERRIDE") ?? false,
+    volumes: files.map(({ volume, target }) => ({ volume: dockerName(owner, volume), target })),
+  };
 }
 
 /** A new volume for each set of values, made beside the serving release's and removed after it. */

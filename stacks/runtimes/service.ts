@@ -4,6 +4,7 @@ import { labelsOf, type Owner } from "../names.ts";
 import { plainText } from "../record.ts";
 import { expression, literal } from "../terraform/templates.ts";
 import {
+  capabilitiesOf,
   goDuration,
   healthcheckOf,
   LOG_OPTIONS,
@@ -48,13 +49,19 @@ export function serviceConfig(
         user: workload.user,
         readOnly: workload.readOnly,
         capDrop: ["ALL"],
+        capAdd: capabilitiesOf(workload),
         healthcheck: healthcheckOf(workload, shortDuration),
         stopSignal: workload.stopSignal,
         stopGracePeriod: shortDuration(workload.stopTimeoutMs),
       },
       networksAdvanced: networksOf(workload),
       placement: constraints && { constraints },
-      resources: { limits: { memoryBytes: workload.memoryMb * 2 ** 20 } },
+      resources: {
+        limits: {
+          memoryBytes: workload.memoryMb * 2 ** 20,
+          nanoCpus: workload.cpus && Math.round(workload.cpus * 1e9),
+        },
+      },
       restartPolicy: { condition: "any", delay: "1s", window: "0s", maxAttempts: 0 },
       logDriver: { name: "json-file", options: LOG_OPTIONS },
     },

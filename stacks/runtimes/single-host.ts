@@ -6,6 +6,7 @@ import { addressed } from "../terraform/elements.ts";
 import { expression } from "../terraform/templates.ts";
 import type { Runtime } from "./runtime.ts";
 import {
+  capabilitiesOf,
   healthcheckOf,
   LOG_OPTIONS,
   labelList,
@@ -72,8 +73,9 @@ function containerConfig(
     init: workload.init,
     readOnly: workload.readOnly,
     tmpfs: tmpfsOf(workload),
-    capabilities: { drop: ["ALL"] },
+    capabilities: { drop: ["ALL"], add: capabilitiesOf(workload) },
     securityOpts: ["no-new-privileges"],
+    cpus: workload.cpus?.toString(),
     memory: workload.memoryMb,
     memorySwap: workload.memoryMb,
     shmSize: workload.sharedMemoryMb,

@@ -27,16 +27,27 @@ export function volumeName(owner: Owner, key: VolumeKey): string {
 }
 
 export function volumesOf(owner: Owner, { mounts }: Pick<Workload, "mounts">) {
-  return mounts.map(({ volume, target, readOnly }) => ({
+  return mounts.map(({ volume, target, readOnly, noCopy }) => ({
     type: "volume",
     source: volumeName(owner, volume),
     target,
     readOnly,
+    volumeOptions: noCopy ? { noCopy } : undefined,
   }));
+}
+
+/** Docker's client adds the prefix, and so it is read back. */
+export function capabilitiesOf({ capabilities }: Workload): string[] | undefined {
+  return capabilities?.map((name) => `CAP_${name}`);
 }
 
 export function tmpfsOf({ writable = [] }: Pick<Workload, "writable">): Record<string, string> {
   return Object.fromEntries(["/tmp", ...writable].map((path) => [path, "rw,nosuid,nodev,mode=1777"]));
+}
+
+/** Every path that something is mounted at. */
+export function mountedPaths(workload: Workload): string[] {
+  return [...workload.mounts.map(({ target }) => target), ...Object.keys(tmpfsOf(workload))];
 }
 
 export function healthcheckOf({ healthCommand, startTimeoutMs }: Workload, duration = goDuration) {

@@ -1,14 +1,7 @@
 import { Annotations, type Construct, Secret, Service } from "../cdktf.ts";
 import { appSecrets, releaseLabels } from "../components/app.ts";
 import type { Environment } from "../description/environment.ts";
-import {
-  canonicalRegistry,
-  DOCKER_HUB,
-  HUB_LOGIN_SERVER,
-  isKnownPublic,
-  registryFor,
-  registryOf,
-} from "../description/images.ts";
+import { DOCKER_HUB, isKnownPublic, loginServerOf, registryFor, registryOf } from "../description/images.ts";
 import type { Swarm } from "../description/schema.ts";
 import { dockerName, LABELS, nodeConstraint } from "../names.ts";
 import { secret } from "../secrets/names.ts";
@@ -35,10 +28,10 @@ export function swarm(scope: Construct, environment: Environment, { encrypted }:
       options: encrypted ? { encrypted: "true" } : undefined,
     },
 
-    serve(scope, { id, name, kind, workload }, image) {
-      const constraints = kind.place && [nodeConstraint(environment, kind.place)];
+    serve(scope, { id, name, kind, workload, place }, image) {
+      const constraints = place && [nodeConstraint(environment, place)];
       const isPrivateOnHub = registryOf(image.reference) === DOCKER_HUB && !isKnownPublic(image.reference);
-      const auth = isPrivateOnHub ? loginFor(environment, image.reference) : undefined;
+      const auth = isPrivateOnHub || kind.isForeign ? loginFor(environment, image.reference) : undefined;
       return addressed(
         new Service(scope, id, {
           ...serviceConfig(environment, workload, { image: image.reference, constraints }),
@@ -50,13 +43,14 @@ export function swarm(scope: Construct, environment: Environment, { encrypted }:
       );
     },
 
-    start(scope, { id, name: stem, workload, replicas }, image, releaseId) {
+    start(scope, { id, name: stem, workload, replicas, place }, image, releaseId) {
       const mounts = workload.mounts.filter(({ volume }) => volume !== "secrets");
       const config = serviceConfig(
         environment,
         { ...workload, mounts },
         {
           image: image.reference,
+          constraints: place && [nodeConstraint(environment, place)],
           labels: { [LABELS.release]: releaseId },
           // A name for each replica, which its successor on another node keeps.
           hostname: "{{.Service.Name}}-{{.Task.Slot}}",
@@ -86,15 +80,18 @@ function loginFor({ registries }: Environment, image: string) {
   const registry = registryFor(registries, image);
   if (!registry) return undefined;
   const { address, username, passwordSecret } = registry;
-  const serverAddress = canonicalRegistry(address) === DOCKER_HUB ? HUB_LOGIN_SERVER : address;
-  return { serverAddress, username: literal(username), password: expression(secret(passwordSecret)) };
+  return {
+    serverAddress: loginServerOf(address),
+    username: literal(username),
+    password: expression(secret(passwordSecret)),
+  };
 }
 
 /** A secret cannot change, nor go while it is in use, so each value has a new name. */
 function declareSecrets(scope: Construct, environment: Environment) {
   return Object.entries(appSecrets(environment)).map(([name, value]) => {
     const file = addressed(
-      new Secret(scope, `file_${name}`, {
+      new Secret(scope, `file_${name.replaceAll(".", "-dot-")}`, {
         name: dockerName(environment, `secret-${expression("substr(uuid(), 0, 8)")}`),
         data: expression(`base64encode("${value}")`),
         labels: labelList(releaseLabels(environment)),

@@ -1,4 +1,5 @@
 import type { Environment } from "../description/environment.ts";
+import { ownSecretIn, referencesIn } from "../description/references.ts";
 import { expression } from "../terraform/templates.ts";
 
 const LEAST_RANDOM_LENGTH = 32;
@@ -23,7 +24,7 @@ export function randomSecretNames({ postgres, valkey }: Environment): string[] {
 }
 
 export function secretNames(environment: Environment): string[] {
-  const { app, postgres, registries, tls, valkey } = environment;
+  const { app, accessories, postgres, registries, tls, valkey } = environment;
   const names = [
     ...randomSecretNames(environment),
     ...(valkey === "external" ? ["VALKEY_URL"] : []),
@@ -32,7 +33,10 @@ export function secretNames(environment: Environment): string[] {
     ...(tls === false ? [] : (tls.dns?.secrets ?? [])),
     ...registries.map(({ passwordSecret }) => passwordSecret),
     ...(app.build?.secrets ?? []),
-    ...app.secrets,
+    ...[app, ...Object.values(accessories)].flatMap(({ secrets, env }) => [
+      ...secrets,
+      ...referencesIn(env).flatMap(([, from]) => ownSecretIn(from) ?? []),
+    ]),
   ];
   return [...new Set(names)];
 }

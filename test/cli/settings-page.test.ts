@@ -22,13 +22,19 @@ function pathsIn(schema, above) {
   return (options ?? (innerType ? [innerType] : [])).flatMap((inner) => pathsIn(inner, above));
 }
 
-const keysOf = (path) => path.replace("<name>", "jobs").split(".");
+const keysOf = (path) => path.replace(/^(\w+)\.<name>/, "$1.$1-job").split(".");
 const valueAt = (object, path) => keysOf(path).reduce((inner, key) => inner?.[key], object);
 
 const flagsWith = (maxHeaderKb) => traefikFlags({ version: [3, 7, 20], maxHeaderKb });
 
 /** What the sections that have them need. */
-const NEEDED = { build: { context: "." }, jobs: { command: ["work"] }, dns: { provider: "cloudflare" } };
+const NEEDED = {
+  build: { context: "." },
+  "workers-job": { command: ["work"] },
+  "schedules-job": { cron: "0 3 * * *", command: ["work"] },
+  "accessories-job": { image: "team/search:1.2.3" },
+  dns: { provider: "cloudflare" },
+};
 const describing = (path, value) =>
   keysOf(path).reduceRight(
     (inner, key, index, keys) => ({ ...NEEDED[keys[index - 1]], [key]: inner }),

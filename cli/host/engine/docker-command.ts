@@ -7,7 +7,7 @@ import { dirname, join } from "node:path";
 import { type Duplex, pipeline } from "node:stream";
 import { connect as connectTls } from "node:tls";
 import type Docker from "dockerode";
-import { canonicalRegistry, DOCKER_HUB, HUB_LOGIN_SERVER } from "../../../stacks/description/images.ts";
+import { loginServerOf } from "../../../stacks/description/images.ts";
 import { configFile, readConfig } from "../../../stacks/engine/docker-config.ts";
 import type { Login } from "../../../stacks/steps.ts";
 import { run } from "../../system/process.ts";
@@ -73,12 +73,7 @@ function configWith(logins: readonly Login[], folder: string): NodeJS.ProcessEnv
   const home = dirname(configFile());
   const own = readConfig();
   const each = (value: (login: Login) => unknown) =>
-    Object.fromEntries(
-      logins.map((login) => [
-        canonicalRegistry(login.address) === DOCKER_HUB ? HUB_LOGIN_SERVER : login.address,
-        value(login),
-      ]),
-    );
+    Object.fromEntries(logins.map((login) => [loginServerOf(login.address), value(login)]));
   const config = {
     ...own,
     auths: {

@@ -1,5 +1,5 @@
 import type Docker from "dockerode";
-import { DOCKER_HUB, HUB_LOGIN_SERVER, registryOf } from "../../../stacks/description/images.ts";
+import { loginServerOf, registryOf } from "../../../stacks/description/images.ts";
 import { dockerLogin } from "../../../stacks/engine/docker-config.ts";
 import { Failure } from "../../terminal/failure.ts";
 import { unlessMissing } from "./connect.ts";
@@ -10,7 +10,7 @@ export async function ensureImage(docker: Docker, image: string): Promise<void> 
   console.error(`Pulling ${image}`);
   const registry = registryOf(image);
   const login = dockerLogin(registry);
-  const serveraddress = registry === DOCKER_HUB ? HUB_LOGIN_SERVER : registry;
+  const serveraddress = loginServerOf(registry);
   try {
     // A login that has expired must not keep a public image away.
     if (!login) await pull(docker, image);

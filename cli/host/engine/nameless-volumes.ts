@@ -5,7 +5,7 @@
  */
 import type Docker from "dockerode";
 import { taskLabels } from "../../../stacks/components/task.ts";
-import { dockerName, type Owner } from "../../../stacks/names.ts";
+import { dockerName, LABELS, type Owner } from "../../../stacks/names.ts";
 import { unlessMissing, unlessStatus } from "./connect.ts";
 import { listContainers, nameOf } from "./containers.ts";
 import { runTask, type TaskContext } from "./task.ts";
@@ -24,10 +24,12 @@ const SAME_FILES = `list() { cd "$1" && find . -type d && find . ! -type d -exec
 most=$(($(list /fresh | wc -l) + 1))
 [ "$(list /used | head -n $most | sort | sha256sum)" = "$(list /fresh | sort | sha256sum)" ]`;
 
+export const isNameless = (volume: string) => /^[0-9a-f]{64}$/.test(volume);
+
 export function namelessVolumes(containers: readonly Docker.ContainerInfo[]): NamelessVolume[] {
   return containers.flatMap((container) =>
     container.Mounts.flatMap(({ Name = "", Destination }) =>
-      /^[0-9a-f]{64}$/.test(Name) && !isKeeper(container)
+      isNameless(Name) && !isKeeper(container)
         ? [{ name: Name, path: Destination, container: nameOf(container), image: container.ImageID }]
         : [],
     ),
@@ -71,7 +73,7 @@ export async function keep(docker: Docker, context: TaskContext, volume: Nameles
       name: keeperName(context.owner, "kept", volume),
       Image: context.toolsImage,
       Cmd: ["true"],
-      Labels: taskLabels(context.owner),
+      Labels: { ...taskLabels(context.owner), [LABELS.keptFrom]: volume.container },
       HostConfig: {
         NetworkMode: "none",
         Mounts: [
@@ -84,7 +86,7 @@ export async function keep(docker: Docker, context: TaskContext, volume: Nameles
 
 /** Lets `end` stop or remove the containers. Their volumes that were written to stay, and the rest go. */
 export async function sparingData(
-  context: TaskContext,
+  context: TaskContext & { readonly volumePaths?: readonly string[] },
   places: readonly { docker: Docker; containers: readonly Docker.ContainerInfo[] }[],
   end: () => Promise<unknown>,
   say: (line: string) => void = console.log,
@@ -95,7 +97,8 @@ export async function sparingData(
   for (const { docker, volume } of volumes) await keep(docker, context, volume);
   await end();
   for (const { docker, volume } of volumes) {
-    if (await isWritten(docker, context, volume)) say(keptNotice(context.owner, volume));
+    if (await isWritten(docker, context, volume))
+      say(keptNotice(context.owner, volume, context.volumePaths?.includes(volume.path)));
     else {
       const keeper = docker.getContainer(keeperName(context.owner, "kept", volume));
       await keeper.rename({ name: keeperName(context.owner, "unused", volume) });
@@ -116,9 +119,22 @@ export async function sweepUnused(docker: Docker, owner: Owner, { isLast = false
   }
 }
 
-export function keptNotice(owner: Owner, volume: NamelessVolume): string {
+/** What was kept of a container that has gone, newest first. */
+export async function keptFrom(docker: Docker, owner: Owner, container: string): Promise<NamelessVolume[]> {
+  const keepers = (await listContainers(docker, owner)).filter(
+    ({ Labels }) => Labels[LABELS.keptFrom] === container,
+  );
+  return keepers.flatMap(({ Mounts, ImageID: image }) =>
+    Mounts.map(({ Name: name = "", Destination: path }) => ({ name, path, container, image })),
+  );
+}
+
+export function keptNotice(owner: Owner, volume: NamelessVolume, isTakenOver = false): string {
   const keeper = keeperName(owner, "kept", volume);
-  return `Warning: ${volume.container} wrote to ${volume.path}, which no new container gets. The files stay on the host. Copy them with "docker cp ${keeper}:${volume.path} .", or delete them with "docker rm ${keeper}; docker volume rm ${volume.name}".`;
+  const removal = `"docker rm ${keeper}; docker volume rm ${volume.name}"`;
+  return isTakenOver
+    ? `What ${volume.container} had in ${volume.path} also stays on the host as it was. Delete that copy with ${removal}.`
+    : `Warning: ${volume.container} wrote to ${volume.path}, which no new container gets. The files stay on the host. Copy them with "docker cp ${keeper}:${volume.path} .", or delete them with ${removal}.`;
 }
 
 function keeperName(owner: Owner, kind: Keeper, { name }: NamelessVolume): string {

@@ -11,8 +11,6 @@ import { envList } from "./exec.ts";
 export interface Task extends Partial<Migration> {
   readonly command: readonly string[];
   readonly name?: string;
-  readonly entrypoint?: readonly string[];
-  readonly capabilities?: readonly string[];
   /** It runs among this lock's processes, so the kernel ends it with the lock. */
   readonly lockId?: string;
   readonly removesItself?: boolean;
@@ -42,11 +40,12 @@ export async function startTask(docker: Docker, context: TaskContext, task: Task
     HostConfig: {
       NetworkMode: firstNetwork,
       PortBindings: task.publish && { [port]: [{ HostIp: task.publish.ip, HostPort: "" }] },
-      Mounts: task.mounts?.map(({ volume, target, readOnly }) => ({
+      Mounts: task.mounts?.map(({ volume, target, readOnly, noCopy }) => ({
         Type: "volume",
         Source: volume,
         Target: target,
         ReadOnly: readOnly,
+        ...(noCopy && { VolumeOptions: { NoCopy: true } as Docker.MountSettings["VolumeOptions"] }),
       })),
       ...(!task.isUnconfined && CONFINED),
       PidMode: task.lockId && `container:${task.lockId}`,
@@ -55,6 +54,7 @@ export async function startTask(docker: Docker, context: TaskContext, task: Task
       Tmpfs: task.tmpfs,
       CapAdd: task.capabilities,
       Memory: (task.memoryMb ?? 128) * 1024 * 1024,
+      NanoCpus: task.cpus && Math.round(task.cpus * 1e9),
       LogConfig: { Type: "json-file", Config: { "max-size": "10m" } },
     },
   });

@@ -1,4 +1,5 @@
 /** What was deployed, as Terraform's state has it. */
+import { describedVariables } from "../../../stacks/components/variables.ts";
 import type { Environment } from "../../../stacks/description/environment.ts";
 import { nested } from "../../../stacks/invariants/service-view.ts";
 import { LABELS } from "../../../stacks/names.ts";
@@ -122,8 +123,9 @@ export function nameOfNetwork({ networks }: Deployed, id: string): string | unde
 }
 
 /** Only what the description gives in the clear may be shown. */
-export function isPlainVariable({ app }: Environment, name: string): boolean {
-  return PLAIN_VARIABLES.includes(name) || Object.hasOwn(app.env, name);
+export function isPlainVariable(environment: Environment, name: string): boolean {
+  const uses = describedVariables(environment).filter(([other]) => other === name);
+  return uses.length > 0 ? uses.every(([, isPlain]) => isPlain) : PLAIN_VARIABLES.includes(name);
 }
 
 /** Every value in the state that a report must mask. */

@@ -1,6 +1,7 @@
 /** A container on one host: how it fares, and its shape in the state and on the engine. */
 import { isEdge, kindOf } from "../../../stacks/components/index.ts";
 import { at } from "../../../stacks/terraform/templates.ts";
+import { isNameless } from "../../host/engine/nameless-volumes.ts";
 import {
   type ContainerState,
   type Deployed,
@@ -96,7 +97,7 @@ function liveShape({ info, image }: LiveContainer, state: ContainerState): Shape
   const bindings: Record<string, { HostIp?: string; HostPort?: string }[] | null> = host.PortBindings ?? {};
   // The engine makes a nameless volume for each that the image declares.
   const mounts = info.Mounts.filter(
-    ({ Name = "", Destination }) => !(/^[0-9a-f]{64}$/.test(Name) && image?.Volumes?.[Destination]),
+    ({ Name = "", Destination }) => !(isNameless(Name) && image?.Volumes?.[Destination]),
   );
   const ownNames = [short(info.Id), info.Name.slice(1), config.Hostname];
   const implied =

@@ -1,0 +1,37 @@
+/** Stops the serving release ahead of its successor, and starts it again if that one fails. */
+import type Docker from "dockerode";
+import { isRelease } from "../../stacks/components/index.ts";
+import { LABELS, type Owner } from "../../stacks/names.ts";
+import { unlessStatus } from "../host/engine/connect.ts";
+import { listContainers, nameOf, runningEdges, stopContainer } from "../host/engine/containers.ts";
+import { readRoutesFile } from "../host/engine/edge.ts";
+import { SERVICE_LABEL } from "../host/swarm/api.ts";
+
+/** The containers of the release that the routes name, running or not. A swarm's are its own to stop. */
+export async function servingContainers(docker: Docker, owner: Owner): Promise<Docker.ContainerInfo[]> {
+  const [all, [edge]] = await Promise.all([plainReleases(docker, owner), runningEdges([docker], owner)]);
+  const routes = edge && all.length > 0 ? await readRoutesFile(edge) : "";
+  // With no routes to go by, the newest will do.
+  const routed = all.find((each) => routes.includes(`//${nameOf(each)}:`)) ?? all[0];
+  return all.filter(({ Labels }) => Labels[LABELS.release] === routed?.Labels[LABELS.release]);
+}
+
+/** With any that an interrupted deploy left, which would write to the volumes too. */
+export async function stopServing(docker: Docker, owner: Owner): Promise<void> {
+  const running = (await plainReleases(docker, owner)).filter(({ State }) => State !== "exited");
+  if (running.length > 0)
+    console.log("Stopping the serving release. Requests fail until the new one is healthy.");
+  await Promise.all(running.map(({ Id }) => stopContainer(docker.getContainer(Id))));
+}
+
+/** Does nothing if any of it runs. */
+export async function resumeServing(docker: Docker, owner: Owner): Promise<void> {
+  const serving = await servingContainers(docker, owner);
+  if (serving.length === 0 || serving.some(({ State }) => State !== "exited")) return;
+  console.log("Starting the previous release again");
+  await Promise.all(serving.map(({ Id }) => docker.getContainer(Id).start().catch(unlessStatus(304, 404))));
+}
+
+async function plainReleases(docker: Docker, owner: Owner): Promise<Docker.ContainerInfo[]> {
+  return (await listContainers(docker, owner, isRelease)).filter(({ Labels }) => !Labels[SERVICE_LABEL]);
+}

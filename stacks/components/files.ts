@@ -1,0 +1,23 @@
+/** The volumes that a description names, for the app or an accessory. */
+import type { Mount } from "../names.ts";
+import type { FileVolume } from "./component.ts";
+
+export function fileVolumes(
+  { id, setting }: { id: string; setting: string },
+  volumes: Readonly<Record<string, string>>,
+  backup: FileVolume["backup"],
+): FileVolume[] {
+  return Object.entries(volumes).map(([name, path]) => ({
+    key: `${id}_${name}`,
+    setting: `${setting}.volumes.${name}`,
+    path,
+    backup,
+  }));
+}
+
+/** A step fills each and gives it its owner, once. */
+export function mountsOf(files: readonly FileVolume[]): Mount[] {
+  return files.map(({ key, path }) => ({ volume: key, target: path, noCopy: true }));
+}
+
+export const isFileMount = ({ noCopy }: Mount<string>) => noCopy === true;

@@ -1,0 +1,51 @@
+/** The variables that a description gives a container, as templates. */
+import type { Variables } from "../description/app-settings.ts";
+import type { Environment } from "../description/environment.ts";
+import {
+  isPublic,
+  ownSecretIn,
+  type Reference,
+  referencesIn,
+  storePartIn,
+} from "../description/references.ts";
+import { secret } from "../secrets/names.ts";
+import { expression, literal } from "../terraform/templates.ts";
+import { postgresConnection } from "./postgres.ts";
+import { valkeyConnection } from "./valkey.ts";
+
+const CONNECTIONS = { postgres: postgresConnection, valkey: valkeyConnection };
+
+export function plainVariables(environment: Environment, variables: Variables): Record<string, string> {
+  const entries = Object.entries(variables).flatMap(([name, value]) => {
+    if (typeof value === "string") return [[name, literal(value)]];
+    return value && isPublic(value.from) ? [[name, resolved(environment, value.from)]] : [];
+  });
+  return Object.fromEntries(entries);
+}
+
+export function secretVariables(
+  environment: Environment,
+  { env, secrets }: { readonly env: Variables; readonly secrets: readonly string[] },
+): Record<string, string> {
+  const referred = referencesIn(env).filter(([, from]) => !isPublic(from));
+  return Object.fromEntries([
+    ...secrets.map((name) => [name, expression(secret(name))]),
+    ...referred.map(([name, from]) => [name, resolved(environment, from)]),
+  ]);
+}
+
+/** The names that the description gives variables, each with whether it may be shown. */
+export function describedVariables(environment: Environment): [name: string, isPlain: boolean][] {
+  return [environment.app, ...Object.values(environment.accessories)].flatMap((owner) => [
+    ...Object.keys(plainVariables(environment, owner.env)).map((name): [string, boolean] => [name, true]),
+    ...Object.keys(secretVariables(environment, owner)).map((name): [string, boolean] => [name, false]),
+  ]);
+}
+
+function resolved(environment: Environment, from: Reference): string {
+  const own = ownSecretIn(from);
+  if (own) return expression(secret(own));
+  const [store, part] = storePartIn(from) ?? [];
+  if (store && part) return CONNECTIONS[store](environment)[part] ?? "";
+  return from === "url" ? environment.url : new URL(environment.url).hostname;
+}
