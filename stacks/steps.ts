@@ -41,8 +41,6 @@ interface Masked {
 export interface Releasing extends Masked {
   /** Whether the app's image comes from app.build. */
   readonly isBuilt: boolean;
-  /** Whether the serving release may have been stopped for it: on request, or to take over a volume. */
-  readonly mayStopFirst: boolean;
 }
 
 /** A program, and the volumes that it must be able to write to. */

@@ -1,10 +1,11 @@
 /** Takes the lock for a deploy, tells the step that started it, and holds on until Terraform has exited. */
-import { readFileSync } from "node:fs";
+import { existsSync, readFileSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
+import type Docker from "dockerode";
 import { connect } from "../host/engine/connect.ts";
 import { AlreadyHeld, takeLock } from "../host/lock/lock.ts";
 import { describeError } from "../terminal/failure.ts";
-import type { KeeperNews, KeeperOrder } from "./lock.ts";
+import { type KeeperNews, type KeeperOrder, STOPPED_MARK } from "./lock.ts";
 
 const WATCH_MS = 50;
 
@@ -25,6 +26,13 @@ async function terraformExit(): Promise<undefined> {
   while (isRunning(terraform)) await sleep(WATCH_MS);
 }
 
+/** No step is left to do it if Terraform is interrupted, or fails by itself. */
+async function resumeIfCutShort(docker: Docker): Promise<void> {
+  if (!existsSync(STOPPED_MARK) || isRunning(terraform)) return;
+  const { resumeServing } = await import("./serving.ts");
+  await resumeServing(docker, context.owner).catch(() => {});
+}
+
 const exited = terraformExit();
 try {
   const docker = await connect(context.engine);
@@ -34,6 +42,7 @@ try {
   if (lock) {
     await tell({ isHeld: true });
     await Promise.race([exited, lock.lost]);
+    await resumeIfCutShort(docker);
     await lock.release();
   }
 } catch (error) {

@@ -21,6 +21,9 @@ export interface KeeperOrder {
   readonly token: string;
 }
 
+/** In the stack's folder while a deploy has the serving release stopped. */
+export const STOPPED_MARK = ".terraform/firsthop-stopped";
+
 export type KeeperNews = { say: string } | { failure: string } | { isHeld: true };
 
 export async function withDeployLock(

@@ -57,9 +57,9 @@ export async function removeReleases(
 /** Removes what a failed release brought, apart from its containers. */
 export async function abandonRelease(
   docker: Docker,
-  { owner, isBuilt, mayStopFirst }: StepContext & Releasing,
+  { owner, isBuilt }: StepContext & Releasing,
 ): Promise<void> {
-  if (mayStopFirst) await resumeServing(docker, owner);
+  await resumeServing(docker, owner);
   await removeUnusedSecretFiles(docker, owner);
   // No container holds its image, so a prune may take it. Without this marker, the next deploy builds again.
   if (isBuilt) await unlessMissing(docker.getVolume(dockerName(owner, SETTLED_VOLUME)).remove());

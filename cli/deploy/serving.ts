@@ -1,4 +1,5 @@
 /** Stops the serving release ahead of its successor, and starts it again if that one fails. */
+import { existsSync, rmSync, writeFileSync } from "node:fs";
 import type Docker from "dockerode";
 import { isRelease } from "../../stacks/components/index.ts";
 import { LABELS, type Owner } from "../../stacks/names.ts";
@@ -6,6 +7,7 @@ import { unlessStatus } from "../host/engine/connect.ts";
 import { listContainers, nameOf, runningEdges, stopContainer } from "../host/engine/containers.ts";
 import { readRoutesFile } from "../host/engine/edge.ts";
 import { SERVICE_LABEL } from "../host/swarm/api.ts";
+import { STOPPED_MARK } from "./lock.ts";
 
 /** The containers of the release that the routes name, running or not. A swarm's are its own to stop. */
 export async function servingContainers(docker: Docker, owner: Owner): Promise<Docker.ContainerInfo[]> {
@@ -18,18 +20,33 @@ export async function servingContainers(docker: Docker, owner: Owner): Promise<D
 
 /** With any that an interrupted deploy left, which would write to the volumes too. */
 export async function stopServing(docker: Docker, owner: Owner): Promise<void> {
-  const running = (await plainReleases(docker, owner)).filter(({ State }) => State !== "exited");
-  if (running.length > 0)
-    console.log("Stopping the serving release. Requests fail until the new one is healthy.");
-  await Promise.all(running.map(({ Id }) => stopContainer(docker.getContainer(Id))));
+  const all = await plainReleases(docker, owner);
+  if (all.length === 0) return;
+  console.log("Stopping the serving release. Requests fail until the new one is healthy.");
+  writeFileSync(STOPPED_MARK, "");
+  await stopAll(docker, all);
 }
 
-/** Does nothing if any of it runs. */
+/** Undoes `stopServing`, unless the routes have gone to the new release. */
 export async function resumeServing(docker: Docker, owner: Owner): Promise<void> {
-  const serving = await servingContainers(docker, owner);
-  if (serving.length === 0 || serving.some(({ State }) => State !== "exited")) return;
-  console.log("Starting the previous release again");
-  await Promise.all(serving.map(({ Id }) => docker.getContainer(Id).start().catch(unlessStatus(304, 404))));
+  if (!existsSync(STOPPED_MARK)) return;
+  const [all, serving] = await Promise.all([plainReleases(docker, owner), servingContainers(docker, owner)]);
+  await stopAll(
+    docker,
+    all.filter(({ Id }) => !serving.some((each) => each.Id === Id)),
+  );
+  const stopped = serving.filter(({ State }) => State === "exited");
+  if (stopped.length > 0) console.log("Starting the previous release again");
+  await Promise.all(stopped.map(({ Id }) => docker.getContainer(Id).start().catch(unlessStatus(304, 404))));
+  forgetStopped();
+}
+
+export function forgetStopped(): void {
+  rmSync(STOPPED_MARK, { force: true });
+}
+
+function stopAll(docker: Docker, containers: readonly Docker.ContainerInfo[]): Promise<unknown> {
+  return Promise.all(containers.map(({ Id }) => stopContainer(docker.getContainer(Id))));
 }
 
 async function plainReleases(docker: Docker, owner: Owner): Promise<Docker.ContainerInfo[]> {

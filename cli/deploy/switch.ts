@@ -14,6 +14,7 @@ import { Failure } from "../terminal/failure.ts";
 import { checkOwnCertificate } from "./certificate.ts";
 import { abandonRelease, removeReleases, retainImages, stopReleases } from "./retire.ts";
 import { removeUnusedSecretFiles } from "./secret-files.ts";
+import { forgetStopped } from "./serving.ts";
 import { strays } from "./strays.ts";
 
 type Input = StepInput<"switch">;
@@ -51,6 +52,7 @@ export async function switchRoutes(runtime: Runtime, input: Input): Promise<void
     );
   }
 
+  forgetStopped();
   const [unknown] = await Promise.all([unknownOld, drain(edges, await oldRelease(), input)]);
   const unknownNames = unknown.map(({ name }) => name);
   for (const name of unknownNames) console.log(`Removing ${name}, left by an interrupted deploy`);

@@ -1,6 +1,6 @@
 /** Finds an environment's containers by the names that an operator types. */
 import type Docker from "dockerode";
-import { isHelper } from "../../stacks/components/index.ts";
+import { isHelper, isServer, isTask, kindOf } from "../../stacks/components/index.ts";
 import type { Environment } from "../../stacks/description/environment.ts";
 import { Failure } from "../terminal/failure.ts";
 import { listContainers, nameOf, roleOf } from "./engine/containers.ts";
@@ -24,10 +24,17 @@ export function shortName(environment: Environment, container: Named): string {
   return name.startsWith(`${environment.name}-`) ? name.slice(environment.name.length + 1) : name;
 }
 
-/** A role, one kind of worker (`worker-mail`), or one container. */
+/** A role, one of its kind (`worker-mail`), one container, or the description's own word for it (`mail`). */
 export function groupsOf(environment: Environment, container: Named): string[] {
-  const short = shortName(environment, container);
-  return [roleOf(container), short.replace(/(-[0-9a-f]{8})?(\.\w+)?$/, ""), short];
+  const [role, short] = [roleOf(container), shortName(environment, container)];
+  const group = short.replace(isServer(role) ? /\.\w+$/ : /(-[0-9a-f]{8})?(\.\w+)?$/, "");
+  const word = group.slice(role.length + 1);
+  return [
+    role,
+    group,
+    short,
+    ...(group.startsWith(`${role}-`) && !isTask(role) && !kindOf(word) ? [word] : []),
+  ];
 }
 
 /** With no target, every container is meant. */

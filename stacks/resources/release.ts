@@ -15,7 +15,7 @@ import { builtImage } from "./build.ts";
 import { type PinnedImage, pulledImage } from "./images.ts";
 import type { Services } from "./services.ts";
 import { type Site, Stage } from "./stage.ts";
-import { declareSecretFiles, tenantOf } from "./volumes.ts";
+import { creationOf, declareSecretFiles, tenantOf } from "./volumes.ts";
 
 /**
  * The app and its workers. In order: migrate, start the new containers beside the old, switch the
@@ -38,8 +38,7 @@ export class Release extends Stage {
     const { build } = settings;
     const image = build ? builtImage(this, build) : pulledImage(this, app.id, settings.image as string);
     const secretFiles = settings.secretsAsFiles ? declareSecretFiles(this) : undefined;
-    const mayStopFirst = !swarm && (settings.stopFirst || Object.keys(settings.volumes).length > 0);
-    const shared = { isBuilt: build !== undefined, mayStopFirst, secrets: allSecrets(environment) };
+    const shared = { isBuilt: build !== undefined, secrets: allSecrets(environment) };
 
     const content = {
       image: image.id,
@@ -51,6 +50,7 @@ export class Release extends Stage {
       name,
       encrypted: swarm?.encrypted,
       processes,
+      volumes: app.files?.length ? app.files.map(creationOf) : undefined,
       ...content,
     });
     const tenant = tenantOf(environment, image.id, app.workload);

@@ -1,6 +1,6 @@
 import { DataResource, Volume } from "../cdktf.ts";
 import { appSecrets, releaseLabels } from "../components/app.ts";
-import type { Workload } from "../components/component.ts";
+import type { FileVolume, Workload } from "../components/component.ts";
 import { isFileMount } from "../components/files.ts";
 import { fileVolumesOf, KINDS } from "../components/index.ts";
 import { dockerName, FILE_VOLUMES, LABELS, labelsOf, type Owner } from "../names.ts";
@@ -44,7 +44,12 @@ function declareFileVolumes(scope: Stage): string[] {
   });
   // CDKTF drops an empty object.
   addressed(volumes).addOverride("for_each", roles.length > 0 ? Object.fromEntries(roles) : expression("{}"));
-  return roles.map(([key]) => expression(`docker_volume.${FILE_VOLUMES}["${key}"].id`));
+  return fileVolumesOf(environment).map(creationOf);
+}
+
+/** A template that is unknown, and so a change, whenever the volume is made anew. */
+export function creationOf({ key }: FileVolume): string {
+  return expression(`docker_volume.${FILE_VOLUMES}["${key}"].id`);
 }
 
 export function tenantOf(owner: Owner, image: string, { user, capabilities, mounts }: Workload): Tenant {

@@ -101,6 +101,13 @@ synthesize(${JSON.stringify(environments)}, ${customize});`,
     ]);
   }
 
+  /** Readies a stack that has never been deployed for `apply`. */
+  async init(stack) {
+    succeeded(await this.synth());
+    succeeded(await this.terraform(stack, "init"));
+    return this;
+  }
+
   /** A deploy without cdktf's command line. */
   async tryApply(stack) {
     succeeded(await this.synth());

@@ -7,7 +7,7 @@ import { randomUUID } from "node:crypto";
 import { hostname, userInfo } from "node:os";
 import { setTimeout as sleep } from "node:timers/promises";
 import type Docker from "dockerode";
-import { isServer } from "../../../stacks/components/index.ts";
+import { isForeign, isServer, type Trait } from "../../../stacks/components/index.ts";
 import { taskKind } from "../../../stacks/components/task.ts";
 import { dockerName, LABELS } from "../../../stacks/names.ts";
 import { poll } from "../../system/poll.ts";
@@ -31,6 +31,8 @@ const QUEUE_MS = 30 * 60_000;
 /** A restore and a repair were agreed to for the host as it was, so they do not queue. */
 const PATIENCE_MS = { backup: QUEUE_MS, deploy: QUEUE_MS, restore: MOMENT_MS, repair: MOMENT_MS };
 const RELEASE_MS = 15_000;
+
+const hasShell: Trait = (role) => isServer(role) && !isForeign(role);
 
 export interface Claim {
   readonly work: keyof typeof PATIENCE_MS;
@@ -181,7 +183,7 @@ async function clearAbandoned(
     const isStarting = async () => (await unlessMissing(lock.inspect()))?.State.Status !== "created";
     if (await poll(MOMENT_MS, isStarting)) return;
   } else {
-    const servers = await listContainers(docker, owner, isServer);
+    const servers = await listContainers(docker, owner, hasShell);
     const running = servers.filter((server) => server.State === "running");
     await Promise.all(
       running.map((server) => endWork(docker.getContainer(server.Id), Id).catch(unlessStatus(404, 409))),
@@ -195,7 +197,7 @@ async function clearAbandoned(
 async function imageWithShell(docker: Docker, { owner, toolsImage }: TaskContext): Promise<string> {
   const isThere = (image: string) => unlessMissing(docker.getImage(image).inspect());
   if (await isThere(toolsImage)) return toolsImage;
-  for (const { ImageID } of await listContainers(docker, owner, isServer))
+  for (const { ImageID } of await listContainers(docker, owner, hasShell))
     if (await isThere(ImageID)) return ImageID;
   await ensureImage(docker, toolsImage);
   return toolsImage;

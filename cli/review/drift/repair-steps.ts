@@ -1,5 +1,5 @@
 /** Decides what a repair does. Terraform recreates; the steps around it clear its way and save the data. */
-import { hasData, isRelease, kindOf } from "../../../stacks/components/index.ts";
+import { fileVolumesOf, hasData, isRelease, kindOf } from "../../../stacks/components/index.ts";
 import { dockerName, LABELS } from "../../../stacks/names.ts";
 import { nameOf } from "../../host/engine/containers.ts";
 import { checkDataNode } from "../../host/swarm/placement.ts";
@@ -42,8 +42,11 @@ export function* repairSteps(given: Case): Generator<Step> {
   const lostVolumes = ofKind(drift, "volume-missing")
     .filter(({ what }) => what === "volume")
     .map(({ subject }) => subject);
-  const rewritesSecrets = lostVolumes.some((name) =>
-    name.startsWith(dockerName(deployed.environment, "secrets")),
+  const ofRelease = fileVolumesOf(deployed.environment).filter(({ holder }) => isRelease(holder.kind.role));
+  const releases = lostVolumes.some((name) =>
+    ["secrets", ...ofRelease.map(({ key }) => key)].some((key) =>
+      name.startsWith(dockerName(deployed.environment, key)),
+    ),
   );
   const rebuilds = deployed.images.some(
     ({ name, attributes }) => name === "app_build" && !live.images.get(attributes.name),
@@ -52,7 +55,7 @@ export function* repairSteps(given: Case): Generator<Step> {
   const finish = [
     ...lostVolumes.map((name) => `create ${name} anew, EMPTY; if it held data, restore a backup`),
     ...(rebuilds ? ["build the image again"] : []),
-    ...(rebuilds || rewritesSecrets ? ["make a release, with its migration"] : []),
+    ...(rebuilds || releases ? ["make a release, with its migration"] : []),
     ...release.map(({ name }) => `start a successor to ${name}`),
     ...ofKind(drift, "certificate")
       .filter(({ remedy }) => remedy === "apply")

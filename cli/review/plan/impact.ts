@@ -1,8 +1,10 @@
 /** What a set of changes does to the running site. Each line is Markdown. */
 import { isDeepStrictEqual } from "node:util";
-import { componentsOf, isTask, KINDS } from "../../../stacks/components/index.ts";
+import { componentsOf, fileVolumesOf, isTask, KINDS } from "../../../stacks/components/index.ts";
 import type { Environment } from "../../../stacks/description/environment.ts";
+import { dockerName, FILE_VOLUMES } from "../../../stacks/names.ts";
 import { addressOf } from "../../../stacks/terraform/templates.ts";
+import { without } from "../differences.ts";
 import type { Comparison } from "./compare.ts";
 import { code } from "./markdown.ts";
 import type { ResourceChange } from "./resources.ts";
@@ -13,6 +15,7 @@ export interface Impact {
   readonly dataAtRisk: readonly string[];
 }
 
+const STOPPED_FIRST = "stopped, then started anew";
 const FROM_UPGRADE = ". This comes from upgrading firsthop, not from your description";
 
 export function impactOf(
@@ -38,14 +41,15 @@ export function impactOf(
   const components = componentsOf(after);
   const tasks = steps.includes("release") ? components.filter(({ kind }) => isTask(kind.role)) : [];
   const kindAt = (name: string) => components.find(({ id }) => id === name)?.kind;
+  const releases = replaced.some((name) => kindAt(name)?.lifecycle === "release");
+  const paths = after.swarm ? [] : Object.values(after.app.volumes);
+  const takenOver = namelessVolumes.filter((path) => paths.includes(path));
+  const stopsFirst = releases && (after.app.stopFirst || takenOver.length > 0);
   const restart = (name: string) => {
-    const {
-      role = name,
-      title = code(name),
-      replacement = "stopped, then started anew",
-    } = kindAt(name) ?? {};
+    const { role = name, title = code(name), replacement = STOPPED_FIRST } = kindAt(name) ?? {};
     const which = name === role ? "" : ` ${code(name.slice(role.length + 1))}`;
-    return `${title}${which}: ${replacement}${isUpgraded(name) ? FROM_UPGRADE : ""}`;
+    const how = stopsFirst && kindAt(name)?.lifecycle === "release" ? STOPPED_FIRST : replacement;
+    return `${title}${which}: ${how}${isUpgraded(name) ? FROM_UPGRADE : ""}`;
   };
   return {
     restarts: [
@@ -54,7 +58,12 @@ export function impactOf(
       ...tasks.map(({ kind }) => `${kind.title} ${kind.replacement}`),
     ],
     requestsAtRisk: [
-      ...replaced.flatMap((name) => kindAt(name)?.interruption?.plan ?? []),
+      ...new Set(replaced.flatMap((name) => kindAt(name)?.interruption?.plan ?? [])),
+      ...(stopsFirst
+        ? [
+            `every request fails until the new release is healthy, as the serving one stops first${takenOver.length > 0 ? ` for its files in ${takenOver.map((path) => code(path)).join(" and ")} to be taken over` : ""}`,
+          ]
+        : []),
       ...touched("docker_network", "replace").map((name) => `the network ${code(name)} is made anew`),
       ...(before?.domains ?? [])
         .filter((domain) => !after.domains.includes(domain))
@@ -62,9 +71,10 @@ export function impactOf(
     ],
     dataAtRisk: [
       ...touched("docker_volume", "replace", "delete").flatMap((name) => volumeRisk(name, after)),
-      ...(replaced.some((name) => kindAt(name)?.lifecycle === "release") ? namelessVolumes : []).map(
+      ...(before ? lostFiles(before, after) : []),
+      ...(releases ? without(namelessVolumes, takenOver) : []).map(
         (path) =>
-          `the new release starts without what is in ${code(path)}, a VOLUME of the serving image; the deploy deletes nothing that was written there, and stops unless \`app.writable\` or \`allowDataLoss\` says otherwise`,
+          `the new release starts without what is in ${code(path)}, a VOLUME of the serving image; the deploy deletes nothing that was written there, and stops unless \`app.volumes\`, \`app.writable\` or \`allowDataLoss\` says otherwise`,
       ),
       ...(before ? movedData(before, after) : []),
     ],
@@ -76,10 +86,21 @@ function volumeRisk(name: string, environment: Environment): string[] {
     ({ data, volumes }) => volumes?.(environment).map((each) => ({ ...each, data })) ?? [],
   );
   const { isDisposable, data } = all.find(({ key }) => key === name) ?? {};
-  if (isDisposable || name === "secret_files") return [];
-  const guard =
-    data && !environment.allowDataLoss ? "; the deploy refuses unless `allowDataLoss` is set" : "";
-  return [`the volume ${code(name)} would be DELETED${guard}`];
+  if (isDisposable || name === "secret_files" || name === FILE_VOLUMES) return [];
+  return [deletion(name, data !== undefined && !environment.allowDataLoss)];
+}
+
+/** Those that are removed or renamed, or whose environment is. */
+function lostFiles(before: Environment, after: Environment): string[] {
+  const kept = fileVolumesOf(after).map(({ key }) => dockerName(after, key));
+  return fileVolumesOf(before)
+    .filter(({ key }) => !kept.includes(dockerName(before, key)))
+    .map(({ setting }) => deletion(setting, !after.allowDataLoss));
+}
+
+function deletion(name: string, isGuarded: boolean): string {
+  const guard = isGuarded ? "; the deploy refuses unless `allowDataLoss` is set" : "";
+  return `the volume ${code(name)} would be DELETED${guard}`;
 }
 
 function* movedData(before: Environment, after: Environment): Generator<string> {

@@ -27,7 +27,7 @@ export function hasChanges({ changes, resources, repinned = [] }: Review): boole
 export function renderReview(review: Review): string {
   const { environment, base, findings, waived, unused } = review;
   const place = (item: { code: string; resource: string }) => `${code(item.code)} at ${code(item.resource)}`;
-  const changes = review.isNew ? ["the whole environment is new"] : [...upgrade(review), ...review.changes];
+  const changes = [...(review.isNew ? ["the whole environment is new"] : upgrade(review)), ...review.changes];
   const unexplained =
     review.resources.length > 0 ? ["nothing in the description; the Terraform detail has the rest"] : [];
   return [

@@ -1,7 +1,15 @@
 /** What Terraform would do to each resource: from its plan, or from two syntheses. */
 import { isDeepStrictEqual } from "node:util";
 import { portableBlocks, RECORD_ADDRESS } from "../../../stacks/record.ts";
-import { addressOf, assignment, at, blocks, references } from "../../../stacks/terraform/templates.ts";
+import {
+  addressOf,
+  assignment,
+  at,
+  blocks,
+  expression,
+  isObject,
+  references,
+} from "../../../stacks/terraform/templates.ts";
 import type { StackJson } from "../../project/project.ts";
 import { HIDDEN } from "../../terminal/mask.ts";
 import { differences, without } from "../differences.ts";
@@ -64,9 +72,19 @@ export function plannedChanges(plan: TerraformPlan): ResourceChange[] {
   });
 }
 
+/** A block with a `for_each` that is written out stands for one resource for each key. */
+function instancesIn(json: StackJson): Map<string, unknown> {
+  const all = [...portableBlocks(json)].flatMap(([address, block]): [string, unknown][] => {
+    const { for_each: each, ...rest } = blocks(block)[0] ?? {};
+    if (!isObject(each)) return each === expression("{}") ? [] : [[address, block]];
+    return Object.entries(each).map(([key, value]) => [`${address}["${key}"]`, { ...rest, value }]);
+  });
+  return new Map(all);
+}
+
 /** With no provider to ask, a resource counts as replaced if its settings, or anything they use, differ. */
 export function synthesizedChanges(earlier: StackJson, later: StackJson): ResourceChange[] {
-  const [before, after] = [portableBlocks(earlier), portableBlocks(later)];
+  const [before, after] = [instancesIn(earlier), instancesIn(later)];
   const count = (block: unknown) => (block === undefined ? 0 : (at(block, "count") ?? 1));
   const substance = (block: unknown) =>
     blocks(block).map((each) => Object.entries(each).filter(([key]) => !BOOKKEEPING.includes(key)));
@@ -100,7 +118,9 @@ export function synthesizedChanges(earlier: StackJson, later: StackJson): Resour
         ? []
         : [{ address, action: count(to) === 0 ? "delete" : "create", settings: [] }];
     }
-    const isReplaced = /^(docker_|terraform_data\.)/.test(address) && differs(address);
+    const isReplaced =
+      /^(docker_|terraform_data\.)/.test(address) &&
+      (differs(address) || !isDeepStrictEqual(substance(from), substance(to)));
     if (!isReplaced && !isEdited) return [];
     return [{ address, action: isReplaced ? "replace" : "update", settings: settingsOf(from, to) }];
   });

@@ -20,7 +20,7 @@ export function reviewOf(stack: Required<Stack>, comparison: Comparison): Review
     environment: id,
     isNew: !before,
     ...maskStrings(checkStack(json, environment, process.env), mask),
-    changes: before ? describeChanges(before, environment, mask) : [],
+    changes: describeChanges(before, environment, mask),
     ...impactOf(resources, comparison, environment, changedByUpgrade(stack, comparison)),
     resources: resources.map((change) => ({
       ...change,

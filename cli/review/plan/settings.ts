@@ -1,10 +1,12 @@
 /** How two descriptions differ, in the product's terms. Each line is Markdown. */
 import { connectionLimit } from "../../../stacks/components/edge.ts";
 import type { Environment } from "../../../stacks/description/environment.ts";
+import { isObject } from "../../../stacks/terraform/templates.ts";
 import { exactly } from "../../terminal/text.ts";
 import { type Difference, differences } from "../differences.ts";
 import { direction, limitChanges } from "./limits.ts";
 import { code } from "./markdown.ts";
+import { partChanges } from "./parts.ts";
 
 const FLOOD_TITLES: Readonly<Record<string, [title: string, unit: string]>> = {
   perSecond: ["flood limit", "requests a second"],
@@ -21,18 +23,31 @@ const REMARKS: Readonly<Record<string, string>> = {
   "app.readOnly=false": "looser",
   "app.outbound=true": "the app can now reach the internet",
   "app.outbound=false": "the app can no longer reach the internet",
+  "app.stopFirst=true": "requests fail during every release",
+  "accessories.*.readOnly=false": "looser",
+  "accessories.*.outbound=true": "it can now reach the internet",
+  "accessories.*.stores=true": "it can now reach Valkey and Postgres",
+  "accessories.*.backup=false": "its volumes are no longer backed up",
 };
 
 export function describeChanges(
-  before: Environment,
+  before: Environment | undefined,
   after: Environment,
   mask: (text: string) => string,
 ): string[] {
+  const parts = partChanges(before, after);
+  if (!before) return [...parts.values()];
   const isSet = [before, after].some(({ flood }) => flood.connections);
   const told = (each: Environment) =>
     isSet ? { ...each, flood: { ...each.flood, connections: connectionLimit(each) } } : each;
-  const others = differences(told(before), told(after)).filter(({ path }) => !UNTOLD.includes(path[0] ?? ""));
-  return [...limitChanges(before.limits, after.limits), ...others.map((change) => sentence(change, mask))];
+  const others = differences(told(before), told(after)).filter(
+    ({ path }) => !UNTOLD.includes(path[0] ?? "") && !parts.has(path.join(".")),
+  );
+  return [
+    ...limitChanges(before.limits, after.limits),
+    ...parts.values(),
+    ...others.map((change) => sentence(change, mask)),
+  ];
 }
 
 function sentence({ path, before, after }: Difference, mask: (text: string) => string): string {
@@ -45,12 +60,19 @@ function sentence({ path, before, after }: Difference, mask: (text: string) => s
   const name = path.join(".").replace(/^domains$/, "domain");
   const shown = (value: unknown) => {
     if (value === undefined) return "not set";
+    if (isObject(value) && typeof value.from === "string") return `the value of ${code(value.from)}`;
     if (typeof value === "number")
       return /(Timeout|hsts)$/.test(name) ? exactly(value) : `${value}${name.endsWith("Mb") ? " MB" : ""}`;
     return code(mask(typeof value === "string" ? value : JSON.stringify(value)));
   };
   // A variable that is made a secret, or dropped, may have been one all along.
-  if (name.startsWith("app.env.") && after === undefined) return `${code(name)} is removed`;
-  const remark = REMARKS[`${name}=${after}`];
+  const general = name.replace(/^accessories\.[^.]+/, "accessories.*");
+  if (
+    /^(app|accessories\.\*)\.env\./.test(general) &&
+    typeof before === "string" &&
+    typeof after !== "string"
+  )
+    return `${code(name)} ${after === undefined ? "is removed" : `becomes ${shown(after)}`}`;
+  const remark = REMARKS[`${general}=${after}`];
   return `${code(name)} ${shown(before)} → ${shown(after)}${remark ? `: ${remark}` : ""}`;
 }

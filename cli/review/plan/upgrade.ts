@@ -7,7 +7,7 @@ import { differences } from "../differences.ts";
 import type { Comparison } from "./compare.ts";
 
 /** These change a release, and no server. */
-const RELEASE_SETTINGS: readonly string[] = [appKind.role, "workers", "limits"];
+const RELEASE_SETTINGS: readonly string[] = [appKind.role, "workers", "schedules", "limits"];
 
 /**
  * Says whether an upgrade is why a container or service is replaced. A `local.spec_…` is made from the
