@@ -26,7 +26,7 @@ done`;
 const HAND_OVER = 'find /volume -depth -exec chown -h "$0" {} +';
 
 /** Where replicas had a file each, the newest wins. */
-const TAKE_OVER = `set -e; find /volume -mindepth 1 -delete; chown 0:0 /volume
+const TAKE_OVER = `set -e; find /volume -mindepth 1 -maxdepth 1 -exec rm -rf {} +; chown 0:0 /volume
 for from; do cp -a -u "$from/." /volume; done`;
 
 /** The nameless volumes whose files are to replace those of the volume at a path. */

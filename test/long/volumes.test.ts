@@ -54,7 +54,10 @@ step("a takeover whose release fails leaves the old one serving its own files", 
   const { stdout } = await release("v2", { app: failing }).firsthop("plan", "kept");
   expect(stdout).toMatch(/every request fails.*`\/data` to be taken over/);
   const { code, output } = await project.tryApply("kept");
-  expect([code, output]).toEqual([1, expect.stringContaining("Starting the previous release again")]);
+  expect([code, output]).toEqual([
+    1,
+    expect.stringMatching(/previous release again.*migration exited with 3/s),
+  ]);
   await serves("v1");
   await inside(one, "rm /data/doomed; echo later >/data/later");
 });

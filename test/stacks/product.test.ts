@@ -77,7 +77,7 @@ describe("the invariants", () => {
     ["network-isolation docker_network.accessories", override("docker_network.accessories.internal", false)],
     [`create-before-destroy ${ACCESSORY}`, override(`${ACCESSORY}.lifecycle.create_before_destroy`, true)],
     [`shared-volume ${ACCESSORY}`, override(`${ACCESSORY}.count`, 2)],
-    [`data-not-kept ${ACCESSORY}`, override(`${ACCESSORY}.mounts`, [])],
+    [`data-not-kept ${ACCESSORY}`, override(`${ACCESSORY}.mounts`, null)],
     [
       "data-not-kept docker_container.worker_mail",
       override("docker_container.worker_mail.tmpfs./data", "rw"),
