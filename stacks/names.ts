@@ -28,7 +28,7 @@ export interface Mount<Name = VolumeKey> {
   readonly volume: Name;
   readonly target: string;
   readonly readOnly?: boolean;
-  /** Otherwise Docker gives an empty volume the files and the owner of the image's folder, for each new container. */
+  /** For a task: keeps Docker from giving an empty volume the files and the owner of the image's folder. */
   readonly noCopy?: boolean;
 }
 

@@ -8,6 +8,8 @@ import type { NamelessVolume } from "../host/engine/nameless-volumes.ts";
 import { runTask, runTaskOrFail, type TaskContext } from "../host/engine/task.ts";
 import { Failure, reasonOf } from "../terminal/failure.ts";
 
+const LOOKED_AT = "/.firsthop-volume-";
+
 /** A volume can be of any size, and the lock ends the work if the deploy dies. */
 const AS_ROOT = {
   capabilities: ["CHOWN", "DAC_OVERRIDE", "FOWNER", "FSETID"],
@@ -15,19 +17,27 @@ const AS_ROOT = {
   memoryMb: 256,
 };
 
-/** Prints the user's IDs, and then each folder's owner and whether it is as Docker made it. */
-const LOOK = `b=$0; echo "$($b id -u):$($b id -g)"
-for folder; do
-  owner=$($b stat -c %u "$folder") && listed=$($b ls -A "$folder" 2>&1 | $b head -n 1)
-  if [ "$owner$listed" = 0 ]; then echo new; else echo "$owner"; fi
+/** Prints the user's IDs. Then for each path: its volume's owner, whether that is empty, and the image's owner. */
+const LOOK = `b=$0 number=0; echo "$($b id -u):$($b id -g)"
+for path; do
+  volume=${LOOKED_AT}$number; number=$((number + 1))
+  first=$($b find $volume -mindepth 1 -maxdepth 1 2>&1 | $b head -n 1 | $b wc -l)
+  echo $($b stat -c %u $volume) $first $($b stat -L -c %u "$path" 2>/dev/null)
 done`;
 
-/** The folder itself goes last, so that a change that was cut short is made again. */
-const HAND_OVER = 'find /volume -depth -exec chown -h "$0" {} +';
+/**
+ * Docker gives an empty volume the owner of the image's folder with each new container, and the provider cannot
+ * forbid that before Docker 26. So where that would undo this, a file keeps the volume from being empty.
+ * The folder itself goes last, so that a change that was cut short is made again.
+ */
+const HAND_OVER = `set -e
+[ -z "$1" ] || [ -n "$(find /volume -mindepth 1 | head -n 1)" ] || touch /volume/.firsthop-keep
+find /volume -depth -exec chown -h "$0" {} +`;
 
 /** Where replicas had a file each, the newest wins. */
-const TAKE_OVER = `set -e; find /volume -mindepth 1 -maxdepth 1 -exec rm -rf {} +; chown 0:0 /volume
-for from; do cp -a -u "$from/." /volume; done`;
+const TAKE_OVER = `clear() { find /volume -mindepth 1 -maxdepth 1 -exec rm -rf {} + && chown 0:0 /volume; }
+clear || exit
+for from; do cp -a -u "$from/." /volume || { clear; exit 1; }; done`;
 
 /** The nameless volumes whose files are to replace those of the volume at a path. */
 type Heritage = (path: string, isNew: boolean) => readonly NamelessVolume[];
@@ -40,13 +50,15 @@ export async function settle(
   heritage: Heritage,
 ): Promise<void> {
   if (tenant.volumes.length === 0) return;
-  const [ids = "", ...owners] = await look(docker, context, tenant);
+  const [ids = "", ...lines] = await look(docker, context, tenant);
   const [uid] = ids.split(":");
   const asRoot = (command: string[], mounts: Mount<string>[]) =>
     runTaskOrFail(docker, context, { ...AS_ROOT, lockId: context.lockId, command, mounts });
 
   for (const [index, { volume, target }] of tenant.volumes.entries()) {
-    const isNew = owners[index] === "new";
+    const [owner, files, imageOwner] = lines[index]?.split(" ") ?? [];
+    const isNew = files === "0" && owner === "0";
+    const wouldChange = imageOwner !== undefined && imageOwner !== uid;
     const own = { volume, target: "/volume", noCopy: true };
     const sources = heritage(target, isNew);
     if (sources.length > 0) {
@@ -57,9 +69,11 @@ export async function settle(
         readOnly: true,
       }));
       await asRoot(["sh", "-c", TAKE_OVER, "sh", ...from.map((each) => each.target)], [own, ...from]);
-    } else if (isNew) await fill(docker, context, tenant.image, { volume, target });
-    else if (owners[index] === uid) continue;
-    if (uid !== "0" || !tenant.setsOwners) await asRoot(["sh", "-c", HAND_OVER, ids], [own]);
+    } else if (isNew || (files === "0" && wouldChange)) {
+      await fill(docker, context, tenant.image, { volume, target });
+    } else if (owner === uid) continue;
+    if (uid === "0" && tenant.setsOwners) continue;
+    await asRoot(["sh", "-c", HAND_OVER, ids, wouldChange ? "keep" : ""], [own]);
   }
 }
 
@@ -70,7 +84,7 @@ async function look(docker: Docker, context: TaskContext, { image, user, volumes
     command: ["sh", "-c", LOOK, BUSYBOX, ...volumes.map(({ target }) => target)],
     mounts: [
       { ...TOOLS_MOUNT, volume: dockerName(context.owner, TOOLS_MOUNT.volume) },
-      ...volumes.map((mount) => ({ ...mount, readOnly: true, noCopy: true })),
+      ...volumes.map(({ volume }, number) => ({ volume, target: LOOKED_AT + number, readOnly: true })),
     ],
   };
   const refuse = (reason: string) =>

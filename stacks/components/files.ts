@@ -15,9 +15,8 @@ export function fileVolumes(
   }));
 }
 
-/** A step fills each and gives it its owner, once. */
 export function mountsOf(files: readonly FileVolume[]): Mount[] {
-  return files.map(({ key, path }) => ({ volume: key, target: path, noCopy: true }));
+  return files.map(({ key, path }) => ({ volume: key, target: path }));
 }
 
-export const isFileMount = ({ noCopy }: Mount<string>) => noCopy === true;
+export const isFileMount = ({ volume }: Mount) => volume.includes("_");

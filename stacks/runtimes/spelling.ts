@@ -27,12 +27,11 @@ export function volumeName(owner: Owner, key: VolumeKey): string {
 }
 
 export function volumesOf(owner: Owner, { mounts }: Pick<Workload, "mounts">) {
-  return mounts.map(({ volume, target, readOnly, noCopy }) => ({
+  return mounts.map(({ volume, target, readOnly }) => ({
     type: "volume",
     source: volumeName(owner, volume),
     target,
     readOnly,
-    volumeOptions: noCopy ? { noCopy } : undefined,
   }));
 }
 

@@ -15,14 +15,14 @@ const page = async () => (await send("http://app.test:8171/", { to: HOST, from: 
 const serves = (version) => vi.waitFor(async () => expect(await page()).toBe(version), 30_000);
 const inside = ({ Id }, script) => docker("exec", Id, "sh", "-ec", script);
 const inApp = async (script) => inside((await containers(NAME, "app"))[0], script);
-const VOLUMES = { files: "/data", seeded: "/seeded", absent: "/not/in/the/image" };
+const VOLUMES = { files: "/data", seeded: "/seeded", absent: "/not/in/the/image", roots: "/empty" };
 
-/** It counts into /data until it is stopped, and leaves the last number in its log. /seeded is root's. */
+/** It counts into /data until it is stopped, and leaves the last number in its log. /seeded and /empty are root's. */
 function release(version, { app, ...changes } = {}) {
   project.write(
     "app/Dockerfile",
     `FROM ${IMAGES.busybox}
-RUN echo 'other:x:1500:1600::/:/bin/sh' >>/etc/passwd && mkdir -p /www /data /seeded && echo seed >/seeded/file && chown 1000 /data
+RUN echo 'other:x:1500:1600::/:/bin/sh' >>/etc/passwd && mkdir -p /www /data /seeded /empty && echo seed >/seeded/file && chown 1000 /data
 RUN echo ${version} >/www/index.html
 VOLUME /data
 CMD httpd -p 3000 -h /www; trap 'echo last >/data/stopped-$(hostname)-$(cat /www/index.html); exit' TERM; while :; do sleep 0.1; done`,
@@ -72,6 +72,7 @@ step("the next takes over all that each replica wrote, up to its last moment", a
     const files = await inside(replica, "cd /data; cat link second /not/in/the/image/migrated /seeded/file");
     expect(files.split("\n")).toEqual(["one", "other", "later", "seed", "worked"]);
   }
+  expect(await inApp("stat -c %u /empty")).toBe("1000");
   expect(await inApp("stat -c '%u %a' /data/a; readlink /data/link")).toBe("1000 750\na/file");
   const listed = await inApp("ls /data");
   expect(listed.match(/^stopped-.*-v1$/gm)).toHaveLength(2);
@@ -126,6 +127,6 @@ step("allowDataLoss removes one volume, after the release that used it", async (
   const { seeded: _, ...volumes } = VOLUMES;
   await release("v5", { app: { volumes, user: "other" }, allowDataLoss: true }).apply("kept");
   const left = (await everything(NAME)).filter((name) => name.includes("_"));
-  expect(left.sort()).toEqual([`${NAME}-app_absent`, `${NAME}-app_files`]);
+  expect(left.sort()).toEqual([`${NAME}-app_absent`, `${NAME}-app_files`, `${NAME}-app_roots`]);
   expect(await inApp("cat /data/link")).toBe("one");
 });
