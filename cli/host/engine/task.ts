@@ -1,7 +1,7 @@
 import { randomUUID } from "node:crypto";
 import type Docker from "dockerode";
 import { taskLabels } from "../../../stacks/components/task.ts";
-import { dockerName } from "../../../stacks/names.ts";
+import { dockerName, type Mount } from "../../../stacks/names.ts";
 import type { Migration, StepContext } from "../../../stacks/steps.ts";
 import { poll } from "../../system/poll.ts";
 import { Failure } from "../../terminal/failure.ts";
@@ -23,12 +23,26 @@ export type TaskContext = Pick<StepContext, "owner" | "toolsImage">;
 
 export const CONFINED = { Init: true, CapDrop: ["ALL"], SecurityOpt: ["no-new-privileges"] };
 
+export function taskName({ owner }: TaskContext, name = `task-${randomUUID().slice(0, 8)}`): string {
+  return dockerName(owner, name);
+}
+
+export function engineMount({ volume, target, readOnly, noCopy }: Mount<string>): Docker.MountSettings {
+  return {
+    Type: "volume",
+    Source: volume,
+    Target: target,
+    ReadOnly: readOnly,
+    ...(noCopy && { VolumeOptions: { NoCopy: true } as Docker.MountSettings["VolumeOptions"] }),
+  };
+}
+
 /** Starts a short-lived container: by default busybox, with no network and no privileges. */
 export async function startTask(docker: Docker, context: TaskContext, task: Task): Promise<Docker.Container> {
   const [firstNetwork = "none", ...otherNetworks] = task.networks ?? [];
   const port = `${task.publish?.port}/tcp`;
   const container = await docker.createContainer({
-    name: dockerName(context.owner, task.name ?? `task-${randomUUID().slice(0, 8)}`),
+    name: taskName(context, task.name),
     Image: task.image ?? context.toolsImage,
     Entrypoint: task.entrypoint && [...task.entrypoint],
     Cmd: [...task.command],
@@ -40,13 +54,7 @@ export async function startTask(docker: Docker, context: TaskContext, task: Task
     HostConfig: {
       NetworkMode: firstNetwork,
       PortBindings: task.publish && { [port]: [{ HostIp: task.publish.ip, HostPort: "" }] },
-      Mounts: task.mounts?.map(({ volume, target, readOnly, noCopy }) => ({
-        Type: "volume",
-        Source: volume,
-        Target: target,
-        ReadOnly: readOnly,
-        ...(noCopy && { VolumeOptions: { NoCopy: true } as Docker.MountSettings["VolumeOptions"] }),
-      })),
+      Mounts: task.mounts?.map(engineMount),
       ...(!task.isUnconfined && CONFINED),
       PidMode: task.lockId && `container:${task.lockId}`,
       AutoRemove: task.removesItself,
