@@ -1,12 +1,15 @@
 import { Argument, type Command } from "commander";
 import { report } from "../terminal/report.ts";
 
+const TARGETS =
+  "app, edge, valkey, postgres, worker[-NAME], schedule[-NAME], accessory[-NAME], or a container's name";
+
 const openHost = async (id: string) => (await import("../host/host.ts")).openHost(id);
 
 export function register(program: Command): void {
   program
     .command("status <environment>")
-    .description("Show an environment's release, containers, limiters, Valkey and certificates")
+    .description("Show an environment's release, containers, limiters, Valkey, certificates and schedules")
     .action(async (id, options) => {
       const { observe } = await import("../inspect/status/gather.ts");
       const { judgeStatus } = await import("../inspect/status/judge.ts");
@@ -23,7 +26,7 @@ export function register(program: Command): void {
   program
     .command("logs <environment>")
     .description("Show an environment's logs in order of time, with secrets masked")
-    .argument("[role]", "app, edge, valkey, postgres, worker, or a container's name; default: all")
+    .argument("[role]", `${TARGETS}; default: all`)
     .option("-f, --follow", "keep going, across restarts and releases")
     .option("--since <duration>", "only the last 90s, 10m, 2h…")
     .option("-n, --tail <lines>", "for each container; default: 100, or all with --since")
@@ -35,12 +38,20 @@ export function register(program: Command): void {
   program
     .command("exec <environment>")
     .description("Run a command in one of an environment's containers, and exit with its code")
-    .argument("<role>", "app, edge, valkey, postgres, worker, or a container's name")
+    .argument("<role>", TARGETS)
     .argument("[command...]", "after --; default: valkey-cli, psql or a shell")
     .option("--json", "print the exit code and the output as JSON")
     .action(async (id, role, command, options) => {
       const { runInside } = await import("../inspect/exec.ts");
       process.exitCode = await runInside(await openHost(id), role, command, options);
+    });
+
+  program
+    .command("run <environment> <schedule>")
+    .description("Run a schedule now and show its output; exit with 2 if the run fails")
+    .action(async (id, schedule, options) => {
+      const { runSchedule } = await import("../inspect/run-schedule.ts");
+      await runSchedule(await openHost(id), schedule, options);
     });
 
   program

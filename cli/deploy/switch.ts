@@ -13,6 +13,7 @@ import { poll } from "../system/poll.ts";
 import { Failure } from "../terminal/failure.ts";
 import { checkOwnCertificate } from "./certificate.ts";
 import { abandonRelease, removeReleases, retainImages, stopReleases } from "./retire.ts";
+import { handOverSchedules } from "./schedules.ts";
 import { removeUnusedSecretFiles } from "./secret-files.ts";
 import { forgetStopped } from "./serving.ts";
 import { strays } from "./strays.ts";
@@ -53,6 +54,7 @@ export async function switchRoutes(runtime: Runtime, input: Input): Promise<void
   }
 
   forgetStopped();
+  await handOverSchedules(runtime.docker, input.owner, input.workers);
   const [unknown] = await Promise.all([unknownOld, drain(edges, await oldRelease(), input)]);
   const unknownNames = unknown.map(({ name }) => name);
   for (const name of unknownNames) console.log(`Removing ${name}, left by an interrupted deploy`);

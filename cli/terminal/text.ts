@@ -42,3 +42,14 @@ export function roughly(ms: number): string {
 export function megabytes(bytes: number): string {
   return `${(bytes / 1024 / 1024).toFixed(1)} MB`;
 }
+
+/** As a zone's clocks show it: "Sat 26 Dec 2026 at 03:00". */
+export function localTime(ms: number, timeZone: string): string {
+  const date = { weekday: "short", day: "numeric", month: "short", year: "numeric" } as const;
+  const time = { hour: "2-digit", minute: "2-digit", hourCycle: "h23" } as const;
+  const parts = new Intl.DateTimeFormat("en-US", { timeZone, ...date, ...time }).formatToParts(ms);
+  const { weekday, day, month, year, hour, minute } = Object.fromEntries(
+    parts.map(({ type, value }) => [type, value]),
+  );
+  return `${weekday} ${day} ${month} ${year} at ${hour}:${minute}`;
+}

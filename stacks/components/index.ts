@@ -6,6 +6,7 @@ import type { Component, FileVolume, Kind } from "./component.ts";
 import { edgeKind } from "./edge.ts";
 import { isFileMount } from "./files.ts";
 import { postgresKind } from "./postgres.ts";
+import { scheduleKind } from "./schedule.ts";
 import { taskKind } from "./task.ts";
 import { toolsKind } from "./tools.ts";
 import { valkeyKind } from "./valkey.ts";
@@ -21,6 +22,7 @@ export const KINDS = [
   postgresKind,
   toolsKind,
   accessoryKind,
+  scheduleKind,
 ];
 
 export function componentsOf(environment: Environment): Component[] {

@@ -1,7 +1,7 @@
 import type Docker from "dockerode";
 import { memoryOf, parseInfo } from "../../../middleware/monitor/valkey-memory.ts";
 import { edgeKind } from "../../../stacks/components/edge.ts";
-import { isRouted, isTask } from "../../../stacks/components/index.ts";
+import { componentsOf, isRouted, isTask } from "../../../stacks/components/index.ts";
 import { valkeyKind } from "../../../stacks/components/valkey.ts";
 import { LABELS } from "../../../stacks/names.ts";
 import { valkeyCli } from "../../../valkey/scripts.ts";
@@ -15,6 +15,8 @@ import type { Host } from "../../host/host.ts";
 import { asNamed, deployedContainers, groupsOf } from "../../host/locate.ts";
 import { ask } from "../../host/replica.ts";
 import type { Distant } from "../../host/runtimes/runtime.ts";
+import { readSchedules } from "../../host/schedules/records.ts";
+import { scheduleStatus } from "./schedules.ts";
 import type { ContainerStatus, Observed, ValkeyStatus } from "./types.ts";
 
 const VALKEY_TIMEOUT_MS = 5000;
@@ -27,7 +29,7 @@ export async function observe(host: Host): Promise<Observed> {
     const found = listed.find((container) => roleOf(container) === role && container.State === "running");
     return found && docker.getContainer(found.Id);
   });
-  const [nodeFaults, distant, containers, valkey, certificates] = await Promise.all([
+  const [nodeFaults, distant, containers, valkey, certificates, recorded] = await Promise.all([
     runtime.faults(),
     runtime.distant(),
     Promise.all(listed.map((container) => containerStatus(host, container))),
@@ -35,10 +37,14 @@ export async function observe(host: Host): Promise<Observed> {
     edge && environment.tls
       ? Promise.all(environment.domains.map((domain) => servedCertificate(edge, domain)))
       : [],
+    readSchedules(host),
   ]);
+  const schedules = recorded.map(({ scheduler, records }) => scheduleStatus(scheduler, records));
   const all = [...containers.flat(), ...distant.map((replica) => distantStatus(host, replica))];
-  return { containers: all, valkey, certificates, nodeFaults };
+  return { containers: all, valkey, certificates, schedules, nodeFaults };
 }
+
+const hasLimiter = ({ app }: Host["environment"], role: string) => app.limiter && isRouted(role);
 
 /** Swarm calls a replica running only while it is healthy. */
 function distantStatus({ environment }: Host, replica: Distant): ContainerStatus {
@@ -48,7 +54,7 @@ function distantStatus({ environment }: Host, replica: Distant): ContainerStatus
   return {
     ...{ name, role, group, state, startedAt, image, restarts: 0, release: labels[LABELS.release] },
     health: state === "running" ? "healthy" : "none",
-    ...(isRouted(role) && { limiter: "no answer", limiterReason }),
+    ...(hasLimiter(environment, role) && { limiter: "no answer", limiterReason }),
   };
 }
 
@@ -64,6 +70,8 @@ async function containerStatus(
   const [role = "", group = role] = groupsOf(environment, listed);
   const runs = State.Status === "running";
   const tags = (await unlessMissing(docker.getImage(Image).inspect()))?.RepoTags ?? [];
+  const described =
+    componentsOf(environment).find(({ name }) => name === group)?.image ?? environment.app.image;
   return [
     {
       name: nameOf(listed),
@@ -74,10 +82,10 @@ async function containerStatus(
       restarts: RestartCount,
       ...(RestartCount > 0 && { lastExit: await lastExit(docker, details) }),
       startedAt: State.StartedAt,
-      image: tags.find((tag) => tag === environment.app.image) ?? tags[0] ?? Image.slice(0, 19),
+      image: tags.find((tag) => tag === described) ?? tags[0] ?? Image.slice(0, 19),
       release: listed.Labels[LABELS.release],
       namelessVolumes: namelessVolumes([listed]).map(({ path }) => path),
-      ...(isRouted(role) && runs && (await limiterStatus(container))),
+      ...(hasLimiter(environment, role) && runs && (await limiterStatus(container))),
     },
   ];
 }

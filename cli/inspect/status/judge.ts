@@ -2,6 +2,7 @@ import { componentsOf, isTask } from "../../../stacks/components/index.ts";
 import { valkeyKind } from "../../../stacks/components/valkey.ts";
 import type { Environment } from "../../../stacks/description/environment.ts";
 import { megabytes } from "../../terminal/text.ts";
+import { scheduleProblems } from "./schedules.ts";
 import type { CertificateStatus, ContainerStatus, Observed, Status, ValkeyStatus } from "./types.ts";
 
 const NEARLY_FULL = 0.9;
@@ -9,7 +10,7 @@ const NEARLY_FULL = 0.9;
 const CERTIFICATE_WARNING_DAYS = 14;
 
 export function judgeStatus(environment: Environment, observed: Observed): Status {
-  const { containers, valkey, certificates, nodeFaults = [] } = observed;
+  const { containers, valkey, certificates, schedules = [], nodeFaults = [] } = observed;
   const valkeyRuns = containers.some(({ role, state }) => role === valkeyKind.role && state === "running");
   return {
     environment: environment.id,
@@ -21,6 +22,7 @@ export function judgeStatus(environment: Environment, observed: Observed): Statu
       ...containers.flatMap((container) => [...containerProblems(container)]),
       ...(valkeyRuns ? valkeyProblems(valkey) : []),
       ...certificates.flatMap(certificateProblems),
+      ...schedules.flatMap((schedule) => [...scheduleProblems(environment.id, schedule)]),
     ],
     ...observed,
   };

@@ -1,9 +1,10 @@
 import type { Exit } from "../../host/engine/last-exit.ts";
 import { megabytes, printable, roughly, table } from "../../terminal/text.ts";
+import { describeSchedule } from "./schedules.ts";
 import type { ContainerStatus, Status, ValkeyStatus } from "./types.ts";
 
 export function renderStatus(status: Status, now: number): string {
-  const { environment, url, problems, containers, valkey, certificates } = status;
+  const { environment, url, problems, containers, valkey, certificates, schedules = [] } = status;
   const verdict =
     problems.length === 0 ? "up" : `${problems.length} problem${problems.length > 1 ? "s" : ""}`;
   const silent = containers.filter(({ limiter }) => limiter === "no answer");
@@ -18,6 +19,7 @@ export function renderStatus(status: Status, now: number): string {
     ...certificates.flatMap(({ domain, expires, daysLeft }) =>
       expires ? [`Certificate for ${domain}: until ${expires.slice(0, 10)} (${daysLeft} days)`] : [],
     ),
+    ...schedules.map(describeSchedule),
     ...silent.map(({ name, limiterReason }) => `No limiter answers in ${name}: ${limiterReason}`),
   ];
   return [

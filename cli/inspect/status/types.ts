@@ -1,10 +1,11 @@
 import type { StoreState } from "../../../middleware/monitor/protocol.ts";
+import type { Outcome } from "../../../stacks/schedules/scheduler.ts";
 import type { Exit } from "../../host/engine/last-exit.ts";
 
 export interface ContainerStatus {
   readonly name: string;
   readonly role: string;
-  /** The role, or for a worker its kind, as in `worker-mail`. */
+  /** The role, with the name that the description gives, if any: `worker-mail`, `accessory-search`. */
   readonly group: string;
   /** Docker's: running, exited, paused, restarting… */
   readonly state: string;
@@ -42,11 +43,37 @@ export interface CertificateStatus {
   readonly reason?: string;
 }
 
+export interface RunStatus {
+  readonly outcome: Outcome;
+  readonly startedAt: string;
+  /** Both are null if its container died under it. */
+  readonly seconds: number | null;
+  readonly exitCode: number | null;
+  /** The ticks that came and went while it ran. */
+  readonly skipped: number;
+}
+
+export interface ScheduleStatus {
+  readonly name: string;
+  /** As deployed. */
+  readonly cron: string;
+  readonly timeZone: string;
+  /** Whether a deploy has switched to a container of it that is still there. */
+  readonly isServing: boolean;
+  readonly runningSince: string | null;
+  readonly last: RunStatus | null;
+  /** The ticks that no scheduler was there for. */
+  readonly missed: number;
+  readonly lastMissed: string | null;
+  readonly next: string | null;
+}
+
 export interface Observed {
   readonly containers: readonly ContainerStatus[];
   /** Null if it does not answer. */
   readonly valkey: ValkeyStatus | null;
   readonly certificates: readonly CertificateStatus[];
+  readonly schedules?: readonly ScheduleStatus[];
   /** On a swarm: nodes that are down, or do not answer. */
   readonly nodeFaults?: readonly string[];
 }

@@ -1,4 +1,5 @@
 /** What was deployed, as Terraform's state has it. */
+import { SCHEDULE_VARIABLES } from "../../../stacks/components/schedule.ts";
 import { describedVariables } from "../../../stacks/components/variables.ts";
 import type { Environment } from "../../../stacks/description/environment.ts";
 import { nested } from "../../../stacks/invariants/service-view.ts";
@@ -70,6 +71,7 @@ const PLAIN_VARIABLES = [
   "HOSTNAME",
   "NODE_ENV",
   "GOMEMLIMIT",
+  ...Object.values(SCHEDULE_VARIABLES),
 ];
 
 /** Undefined until a deploy has finished. */

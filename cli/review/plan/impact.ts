@@ -70,7 +70,7 @@ export function impactOf(
         .map((domain) => `${code(domain)} is no longer served`),
     ],
     dataAtRisk: [
-      ...touched("docker_volume", "replace", "delete").flatMap((name) => volumeRisk(name, after)),
+      ...touched("docker_volume", "replace", "delete").flatMap((name) => volumeRisk(name, after, before)),
       ...(before ? lostFiles(before, after) : []),
       ...(releases ? without(namelessVolumes, takenOver) : []).map(
         (path) =>
@@ -81,9 +81,9 @@ export function impactOf(
   };
 }
 
-function volumeRisk(name: string, environment: Environment): string[] {
-  const all = KINDS.flatMap(
-    ({ data, volumes }) => volumes?.(environment).map((each) => ({ ...each, data })) ?? [],
+function volumeRisk(name: string, environment: Environment, before = environment): string[] {
+  const all = KINDS.flatMap(({ data, volumes }) =>
+    [environment, before].flatMap((each) => volumes?.(each) ?? []).map((each) => ({ ...each, data })),
   );
   const { isDisposable, data } = all.find(({ key }) => key === name) ?? {};
   if (isDisposable || name === "secret_files" || name === FILE_VOLUMES) return [];

@@ -1,8 +1,9 @@
-/** The accessories and volumes that come and go, in plain words. Each line is Markdown. */
+/** The accessories, volumes and schedules that come and go, in plain words. Each line is Markdown. */
 import type { Component } from "../../../stacks/components/component.ts";
 import { componentsOf, fileVolumesOf } from "../../../stacks/components/index.ts";
 import type { Environment } from "../../../stacks/description/environment.ts";
 import { references } from "../../../stacks/terraform/templates.ts";
+import { exactly } from "../../terminal/text.ts";
 import { code } from "./markdown.ts";
 
 /** Sentences by setting, for each part that only one of the two has. */
@@ -27,6 +28,13 @@ function partsOf(environment: Environment): Map<string, Part> {
     ...foreign.map((each): [string, Part] => [
       each.setting,
       { title: `${each.kind.role} ${code(each.workload.alias ?? "")}`, words: describe(each, environment) },
+    ]),
+    ...Object.entries(environment.schedules).map(([name, { command, timeout }]): [string, Part] => [
+      `schedules.${name}`,
+      {
+        title: `schedule ${code(name)}`,
+        words: `it runs ${code(command.join(" "))} in the app's image, for up to ${exactly(timeout)}`,
+      },
     ]),
     ...fileVolumesOf(environment).map(({ setting, path, backup }): [string, Part] => [
       setting,

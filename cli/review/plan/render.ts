@@ -11,12 +11,14 @@ export interface Review extends Verdict, Impact {
   readonly repinned?: readonly string[];
   readonly isNew: boolean;
   readonly changes: readonly string[];
+  readonly nextRuns: readonly string[];
   readonly resources: readonly ResourceChange[];
 }
 
 /** The lists and the detail stay under a GitHub comment's 65,536 characters. */
 const LIST_BYTES = 6000;
 const CHANGES_BYTES = 12_000;
+const NEXT_RUNS_BYTES = 2500;
 const DETAIL_BYTES = 20_000;
 const SIGNS = { create: "+", delete: "-", replace: "!", update: "!" };
 
@@ -46,6 +48,7 @@ export function renderReview(review: Review): string {
     ...section("What changes", changes.length > 0 ? changes : unexplained, CHANGES_BYTES),
     ...section("What restarts", review.restarts),
     ...section("Requests at risk", review.requestsAtRisk),
+    ...section("Next runs", review.nextRuns, NEXT_RUNS_BYTES),
     ...detail(review.resources),
   ].join("\n\n");
 }

@@ -4,6 +4,7 @@ import { masker, maskStrings } from "../../terminal/mask.ts";
 import type { Comparison } from "./compare.ts";
 import { impactOf } from "./impact.ts";
 import type { Review } from "./render.ts";
+import { nextRuns } from "./schedules.ts";
 import { describeChanges } from "./settings.ts";
 import { changedByUpgrade } from "./upgrade.ts";
 
@@ -21,6 +22,7 @@ export function reviewOf(stack: Required<Stack>, comparison: Comparison): Review
     isNew: !before,
     ...maskStrings(checkStack(json, environment, process.env), mask),
     changes: describeChanges(before, environment, mask),
+    nextRuns: nextRuns(environment, Date.now()),
     ...impactOf(resources, comparison, environment, changedByUpgrade(stack, comparison)),
     resources: resources.map((change) => ({
       ...change,

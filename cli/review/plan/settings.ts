@@ -36,7 +36,7 @@ export function describeChanges(
   mask: (text: string) => string,
 ): string[] {
   const parts = partChanges(before, after);
-  if (!before) return [...parts.values()];
+  if (!before) return [...parts.values()].map(mask);
   const isSet = [before, after].some(({ flood }) => flood.connections);
   const told = (each: Environment) =>
     isSet ? { ...each, flood: { ...each.flood, connections: connectionLimit(each) } } : each;
@@ -45,7 +45,7 @@ export function describeChanges(
   );
   return [
     ...limitChanges(before.limits, after.limits),
-    ...parts.values(),
+    ...[...parts.values()].map(mask),
     ...others.map((change) => sentence(change, mask)),
   ];
 }
@@ -62,7 +62,7 @@ function sentence({ path, before, after }: Difference, mask: (text: string) => s
     if (value === undefined) return "not set";
     if (isObject(value) && typeof value.from === "string") return `the value of ${code(value.from)}`;
     if (typeof value === "number")
-      return /(Timeout|hsts)$/.test(name) ? exactly(value) : `${value}${name.endsWith("Mb") ? " MB" : ""}`;
+      return /([Tt]imeout|hsts)$/.test(name) ? exactly(value) : `${value}${name.endsWith("Mb") ? " MB" : ""}`;
     return code(mask(typeof value === "string" ? value : JSON.stringify(value)));
   };
   // A variable that is made a secret, or dropped, may have been one all along.
