@@ -125,7 +125,7 @@ make_image() {
 load_image() {
   local archive path=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin
   lab_docker "$1" image inspect "$2" >/dev/null 2>&1 && return
-  archive=$TOOLS/images/${2##*/}-$(cksum <"$REPO/lab/images.sh" | cut -d' ' -f1).tar
+  archive=$TOOLS/images/${2##*/}-$(cat "$REPO/lab/images.sh" ${RECIPE:+"$RECIPE"} | cksum | cut -d' ' -f1).tar
   if [ ! -e "$archive" ]; then
     say "Building the stand-in image $2"
     mkdir -p "$TOOLS/images"

@@ -9,6 +9,8 @@ RUNC=runc=1.4.1
 TRAEFIK=traefik=3.7.1
 VALKEY=valkey-server=9.1.0
 POSTGRES=postgresql=18.6
+POSTGRES_17=postgresql=17.10
+PGVECTOR=pgvector=0.8.1
 ACTIONLINT=actionlint=1.7.12
 NODE_24=nodejs=24
 BUN=bun=1.3.11

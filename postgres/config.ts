@@ -8,8 +8,14 @@ export const POSTGRES = {
   database: "app",
 } as const;
 
+export const OLDEST_MAJOR = 17;
+
+/** A VOLUME of the images before 18. Nothing is kept there. */
+export const OLD_IMAGES_VOLUME = `${POSTGRES.volumeDirectory}/data`;
+
 export interface PostgresSettings {
-  readonly major: number;
+  /** Absent where the server is asked for its major as it starts. PGDATA is then a link to that one's folder. */
+  readonly folder?: number;
   readonly memoryMb: number;
   readonly maxConnections: number;
   readonly passwordBase64: string;
@@ -19,11 +25,15 @@ export interface PostgresSettings {
 export const POSTGRES_ACCESS = `local all postgres peer
 host ${POSTGRES.database} ${POSTGRES.role} all scram-sha-256`;
 
-export function postgresEnv({ major, passwordBase64 }: PostgresSettings): Record<string, string> {
+export function dataDirectory(folder: number | undefined): string {
+  return `${POSTGRES.volumeDirectory}/${folder ? `${folder}/docker` : "current"}`;
+}
+
+export function postgresEnv({ folder, passwordBase64 }: PostgresSettings): Record<string, string> {
   const password = `convert_from(decode('${passwordBase64}', 'base64'), 'UTF8')`;
   const alter = `ALTER ROLE ${POSTGRES.role} LOGIN NOSUPERUSER NOCREATEROLE NOCREATEDB NOREPLICATION PASSWORD %L`;
   return {
-    PGDATA: `${POSTGRES.volumeDirectory}/${major}/docker`,
+    PGDATA: dataDirectory(folder),
     PGHOST: POSTGRES.socketDirectory,
     POSTGRES_ACCESS,
     POSTGRES_ROLE_SQL: `DO $do$ BEGIN EXECUTE format('${alter}', ${password}); END $do$`,

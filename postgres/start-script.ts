@@ -1,4 +1,14 @@
-import { POSTGRES } from "./config.ts";
+import { POSTGRES, type PostgresSettings } from "./config.ts";
+
+const ASK_MAJOR = {
+  find: `
+link=$PGDATA PGDATA=${POSTGRES.volumeDirectory}/$(postgres -V | grep -oE '[0-9]+' | head -n 1)/docker`,
+  // An image's own list would stay with the data, and stop the next image that lacks a library.
+  initdb: " --set shared_preload_libraries=",
+  link: `
+ln -sfn "$PGDATA" "$link"`,
+};
+const TOLD_MAJOR = { find: "", initdb: "", link: "" };
 
 /**
  * Stands in for the image's entrypoint, which sets a password only once and starts empty beside
@@ -6,8 +16,10 @@ import { POSTGRES } from "./config.ts";
  * The built-in locale keeps indexes valid across C libraries.
  * A killed server's lock file names process 1, which in the new container is this script, and alive.
  */
-export const POSTGRES_START_SCRIPT = `set -eu
-umask 077
+export function postgresStartScript({ folder }: PostgresSettings): string {
+  const { find, initdb, link } = folder ? TOLD_MAJOR : ASK_MAJOR;
+  return `set -eu
+umask 077${find}
 offline() { postgres --single -D "$1" -c exit_on_error=on -c log_error_verbosity=terse -c log_min_error_statement=panic postgres >/dev/null; }
 for other in ${POSTGRES.volumeDirectory}/*/docker; do
   [ "$other" != "$PGDATA" ] && [ -e "$other/PG_VERSION" ] && [ ! -e "$other/retired" ] || continue
@@ -16,11 +28,12 @@ for other in ${POSTGRES.volumeDirectory}/*/docker; do
 done
 if [ ! -s "$PGDATA/PG_VERSION" ]; then
   rm -rf "$PGDATA.new"
-  initdb --pgdata="$PGDATA.new" --auth=reject --encoding=UTF8 --locale=C --locale-provider=builtin --builtin-locale=C.UTF-8 --no-instructions
+  initdb --pgdata="$PGDATA.new" --auth=reject --encoding=UTF8 --locale=C --locale-provider=builtin --builtin-locale=C.UTF-8 --no-instructions${initdb}
   printf '%s\\n' 'CREATE ROLE ${POSTGRES.role}' 'CREATE DATABASE ${POSTGRES.database} OWNER ${POSTGRES.role}' | offline "$PGDATA.new"
   mv "$PGDATA.new" "$PGDATA"
-fi
+fi${link}
 rm -f "$PGDATA/postmaster.pid" "$PGDATA/retired"
 printf '%s\\n' "$POSTGRES_ACCESS" >${POSTGRES.accessFile}
 printf '%s\\n' "$POSTGRES_ROLE_SQL" | offline "$PGDATA"
 exec postgres "$@"`;
+}

@@ -1,4 +1,5 @@
 /** The contract between a stack and the steps that its deploy runs. */
+import type { Wanted } from "../postgres/fit.ts";
 import type { Routes } from "../traefik/routes.ts";
 import type { HealthTarget } from "./components/health-request.ts";
 import type { Swarm } from "./description/schema.ts";
@@ -52,6 +53,14 @@ export interface Tenant {
   readonly volumes: readonly Mount<string>[];
 }
 
+/** A database whose image the user chose, and so must be asked what it is. */
+export interface Database extends Wanted {
+  readonly role: string;
+  readonly volume: string;
+  /** Where the password of the image's registry is: a variable of Terraform's, or else a JSON file. */
+  readonly login?: { readonly username: string; readonly variable: string; readonly file?: string };
+}
+
 export interface Steps {
   /** Before a service is removed: can its replacement work? */
   readonly preflight: {
@@ -60,6 +69,7 @@ export interface Steps {
     readonly triesNetwork: boolean;
     readonly ipv6: boolean;
     readonly isPublic: boolean;
+    readonly database?: Database;
   };
   /** Before networks and services are created: clear up after a killed deploy, and ready the volumes. */
   readonly prepare: Steps["preflight"] & {
@@ -70,6 +80,7 @@ export interface Steps {
   /** Waits for the edge and the stores, by name, as a dependency would make them create-before-destroy. */
   readonly services: Masked & {
     readonly services: readonly { name: string; revision: string; timeoutMs: number }[];
+    readonly database?: Database;
   };
   /** Whenever the context or the build's settings change. Paths are relative to the stack's folder. */
   readonly build: Masked & {

@@ -1,14 +1,15 @@
-import { Readable } from "node:stream";
 import type Docker from "dockerode";
 import { POSTGRES } from "../../postgres/config.ts";
-import { execOrFail } from "../host/engine/exec.ts";
-import { Failure } from "../terminal/failure.ts";
+import { aroundRestore } from "../../postgres/extensions.ts";
+import { extensionsOf } from "../../stacks/components/postgres.ts";
+import { runSql } from "../host/psql.ts";
+import { Failure, reasonOf } from "../terminal/failure.ts";
 import type { Save } from "./folder.ts";
 import { stepAside, untilQueriesQueue } from "./give-way.ts";
 import type { Digest, Entry } from "./manifest.ts";
 import { type Table, tablesToEmpty } from "./sessions.ts";
 import { holderOf, type Staged, type Staging } from "./staged.ts";
-import { download, upload } from "./transfer.ts";
+import { download, type Source, upload } from "./transfer.ts";
 
 const LIVE = POSTGRES.database;
 const RESTORING = `${LIVE}_restoring`;
@@ -73,7 +74,11 @@ export async function stagePostgres(staging: Staging<"postgres">): Promise<Stage
     WHERE name NOT IN (SELECT rolname FROM pg_roles) \\gexec
     CREATE DATABASE ${RESTORING} OWNER ${POSTGRES.role} TEMPLATE template0`,
   );
-  await upload(server, ["pg_restore", "--exit-on-error", `--dbname=${RESTORING}`], dump, "Loading Postgres");
+  // The backup may be from before one of them was listed.
+  const { before, after } = aroundRestore(extensionsOf(host.environment));
+  if (before) await psql(server, before, RESTORING);
+  await load(server, dump);
+  await psql(server, after, RESTORING);
 
   const tables = tablesToEmpty(JSON.parse(await psql(server, TABLES, RESTORING)) as Table[], alsoEmpty);
   if (typeof tables === "string") throw new Failure(tables);
@@ -87,6 +92,17 @@ export async function stagePostgres(staging: Staging<"postgres">): Promise<Stage
       if (swapped) await exchange(server, { out: RESTORING, in: REPLACED });
     },
   };
+}
+
+async function load(server: Docker.Container, dump: Source): Promise<void> {
+  const command = ["pg_restore", "--exit-on-error", `--dbname=${RESTORING}`];
+  await upload(server, command, dump, "Loading Postgres").catch((error) => {
+    const lacking = /extension (".+") is not available/.exec(reasonOf(error))?.[1];
+    if (!lacking) throw error;
+    throw new Failure(
+      `The backup has the extension ${lacking}, and the host's Postgres lacks it. Name an image that has it in postgres.image, deploy, and restore again.`,
+    );
+  });
 }
 
 /** Drops whichever database is not the live one. */
@@ -113,12 +129,6 @@ async function majorOf(server: Docker.Container): Promise<number> {
   return Math.floor(Number(await psql(server, "SHOW server_version_num", "postgres", 30_000)) / 10_000);
 }
 
-async function psql(
-  server: Docker.Container,
-  script: string,
-  database = "postgres",
-  timeoutMs = Infinity,
-): Promise<string> {
-  const command = ["psql", "--no-psqlrc", "-qAt", "--set=ON_ERROR_STOP=1", database];
-  return (await execOrFail(server, command, { stdin: Readable.from([script]), timeoutMs })).trim();
+function psql(server: Docker.Container, script: string, database = "postgres", timeoutMs?: number) {
+  return runSql(server, script, database, timeoutMs);
 }

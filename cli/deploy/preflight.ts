@@ -3,6 +3,7 @@ import { IPV6_HIDDEN, keepsIpv6Addresses } from "../host/engine/client-addresses
 import { ensureImage } from "../host/engine/images.ts";
 import type { Runtime } from "../host/runtimes/runtime.ts";
 import { Failure } from "../terminal/failure.ts";
+import { checkDatabase } from "./database/steps.ts";
 import { guardNetworks } from "./lost-networks.ts";
 import { keepServersFiles } from "./volumes.ts";
 
@@ -10,6 +11,7 @@ export async function preflight(runtime: Runtime, input: StepInput<"preflight">)
   const news = process.env[NETWORKS_VARIABLE];
   if (news) return guardNetworks(runtime, input.owner, news);
   await checkNeeds(runtime, input);
+  await checkDatabase(runtime.docker, input);
   await keepServersFiles(runtime, input);
 }
 

@@ -12,6 +12,7 @@ import { ensureImage } from "../host/engine/images.ts";
 import { runTaskOrFail } from "../host/engine/task.ts";
 import type { Runtime, Unit } from "../host/runtimes/runtime.ts";
 import { Failure } from "../terminal/failure.ts";
+import { addExtensions, readyDatabase } from "./database/steps.ts";
 import { isOn, takeStock } from "./lost-networks.ts";
 import { checkNeeds } from "./preflight.ts";
 import { settleForeign } from "./volumes.ts";
@@ -28,6 +29,7 @@ export async function prepare(runtime: Runtime, input: Input): Promise<void> {
     checkNeeds(runtime, input),
     ...[...engines].map((engine) => readyVolumes(engine, input)),
   ]);
+  await readyDatabase(docker, input);
   await settleForeign(docker, input);
   await runtime.place();
   await unlessMissing(docker.getVolume(dockerName(input.owner, SETTLED_VOLUME)).remove());
@@ -101,4 +103,5 @@ export async function services(runtime: Runtime, input: StepInput<"services">): 
     Name: dockerName(input.owner, SETTLED_VOLUME),
     Labels: taskLabels(input.owner),
   });
+  await addExtensions(runtime.docker, input);
 }

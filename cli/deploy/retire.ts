@@ -93,7 +93,7 @@ async function releaseServices(docker: Docker, owner: Owner) {
  * The provider fails the deploy if a service's container on the manager needs all of its stop time-out.
  * That includes the last ones of a swarm that has become one host again.
  */
-async function stopService(docker: Docker, owner: Owner, id: string): Promise<void> {
+export async function stopService(docker: Docker, owner: Owner, id: string): Promise<void> {
   const service = docker.getService(id);
   const { Spec, Version } = (await unlessMissing(service.inspect())) ?? {};
   if (!Spec) return;

@@ -1,5 +1,6 @@
 import type { Environment } from "../description/environment.ts";
 import type { FileVolumeKey, Mount, NetworkKey, Place, Role, VolumeKey } from "../names.ts";
+import type { Database } from "../steps.ts";
 
 /** What holds for every container of one role, in any environment. */
 export interface Kind {
@@ -49,6 +50,8 @@ export interface Component {
   readonly workload: Workload;
   /** The volumes that its part of the description names. Others may mount them too. */
   readonly files?: readonly FileVolume[];
+  /** What a deploy checks its image for, and creates in it. */
+  readonly database?: Database;
   /** Its kind's, or the data node if it mounts a volume of files. */
   readonly place?: Place;
 }

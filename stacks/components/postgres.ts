@@ -1,13 +1,15 @@
 import {
+  OLD_IMAGES_VOLUME,
   POSTGRES,
   POSTGRES_HEALTH_COMMAND,
   postgresArguments,
   postgresEnv,
   postgresSharedMemoryMb,
 } from "../../postgres/config.ts";
-import { POSTGRES_START_SCRIPT } from "../../postgres/start-script.ts";
+import { preloadArguments } from "../../postgres/extensions.ts";
+import { postgresStartScript } from "../../postgres/start-script.ts";
 import type { Environment } from "../description/environment.ts";
-import { imageVersion } from "../description/images.ts";
+import { folderInTag, statedMajor } from "../description/postgres-image.ts";
 import { secret } from "../secrets/names.ts";
 import { expression } from "../terraform/templates.ts";
 import type { Kind, Workload } from "./component.ts";
@@ -39,19 +41,27 @@ export const postgresKind: Kind = {
   volumes: ({ postgres }) => [{ key: "postgres", used: typeof postgres === "object" }],
   *dataRisks(...both) {
     const [from, to] = both.map(
-      ({ postgres }) => typeof postgres === "object" && imageVersion(postgres.image)[0],
+      ({ postgres }) => typeof postgres === "object" && statedMajor(postgres.image),
     );
     if (from && to && from !== to)
-      yield `Postgres ${to} cannot open the data of ${from}, and will not start; upgrade with a backup and a restore`;
+      yield `Postgres ${to} cannot open the data of ${from}, so the deploy refuses; upgrade with a backup and a restore`;
   },
-  describe: ({ postgres }) =>
-    typeof postgres === "object" ? [{ image: postgres.image, workload: postgresWorkload(postgres) }] : [],
+  describe({ postgres }) {
+    if (typeof postgres !== "object") return [];
+    const { image, extensions } = postgres;
+    const database = { image, extensions, folder: folderInTag(image), role: this.role, volume: "postgres" };
+    return [{ image, database, workload: postgresWorkload(postgres) }];
+  },
 };
+
+export function extensionsOf({ postgres }: Environment): readonly string[] {
+  return typeof postgres === "object" ? postgres.extensions : [];
+}
 
 function postgresWorkload(postgres: Extract<Environment["postgres"], object>): Workload {
   const settings = {
     ...postgres,
-    major: imageVersion(postgres.image)[0] as number,
+    folder: folderInTag(postgres.image),
     passwordBase64: expression(`base64encode(${secret("POSTGRES_PASSWORD")})`),
   };
   return {
@@ -60,9 +70,16 @@ function postgresWorkload(postgres: Extract<Environment["postgres"], object>): W
     alias: POSTGRES_HOST,
     user: POSTGRES.user,
     entrypoint: ["sh", "-c"],
-    command: [POSTGRES_START_SCRIPT, "postgres", ...postgresArguments(settings)],
+    command: [
+      postgresStartScript(settings),
+      "postgres",
+      ...postgresArguments(settings),
+      ...preloadArguments(postgres.extensions),
+    ],
     env: postgresEnv(settings),
     mounts: [{ volume: "postgres", target: POSTGRES.volumeDirectory }],
+    // Otherwise each container leaves an empty, nameless volume behind.
+    ...(statedMajor(postgres.image) === 17 && { writable: [OLD_IMAGES_VOLUME] }),
     memoryMb: postgres.memoryMb,
     sharedMemoryMb: postgresSharedMemoryMb(postgres.memoryMb),
     healthCommand: POSTGRES_HEALTH_COMMAND,

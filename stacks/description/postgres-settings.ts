@@ -1,9 +1,36 @@
+import { z } from "zod";
+import { EXTENSION_NAME } from "../../postgres/extensions.ts";
 import { DEFAULT_IMAGES } from "./images.ts";
-import { serviceImage, whole } from "./values.ts";
+import { postgresImageFault } from "./postgres-image.ts";
+import { whole } from "./values.ts";
+
+const image = z
+  .string()
+  .trim()
+  .superRefine((name, context) => {
+    const fault = postgresImageFault(name);
+    if (fault) context.addIssue(fault);
+  });
+
+const extension = z
+  .string()
+  .trim()
+  .toLowerCase()
+  .regex(EXTENSION_NAME, 'is not an extension\'s name. Write it like "vector" or "uuid-ossp".')
+  .refine((name) => name !== "pgvector", 'is the project\'s name. Its extension is "vector".')
+  .refine(
+    (name) => name !== "pg_cron",
+    "ties itself to the live database, so no backup could be restored. Use schedules.",
+  );
 
 export class PostgresSettings {
-  /** Major 18 or later. firsthop starts it itself, so its init scripts do not run. @default "postgres:18.6-alpine" */
-  image = serviceImage(DEFAULT_IMAGES.postgres, (major) => major >= 18, "18 and later");
+  /** [Postgres 17 or later](postgres.md#images), pinned. Its init scripts do not run. @default "postgres:18.6-alpine" */
+  image = image.default(DEFAULT_IMAGES.postgres);
+  /** [Created in the app's database](postgres.md#extensions) before the migration, such as `"vector"`. @default none */
+  extensions = z
+    .array(extension)
+    .overwrite((names) => [...new Set(names)])
+    .default([]);
   /** A quarter of it is `shared_buffers`, and parallel queries may share half. @default 512 */
   memoryMb = whole(128, 1_048_576).default(512);
   /** Leave room for two releases at once. @default 100 */

@@ -44,9 +44,16 @@ function* storesKeepData(stack: StackView): Generator<Violation> {
     const { directory, variable = "" } = component?.kind.data ?? {};
     if (!directory) continue;
     const isInside = (path: string) => `${path}/`.startsWith(`${directory}/`);
-    const [volume, ...covering] = container.mounts.filter(({ target }) => isInside(target));
-    const isInMemory = Object.keys(container.block.tmpfs ?? {}).some(isInside);
-    const isMoved = !isInside(container.env.get(variable) ?? directory);
+    const [volume, ...others] = container.mounts.filter(({ target }) => isInside(target));
+    const place = container.env.get(variable) ?? directory;
+    // A folder that its workload keeps in memory is unused, unless the data is moved there.
+    const isUnused = (path: string) =>
+      component?.workload.writable?.includes(path) && !`${place}/`.startsWith(`${path}/`);
+    const covering = others.filter(({ target }) => !isUnused(target));
+    const isInMemory = Object.keys(container.block.tmpfs ?? {}).some(
+      (path) => isInside(path) && !isUnused(path),
+    );
+    const isMoved = !isInside(place);
     if (!volume?.isVolume || volume.target !== directory || covering.length > 0 || isInMemory || isMoved) {
       yield { code, resource, problem: `Its data is not on one named volume at ${directory}.` };
     } else if (stack.graph.has(volume.source)) {

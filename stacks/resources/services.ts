@@ -7,9 +7,10 @@ import { isKnownPublic, registryFor } from "../description/images.ts";
 import { dockerName, REVISION_VARIABLE } from "../names.ts";
 import type { Running } from "../runtimes/runtime.ts";
 import { mountedPaths } from "../runtimes/spelling.ts";
+import { importedFile } from "../secrets/files.ts";
 import { allSecrets } from "../secrets/names.ts";
-import type { Steps } from "../steps.ts";
-import { revisionOf } from "../terraform/elements.ts";
+import type { Database, Steps } from "../steps.ts";
+import { fromStack, revisionOf } from "../terraform/elements.ts";
 import { literal } from "../terraform/templates.ts";
 import { pulledImage } from "./images.ts";
 import { guardNetworks } from "./network-guard.ts";
@@ -50,7 +51,12 @@ export class Services extends Stage {
         ...tenantOf(environment, pinned.id, workload),
         ...{ name: dockerName(environment, name), setting, mounted: mountedPaths(workload) },
       }));
-    const prepare = this.step("prepare", { ...this.#needs([], true), acme, foreign }, { triggersReplace });
+    const database = servers.find((server) => server.database)?.database;
+    const prepare = this.step(
+      "prepare",
+      { ...this.#needs([], true), acme, foreign, database },
+      { triggersReplace },
+    );
     this.networks = declareNetworks(this, prepare);
 
     const running: Record<string, Running> = {};
@@ -64,26 +70,51 @@ export class Services extends Stage {
     this.accessories = Object.fromEntries(
       servers.flatMap(({ id, kind, workload }) => (kind.isForeign ? [[workload.alias, running[id]]] : [])),
     );
-    const guards = servers.map((server) => this.#guard(server, running));
+    const guards = servers.map((server) => this.#guard(server, running, database));
     guardNetworks(this, this.networks, guards);
 
     const awaited = servers.map(({ name, workload, revision }) => {
       return { name: dockerName(environment, name), revision, timeoutMs: workload.startTimeoutMs };
     });
-    const when = { triggersReplace: { prepare: prepare.id }, dependsOn: Object.values(this.networks) };
-    this.ready = this.step("services", { services: awaited, secrets: allSecrets(environment) }, when);
+    // Here, and not in the server's revision, so that a new one restarts nothing.
+    const extensions = database?.extensions.toSorted().join() || undefined;
+    const when = {
+      triggersReplace: { prepare: prepare.id, extensions },
+      dependsOn: Object.values(this.networks),
+    };
+    this.ready = this.step(
+      "services",
+      { services: awaited, database, secrets: allSecrets(environment) },
+      when,
+    );
   }
 
   /** Terraform removes the old container before it pulls the new image. This goes first, and can refuse. */
-  #guard({ id, kind, image }: Component, running: Readonly<Record<string, Running>>): DataResource {
+  #guard(
+    { id, kind, image }: Component,
+    running: Readonly<Record<string, Running>>,
+    database?: Database,
+  ): DataResource {
     const triesNetwork = kind.traffic === "first-hop";
-    const input = { ...this.site.context, ...this.#needs([image as string], triesNetwork) };
+    const input = {
+      ...this.site.context,
+      ...this.#needs([image as string], triesNetwork),
+      database: database && this.#withLogin(database),
+    };
     return new DataResource(this, `${id}_preflight`, {
       triggersReplace: { container: running[id]?.id },
       // Removal goes against dependencies, so the stores too wait for the network to be tried.
       dependsOn: triesNetwork ? Object.values(running) : undefined,
       provisioners: beforeRemoval(this, "preflight", input),
     });
+  }
+
+  #withLogin(database: Database): Database {
+    const { id, registries, secretsFile } = this.site.environment;
+    const registry = isKnownPublic(database.image) ? undefined : registryFor(registries, database.image);
+    if (!registry) return database;
+    const file = secretsFile && fromStack(this, importedFile(id));
+    return { ...database, login: { username: registry.username, variable: registry.passwordSecret, file } };
   }
 
   #needs(wanted: readonly string[], triesNetwork: boolean): Steps["preflight"] {

@@ -38,6 +38,8 @@ const ON_BOTH = {
     set(reading(site, "postgres").altered, { fsync: "off" }),
   "postgres-role: app: an ordinary login → SUPERUSER": (site) =>
     set(reading(site, "postgres").powers, { app: "SUPERUSER" }),
+  "postgres-extension: vector: present → missing": (site) =>
+    set(reading(site, "postgres"), { lacking: ["vector"] }),
   "postgres-access: /tmp/pg_hba.conf: * → host all all all trust": (site) =>
     set(reading(site, "postgres"), { accessFile: "host all all all trust" }),
   "routes-file: /routes/routes.yml: as deployed → not the JSON that was deployed": (site) =>

@@ -56,7 +56,7 @@ async function verify(env, ...args) {
 
 beforeAll(async () => {
   [sshd] = await Promise.all([startSshd(2240), buildFixture()]);
-  settings = { ssh: sshd.settings.ssh };
+  settings = { ssh: sshd.settings.ssh, postgres: { extensions: ["intagg"] } };
   await site.deploy(settings);
   secrets.push(envOf((await containers(site.name, "app"))[0]).EDGE_SECRET);
 });

@@ -47,7 +47,7 @@ test.for([
   ],
   [{ valkey: { image: "valkey/valkey:9-alpine" } }, /valkey.image: .* has a floating tag/],
   [{ edge: { image: "traefik:v3.7" } }, /edge.image: .* has a floating tag/],
-  [{ postgres: { image: "postgres:17.5" } }, /postgres.image: .* is major version 17/],
+  [{ postgres: { image: "postgres:16.9" } }, /postgres.image: .* is major version 16/],
   [
     { postgres: "postgres://me:hunter2@db/app" },
     /postgres: "postgres:\/\/me:\*\*\*@db\/app" is not allowed here. Use "external" or false or an object/,

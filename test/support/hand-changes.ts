@@ -251,6 +251,12 @@ export const IN_PLACE = [
     undo: (site) => site.sql("alter role app nosuperuser"),
   },
   {
+    kind: "postgres-extension",
+    what: "intagg",
+    make: (site) => site.sql("drop extension intagg"),
+    undo: (site) => site.sql("create extension intagg"),
+  },
+  {
     kind: "postgres-access",
     what: "/tmp/pg_hba.conf",
     make: (site) => append(`${site.name}-postgres`, "/tmp/pg_hba.conf", "host all all all trust"),

@@ -5,11 +5,15 @@ import { Failure } from "../../terminal/failure.ts";
 import { unlessMissing } from "./connect.ts";
 
 /** Pulls an image, unless the engine has it. It may be public, or one that the user's `docker login` opens. */
-export async function ensureImage(docker: Docker, image: string): Promise<void> {
+export async function ensureImage(
+  docker: Docker,
+  image: string,
+  given?: { username: string; password: string },
+): Promise<void> {
   if (await unlessMissing(docker.getImage(image).inspect())) return;
   console.error(`Pulling ${image}`);
   const registry = registryOf(image);
-  const login = dockerLogin(registry);
+  const login = given ?? dockerLogin(registry);
   const serveraddress = loginServerOf(registry);
   try {
     // A login that has expired must not keep a public image away.

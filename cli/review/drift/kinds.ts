@@ -43,6 +43,7 @@ export const KINDS = {
   "postgres-access": "replace",
   "postgres-role": "replace",
   "not-answering": "replace",
+  "postgres-extension": "apply",
   "network-missing": "apply",
   "network-replaced": "apply",
   "volume-missing": "apply",

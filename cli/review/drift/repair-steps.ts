@@ -60,6 +60,7 @@ export function* repairSteps(given: Case): Generator<Step> {
     ...ofKind(drift, "certificate")
       .filter(({ remedy }) => remedy === "apply")
       .map(({ what }) => `order a certificate for ${what} again`),
+    ...ofKind(drift, "postgres-extension").map(({ what }) => `create the extension ${what}`),
     "create what is missing, wait for health and rewrite the routes",
   ];
   const steps = ["prepare", "switch", ...(rebuilds ? ["build"] : [])].map((name) => `terraform_data.${name}`);

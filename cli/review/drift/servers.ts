@@ -2,6 +2,7 @@
 import type Docker from "dockerode";
 import { POSTGRES } from "../../../postgres/config.ts";
 import { acmeOf } from "../../../stacks/components/edge.ts";
+import { extensionsOf } from "../../../stacks/components/postgres.ts";
 import type { Environment } from "../../../stacks/description/environment.ts";
 import { EDGE } from "../../../traefik/layout.ts";
 import { VALKEY_CONFIG_FILE, VALKEY_CONFIG_VARIABLE, valkeyCli } from "../../../valkey/scripts.ts";
@@ -17,6 +18,7 @@ import {
 import { poll } from "../../system/poll.ts";
 import { Failure } from "../../terminal/failure.ts";
 import { printable } from "../../terminal/text.ts";
+import { without } from "../differences.ts";
 import { certificateDrift, type EdgeReading, routesDrift } from "./edge.ts";
 import { type Mismatch, mismatch } from "./kinds.ts";
 import type { Inside, LiveContainer } from "./live.ts";
@@ -49,8 +51,8 @@ const POSTGRES_QUERY = `select json_build_object(
       case when not rolcanlogin then 'NOLOGIN' end) powers
     from pg_roles where rolname = '${POSTGRES.role}') role where powers <> ''))`;
 
-const psql = (container: Docker.Container, sql: string) =>
-  execOrFail(container, ["psql", "-XAtw", "--dbname=postgres", "--command", sql], { user: POSTGRES.user });
+const psql = (container: Docker.Container, sql: string, database: string = POSTGRES.user) =>
+  execOrFail(container, ["psql", "-XAtw", `--dbname=${database}`, "--command", sql], { user: POSTGRES.user });
 
 const edge: Server<EdgeReading> = {
   async read(container, { tls, domains }) {
@@ -88,7 +90,14 @@ const valkey: Server<ValkeyReading> = {
 };
 
 const postgres: Server<PostgresReading> = {
-  read: async (container) => JSON.parse(await psql(container, POSTGRES_QUERY)),
+  async read(container, environment) {
+    const listed = extensionsOf(environment);
+    const [settings, created] = await Promise.all([
+      psql(container, POSTGRES_QUERY),
+      listed.length > 0 ? psql(container, "select extname from pg_extension", POSTGRES.database) : "",
+    ]);
+    return { ...JSON.parse(settings), lacking: without(listed, created.split("\n")) };
+  },
   judge: (reading, { env }) => postgresDrift(env.get("POSTGRES_ACCESS") ?? "", reading),
   safeguardStep: (name, { reading }) =>
     Object.keys(reading?.altered ?? {}).length > 0 && `Undo every ALTER SYSTEM in ${name}`,

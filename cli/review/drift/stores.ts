@@ -18,6 +18,8 @@ export interface PostgresReading {
   readonly altered: Readonly<Record<string, string>>;
   /** The powers of each role that has any. */
   readonly powers: Readonly<Record<string, string>>;
+  /** The listed extensions that the app's database does not have. */
+  readonly lacking?: readonly string[];
 }
 
 /**
@@ -66,7 +68,7 @@ function inBytes(value: string): string {
 
 export function* postgresDrift(
   deployedAccess: string,
-  { accessFile, altered, powers }: PostgresReading,
+  { accessFile, altered, powers, lacking = [] }: PostgresReading,
 ): Generator<Mismatch> {
   const [expected = [], actual = []] = [deployedAccess, accessFile].map((text) => text.trim().split("\n"));
   if (expected.join() !== actual.join()) {
@@ -82,4 +84,5 @@ export function* postgresDrift(
   }
   for (const [role, granted] of Object.entries(powers))
     yield mismatch("postgres-role", role, "an ordinary login", granted);
+  for (const name of lacking) yield mismatch("postgres-extension", name, "present", "missing");
 }

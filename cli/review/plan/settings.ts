@@ -4,6 +4,7 @@ import type { Environment } from "../../../stacks/description/environment.ts";
 import { isObject } from "../../../stacks/terraform/templates.ts";
 import { exactly } from "../../terminal/text.ts";
 import { type Difference, differences } from "../differences.ts";
+import { extensionChanges } from "./extensions.ts";
 import { direction, limitChanges } from "./limits.ts";
 import { code } from "./markdown.ts";
 import { partChanges } from "./parts.ts";
@@ -15,7 +16,7 @@ const FLOOD_TITLES: Readonly<Record<string, [title: string, unit: string]>> = {
   connections: ["connection limit", "connections at once"],
 };
 /** Derived from other settings, or told in their own way. */
-const UNTOLD = ["limits", "url", "id", "isDev"];
+const UNTOLD = /^(limits|url|id|isDev|postgres\.extensions)(\.|$)/;
 
 const REMARKS: Readonly<Record<string, string>> = {
   "tls=false": "traffic is no longer encrypted",
@@ -23,6 +24,9 @@ const REMARKS: Readonly<Record<string, string>> = {
   "app.readOnly=false": "looser",
   "app.outbound=true": "the app can now reach the internet",
   "app.outbound=false": "the app can no longer reach the internet",
+  "app.limiter=false":
+    "looser; only the edge's flood limits stay in force, with no limit on sign-ins, accounts, writes or API keys and no lockout",
+  "app.limiter=true": "stricter; the limiter's rules come into force, if the image runs it",
   "app.stopFirst=true": "requests fail during every release",
   "accessories.*.readOnly=false": "looser",
   "accessories.*.outbound=true": "it can now reach the internet",
@@ -36,16 +40,18 @@ export function describeChanges(
   mask: (text: string) => string,
 ): string[] {
   const parts = partChanges(before, after);
-  if (!before) return [...parts.values()].map(mask);
+  const extensions = [...extensionChanges(before, after)];
+  if (!before) return [...parts.values(), ...extensions].map(mask);
   const isSet = [before, after].some(({ flood }) => flood.connections);
   const told = (each: Environment) =>
     isSet ? { ...each, flood: { ...each.flood, connections: connectionLimit(each) } } : each;
   const others = differences(told(before), told(after)).filter(
-    ({ path }) => !UNTOLD.includes(path[0] ?? "") && !parts.has(path.join(".")),
+    ({ path }) => !UNTOLD.test(path.join(".")) && !parts.has(path.join(".")),
   );
   return [
-    ...limitChanges(before.limits, after.limits),
+    ...(after.app.limiter ? limitChanges(before.limits, after.limits) : []),
     ...[...parts.values()].map(mask),
+    ...extensions,
     ...others.map((change) => sentence(change, mask)),
   ];
 }

@@ -1,0 +1,126 @@
+/** Asks the image, the volume and the serving Postgres, and changes none of them. */
+import type Docker from "dockerode";
+import { dataDirectory, POSTGRES } from "../../../postgres/config.ts";
+import {
+  INSTALLED_EXTENSIONS,
+  type InstalledExtension,
+  PRELOAD_SETTING,
+  preloadArguments,
+} from "../../../postgres/extensions.ts";
+import type { DataFolder, Found, ImageFacts } from "../../../postgres/fit.ts";
+import { dockerName } from "../../../stacks/names.ts";
+import type { Database } from "../../../stacks/steps.ts";
+import { unlessMissing } from "../../host/engine/connect.ts";
+import { listContainers } from "../../host/engine/containers.ts";
+import { runTask, runTaskOrFail, type TaskContext } from "../../host/engine/task.ts";
+import { runSql } from "../../host/psql.ts";
+import { envOf } from "../../host/replica.ts";
+import { Failure, reasonOf } from "../../terminal/failure.ts";
+
+/** Not every image has pg_config, so initdb says where the extensions are. */
+const ASK_IMAGE = `set -e; postgres -V; echo "$(id -u):$(id -g)"
+cd "$(initdb --show --pgdata=/none 2>&1 | sed -n 's/^share_path=//p')/extension"; echo *.control`;
+
+const ASK_VOLUME = `cd /volume; for folder in *; do
+  [ -s "$folder/docker/PG_VERSION" ] || continue
+  echo "$folder" $(cat "$folder/docker/PG_VERSION") $(stat -c %u "$folder") $(ls "$folder/docker" | grep -x retired)
+done`;
+
+const TRY_START = `set -e; initdb --pgdata=/tmp/trial --auth=reject --locale=C --no-sync >/dev/null
+pg_ctl start --silent --pgdata=/tmp/trial --options="-h '' -k /tmp $*"`;
+
+export async function look(docker: Docker, context: TaskContext, database: Database): Promise<Found> {
+  const [image, folders, installed] = await Promise.all([
+    askImage(docker, context, database.image),
+    askVolume(docker, context, database),
+    askServer(docker, context, database),
+  ]);
+  return { image, folders, installed };
+}
+
+/** A library that does not load stops the server, so an empty one tries them. Gives its log if it fails. */
+export async function preloadFault(docker: Docker, context: TaskContext, { image, extensions }: Database) {
+  const options = preloadArguments(extensions);
+  if (options.length === 0) return undefined;
+  const { code, output } = await runInImage(docker, context, image, TRY_START, "sh", ...options);
+  return code === 0 ? undefined : output || "It said nothing.";
+}
+
+/** Whether this very image is serving the data, with no extension to think about. */
+export async function isUnchanged(
+  docker: Docker,
+  context: TaskContext,
+  database: Database,
+): Promise<boolean> {
+  const [server] = await serversOf(docker, context, database);
+  if (server?.State !== "running" || database.extensions.length > 0) return false;
+  const [image, details] = await Promise.all([
+    unlessMissing(docker.getImage(database.image).inspect()),
+    docker.getContainer(server.Id).inspect(),
+  ]);
+  return (
+    image?.Id === details.Image &&
+    envOf(details).PGDATA === dataDirectory(database.folder) &&
+    !details.Config.Cmd.some((word) => word.startsWith(PRELOAD_SETTING))
+  );
+}
+
+/** With any that is crashing. */
+export async function serversOf(docker: Docker, { owner }: TaskContext, { role }: Database) {
+  const all = await listContainers(docker, owner, (other) => other === role);
+  return all.filter(({ State }) => State === "running" || State === "restarting");
+}
+
+export function volumeOf({ owner }: TaskContext, { volume }: Database) {
+  return { volume: dockerName(owner, volume), target: "/volume", noCopy: true };
+}
+
+function runInImage(docker: Docker, context: TaskContext, image: string, ...command: string[]) {
+  const room = { tmpfs: { "/tmp": "mode=1777" }, memoryMb: 512 };
+  const task = { image, user: POSTGRES.user, entrypoint: ["sh", "-c"], command, ...room };
+  return runTask(docker, context, task, (container) => container.remove({ force: true, v: true }));
+}
+
+async function askImage(docker: Docker, context: TaskContext, image: string): Promise<ImageFacts> {
+  const output = await runInImage(docker, context, image, ASK_IMAGE).then(
+    (outcome) => outcome.output,
+    (error) => (error instanceof Failure ? reasonOf(error).replace(ASK_IMAGE, "It") : Promise.reject(error)),
+  );
+  const [, major, ids, files] = /\(PostgreSQL\) (\d+).*\n(\d+:\d+)\n(.*\.control)$/m.exec(output) ?? [];
+  if (!ids || !files) {
+    throw new Failure(
+      `${image} cannot run as Postgres (${output.trim()}). It needs sh, postgres and initdb on its PATH, and a user "${POSTGRES.user}". Build on the official image.`,
+    );
+  }
+  return {
+    major: Number(major),
+    ids,
+    extensions: files.split(" ").map((file) => file.replace(/\.control$/, "")),
+  };
+}
+
+async function askVolume(docker: Docker, context: TaskContext, database: Database): Promise<DataFolder[]> {
+  const mount = { ...volumeOf(context, database), readOnly: true };
+  // Mounting a volume would create it.
+  if (!(await unlessMissing(docker.getVolume(mount.volume).inspect()))) return [];
+  const task = { command: ["sh", "-c", ASK_VOLUME], capabilities: ["DAC_OVERRIDE"], mounts: [mount] };
+  const lines = (await runTaskOrFail(docker, context, task)).split("\n").filter(Boolean);
+  return lines.map((line) => {
+    const [name = "", major, uid = "", retired] = line.split(" ");
+    return { name, major: Number(major), uid, isRetired: retired !== undefined };
+  });
+}
+
+async function askServer(
+  docker: Docker,
+  context: TaskContext,
+  database: Database,
+): Promise<InstalledExtension[]> {
+  const [server] = await serversOf(docker, context, database);
+  if (!server) return [];
+  // One that does not answer must still be replaceable.
+  return runSql(docker.getContainer(server.Id), INSTALLED_EXTENSIONS, POSTGRES.database, 30_000).then(
+    JSON.parse,
+    () => [],
+  );
+}

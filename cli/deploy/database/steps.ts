@@ -1,0 +1,111 @@
+/** The database's part in a deploy's steps. */
+import { existsSync, readFileSync } from "node:fs";
+import type Docker from "dockerode";
+import { POSTGRES } from "../../../postgres/config.ts";
+import { createExtensions, preloadsOf } from "../../../postgres/extensions.ts";
+import { type Found, folderFor, obstacles, warnings } from "../../../postgres/fit.ts";
+import type { Database, StepInput } from "../../../stacks/steps.ts";
+import { stopContainer } from "../../host/engine/containers.ts";
+import { ensureImage } from "../../host/engine/images.ts";
+import { runTaskOrFail } from "../../host/engine/task.ts";
+import { runSql } from "../../host/psql.ts";
+import { SERVICE_LABEL } from "../../host/swarm/api.ts";
+import { Failure, reasonOf } from "../../terminal/failure.ts";
+import { stopService } from "../retire.ts";
+import { isUnchanged, look, preloadFault, serversOf, volumeOf } from "./look.ts";
+
+const SLOW_MS = 600_000;
+
+/** The folders are root's meanwhile and go last, so that a change that was cut short is made again, for any user. */
+const HAND_OVER = `set -e; cd /volume; chown -h 0 */
+[ "$1" = "$2" ] || mv "$1" "$2"
+find . -depth -exec chown -h "$0" {} +`;
+
+/** The first images of 18 leave this link to the volume itself, which 17 would mount over. */
+const UNLINK = "[ ! -L /volume/data ] || rm /volume/data";
+
+/** Before any server is removed: a refusal after that would leave it down. */
+export async function checkDatabase(docker: Docker, input: StepInput<"preflight">): Promise<void> {
+  const { database } = input;
+  if (!database || (await isUnchanged(docker, input, database))) return;
+  const login = loginOf(database);
+  try {
+    await ensureImage(docker, database.image, login);
+  } catch (error) {
+    if (login || !database.login) throw error;
+    console.log(
+      `Warning: ${database.image} is checked only after Postgres has stopped. To have it checked first, give ${database.login.variable} as a TF_VAR_ variable or in secretsFile.`,
+    );
+    return;
+  }
+  await checked(docker, input, database);
+}
+
+/** Before the server starts: images differ in their user's ID, and the data must be that user's. */
+export async function readyDatabase(docker: Docker, input: StepInput<"prepare">): Promise<void> {
+  const { database, lockId } = input;
+  if (!database || (await isUnchanged(docker, input, database))) return;
+  const { image, folders } = await checked(docker, input, database);
+  const target = folderFor(database, image);
+  const live = folders.find(({ isRetired }) => !isRetired)?.name ?? target;
+  const asRoot = (...words: string[]) =>
+    runTaskOrFail(docker, input, {
+      command: ["sh", "-c", ...words],
+      capabilities: ["CHOWN", "DAC_OVERRIDE", "FOWNER"],
+      mounts: [volumeOf(input, database)],
+      timeoutMs: SLOW_MS,
+      lockId,
+    });
+  if (folders.some(({ major }) => major > image.major)) await asRoot(UNLINK);
+  if (live === target && folders.every(({ uid }) => image.ids.startsWith(`${uid}:`))) return;
+
+  // A swarm updates its service in place, so the old server may still run.
+  for (const { Id, Labels } of await serversOf(docker, input, database)) {
+    const service = Labels[SERVICE_LABEL];
+    if (service) await stopService(docker, input.owner, service);
+    await stopContainer(docker.getContainer(Id));
+  }
+  console.log(`Giving the database's files to the user of ${database.image}, ${image.ids}`);
+  await asRoot(HAND_OVER, image.ids, live, target);
+}
+
+/** Once the server is healthy. */
+export async function addExtensions(docker: Docker, input: StepInput<"services">): Promise<void> {
+  const { database } = input;
+  if (!database?.extensions.length) return;
+  const [server] = await serversOf(docker, input, database);
+  if (!server) throw new Failure("Postgres stopped before its extensions were created. Deploy again.");
+  const script = createExtensions(database.extensions);
+  await runSql(docker.getContainer(server.Id), script, POSTGRES.database, SLOW_MS).catch(async (error) => {
+    await checked(docker, input, database);
+    throw new Failure(
+      `Postgres refused one of postgres.extensions, and is still serving. Correct the list, or name another image.\n${reasonOf(error)}`,
+    );
+  });
+  console.log(`The database has its extensions: ${database.extensions.join(", ")}`);
+}
+
+async function checked(docker: Docker, input: StepInput<"retire">, database: Database): Promise<Found> {
+  const found = await look(docker, input, database);
+  const reasons = [...obstacles(database, found)];
+  const fault = reasons.length === 0 && (await preloadFault(docker, input, database));
+  if (fault) {
+    const names = preloadsOf(database.extensions).join(" and ");
+    reasons.push(
+      `${database.image} does not start with ${names} loaded. Change postgres.image or postgres.extensions.`,
+      fault,
+    );
+  }
+  if (reasons.length > 0) throw new Failure([...reasons, "The database was left as it is."].join("\n"));
+  for (const warning of warnings(database, found)) console.log(`Warning: ${warning}`);
+  return found;
+}
+
+/** Terraform gives no secret to a step before a removal, so this looks where Terraform does. */
+function loginOf({ login }: Database) {
+  if (!login) return undefined;
+  const { username, variable, file } = login;
+  const imported = file && existsSync(file) ? JSON.parse(readFileSync(file, "utf8")) : {};
+  const password: string | undefined = process.env[`TF_VAR_${variable}`] || imported[variable];
+  return password ? { username, password } : undefined;
+}
