@@ -1,6 +1,7 @@
 import { acmeOrders, REORDER_TRANSPORT } from "./acme.ts";
 import { APP_SERVICE, appServices, type BalancerSettings } from "./balancer.ts";
 import type { Gate } from "./gate.ts";
+import { hostRule } from "./hosts.ts";
 
 export interface FloodLimits {
   readonly perSecond: number;
@@ -23,7 +24,7 @@ export interface RouteSettings extends BalancerSettings {
   readonly tls?: TlsSettings;
   readonly flood: FloodLimits;
   readonly gate: Gate;
-  /** Shows the app that a request came through the edge. */
+  /** Shows the app that a request came through the edge. With an empty value, the header is removed. */
   readonly proof: { readonly header: string; readonly value: string };
 }
 
@@ -110,7 +111,7 @@ export function traefikRoutes(settings: RouteSettings): Routes {
 
 /** One router serves all domains, because each router has flood budgets of its own. */
 function routers({ domains, tls }: RouteSettings): Record<string, Router> {
-  const rule = domains.map((domain) => `Host(\`${domain}\`)`).join(" || ") || ANY_REQUEST;
+  const rule = domains.map(hostRule).join(" || ") || ANY_REQUEST;
   const limited = (entryPoint: string, ...then: string[]) => ({
     entryPoints: [entryPoint],
     middlewares: [...FLOOD_MIDDLEWARES, ...then],

@@ -1,5 +1,6 @@
 import { createPrivateKey, X509Certificate } from "node:crypto";
 import { isIP } from "node:net";
+import { hostUnder } from "../../traefik/hosts.ts";
 import { Failure } from "../terminal/failure.ts";
 
 /** Given a bad pair, Traefik would serve a self-signed certificate and say nothing. */
@@ -15,7 +16,7 @@ export function checkOwnCertificate(
     );
   }
   const uncovered = domains.filter(
-    (domain) => !(isIP(domain) ? certificate.checkIP(domain) : certificate.checkHost(domain)),
+    (domain) => !(isIP(domain) ? certificate.checkIP(domain) : certificate.checkHost(hostUnder(domain))),
   );
   if (uncovered.length > 0) {
     throw new Failure(

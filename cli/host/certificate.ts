@@ -3,6 +3,7 @@ import { isIP } from "node:net";
 import { Duplex, PassThrough } from "node:stream";
 import { checkServerIdentity, connect } from "node:tls";
 import type Docker from "dockerode";
+import { hostUnder } from "../../traefik/hosts.ts";
 import { EDGE } from "../../traefik/layout.ts";
 import type { CertificateStatus } from "../inspect/status/types.ts";
 import { exec } from "./engine/exec.ts";
@@ -22,14 +23,14 @@ export async function servedCertificate(edge: Docker.Container, domain: string):
   // Nothing is sent over it, and an expired certificate must still be readable.
   const socket = connect({
     socket: Duplex.from({ readable: stdout, writable: stdin }),
-    servername: isIP(domain) ? undefined : domain,
+    servername: isIP(domain) ? undefined : hostUnder(domain),
     rejectUnauthorized: false,
   });
   try {
     const shookHands = await Promise.race([once(socket, "secureConnect"), tunnel.then(() => false)]);
     if (!shookHands) return none("Traefik does not answer on its HTTPS port");
     const certificate = socket.getPeerCertificate();
-    if (checkServerIdentity(domain, certificate))
+    if (checkServerIdentity(hostUnder(domain), certificate))
       return none("Traefik serves one for another name, and its log says why");
     const expires = new Date(certificate.valid_to);
     return { domain, expires: expires.toISOString(), daysLeft: Math.floor((+expires - Date.now()) / DAY_MS) };

@@ -16,7 +16,7 @@ export async function secretsOf(container: Docker.Container, environment: Enviro
   const described = describedVariables(environment).flatMap(([name, isPlain]) => (isPlain ? [] : [name]));
   const names = [...secretNames(environment), ...described, ...KIT_SECRETS, "VALKEY_URL", "DATABASE_URL"];
   const values = names.flatMap((name) => env[name] ?? []);
-  if (env.RATE_LIMIT_SECRET_FILE && details.State.Status === "running") {
+  if (env.BETTER_AUTH_SECRET_FILE && details.State.Status === "running") {
     const script = 'for file in "$1"/*; do "$0" cat "$file"; "$0" printf "\\0"; done';
     const files = await exec(container, [BUSYBOX, "sh", "-c", script, BUSYBOX, SECRETS_DIRECTORY]).catch(
       () => {},

@@ -55,9 +55,9 @@ function appWorkload(environment: Environment): Workload {
   const shared = sharedWorkload(environment);
   const replicaOnly = {
     // Workers and migrations do not get the proof, so they cannot pass off a client's address.
-    EDGE_SECRET: EDGE_PROOF,
+    ...(app.limiter && { EDGE_SECRET: EDGE_PROOF }),
     FIRSTHOP_HEALTH_PASS: healthPass(environment),
-    RATE_LIMIT_METRICS_PORT: String(environment.metrics.port),
+    ...(app.limiter && { RATE_LIMIT_METRICS_PORT: String(environment.metrics.port) }),
   } satisfies GeneratedEnv;
   return {
     ...shared,
@@ -114,7 +114,7 @@ export function appSecrets(environment: Environment): Record<string, string> {
   const generated: GeneratedEnv = {
     VALKEY_URL: valkeyConnection(environment).url,
     DATABASE_URL: postgresConnection(environment).url,
-    RATE_LIMIT_SECRET: expression(secret("RATE_LIMIT_SECRET")),
+    RATE_LIMIT_SECRET: environment.app.limiter ? expression(secret("RATE_LIMIT_SECRET")) : undefined,
     BETTER_AUTH_SECRET: expression(secret("BETTER_AUTH_SECRET")),
   };
   return { ...defined(generated), ...secretVariables(environment, environment.app) };
@@ -127,7 +127,7 @@ function plainEnv(environment: Environment): Record<string, string> {
   );
   const generated: GeneratedEnv = {
     CLIENT_IP_HEADER,
-    RATE_LIMITS: encodeRateLimits(limits),
+    RATE_LIMITS: app.limiter ? encodeRateLimits(limits) : undefined,
     BETTER_AUTH_URL: url,
     PORT: String(app.port),
   };

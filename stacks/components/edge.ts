@@ -121,7 +121,8 @@ export function edgeRoutes(environment: Environment, hosts: readonly string[]): 
     healthPath: app.healthPath,
     healthHeaders: { [HEALTH_PASS_HEADER]: healthPass(environment) },
     servers: hosts.map((host) => `http://${host}:${app.port}`),
-    proof: { header: EDGE_SECRET_HEADER, value: EDGE_PROOF },
+    // An app that does not know the header might log it or pass it on.
+    proof: { header: EDGE_SECRET_HEADER, value: app.limiter ? EDGE_PROOF : "" },
     ...(tls && {
       tls: {
         publicPort: ports.https,

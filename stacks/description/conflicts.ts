@@ -1,4 +1,5 @@
 /** Settings that are each well formed, and cannot work together. */
+import { baseOf, isWildcard } from "../../traefik/hosts.ts";
 import { appConflicts } from "./app-conflicts.ts";
 import type { Problem } from "./problems.ts";
 import type { Environment } from "./schema.ts";
@@ -20,6 +21,7 @@ export function conflicts(environment: Environment): Problem[] {
     storeConflicts,
     metricsConflicts,
     edgeConflicts,
+    wildcardConflicts,
     swarmConflicts,
     backendConflicts,
   ].flatMap((find) => [...find(environment)]);
@@ -53,7 +55,7 @@ function* storeConflicts({ app, postgres, limits, valkey, workers }: Environment
 }
 
 function* metricsConflicts({ app, metrics }: Environment): Generator<Problem> {
-  if (metrics.port === app.port) {
+  if (app.limiter && metrics.port === app.port) {
     yield { path: "metrics.port", message: `${metrics.port} is app.port too. Give each its own port.` };
   }
 }
@@ -90,10 +92,27 @@ function* edgeConflicts({ flood, tls, ports, address, ipv6, domains }: Environme
       message: `The HTTP challenge arrives on public port 80, and this environment listens on ${address}:${ports.http}. Use that port, tls.dns, or tls.certificate "own".`,
     };
   }
-  for (const name of domains.filter((domain) => !tls.server && !/\.[a-z][a-z0-9-]*$/.test(domain))) {
+  for (const name of domains.filter((domain) => !tls.server && !/[^*]\.[a-z][a-z0-9-]*$/.test(domain))) {
     yield {
       path: "domain",
       message: `"${name}" is not a public name, so Let's Encrypt would refuse it. Use a domain, your own certificate, or tls: false.`,
+    };
+  }
+}
+
+function* wildcardConflicts({ domains, tls }: Environment): Generator<Problem> {
+  const [first] = domains.filter(isWildcard);
+  if (!first) return;
+  if (first === domains[0]) {
+    yield {
+      path: "domain",
+      message: `"${first}" is a wildcard, and the app's URL and health check need one host. Add one, as in ["${baseOf(first)}", "${first}"].`,
+    };
+  }
+  if (tls && tls.certificate === "acme" && !tls.dns) {
+    yield {
+      path: "tls.dns",
+      message: `"${first}" is a wildcard, which only the DNS challenge can prove. Name your DNS provider here, or use tls.certificate "own".`,
     };
   }
 }

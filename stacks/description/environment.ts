@@ -1,4 +1,5 @@
 import { checkLimits, DEFAULT_LIMITS, type LimitSettings } from "../../middleware/env.ts";
+import { isWildcard } from "../../traefik/hosts.ts";
 import { conflicts } from "./conflicts.ts";
 import { withMachineDefaults } from "./machine-defaults.ts";
 import { origin } from "./origin.ts";
@@ -33,7 +34,7 @@ export function readDescription(id: string, description: unknown): Reading {
   const under = ({ path, message }: Problem) => ({ path: `${id}.${path}`, message });
   return {
     environment,
-    problems: [...problems, ...conflicts(environment).map(under)],
+    problems: [...problems, ...[...conflicts(environment), ...idleLimits(parsed.data)].map(under)],
     missing: Array.from(missing(environment), under),
   };
 }
@@ -45,9 +46,21 @@ function limitProblems(id: string, limits: unknown): Problem[] {
   }));
 }
 
+/** An `Environment` always has some, so this goes by what was written. */
+function* idleLimits({ app, limits }: ParsedDescription): Generator<Problem> {
+  if (app.limiter || Object.values(limits ?? {}).every((value) => value === undefined)) return;
+  yield {
+    path: "limits",
+    message:
+      "These are the limiter's rules, and app.limiter is false, so nothing would enforce them. Remove them, and use flood for the edge's limits.",
+  };
+}
+
 function resolve(id: string, { domain, ...parsed }: ParsedDescription): Environment {
   const isDev = id === "dev";
-  const domains = [...new Set(domain)];
+  // The first gives the URL, which a wildcard cannot.
+  const main = domain.filter((name) => !isWildcard(name)).slice(0, 1);
+  const domains = [...new Set([...main, ...domain])];
   const tls = parsed.tls ?? (isDev ? false : DEFAULT_TLS);
   const ports = { ...parsed.ports, http: parsed.ports.http ?? (isDev ? 8080 : 80) };
   const host = domains[0] ?? "127.0.0.1";

@@ -159,7 +159,7 @@ class Settings {
     /^[a-z]([a-z0-9-]{0,22}[a-z0-9])?$/,
     "cannot start a container's name. Use up to 24 lower-case letters, digits and dashes.",
   ).optional();
-  /** A host name, or a list whose first is the main one. Other hosts get 404. `dev` serves any. @default none */
+  /** A host name, or a list whose first is the main one, with any [wildcards](production.md#wildcard-domains). Other hosts get 404. `dev` serves any. @default none */
   domain = z.union([domain.transform((one) => [one]), z.array(domain)]).default([]);
   /** Your web app. */
   app = section(AppSettings).prefault({});

@@ -96,8 +96,8 @@ export const domain = z
   .trim()
   .toLowerCase()
   .regex(
-    /^(?=.{1,253}$)([a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?\.)*[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?$/,
-    'is not a host name. Leave out the scheme, port and path, as in "app.example.com", and write other scripts as punycode.',
+    /^(?=.{1,253}$)(\*\.)?([a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?\.)*[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?$/,
+    'is not a host name. Leave out the scheme, port and path, as in "app.example.com" or "*.example.com", and write other scripts as punycode.',
   );
 
 export const urlPath = matching(

@@ -75,14 +75,18 @@ function* networks({ address, component, networks }: ContainerBlock, stack: Stac
   }
 }
 
-function* clientAddress({ component, block, env }: ContainerBlock, { graph }: StackView): Problems {
+function* clientAddress(
+  { component, block, env }: ContainerBlock,
+  { graph, environment }: StackView,
+): Problems {
   const usesProof = (value: unknown) =>
     ["local.secret_EDGE_SECRET", "var.EDGE_SECRET"].some((name) => inputsOf(graph, value).has(name));
   if (component?.kind.traffic !== "routed") {
     if (!component?.kind.traffic && usesProof(block)) yield ["edge-proof", "It is given the edge's proof."];
     return;
   }
-  if (!usesProof(env.get("EDGE_SECRET"))) yield ["edge-proof", "The app is not given the edge's proof."];
+  if (environment.app.limiter && !usesProof(env.get("EDGE_SECRET")))
+    yield ["edge-proof", "The app is not given the edge's proof."];
   const header = env.get("CLIENT_IP_HEADER");
   if (header?.toLowerCase() !== CLIENT_IP_HEADER.toLowerCase()) {
     yield [

@@ -15,10 +15,11 @@ export function allSecrets(environment: Environment): string[] {
 }
 
 /** The secrets that only firsthop's own containers know, so any random text will do. */
-export function randomSecretNames({ postgres, valkey }: Environment): string[] {
+export function randomSecretNames({ app, postgres, valkey }: Environment): string[] {
   return [
     ...(typeof valkey === "object" ? ["VALKEY_PASSWORD"] : []),
-    ...["RATE_LIMIT_SECRET", "BETTER_AUTH_SECRET", "EDGE_SECRET"],
+    ...(app.limiter ? ["RATE_LIMIT_SECRET"] : []),
+    ...["BETTER_AUTH_SECRET", "EDGE_SECRET"],
     ...(typeof postgres === "object" ? ["POSTGRES_PASSWORD"] : []),
   ];
 }

@@ -15,7 +15,8 @@ import { Failure } from "../../terminal/failure.ts";
 import { printable } from "../../terminal/text.ts";
 
 export interface LimitsInForce {
-  readonly limits: Limits;
+  /** Null for an app with no limiter. */
+  readonly limits: Limits | null;
   /** Null if Traefik serves none. */
   readonly flood: FloodLimits | null;
   readonly warnings: readonly string[];
@@ -29,13 +30,19 @@ export interface Budgets {
   readonly warnings: readonly string[];
 }
 
+const NO_FLOOD_LIMIT = "Traefik serves no flood limit, or does not answer.";
+
 /** From the running limiters, which also know the routes and plans that the app's code adds. */
 export async function limitsInForce(host: Host): Promise<LimitsInForce> {
+  if (!host.environment.app.limiter) {
+    const flood = await floodLimits(host);
+    return { limits: null, flood, warnings: flood ? [] : [NO_FLOOD_LIMIT] };
+  }
   const [{ answers, silent, newest }, flood] = await Promise.all([
     askReplicas(host, { action: "state" }),
     floodLimits(host),
   ]);
-  const warnings = [...silent, ...(flood ? [] : ["Traefik serves no flood limit, or does not answer."])];
+  const warnings = [...silent, ...(flood ? [] : [NO_FLOOD_LIMIT])];
   const limits = answers[0]?.limits;
   if (limits) {
     if (answers.some((answer) => !isDeepStrictEqual(answer.limits, limits))) {
@@ -44,12 +51,20 @@ export async function limitsInForce(host: Host): Promise<LimitsInForce> {
     return { limits, flood, warnings };
   }
   const { RATE_LIMITS = "" } = envOf(await host.docker.getContainer(newest).inspect());
-  warnings.push("These are the limits that the app was given. Nothing confirms that it applies them.");
+  warnings.push(
+    "These are the limits that the app was given. Nothing confirms that it applies them. If its image has no limiter, set app.limiter: false.",
+  );
   return { limits: resolveLimits(decodeRateLimits(RATE_LIMITS)), flood, warnings };
 }
 
 /** Every replica is asked, because each has blocks and counts in its own memory. */
 export async function budgetsOf(host: Host, action: Budgets["action"], subject: Subject): Promise<Budgets> {
+  const { id, app } = host.environment;
+  if (!app.limiter) {
+    throw new Failure(
+      `${id} has app.limiter: false, so nothing counts what a client uses, and there is nothing to ${action === "reset" ? "reset" : "show"}. The edge's flood limits refill by themselves within seconds; "firsthop limits ${id}" shows them.`,
+    );
+  }
   const { answers, silent, reached } = await askReplicas(host, { action, subject });
   const reachedValkey = answers.some(({ complete }) => complete);
   const why = answers.find(({ reason }) => reason)?.reason ?? "no reply";

@@ -2,12 +2,14 @@ import type { Budget } from "../../../middleware/monitor/protocol.ts";
 import { type Duration, milliseconds } from "../../../middleware/settings/duration.ts";
 import {
   isShadow,
+  type Limits,
   type RouteRule,
   RULE_NAMES,
   type Rule,
   type RuleName,
   windowsOf,
 } from "../../../middleware/settings/types.ts";
+import type { FloodLimits } from "../../../traefik/routes.ts";
 import { exactly, printable, roughly, table } from "../../terminal/text.ts";
 import type { Budgets, LimitsInForce } from "./gather.ts";
 
@@ -24,19 +26,29 @@ const COUNTED: Record<RuleName, string> = {
 const span = (duration: Duration) => exactly(milliseconds(duration));
 const shadowed = (shadow: boolean) => (shadow ? " (shadow)" : "");
 
+const ONLY_FLOOD = "Only the edge's flood limits are in force: app.limiter is false.";
+
 export function renderLimits({ limits, flood, warnings }: LimitsInForce): string {
-  const { lockout } = limits;
   const rows = [
     ["RULE", "LIMIT", "COUNTS"],
-    ...(flood
-      ? [
-          [
-            "flood",
-            `${flood.perSecond} per 1 s`,
-            `all requests, per address; burst ${flood.burst}, ${flood.inFlight} in flight${flood.connections ? `, ${flood.connections} connections` : ""}`,
-          ],
-        ]
-      : []),
+    ...(flood ? [floodRow(flood)] : []),
+    ...(limits ? ruleRows(limits) : []),
+  ];
+  const notes = limits ? addressLists(limits) : [ONLY_FLOOD];
+  return [table(rows), ...[...notes, ...warnings].map(printable)].join("\n");
+}
+
+function floodRow({ perSecond, burst, inFlight, connections }: FloodLimits): string[] {
+  return [
+    "flood",
+    `${perSecond} per 1 s`,
+    `all requests, per address; burst ${burst}, ${inFlight} in flight${connections ? `, ${connections} connections` : ""}`,
+  ];
+}
+
+function ruleRows(limits: Limits): string[][] {
+  const { lockout } = limits;
+  return [
     ...RULE_NAMES.map((name) => [name, describeRule(limits[name]), COUNTED[name]]),
     ...Object.entries(limits.plans).map(([name, rule]) => [
       `plans.${name}`,
@@ -54,10 +66,12 @@ export function renderLimits({ limits, flood, warnings }: LimitsInForce): string
       `failed sign-ins; locks from ${span(lockout.first)} to ${span(lockout.max)}`,
     ],
   ];
-  const lists = (["allow", "deny"] as const).flatMap((name) =>
+}
+
+function addressLists(limits: Limits): string[] {
+  return (["allow", "deny"] as const).flatMap((name) =>
     limits[name].length > 0 ? [`${name}: ${limits[name].join(", ")}`] : [],
   );
-  return [table(rows), ...[...lists, ...warnings].map(printable)].join("\n");
 }
 
 function describeRule(rule: Rule): string {

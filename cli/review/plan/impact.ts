@@ -4,6 +4,7 @@ import { componentsOf, fileVolumesOf, isTask, KINDS } from "../../../stacks/comp
 import type { Environment } from "../../../stacks/description/environment.ts";
 import { dockerName, FILE_VOLUMES } from "../../../stacks/names.ts";
 import { addressOf } from "../../../stacks/terraform/templates.ts";
+import { isServedBy } from "../../../traefik/hosts.ts";
 import { without } from "../differences.ts";
 import type { Comparison } from "./compare.ts";
 import { code } from "./markdown.ts";
@@ -66,7 +67,7 @@ export function impactOf(
         : []),
       ...touched("docker_network", "replace").map((name) => `the network ${code(name)} is made anew`),
       ...(before?.domains ?? [])
-        .filter((domain) => !after.domains.includes(domain))
+        .filter((domain) => !after.domains.some((other) => isServedBy(domain, other)))
         .map((domain) => `${code(domain)} is no longer served`),
     ],
     dataAtRisk: [

@@ -1,12 +1,20 @@
 import { PROBE_BUDGET } from "../../../middleware/probe.ts";
 import { parseAddress } from "../../../middleware/request/address.ts";
+import { hostUnder, isWildcard } from "../../../traefik/hosts.ts";
 import type { Reply } from "./probe.ts";
 
 /** From a range kept for documentation, so never a true address. */
 export const FORGED_ADDRESS = "192.0.2.66";
 
 export interface Check {
-  readonly check: "tls" | "limiter" | "forged-address" | "true-address" | "refusal" | "closed-ports";
+  readonly check:
+    | "tls"
+    | "health"
+    | "limiter"
+    | "forged-address"
+    | "true-address"
+    | "refusal"
+    | "closed-ports";
   readonly subject: string;
   readonly result: "passed" | "failed" | "skipped";
   readonly detail: string;
@@ -35,7 +43,7 @@ export function judgeSite(probe: SiteProbe): Check[] {
   const limiter = isMounted
     ? passed("The limiter answers the probe.")
     : failed(
-        `The probe got ${plain.status} and no answer from a limiter. Mount it before the app's routes, and let it cover /api.`,
+        `The probe got ${plain.status} and no answer from a limiter. Mount it before the app's routes, and let it cover /api. If the image does not run firsthop's limiter, set app.limiter: false.`,
       );
   return [
     { check: "tls", subject, ...tls(plain) },
@@ -43,6 +51,27 @@ export function judgeSite(probe: SiteProbe): Check[] {
     { check: "forged-address", subject, ...(isMounted ? forgedAddress(probe) : unasked) },
     { check: "true-address", subject, ...(isMounted ? trueAddress(probe) : unasked) },
   ];
+}
+
+/** For an app with no limiter, whose health path was asked for. Nothing in it can say which address it sees. */
+export function judgePlainSite(subject: string, path: string, reply: Reply): Check[] {
+  const unasked = skipped("Only a limiter can tell which address the app sees.");
+  return [
+    { check: "tls", subject, ...tls(reply) },
+    { check: "health", subject, ...reachesApp(subject, path, reply) },
+    { check: "limiter", subject, ...skipped("app.limiter is false: only the edge's flood limits apply.") },
+    { check: "forged-address", subject, ...unasked },
+    { check: "true-address", subject, ...unasked },
+  ];
+}
+
+function reachesApp(domain: string, path: string, { status }: Reply): Result {
+  if (status < 400) return passed(`The app answers ${path} with ${status}.`);
+  if (status < 500 && isWildcard(domain))
+    return skipped(`${path} got ${status} at ${hostUnder(domain)}, a host that the app need not know.`);
+  return failed(
+    `${path} got ${status}. Check that the name's DNS points at the host, and run firsthop status.`,
+  );
 }
 
 function tls({ tls }: Reply): Result {
@@ -101,6 +130,10 @@ export function judgeRefusal(subject: string, replies: readonly Reply[]): Check 
         `A budget of ${PROBE_BUDGET.limit} gave ${statuses}, not the standard 429 at its end. Check that the replicas reach Valkey, and that nothing rewrites the answer.`,
       );
   return { check: "refusal", subject, ...result };
+}
+
+export function skipRefusal(subject: string): Check {
+  return { check: "refusal", subject, ...skipped("There is no limiter to refuse a request.") };
 }
 
 export function judgePorts(subject: string, tried: readonly number[], open: readonly string[]): Check {

@@ -7,6 +7,7 @@ import { POSTGRES } from "../../../postgres/config.ts";
 import { isEdge, isRouted, portsOf } from "../../../stacks/components/index.ts";
 import type { Environment } from "../../../stacks/description/environment.ts";
 import { engineAddress } from "../../../stacks/engine/address.ts";
+import { hostUnder } from "../../../traefik/hosts.ts";
 import { CLIENT_IP_HEADER, EDGE } from "../../../traefik/layout.ts";
 import { FORGEABLE_HEADERS } from "../../../traefik/routes.ts";
 import { VALKEY } from "../../../valkey/config.ts";
@@ -25,9 +26,11 @@ import {
   FORGED_ADDRESS,
   isLoopback,
   isProbeAnswer,
+  judgePlainSite,
   judgePorts,
   judgeRefusal,
   judgeSite,
+  skipRefusal,
 } from "./judge.ts";
 import { addressOverSsh } from "./own-address.ts";
 import { accepts, type Destination, get } from "./probe.ts";
@@ -57,32 +60,42 @@ export async function verify(id: string, options: Options): Promise<void> {
   const host = await openHost(id, project);
   const { environment } = host;
   const containers = await deployedContainers(host);
-  const newToken = await tokenSource(host, containers);
+  const { limiter, healthPath } = environment.app;
+  const newToken = limiter ? await tokenSource(host, containers) : undefined;
   const engine = engineAddress(environment, (path) => join(project.root, path));
 
-  const urls = probeUrls(environment);
-  await awaitFirstOrders(environment, urls, via);
+  const sites = sitesOf(environment, limiter ? PROBE_PATH : healthPath);
+  await awaitFirstOrders(
+    environment,
+    sites.map(({ url }) => url),
+    via,
+  );
 
   const checks: Check[] = [];
   const hosts = new Set<string>();
-  for (const [index, url] of urls.entries()) {
-    const token = { [PROBE_HEADER]: newToken() };
+  for (const [index, { domain, url }] of sites.entries()) {
+    const token = newToken && { [PROBE_HEADER]: newToken() };
     const ask = (headers = {}) =>
       get(url, { ...token, ...headers }, via).catch((error) => {
         throw new Failure(
           `${url.origin} does not answer (${error.message || error.code}). Check its DNS and the host's firewall, or pass --connect.`,
         );
       });
-    const [plain, forged] = [await ask(), await ask(FORGED_HEADERS)];
+    const plain = await ask();
+    hosts.add(plain.remoteAddress);
+    if (!limiter) {
+      checks.push(...judgePlainSite(domain, healthPath, plain), ...(index > 0 ? [] : [skipRefusal(domain)]));
+      continue;
+    }
+    const forged = await ask(FORGED_HEADERS);
     const own = stated ? [stated] : [plain.localAddress];
     if (!stated && isProbeAnswer(plain) && plain.body.address !== plain.localAddress)
       own.push(...(await addressOverSsh(engine, plain.localAddress)));
-    checks.push(...judgeSite({ domain: url.hostname, plain, forged, own: [...new Set(own)] }));
-    hosts.add(plain.remoteAddress);
+    checks.push(...judgeSite({ domain, plain, forged, own: [...new Set(own)] }));
     if (index > 0 || !isProbeAnswer(plain)) continue;
     const replies = [plain, forged];
     while (replies.length <= PROBE_BUDGET.limit) replies.push(await ask());
-    checks.push(judgeRefusal(url.hostname, replies));
+    checks.push(judgeRefusal(domain, replies));
   }
   for (const address of hosts) checks.push(await closedPorts(address, environment, containers));
 
@@ -121,9 +134,12 @@ async function tokenSource(
   return () => probeToken(secret, Date.now() + skew);
 }
 
-function probeUrls({ url, domains }: Environment): URL[] {
-  const first = new URL(PROBE_PATH, url);
-  return [first, ...domains.slice(1).map((hostname) => Object.assign(new URL(first), { hostname }))];
+function sitesOf({ url, domains }: Environment, path: string): { domain: string; url: URL }[] {
+  const first = new URL(url + path);
+  return [first.hostname, ...domains.slice(1)].map((domain) => ({
+    domain,
+    url: Object.assign(new URL(first), { hostname: hostUnder(domain) }),
+  }));
 }
 
 async function closedPorts(
