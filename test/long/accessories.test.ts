@@ -29,12 +29,13 @@ const reaches = async (from, host, port) =>
 
 /** A program for the app's image, which asks the search server with the key under the app's own name. */
 const asking = (path, body) => [
-  ...["node", "--input-type=module", "-e"],
+  ...["--input-type=module", "-e"],
   `const headers = { authorization: "Bearer " + process.env["search.key"], "content-type": "application/json" };
   const reply = await fetch("http://search:7700${path}", { method: "POST", headers, body: '${JSON.stringify(body)}' });
   console.log(await reply.text()); process.exit(reply.ok ? 0 : 1);`,
 ];
-const found = async () => JSON.parse(await inApp(...asking("/indexes/items/search", { q: "kettel" }))).hits;
+const found = async () =>
+  JSON.parse(await inApp("node", ...asking("/indexes/items/search", { q: "kettel" }))).hits;
 
 function describe({ app, search, stock, ...changes } = {}) {
   const accessories = {
@@ -53,7 +54,9 @@ function describe({ app, search, stock, ...changes } = {}) {
   };
   const build = { context: "app", args: { VITE_BASE_URL: { from: "url" } } };
   const migrate = asking("/indexes/items/documents", [{ id: 1, name: "Kettle" }]);
-  const settings = { image: undefined, build, env, migrate, cpus: 1.5, stopTimeout: "1s", ...app };
+  // The image's own is a shell script, which would drop the dotted name.
+  const start = { entrypoint: ["node"], command: ["/server.mjs", "serve"], migrate };
+  const settings = { image: undefined, build, env, ...start, cpus: 1.5, stopTimeout: "1s", ...app };
   return project.describe({ [ID]: fixtureEnvironment(8172, { app: settings, accessories, ...changes }) });
 }
 
