@@ -420,6 +420,38 @@ test("two edges serve one certificate and one budget, and a release switches bot
   expect((await report("drift")).drift).toEqual([]);
 });
 
+test("accessories and schedules run on it, and all that has a volume is on the data node", async () => {
+  const serving = (folder, more) => ({
+    ...{ image: pushed(IMAGES.busybox), port: 8000, stopTimeout: "1s", cpus: 0.5, capabilities: ["CHOWN"] },
+    command: [
+      "sh",
+      "-c",
+      `[ -e ${folder}/name ] || hostname >${folder}/name; exec httpd -f -p 8000 -h ${folder}`,
+    ],
+    ...{ healthPath: "/name", env: { "dotted.name": AWKWARD }, ...more },
+  });
+  const accessories = { kept: serving("/srv", { volumes: { site: "/srv" } }), loose: serving("/tmp") };
+  const gather = "wget -qO- http://kept:8000/name http://loose:8000/name >/data/names";
+  await describe("r4", {
+    accessories,
+    schedules: { gather: { cron: "0 0 1 1 *", command: ["sh", "-c", gather] } },
+    app: { volumes: { files: "/data" }, migrate: ["touch", "/data/migrated"] },
+  }).apply("grown");
+  expect(await project.pendingChanges("grown")).toBe("");
+  expect(await nodesOf(NAME, "app")).toEqual([1, 1, 1]);
+  succeeded(await firsthop("run", "gather"));
+  const seen = succeeded(await firsthop("exec", "app", "--", "cat", "/data/migrated", "/data/names"));
+  expect(seen).toMatch(/^(\w{12}\n){2}$/);
+  expect(succeeded(await firsthop("exec", "kept", "--", "cat", "/srv/name"))).toBe(seen.slice(0, 13));
+  expect([(await report("status")).problems, (await report("drift")).drift]).toEqual([[], []]);
+  const { volumes } = await report("backup", "with-volumes");
+  expect(Object.keys(volumes).sort()).toEqual(["accessories.kept.volumes.site", "app.volumes.files"]);
+
+  await describe("r4", { allowDataLoss: true }).apply("grown");
+  await expectNoStrays();
+  expect((await everything(NAME)).filter((name) => /_|accessor|schedule/.test(name))).toEqual([]);
+});
+
 test("without the setting it is one box again, where a backup from the swarm restores", async () => {
   await describe("r5", { swarm: false }).apply("grown");
   expect(await site.json("/records")).toContain("migration r4");
