@@ -123,7 +123,9 @@ export interface Steps {
     /** Where the new release has its volumes. */
     readonly volumePaths: readonly string[];
   };
-  /** First in a destroy: stops the release. */
+  /** Before a swarm loses an accessory: stops all but these. */
+  readonly dismiss: { readonly staying: readonly string[] };
+  /** First in a destroy: stops the release, and a swarm's accessories. */
   readonly retire: object;
 }
 

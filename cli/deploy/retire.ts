@@ -1,7 +1,7 @@
 /** Ends releases, so that Terraform finds them stopped and its removals cannot get in each other's way. */
 import type Docker from "dockerode";
 import { builtImageName } from "../../stacks/components/app.ts";
-import { isRelease } from "../../stacks/components/index.ts";
+import { isForeign, isRelease, type Trait } from "../../stacks/components/index.ts";
 import { dockerName, LABELS, type Owner } from "../../stacks/names.ts";
 import { type Releasing, SETTLED_VOLUME, type StepContext, type StepInput } from "../../stacks/steps.ts";
 import { unlessMissing, unlessStatus } from "../host/engine/connect.ts";
@@ -18,8 +18,22 @@ const REMOVAL_MS = 15_000;
 /** First in a destroy. */
 export async function retire(runtime: Runtime, input: StepInput<"retire">): Promise<void> {
   await stopReleases(runtime, input, () => true);
+  await dismiss(runtime, { ...input, staying: [] });
   await retainImages(runtime.docker, input.owner, []);
   for (const docker of await runtime.engines()) await sweepUnused(docker, input.owner, { isLast: true });
+}
+
+/** Someone else's program may ignore its stop signal, which the provider does not forgive a service. */
+export async function dismiss({ docker }: Runtime, input: StepInput<"dismiss">): Promise<void> {
+  const all = await servicesOf(docker, input.owner, isForeign);
+  const leaving = all.filter(({ Spec }) => !input.staying.includes(Spec.Name)).map(({ ID }) => ID);
+  if (leaving.length === 0) return;
+  const containers = (await listContainers(docker, input.owner)).filter(({ Labels }) =>
+    leaving.includes(Labels[SERVICE_LABEL] ?? ""),
+  );
+  await sparingData(input, [{ docker, containers }], () =>
+    Promise.all(leaving.map((id) => stopService(docker, input.owner, id))),
+  );
 }
 
 /** Stops the replicas and workers that Terraform is about to remove, and returns their containers. */
@@ -30,7 +44,9 @@ export async function stopReleases(
 ): Promise<Docker.ContainerInfo[]> {
   return endReleases(runtime, context, isMeant, async (containers) => {
     const { docker } = runtime;
-    const services = (await releaseServices(docker, context.owner)).filter(({ Spec }) => isMeant(Spec.Name));
+    const services = (await servicesOf(docker, context.owner, isRelease)).filter(({ Spec }) =>
+      isMeant(Spec.Name),
+    );
     const plain = containers.filter(({ Labels }) => !Labels[SERVICE_LABEL]);
     await Promise.all([
       ...services.map(({ ID }) => stopService(docker, context.owner, ID)),
@@ -84,9 +100,9 @@ async function endReleases(
 }
 
 /** Wherever their containers are just now. An engine that manages no swarm has none. */
-async function releaseServices(docker: Docker, owner: Owner) {
+async function servicesOf(docker: Docker, owner: Owner, is: Trait) {
   const all = await listServices(docker, ownedBy(owner)).catch(unlessStatus(503));
-  return (all ?? []).filter(({ Spec }) => isRelease(Spec.Labels[LABELS.role]));
+  return (all ?? []).filter(({ Spec }) => is(Spec.Labels[LABELS.role]));
 }
 
 /**

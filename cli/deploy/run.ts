@@ -9,7 +9,7 @@ import { withDeployLock } from "./lock.ts";
 import { preflight } from "./preflight.ts";
 import { prepare, services } from "./prepare.ts";
 import { release } from "./release.ts";
-import { retire } from "./retire.ts";
+import { dismiss, retire } from "./retire.ts";
 import { switchRoutes } from "./switch.ts";
 
 const STEPS: { [Name in keyof Steps]: (runtime: Runtime, input: StepInput<Name>) => Promise<void> } = {
@@ -19,6 +19,7 @@ const STEPS: { [Name in keyof Steps]: (runtime: Runtime, input: StepInput<Name>)
   build,
   release,
   switch: switchRoutes,
+  dismiss,
   retire,
 };
 

@@ -71,7 +71,8 @@ export class Services extends Stage {
       servers.flatMap(({ id, kind, workload }) => (kind.isForeign ? [[workload.alias, running[id]]] : [])),
     );
     const guards = servers.map((server) => this.#guard(server, running, database));
-    guardNetworks(this, this.networks, guards);
+    const leaving = this.#dismissal(foreign.map(({ name }) => name));
+    guardNetworks(this, this.networks, [...guards, leaving]);
 
     const awaited = servers.map(({ name, workload, revision }) => {
       return { name: dockerName(environment, name), revision, timeoutMs: workload.startTimeoutMs };
@@ -106,6 +107,17 @@ export class Services extends Stage {
       // Removal goes against dependencies, so the stores too wait for the network to be tried.
       dependsOn: triesNetwork ? Object.values(running) : undefined,
       provisioners: beforeRemoval(this, "preflight", input),
+    });
+  }
+
+  /** An accessory's own guard goes with it, so this block is there even with none. */
+  #dismissal(names: readonly string[]): DataResource {
+    const { context } = this.site;
+    const input = { ...context, staying: context.swarm ? names : [] };
+    return new DataResource(this, "dismissal", {
+      count: input.staying.length > 0 ? 1 : 0,
+      triggersReplace: { services: Object.values(this.accessories).map(({ id }) => id) },
+      provisioners: beforeRemoval(this, "dismiss", input),
     });
   }
 

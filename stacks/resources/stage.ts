@@ -39,7 +39,12 @@ export class Stage extends Construct {
 }
 
 /** Runs before a resource is removed. Terraform takes its settings from the new description. */
-export function beforeRemoval(scope: Construct, name: "preflight" | "retire", input: StepContext, more = {}) {
+export function beforeRemoval(
+  scope: Construct,
+  name: "preflight" | "dismiss" | "retire",
+  input: StepContext,
+  more = {},
+) {
   return [{ ...provisioner(scope, name, literal(JSON.stringify(input)), more), when: "destroy" as const }];
 }
 
