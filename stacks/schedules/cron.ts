@@ -36,8 +36,8 @@ export function fieldsOf(cron: string): Fields {
 /** The cause and the fix, if the line cannot be used. Its fields are one space apart. */
 export function cronFault(cron: string): string | undefined {
   if (cron.split(" ").length !== 5) return `does not have five fields. ${EXAMPLE}`;
-  if (/[^\d*,/ -]/.test(cron.replace(/[a-z]{3,}/gi, "")))
-    return "has more than numbers, names, lists, ranges and steps. Leave out L, W, #, ? and the like.";
+  if (/[^\d*,/ -]/.test(cron.replace(/\b[a-z]{3}\b/gi, "")))
+    return "has more than numbers, three-letter names, lists, ranges and steps. Leave out L, W, #, ? and the like.";
   try {
     const { days, months, isEitherDay } = fieldsOf(cron);
     const exists = months.some((month) => days.some((day) => day <= (LONGEST_MONTHS[month - 1] as number)));

@@ -44,14 +44,20 @@ const $ = "$";
  * after a stop, and from SIGTERM to SIGKILL; "image" to go through the image's entry point; and the command.
  * Its variables start with an underscore, so as not to change the job's.
  */
-export const SCHEDULER = String.raw`_b=$1 _state=$2 _scratch=$3 _timeout=$4 _drain=$5 _grace=$6 _through_entrypoint=$7
+export const SCHEDULER = String.raw`_b=$1 _state=$2 _scratch=$3 _through_entrypoint=$7
+# In hundredths of a second, by the uptime, which no setting of the clock changes.
+_timeout=$(($4 * 100)) _drain=$(($5 * 100)) _grace=$(($6 * 100))
 shift 7
 exec 2>&1
 trap '_stopping=1' TERM INT
 _me=$($_b hostname) _stopping= _looked= _dropped= _count=0
 ${IS_HELD}
 say() { echo "firsthop: $*"; }
-beat() { IFS=. read _uptime _rest </proc/uptime; echo $_uptime 1<>"$_scratch-beat"; }
+beat() {
+  IFS='. ' read _whole _part _rest </proc/uptime
+  _uptime=$((_whole * 100 + 1$_part - 100))
+  echo $_whole 1<>"$_scratch-beat"
+}
 read_clock() { _second=$($_b date +%s); _minute=$((_second / 60)); }
 save() {
   (umask 22; echo "$2" >"$_state/draft.$_me") && $_b sync "$_state/draft.$_me" &&
@@ -65,13 +71,13 @@ is_serving() {
 # Shows its own pipe first and looks at the others second, so two cannot both get through.
 lock() {
   read _id </proc/sys/kernel/random/uuid
-  _lock=$_state/lock.$_id
+  _lock=$_state/lock.$_id _refusal='it could not be recorded, perhaps as the disk is full'
   $_b mkfifo -m 666 "$_state/new.$_id" || return
   exec 9<>"$_state/new.$_id"
   $_b mv "$_state/new.$_id" "$_lock" || { unlock; return 1; }
   for _other in "$_state"/lock.*; do
     [ "$_other" != "$_lock" ] || continue
-    if is_held "$_other"; then unlock; return 1; fi
+    if is_held "$_other"; then _refusal='another is still going'; unlock; return 1; fi
     $_b rm -f "$_other"
   done
   [ ! -e "$_state/running" ] || $_b mv -f "$_state/running" "$_state/last"
@@ -107,7 +113,7 @@ refuse_requests() { while take_request; do say "run $_asked was refused: $1"; do
 run() {
   _name=$1 _record="$_mark $2 $_second"
   shift 2
-  save running "$_record" || { say "run $_name was refused: it could not be recorded"; return; }
+  save running "$_record" || { say "run $_name was refused: $_refusal"; return; }
   say "run $_name started"
   [ "$_through_entrypoint" != image ] || eval "set -- $_entrypoint \"\$@\""
   eval "set -- $_dropped \"\$_b\" setsid \"\$@\""
@@ -137,7 +143,7 @@ run() {
   $_b mv -f "$_state/running" "$_state/last"
   # The job may not have ended its last line.
   echo
-  say "run $_name $_outcome after $((_uptime - _began)) s, with exit code $_code"
+  say "run $_name $_outcome after $(((_uptime - _began) / 100)) s, with exit code $_code"
   [ $_tries -lt 50 ] || { say "some of its processes would not end, so the container restarts"; exit 1; }
 }
 
@@ -170,7 +176,7 @@ while [ -z "$_stopping" ]; do
     if [ $_minute != "$_looked" ] && lock; then run_if_due "$@"; unlock
     elif take_request; then
       if lock; then run "$_asked" "$_minute $_minute" "$@"; unlock
-      else say "run $_asked was refused: another is still going"
+      else say "run $_asked was refused: $_refusal"
       fi
     fi
   else refuse_requests "this release is not the serving one"

@@ -8,6 +8,7 @@ import { Project } from "../support/project.ts";
 const MINIMAL = { domain: "example.com", app: { image: "team/app:1.4.2" } };
 const withApp = (app) => ({ app: { ...MINIMAL.app, ...app } });
 const read = (changes, id = "production") => readDescription(id, { ...MINIMAL, ...changes });
+const scheduled = (changes) => ({ schedules: { job: { cron: "0 3 * * *", command: ["work"], ...changes } } });
 const project = new Project();
 afterAll(() => project.remove());
 
@@ -25,7 +26,22 @@ test("dev needs no domain, and publishes on loopback only", () => {
   expect(environment).toMatchObject({ url: "http://127.0.0.1:8080", address: "127.0.0.1" });
 });
 
+test("a cron line reads the same in any spacing and letter case", () => {
+  const [typed, clean] = [" 0\t3  * jan mon-Fri\r\n", "0 3 * JAN MON-FRI"].map((cron) =>
+    read(scheduled({ cron })),
+  );
+  expect([typed.problems, typed.environment]).toEqual([[], clean.environment]);
+});
+
 test.for([
+  [scheduled({ cron: "0 0 3 * * *" }), /job.cron: "0 0 3 \* \* \*" does not have five fields.*"0 3/],
+  [scheduled({ cron: "@daily" }), /job.cron: .* does not have five fields/],
+  [scheduled({ cron: "61 * * * *" }), /job.cron: .* is not a cron line \(Invalid value for minute: 61\)/],
+  [scheduled({ cron: "0 0 L * *" }), /job.cron: .* Leave out L/],
+  [scheduled({ cron: "0 0 * * FRIL" }), /job.cron: .* Leave out L/],
+  [scheduled({ cron: "0 0 30 2 *" }), /job.cron: .* would never run/],
+  [scheduled({ timeZone: "Europe/Lisboa" }), /job.timeZone: "Europe\/Lisboa" is not a time zone/],
+  [scheduled({ timeZone: "IST" }), /job.timeZone: "IST" is not a time zone/],
   [{ replicas: 2 }, /production.replicas: There is no such setting.*domain, app/],
   [withApp({ replicas: "2" }), /app.replicas: "2" is not allowed here. Use a number/],
   [withApp({ drainTimeout: "30 seconds" }), /app.drainTimeout: "30 seconds" is not a duration.*"30s"/],

@@ -3,6 +3,9 @@ import { must, REPO } from "./run.ts";
 
 if (!process.env.FIRSTHOP_TRAEFIK_IMAGE) throw new Error("These tests need the lab. Run them with lab/test.");
 
+/** The one in the images, as a program of this machine. */
+export const BUSYBOX = process.env.FIRSTHOP_BUSYBOX;
+
 export const HOST = "198.51.100.11";
 export const HOST_V6 = "2001:db8::11";
 /** Where the engine and its containers reach servers that a test starts. */

@@ -15,6 +15,8 @@ export interface Scheduler extends When {
   readonly unit: string;
   readonly hostname: string;
   readonly image: string;
+  /** In seconds. Its log goes back no further. */
+  readonly created: number;
   readonly isRunning: boolean;
   readonly container: Docker.Container;
 }
@@ -32,6 +34,7 @@ export async function listSchedulers(docker: Docker, owner: Owner): Promise<Sche
       unit: each.Labels[SERVICE_NAME_LABEL] ?? nameOf(each),
       hostname: details.Config.Hostname,
       image: details.Image,
+      created: each.Created,
       isRunning: details.State.Status === "running",
       container,
     };

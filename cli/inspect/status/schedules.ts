@@ -11,7 +11,7 @@ const LONGEST_GAP = 527_040;
 const iso = (ms: number) => new Date(ms).toISOString();
 
 export function scheduleStatus(
-  { name, cron, timeZone, hostname }: Omit<Scheduler, "container">,
+  { name, cron, timeZone, hostname, created }: Omit<Scheduler, "container">,
   { now, serving, through, running, last }: Records,
 ): ScheduleStatus {
   const minute = minuteOf(now * 1000);
@@ -32,16 +32,16 @@ export function scheduleStatus(
     ...{ name, cron, timeZone },
     isServing: serving?.hostname === hostname,
     runningSince: running ? iso(running.started * 1000) : null,
-    last: last ? runStatus(last, skipped.length) : null,
+    last: last ? { ...runStatus(last), skipped: skipped.length, isInLog: last.started > created } : null,
     missed: missed.length,
     lastMissed: missed.length > 0 ? iso((missed.at(-1) as number) * MINUTE_MS) : null,
     next: next ? iso(next * MINUTE_MS) : null,
   };
 }
 
-function runStatus({ outcome, started, ended, exitCode }: Run, skipped: number): RunStatus {
+function runStatus({ outcome, started, ended, exitCode }: Run) {
   const seconds = ended === undefined ? null : Math.max(0, ended - started);
-  return { outcome, startedAt: iso(started * 1000), seconds, exitCode: exitCode ?? null, skipped };
+  return { outcome, startedAt: iso(started * 1000), seconds, exitCode: exitCode ?? null };
 }
 
 export function* scheduleProblems(id: string, schedule: ScheduleStatus): Generator<string> {
@@ -49,7 +49,8 @@ export function* scheduleProblems(id: string, schedule: ScheduleStatus): Generat
   if (!isServing)
     yield `The schedule ${name} runs nothing, as no deploy has switched to its container. Deploy again.`;
   if (last && last.outcome !== "succeeded") {
-    yield `The last run of the schedule ${name} ${howItEnded(name, last)}. "firsthop logs ${id} schedule-${name}" has its output, and "firsthop run ${id} ${name}" tries again.`;
+    const log = last.isInLog ? `"firsthop logs ${id} schedule-${name}" has its output, and ` : "";
+    yield `The last run of the schedule ${name} ${howItEnded(name, last)}. ${log}"firsthop run ${id} ${name}" tries again.`;
   }
   if (lastMissed) {
     const runs = missed > 1 ? `${missed} runs, the last` : "its run";

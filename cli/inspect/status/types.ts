@@ -51,6 +51,8 @@ export interface RunStatus {
   readonly exitCode: number | null;
   /** The ticks that came and went while it ran. */
   readonly skipped: number;
+  /** False if it ran in a container that has gone, and its output with it. */
+  readonly isInLog: boolean;
 }
 
 export interface ScheduleStatus {
