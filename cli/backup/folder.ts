@@ -1,11 +1,20 @@
-/** A backup on the operator's machine: one file for each part, and a manifest that is written last. */
+/** A backup on the operator's machine: one file for each part and volume, and a manifest that is written last. */
 import { createHash } from "node:crypto";
 import { createReadStream, existsSync } from "node:fs";
 import { chmod, mkdir, open, readdir, readFile, rm, rmdir } from "node:fs/promises";
 import { join } from "node:path";
 import { Writable } from "node:stream";
 import { Failure, reasonOf } from "../terminal/failure.ts";
-import { type Digest, FILES, MANIFEST_FILE, type Manifest, PARTS, parseManifest } from "./manifest.ts";
+import {
+  type Digest,
+  FILES,
+  isVolumeFile,
+  MANIFEST_FILE,
+  type Manifest,
+  PARTS,
+  parseManifest,
+  volumeFile,
+} from "./manifest.ts";
 import { progress } from "./progress.ts";
 
 /** Writes one file of the backup from whatever `fill` sends to the sink. A second call starts it again. */
@@ -82,8 +91,14 @@ export async function checkBackup(folder: string): Promise<{ manifest?: Manifest
   if (typeof manifest === "string") return { faults: [manifest] };
 
   const faults: string[] = [];
-  for (const part of PARTS) {
-    const [file, expected] = [FILES[part], manifest.parts[part]];
+  const files = new Map<string, Digest | undefined>([
+    ...PARTS.map((part) => [FILES[part], manifest.parts[part]] as const),
+    ...(await readdir(folder)).filter(isVolumeFile).map((file) => [file, undefined] as const),
+    ...Object.entries(manifest.volumes ?? {}).map(
+      ([volume, digest]) => [volumeFile(volume), digest] as const,
+    ),
+  ]);
+  for (const [file, expected] of files) {
     if (expected) {
       const fault = await compare(folder, file, expected).catch(unreadable(file));
       if (fault) faults.push(fault);

@@ -4,27 +4,34 @@ import { KINDS } from "../../stacks/components/index.ts";
 import { Failure } from "../terminal/failure.ts";
 
 export const MANIFEST_FILE = "manifest.json";
-export const MANIFEST_VERSION = 1;
+/** Only a backup with volumes is in format 2. A firsthop that reads 1 would pass over them, and can restore the rest. */
+const VERSIONS = { plain: 1, withVolumes: 2 } as const;
 
 /** In the order they are copied: Valkey first, so that the rows a queued job names are in the dump. */
 export const FILES = { valkey: "valkey.rdb", postgres: "postgres.dump", certificates: "acme.json" } as const;
 export type Part = keyof typeof FILES;
 export const PARTS = Object.keys(FILES) as Part[];
 
+/** A volume is known by its place in the description: `app.volumes.uploads`. */
+const VOLUME = /^([a-z0-9-]+\.)+volumes\.[a-z0-9-]+$/;
+export const volumeFile = (setting: string) => `${setting}.tar`;
+export const isVolumeFile = (file: string) => file.endsWith(".tar") && VOLUME.test(file.slice(0, -4));
+
 const digest = z.object({ bytes: z.int().positive(), sha256: z.string().regex(/^[0-9a-f]{64}$/) });
 
-const manifestSchema = z.object({
-  version: z.literal(MANIFEST_VERSION),
-  environment: z.string().regex(/^[\w-]+$/),
-  takenAt: z.iso.datetime(),
-  parts: z
-    .strictObject({
+const manifestSchema = z
+  .object({
+    version: z.literal(Object.values(VERSIONS)),
+    environment: z.string().regex(/^[\w-]+$/),
+    takenAt: z.iso.datetime(),
+    parts: z.strictObject({
       valkey: digest.optional(),
       postgres: digest.extend({ major: z.int().positive(), roles: z.array(z.string()) }).optional(),
       certificates: digest.extend({ domains: z.array(z.string()) }).optional(),
-    })
-    .refine((parts) => Object.keys(parts).length > 0, "names nothing"),
-});
+    }),
+    volumes: z.record(z.string().regex(VOLUME), digest).optional(),
+  })
+  .refine(({ parts, volumes }) => Object.keys({ ...parts, ...volumes }).length > 0, { path: ["parts"] });
 
 export type Digest = z.output<typeof digest>;
 export type Manifest = z.output<typeof manifestSchema>;
@@ -38,13 +45,19 @@ export function parseManifest(text: string): Manifest | string {
   } catch {
     return `${MANIFEST_FILE} is not JSON`;
   }
-  if (typeof json?.version === "number" && json.version > MANIFEST_VERSION) {
+  if (typeof json?.version === "number" && json.version > VERSIONS.withVolumes) {
     throw new Failure(
-      `The backup is in format ${json.version}, and this firsthop reads ${MANIFEST_VERSION}. Upgrade it.`,
+      `The backup is in format ${json.version}, and this firsthop reads ${VERSIONS.withVolumes}. Upgrade it.`,
     );
   }
   const { data, error } = manifestSchema.safeParse(json);
   return data ?? `${MANIFEST_FILE} has a bad ${JSON.stringify(error?.issues[0]?.path.join("."))}`;
+}
+
+export function manifestOf({ volumes = {}, ...rest }: Omit<Manifest, "version">): Manifest {
+  return Object.keys(volumes).length > 0
+    ? { version: VERSIONS.withVolumes, ...rest, volumes }
+    : { version: VERSIONS.plain, ...rest };
 }
 
 export function kindHolding(part: Part): Kind {
@@ -55,15 +68,24 @@ export function partsOf({ parts }: Manifest): Part[] {
   return PARTS.filter((part) => parts[part]);
 }
 
-/** Reads the value of `--only`. */
-export function parseParts(list: string | undefined): Part[] | undefined {
+export function volumesOf({ volumes = {} }: Manifest): string[] {
+  return Object.keys(volumes);
+}
+
+/** The value of `--only`. Which volumes its other words mean depends on the description or the backup. */
+export interface Only {
+  readonly parts: readonly Part[];
+  readonly volumes: readonly string[];
+}
+
+export function parseOnly(list: string | undefined): Only | undefined {
   if (list === undefined) return undefined;
-  const names = list
+  const words = list
     .toLowerCase()
     .split(",")
-    .map((name) => name.trim());
-  const unknown = names.find((name) => !Object.hasOwn(FILES, name));
-  if (unknown !== undefined)
-    throw new Failure(`--only has "${unknown}", which is no part of a backup. Use: ${PARTS.join(", ")}.`);
-  return PARTS.filter((part) => names.includes(part));
+    .map((word) => word.trim());
+  return {
+    parts: PARTS.filter((part) => words.includes(part)),
+    volumes: words.filter((word) => !Object.hasOwn(FILES, word)),
+  };
 }

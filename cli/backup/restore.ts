@@ -9,16 +9,20 @@ import { secretsOf } from "../host/secrets.ts";
 import { Failure, reasonOf } from "../terminal/failure.ts";
 import { masker } from "../terminal/mask.ts";
 import { stageCertificates } from "./certificates.ts";
-import { FILES, type Manifest, type Part } from "./manifest.ts";
+import { type Digest, FILES, type Manifest, type Part, volumeFile } from "./manifest.ts";
 import { migrateLike } from "./migrate.ts";
 import { stagePostgres } from "./postgres.ts";
 import { type Staged, start } from "./staged.ts";
 import { stageValkey } from "./valkey.ts";
+import { checkDeployed } from "./volumes/helpers.ts";
+import type { Volume } from "./volumes/scope.ts";
+import { checkRoom, stageVolume } from "./volumes/stage.ts";
 
 export interface Restore {
   readonly folder: string;
   readonly manifest: Manifest;
   readonly parts: readonly Part[];
+  readonly volumes: readonly Volume[];
   readonly emptyTables: readonly string[];
   readonly dropKeys: readonly string[];
 }
@@ -40,12 +44,19 @@ export function restoreBackup(host: Host, restore: Restore): Promise<Restored> {
         discards.map((each) => each().catch((error) => console.error(`Warning: ${reasonOf(error)}`))),
       );
     const staged: Staged[] = [];
+    const context = { ...restore, host, lock, finallyRun: discards.push.bind(discards) };
+    const loads = restore.volumes.map((volume) => {
+      const digest = restore.manifest.volumes?.[volume.setting] as Digest;
+      return { volume, source: { ...digest, path: join(restore.folder, volumeFile(volume.setting)) } };
+    });
     try {
+      await checkDeployed(host, restore.volumes);
+      await checkRoom(host, lock, loads);
       for (const part of restore.parts) {
         const source = { ...restore.manifest.parts[part], path: join(restore.folder, FILES[part]) };
-        const staging = { ...restore, host, lock, source, finallyRun: discards.push.bind(discards) };
-        staged.push(await STAGE[part](staging as never));
+        staged.push(await STAGE[part]({ ...context, source } as never));
       }
+      for (const { volume, source } of loads) staged.push(await stageVolume(context, volume, source));
     } catch (error) {
       await discard();
       throw new Failure(`${reasonOf(error)}\nThe live data is untouched.`);
@@ -55,32 +66,39 @@ export function restoreBackup(host: Host, restore: Restore): Promise<Restored> {
     const release = await listContainers(host.docker, host.environment, isRelease);
     const app = release.map(({ Id }) => host.docker.getContainer(Id));
     const newest = app[release.findIndex((each) => isRouted(roleOf(each)))];
-    const mask = masker(newest ? await secretsOf(newest, host.environment) : []);
+    const servers = [
+      ...new Map(staged.flatMap(({ server }) => (server ? [[server.container.id, server]] : []))).values(),
+    ];
+    const speakers = [...(newest ? [newest] : []), ...servers.map(({ container }) => container)];
+    const mask = masker(
+      (await Promise.all(speakers.map((each) => secretsOf(each, host.environment)))).flat(),
+    );
+    const stopServers = () => Promise.all(servers.map(({ container }) => stopContainer(container)));
 
     console.error("Stopping the app. If this is cut short, run the same restore again.");
     const begun: Staged[] = [];
+    const problems: string[] = [];
     let failure: string | undefined;
     try {
       await Promise.all(app.map(stopContainer));
+      await stopServers();
       for (const part of staged) {
         begun.unshift(part);
         await part.swap();
       }
-      if (newest && emptiedTables) await migrateLike(newest, host, lock.id);
+      const [fault] = await startAll(servers);
+      if (fault) throw new Failure(fault);
+      if (newest && (emptiedTables || staged.some(({ isMigrated }) => isMigrated)))
+        await migrateLike(newest, host, lock.id);
     } catch (error) {
       failure = mask(reasonOf(error));
-      await swapBack(begun, failure);
+      await swapBack(begun, failure, stopServers);
+      problems.push(...(await startAll(servers)).map(mask));
     }
 
     console.error("Starting the app");
-    const outcomes = await Promise.allSettled(
-      app.map((container) =>
-        start(container).then(() => waitUntilHealthy(container, host.environment.app.startTimeout)),
-      ),
-    );
-    const problems = outcomes.flatMap((outcome) =>
-      outcome.status === "rejected" ? [mask(reasonOf(outcome.reason))] : [],
-    );
+    const startTimeoutMs = host.environment.app.startTimeout;
+    problems.push(...(await startAll(app.map((container) => ({ container, startTimeoutMs })))).map(mask));
     await discard();
     if (failure)
       throw new Failure([failure, "The data is back as it was before the restore.", ...problems].join("\n"));
@@ -88,9 +106,24 @@ export function restoreBackup(host: Host, restore: Restore): Promise<Restored> {
   });
 }
 
+/** Returns what is wrong with those that do not become healthy. */
+async function startAll(all: readonly NonNullable<Staged["server"]>[]): Promise<string[]> {
+  const outcomes = await Promise.allSettled(
+    all.map(({ container, startTimeoutMs }) =>
+      start(container).then(() => waitUntilHealthy(container, startTimeoutMs)),
+    ),
+  );
+  return outcomes.flatMap((outcome) => (outcome.status === "rejected" ? [reasonOf(outcome.reason)] : []));
+}
+
 /** If even this fails, the app stays stopped: it must not serve half of a restore. */
-async function swapBack(begun: readonly Staged[], failure: string): Promise<void> {
+async function swapBack(
+  begun: readonly Staged[],
+  failure: string,
+  stopServers: () => Promise<unknown>,
+): Promise<void> {
   try {
+    await stopServers();
     for (const part of begun) await part.swapBack();
   } catch (error) {
     throw new Failure(

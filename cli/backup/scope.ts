@@ -2,11 +2,11 @@
 import { OWN_BACKUPS } from "../../stacks/components/store.ts";
 import type { Environment } from "../../stacks/description/environment.ts";
 import { Failure } from "../terminal/failure.ts";
-import { kindHolding, type Manifest, PARTS, type Part, partsOf } from "./manifest.ts";
+import { kindHolding, type Manifest, type Only, PARTS, type Part, partsOf, volumesOf } from "./manifest.ts";
+import { type VolumeScope, volumesToCopy, volumesToRestore } from "./volumes/scope.ts";
 
-export interface Scope {
+export interface Scope extends VolumeScope {
   readonly parts: Part[];
-  readonly notes: string[];
 }
 
 /** Why the environment does not keep a part on its host, if it does not. */
@@ -14,24 +14,28 @@ function absence(environment: Environment, part: Part): string | undefined {
   return kindHolding(part).backup?.absence(environment);
 }
 
-export function backupScope(environment: Environment, only?: readonly Part[]): Scope {
-  const refused = only?.map((part) => absence(environment, part)).find(Boolean);
+export function backupScope(environment: Environment, only?: Only): Scope {
+  const { volumes, notes } = volumesToCopy(environment, only?.volumes);
+  const refused = only?.parts.map((part) => absence(environment, part)).find(Boolean);
   if (refused) throw new Failure(`${refused}. Take it out of --only.`);
-  const absences = PARTS.flatMap((part) => absence(environment, part) ?? []);
+  const absences = only ? [] : PARTS.flatMap((part) => absence(environment, part) ?? []);
   return {
-    parts: (only ?? PARTS).filter((part) => !absence(environment, part)),
-    notes: only
-      ? []
-      : absences.filter((reason) => reason.endsWith(OWN_BACKUPS)).map((reason) => `${reason}.`),
+    parts: (only?.parts ?? PARTS).filter((part) => !absence(environment, part)),
+    volumes,
+    notes: [
+      ...absences.filter((reason) => reason.endsWith(OWN_BACKUPS)).map((reason) => `${reason}.`),
+      ...notes,
+    ],
   };
 }
 
-export function restoreScope(environment: Environment, manifest: Manifest, only?: readonly Part[]): Scope {
+export function restoreScope(environment: Environment, manifest: Manifest, only?: Only): Scope {
   if (environment.swarm) {
     throw new Failure(
       `A restore stops the app on every node, which it cannot do on a swarm. Nothing was changed. Deploy ${environment.id} without the swarm setting, restore, and put the setting back.`,
     );
   }
+  const { volumes, notes } = volumesToRestore(environment, volumesOf(manifest), only?.volumes);
   const held = partsOf(manifest);
   const obstacle = (part: Part) => {
     if (!held.includes(part)) return `The backup holds no ${part}`;
@@ -45,14 +49,19 @@ export function restoreScope(environment: Environment, manifest: Manifest, only?
   };
 
   // Certificates can be issued again. Passing over a database in silence would look like success.
-  const needed = only ?? held.filter((part) => part !== "certificates");
+  const needed = only?.parts ?? held.filter((part) => part !== "certificates");
   const blocked = needed.find(obstacle);
   if (blocked) throw new Failure(`${obstacle(blocked)}. Use --only to restore without ${blocked}.`);
 
-  const parts = (only ?? held).filter((part) => !obstacle(part));
-  if (parts.length === 0) throw new Failure(`${obstacle("certificates")}, so there is nothing to restore.`);
+  const parts = (only?.parts ?? held).filter((part) => !obstacle(part));
+  if (parts.length + volumes.length === 0)
+    throw new Failure(`${obstacle("certificates")}, so there is nothing to restore.`);
   const untouched = only
     ? []
     : PARTS.filter((part) => obstacle(part) && (held.includes(part) || !absence(environment, part)));
-  return { parts, notes: untouched.map((part) => `${obstacle(part)}, so that part stays as it is.`) };
+  return {
+    parts,
+    volumes,
+    notes: [...untouched.map((part) => `${obstacle(part)}, so that part stays as it is.`), ...notes],
+  };
 }

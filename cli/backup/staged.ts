@@ -26,6 +26,10 @@ export interface Staged {
   swapBack(): Promise<void>;
   /** For a database, which the migration then brings up to date: the tables that were emptied. */
   readonly emptied?: readonly string[];
+  /** For the app's files, which may hold a database too. */
+  readonly isMigrated?: boolean;
+  /** Is kept stopped until every part has been swapped, since it may use the others too. */
+  readonly server?: { readonly container: Docker.Container; readonly startTimeoutMs: number };
 }
 
 /** The container that holds a part. */

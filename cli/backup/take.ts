@@ -3,25 +3,29 @@ import { withLock } from "../host/lock/lock.ts";
 import { Failure } from "../terminal/failure.ts";
 import { copyCertificates } from "./certificates.ts";
 import { writeBackup } from "./folder.ts";
-import { FILES, MANIFEST_VERSION, type Manifest, type Part } from "./manifest.ts";
+import { FILES, type Manifest, manifestOf, type Only } from "./manifest.ts";
 import { copyPostgres } from "./postgres.ts";
 import { backupScope } from "./scope.ts";
 import { holderOf } from "./staged.ts";
 import { copyValkey } from "./valkey.ts";
+import { copyVolumes, unnamedVolumes } from "./volumes/copy.ts";
+import { checkDeployed } from "./volumes/helpers.ts";
 
 const COPY = { valkey: copyValkey, postgres: copyPostgres, certificates: copyCertificates };
 
 export async function takeBackup(
   host: Host,
   folder: string,
-  only?: readonly Part[],
+  only?: Only,
 ): Promise<{ manifest: Manifest; notes: string[] }> {
-  const { parts, notes } = backupScope(host.environment, only);
+  const { parts, volumes, notes } = backupScope(host.environment, only);
   const manifest = await writeBackup(folder, (saveAs) =>
     withLock(host.runtime.docker, host, "backup", async (lock) => {
       const holders = await Promise.all(
         parts.map(async (part) => [part, await holderOf(host, part)] as const),
       );
+      await checkDeployed(host, volumes);
+      if (!only) notes.push(...(await unnamedVolumes(host)));
       const takenAt = new Date().toISOString();
       const entries = [];
       for (const [part, holder] of holders) {
@@ -29,13 +33,15 @@ export async function takeBackup(
         if (entry) entries.push([part, entry]);
         else notes.push("No certificate has been issued yet.");
       }
-      if (entries.length === 0) throw new Failure(`There is nothing to back up. ${notes.join(" ")}`);
-      return {
-        version: MANIFEST_VERSION,
+      if (entries.length + volumes.length === 0)
+        throw new Failure(`There is nothing to back up. ${notes.join(" ")}`);
+      return manifestOf({
         environment: host.environment.id,
         takenAt,
         parts: Object.fromEntries(entries),
-      };
+        // Last, so that the files that a row names are in the copy.
+        volumes: await copyVolumes(host, lock, volumes, saveAs),
+      });
     }),
   );
   return { manifest, notes };

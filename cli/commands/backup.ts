@@ -12,24 +12,29 @@ interface Options extends OutputOptions {
   readonly dropKeys?: string[];
 }
 
+const ONLY = "some of valkey,postgres,certificates,volumes, or volumes by name";
+
 const repeated = (value: string, earlier: string[] = []) => [...earlier, value];
 
 export function register(program: Command): void {
   program
     .command("backup")
-    .description("Copy Postgres, Valkey and the certificates into a folder, while the app serves.")
+    .description(
+      "Copy Postgres, Valkey, the certificates and the volumes into a folder, while the app serves.",
+    )
     .argument("<env>", "the environment")
     .argument("<dir>", "a new or empty folder on this machine")
-    .option("--only <parts>", "some of valkey,postgres,certificates")
+    .option("--only <parts>", ONLY)
     .action(async (id: string, dir: string, options: OutputOptions & { only?: string }) => {
-      const { parseParts, partsOf } = await import("../backup/manifest.ts");
+      const { parseOnly, partsOf, volumesOf } = await import("../backup/manifest.ts");
       const { takeBackup } = await import("../backup/take.ts");
       const { openHost } = await import("../host/host.ts");
-      const [folder, only] = [resolve(dir), parseParts(options.only)];
+      const [folder, only] = [resolve(dir), parseOnly(options.only)];
       const { manifest, notes } = await takeBackup(await openHost(id), folder, only);
+      const held = [...partsOf(manifest), ...volumesOf(manifest)];
       report(options, {
         data: { folder, ...manifest, notes },
-        text: [`Backed up ${partsOf(manifest).join(", ")} of ${id} to ${folder}.`, ...notes].join("\n"),
+        text: [`Backed up ${held.join(", ")} of ${id} to ${folder}.`, ...notes].join("\n"),
       });
     });
 
@@ -40,7 +45,7 @@ export function register(program: Command): void {
     .argument("<dir>", "a folder that backup made")
     .option("-y, --yes", "do not ask")
     .option("--check", "only check the backup, and exit with 2 if it is damaged")
-    .option("--only <parts>", "some of valkey,postgres,certificates")
+    .option("--only <parts>", ONLY)
     .option("--empty-table <name>", "another table of sessions to empty (repeatable)", repeated)
     .option(
       "--drop-keys <pattern>",
@@ -69,8 +74,8 @@ async function check(folder: string, options: Options): Promise<void> {
 
 async function restore(id: string, folder: string, options: Options): Promise<void> {
   const { checkBackup } = await import("../backup/folder.ts");
-  const { parseParts } = await import("../backup/manifest.ts");
-  const only = parseParts(options.only);
+  const { parseOnly } = await import("../backup/manifest.ts");
+  const only = parseOnly(options.only);
   const { manifest, faults } = await checkBackup(folder);
   if (!manifest) throw new Failure(`${damaged(folder, faults)} Nothing was changed. Use another backup.`);
 
@@ -78,8 +83,9 @@ async function restore(id: string, folder: string, options: Options): Promise<vo
   const { restoreScope } = await import("../backup/scope.ts");
   const { restoreBackup } = await import("../backup/restore.ts");
   const host = await openHost(id);
-  const { parts, notes } = restoreScope(host.environment, manifest, only);
-  const what = `${parts.join(", ")} of ${id}`;
+  const { parts, volumes, notes } = restoreScope(host.environment, manifest, only);
+  const restored = [...parts, ...volumes.map(({ setting }) => setting)];
+  const what = `${restored.join(", ")} of ${id}`;
   const backup = `the backup of ${manifest.environment} from ${manifest.takenAt}`;
   await confirm(
     `This stops the app and replaces ${what} with ${backup}. Whatever is newer is lost. Go on?`,
@@ -91,6 +97,7 @@ async function restore(id: string, folder: string, options: Options): Promise<vo
     folder,
     manifest,
     parts,
+    volumes,
     emptyTables,
     dropKeys,
   });
@@ -106,7 +113,7 @@ async function restore(id: string, folder: string, options: Options): Promise<vo
     data: {
       environment: id,
       takenAt: manifest.takenAt,
-      restored: parts,
+      restored,
       emptiedTables: emptiedTables ?? [],
       notes,
       problems,

@@ -12,9 +12,10 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { afterAll, describe, expect, test, vi } from "vitest";
 import { checkBackup, writeBackup, writeText } from "../../cli/backup/folder.ts";
-import { parseParts } from "../../cli/backup/manifest.ts";
+import { parseOnly } from "../../cli/backup/manifest.ts";
 import { backupScope, restoreScope } from "../../cli/backup/scope.ts";
 import { tablesToEmpty } from "../../cli/backup/sessions.ts";
+import { inProcessSynth } from "../support/synthesis.ts";
 
 const root = mkdtempSync(join(tmpdir(), "firsthop-backups-"));
 vi.spyOn(process.stderr, "write").mockReturnValue(true);
@@ -50,6 +51,17 @@ describe("the folder", () => {
     ["manifest.json is missing", (path) => rmSync(path("manifest.json"))],
     ["manifest.json is not JSON", editManifest((text) => text.slice(0, 50))],
     ['manifest.json has a bad "parts"', editManifest((text) => text.replace('"valkey"', '"../valkey"'))],
+    [
+      "app.volumes.files.tar is not in the manifest",
+      (path) => writeFileSync(path("app.volumes.files.tar"), ""),
+    ],
+    [
+      'manifest.json has a bad "volumes.../app.volumes.files"',
+      editManifest((text) => {
+        const manifest = JSON.parse(text);
+        return JSON.stringify({ ...manifest, volumes: { "../app.volumes.files": manifest.parts.valkey } });
+      }),
+    ],
     ["valkey.rdb is not in the manifest", editManifest((text) => text.replace(/"valkey": {[^}]*},/, ""))],
   ])("is damaged if %s", async ([fault, damage]) => {
     expect(await checkBackup(await changed(damage))).toEqual({ faults: [fault] });
@@ -61,8 +73,8 @@ describe("the folder", () => {
   });
 
   test("in a later format asks for an upgrade", async () => {
-    const folder = await changed(editManifest((text) => text.replace('"version": 1', '"version": 2')));
-    await expect(checkBackup(folder)).rejects.toThrow("format 2, and this firsthop reads 1");
+    const folder = await changed(editManifest((text) => text.replace('"version": 1', '"version": 3')));
+    await expect(checkBackup(folder)).rejects.toThrow("format 3, and this firsthop reads 2");
   });
 
   test("is never overwritten", async () => {
@@ -80,31 +92,87 @@ describe("the folder", () => {
 });
 
 describe("the parts", () => {
-  const site = { id: "site", postgres: {}, tls: { certificate: "acme" }, domains: ["site.test"] };
-  const manifest = { parts: { valkey: {}, postgres: {}, certificates: { domains: ["site.test"] } } };
+  const synth = inProcessSynth();
+  const site = (changes) => synth({ domain: "site.example.com", ...changes }).environment;
+  const manifest = { parts: { valkey: {}, postgres: {}, certificates: { domains: ["site.example.com"] } } };
 
   test("of a backup leave out an external Postgres, and say so", () => {
-    expect(backupScope({ ...site, postgres: "external" })).toEqual({
+    expect(backupScope(site({ postgres: "external" }))).toEqual({
       parts: ["valkey", "certificates"],
+      volumes: [],
       notes: [expect.stringContaining("backups of its own")],
     });
-    expect(backupScope({ ...site, postgres: false, tls: false })).toEqual({ parts: ["valkey"], notes: [] });
+    expect(backupScope(site({ postgres: false, tls: false }))).toMatchObject({
+      parts: ["valkey"],
+      notes: [],
+    });
   });
 
   test("of a restore never pass over a database in silence", () => {
-    const external = { ...site, postgres: "external" };
+    const external = site({ postgres: "external" });
     expect(() => restoreScope(external, manifest)).toThrow("Use --only to restore without postgres");
-    expect(restoreScope(external, manifest, parseParts(" Valkey")).parts).toEqual(["valkey"]);
-    expect(restoreScope(site, { parts: { valkey: {} } }).notes[0]).toContain("holds no postgres");
-    expect(() => parseParts("valkey,redis")).toThrow('"redis"');
+    expect(restoreScope(external, manifest, parseOnly(" Valkey")).parts).toEqual(["valkey"]);
+    expect(restoreScope(site(), { parts: { valkey: {} } }).notes[0]).toContain("holds no postgres");
+    expect(() => restoreScope(external, manifest, parseOnly("valkey,redis"))).toThrow('"redis"');
   });
 
   test("of a restore keep one site's private keys off another", () => {
-    expect(restoreScope(site, manifest).parts).toContain("certificates");
-    expect(restoreScope({ ...site, domains: ["staging.test"] }, manifest).parts).toEqual([
+    expect(restoreScope(site(), manifest).parts).toContain("certificates");
+    expect(restoreScope(site({ domain: "staging.example.com" }), manifest).parts).toEqual([
       "valkey",
       "postgres",
     ]);
+  });
+
+  const product = () =>
+    site({
+      app: { volumes: { uploads: "/uploads", data: "/data" } },
+      accessories: {
+        search: { image: "team/search:1.2.3", volumes: { data: "/data" } },
+        cache: { image: "team/cache:1.2.3", volumes: { pages: "/pages" }, backup: false },
+      },
+    });
+  const [UPLOADS, DATA, INDEX] = [
+    "app.volumes.uploads",
+    "app.volumes.data",
+    "accessories.search.volumes.data",
+  ];
+  const settings = ({ volumes }) => volumes.map(({ setting }) => setting).sort();
+  const holding = (...volumes) => ({
+    ...manifest,
+    volumes: Object.fromEntries(volumes.map((each) => [each, {}])),
+  });
+
+  test("of a backup include every volume, or say why not", () => {
+    const scope = backupScope(product());
+    expect(settings(scope)).toEqual([INDEX, DATA, UPLOADS]);
+    expect(scope.notes).toEqual([
+      expect.stringMatching(/pages is left out.*accessories.cache.backup is false/),
+    ]);
+  });
+
+  test("are volumes too, for --only", () => {
+    const environment = product();
+    const only = (list) => backupScope(environment, parseOnly(list));
+    expect(only("postgres")).toEqual({ parts: ["postgres"], volumes: [], notes: [] });
+    expect(settings(only(` Uploads, ${INDEX}`))).toEqual([INDEX, UPLOADS]);
+    expect([only("volumes").parts, settings(only("volumes"))]).toEqual([[], [INDEX, DATA, UPLOADS]]);
+    expect(() => only("data")).toThrow(/several volumes.*app.volumes.data, accessories.search/);
+    expect(() => only("upload")).toThrow(/"upload".*app.volumes.uploads/);
+  });
+
+  test("of a restore never pass over a volume in silence", () => {
+    const [environment, backup] = [product(), holding(UPLOADS, "app.volumes.old")];
+    expect(() => restoreScope(environment, backup)).toThrow(
+      /holds app.volumes.old, which the description.*--only/,
+    );
+    expect(settings(restoreScope(environment, backup, parseOnly("uploads")))).toEqual([UPLOADS]);
+    expect(() => restoreScope(environment, backup, parseOnly(DATA))).toThrow(
+      "The backup has no such part or volume",
+    );
+    expect(restoreScope(environment, manifest).notes).toContain(
+      `The backup holds no ${UPLOADS}, so that volume stays as it is.`,
+    );
   });
 });
 
