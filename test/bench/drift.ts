@@ -22,8 +22,7 @@ export async function measure() {
       "main.mjs",
       project.read("main.mjs").replace(/\/stacks\/(\w+)\.ts"/g, '/dist/stacks/$1.js"'),
     );
-    succeeded(await project.synth());
-    succeeded(await project.terraform(ID, "init"));
+    await project.init(ID);
     await project.apply(ID);
 
     const contenders = {

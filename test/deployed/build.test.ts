@@ -72,8 +72,7 @@ beforeAll(async () => {
   put("site/private.txt");
   put("site/.dockerignore", "index.html");
   put("deploy/web.Dockerfile.dockerignore", "\uFEFFprivate.txt\r\n");
-  succeeded(await describe(COUNT_TOKEN).synth());
-  succeeded(await project.terraform("built", "init"));
+  await describe(COUNT_TOKEN).init("built");
   await project.apply("built");
 });
 

@@ -8,7 +8,7 @@ import { selfSigned } from "../support/certificates.ts";
 import { HOARDS, hoard } from "../support/hoarders.ts";
 import { send } from "../support/http.ts";
 import { containers, docker, HOST, HOST_V6, newClient, wipe } from "../support/lab.ts";
-import { Project, succeeded } from "../support/project.ts";
+import { Project } from "../support/project.ts";
 import { released } from "../support/released.ts";
 import { REPO } from "../support/run.ts";
 import { story } from "../support/story.ts";
@@ -47,8 +47,7 @@ beforeAll(async () => {
   [pair] = await Promise.all([selfSigned("DNS:app.test"), buildFixture()]);
   project = new Project({ ...SECRETS, TF_VAR_TLS_CERTIFICATE: pair.certificate, TF_VAR_TLS_KEY: pair.key });
   project.use(released());
-  succeeded(await describe().synth());
-  succeeded(await project.terraform("gate", "init"));
+  await describe().init("gate");
   await project.apply("gate");
   project.use(REPO);
 });

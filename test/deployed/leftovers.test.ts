@@ -46,8 +46,7 @@ CMD ${crashes ? '["false"]' : "trap '' TERM; httpd -f -p 3000 -h /www"}`,
 beforeAll(async () => {
   mkdirSync(project.path("app"));
   project.use(released());
-  succeeded(await release("v1", { app: { secrets: ["DROPPED"] } }).synth());
-  succeeded(await project.terraform("files", "init"));
+  await release("v1", { app: { secrets: ["DROPPED"] } }).init("files");
   await project.apply("files");
   project.use(REPO);
 });

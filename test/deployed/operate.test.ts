@@ -5,7 +5,7 @@ import { afterAll, beforeAll, describe, expect, onTestFinished, test, vi } from 
 import { selfSigned } from "../support/certificates.ts";
 import { isOpen, send } from "../support/http.ts";
 import { addressOf, containers, docker, HOST, IMAGES, newClient, wipe } from "../support/lab.ts";
-import { Project, succeeded } from "../support/project.ts";
+import { Project } from "../support/project.ts";
 import { must, REPO, run, start } from "../support/run.ts";
 import { startSshd } from "../support/sshd.ts";
 import { lazily, story } from "../support/story.ts";
@@ -58,8 +58,7 @@ beforeAll(async () => {
   [sshd] = await Promise.all([startSshd(SSH), buildFixture(), wipe(NAME)]);
   operator.describe({ ops: described(), absent: described() });
   remote.describe({ ops: described(sshd.settings) });
-  succeeded(await deployer.describe({ ops: described() }).synth());
-  succeeded(await deployer.terraform("ops", "init"));
+  await deployer.describe({ ops: described() }).init("ops");
   await deployer.apply("ops");
 });
 

@@ -37,8 +37,7 @@ afterAll(async () => {
 });
 
 step("a first deploy that is killed midway is completed by the next", async () => {
-  succeeded(await site.describe("r0").synth());
-  succeeded(await project.terraform("shop", "init"));
+  await site.describe("r0").init("shop");
   await killDeployAt(/docker_network\.\w+: Creation complete/);
   await killDeployAt(/docker_container\.\w+: Creation complete/);
 

@@ -96,8 +96,7 @@ beforeAll(async () => {
     docker("build", "-q", "-t", imageOf(release), "--build-arg", `NODE_IMAGE=${IMAGES.node}`, context);
   pebble = await startPebble();
   await Promise.all([build("old", await releasedExample()), build("new", `${REPO}/example`)]);
-  succeeded(await describe(released(), "old").synth());
-  succeeded(await project.terraform(id, "init"));
+  await describe(released(), "old").init(id);
   await project.apply(id);
   ({ serialNumber } = (await eventually(() => visit("/healthz"))).certificate);
   // A certificate that is lost cannot be issued again.

@@ -84,8 +84,7 @@ describe("one site", () => {
         DOCKER_REGISTRY_USER: "nobody",
       };
       try {
-        succeeded(await site(sshd.settings).synth());
-        succeeded(await project.terraform("line", "init"));
+        await site(sshd.settings).init("line");
         await project.apply("line");
         succeeded(await project.firsthop("exec", "line", "app", "--", "true"));
       } finally {

@@ -4,7 +4,7 @@ import { isAtLeast, versionOf } from "../../traefik/version.ts";
 import { buildFixture, fixtureEnvironment, MIGRATE, SECRETS } from "../deployed/fixture/index.ts";
 import { Site } from "../support/hand-changes.ts";
 import { containers, docker, labHost, wipe } from "../support/lab.ts";
-import { Project, succeeded } from "../support/project.ts";
+import { Project } from "../support/project.ts";
 
 const DEFAULTS = [
   "--default-ulimit=nofile=1024:4096",
@@ -63,8 +63,7 @@ describe.for([
     await buildFixture();
     if (settings.swarm) await docker("swarm", "init", "--advertise-addr", "198.51.100.12");
     const app = { migrate: MIGRATE, secretsAsFiles: true };
-    succeeded(await project.describe({ [site.id]: fixtureEnvironment(8560, { ...settings, app }) }).synth());
-    succeeded(await project.terraform(site.id, "init"));
+    await project.describe({ [site.id]: fixtureEnvironment(8560, { ...settings, app }) }).init(site.id);
     await project.apply(site.id);
   });
 

@@ -36,8 +36,7 @@ beforeAll(async () => {
   [pebble] = await Promise.all([startPebble(), buildFixture()]);
   await pebble.point("late.test", OUTSIDE);
   project.write(".env.first", "").write("root.pem", pebble.root);
-  succeeded(await project.describe(first()).synth());
-  succeeded(await project.terraform("first", "init"));
+  await project.describe(first()).init("first");
   await project.apply("first");
   await vi.waitFor(() => visit("https://good.test/healthz"), { timeout: 60_000, interval: 500 });
 });

@@ -29,8 +29,7 @@ const running = async () => [
 
 beforeAll(async () => {
   await buildPage(`${NAME}:1`);
-  succeeded(await site().synth());
-  succeeded(await project.terraform("blip", "init"));
+  await site().init("blip");
   await project.apply("blip");
 });
 

@@ -32,8 +32,7 @@ afterAll(async () => {
 });
 
 test("a deploy locks out a second one, and leaves its state in the bucket alone", async () => {
-  succeeded(await describe().synth());
-  succeeded(await project.terraform(ID, "init"));
+  await describe().init(ID);
   // It holds the lock while it waits for an answer.
   const first = spawn(terraformBinary(), ["apply", "-no-color"], {
     cwd: project.path(`cdktf.out/stacks/${ID}`),

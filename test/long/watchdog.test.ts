@@ -6,7 +6,7 @@ import { waitUntilHealthy } from "../../cli/host/engine/health.ts";
 import { buildFixture, fixtureEnvironment, SECRETS } from "../deployed/fixture/index.ts";
 import { send, tally } from "../support/http.ts";
 import { containers, docker, HOST, newClient, wipe } from "../support/lab.ts";
-import { Project, succeeded } from "../support/project.ts";
+import { Project } from "../support/project.ts";
 import { story } from "../support/story.ts";
 
 const NAME = "firsthop-watched";
@@ -42,8 +42,7 @@ const step = story();
 
 beforeAll(async () => {
   await Promise.all([buildFixture(), wipe(NAME)]);
-  succeeded(await describe().synth());
-  succeeded(await project.terraform("watched", "init"));
+  await describe().init("watched");
   await project.apply("watched");
   for (const [index, { Id }] of (await containers(NAME, "app")).entries()) ids[KINDS[index]] = Id;
 

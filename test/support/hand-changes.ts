@@ -7,7 +7,7 @@ import { FIXTURE_IMAGE, fixtureEnvironment, SECRETS, WORK } from "../deployed/fi
 import { selfSigned } from "./certificates.ts";
 import { send } from "./http.ts";
 import { containers, docker, HOST, IMAGES, wipe } from "./lab.ts";
-import { Project, succeeded } from "./project.ts";
+import { Project } from "./project.ts";
 import { must, run } from "./run.ts";
 
 /** A secret that only the hand knows. No report may show it. */
@@ -26,8 +26,7 @@ export class Site {
     const { key, certificate } = await selfSigned("DNS:app.test");
     this.project = new Project({ ...SECRETS, TF_VAR_TLS_KEY: key, TF_VAR_TLS_CERTIFICATE: certificate });
     this.project.write("authority.pem", certificate);
-    succeeded(await this.describe(changes).synth());
-    succeeded(await this.project.terraform(this.id, "init"));
+    await this.describe(changes).init(this.id);
     await this.project.apply(this.id);
   }
 

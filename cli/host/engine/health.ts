@@ -55,7 +55,9 @@ export async function waitUntilHealthy(
   }
 
   const headline = `${first.Name.slice(1)} ${fault ?? `was not healthy within ${timeoutMs / 1000} s`}.`;
-  const report = unhealthyReport(headline, lastCheck, await readLog(container, { tail: 20 }));
+  // That the check could not start in a container that was ending tells nothing.
+  const said = fault && lastCheck.startsWith("OCI runtime") ? "" : lastCheck;
+  const report = unhealthyReport(headline, said, await readLog(container, { tail: 20 }));
   throw fault ? new Failure(report) : new HealthTimeout(report);
 }
 

@@ -1,5 +1,6 @@
 /** A deploy does not wait for its certificates, so one that is verified at once may still be ordering them. */
 import { setTimeout as sleep } from "node:timers/promises";
+import { acmeOf } from "../../../stacks/components/edge.ts";
 import type { Environment } from "../../../stacks/description/environment.ts";
 import { poll } from "../../system/poll.ts";
 import { type Destination, servesPlaceholder } from "./probe.ts";
@@ -11,11 +12,12 @@ const PAUSE_MS = 1000;
 
 /** Whatever is served when the time is up is then judged. */
 export async function awaitFirstOrders(
-  { tls }: Environment,
+  environment: Environment,
   urls: readonly URL[],
   via?: Destination,
 ): Promise<void> {
-  if (tls === false || tls.certificate !== "acme") return;
+  const tls = acmeOf(environment);
+  if (!tls) return;
   let pending = urls;
   const haveCome = async () => {
     const lacks = await Promise.all(pending.map((url) => servesPlaceholder(url, via)));

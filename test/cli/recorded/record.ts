@@ -11,7 +11,7 @@ import { survey } from "../../../cli/review/drift/survey.ts";
 import { buildFixture, fixtureEnvironment, SECRETS, WORK } from "../../deployed/fixture/index.ts";
 import { selfSigned } from "../../support/certificates.ts";
 import { docker, HOST, wipe } from "../../support/lab.ts";
-import { Project, succeeded } from "../../support/project.ts";
+import { Project } from "../../support/project.ts";
 
 /** Long, or a path on the machine that recorded it, and read by no judgement. */
 const LEFT_OUT =
@@ -41,8 +41,7 @@ async function record(id, changes) {
     app: { replicas: 1, stopTimeout: "1s", env: { PLAIN: "in the clear" } },
     ...changes,
   });
-  succeeded(await project.describe({ [id]: description }).synth());
-  succeeded(await project.terraform(id, "init"));
+  await project.describe({ [id]: description }).init(id);
   await project.apply(id);
 
   const synthesized = await synthesizeProject(project.directory, project.env);
