@@ -1,7 +1,7 @@
 /** Postgres's images and extensions, on real pgvector and a real Postgres 17. */
-import { afterAll, beforeAll, describe, expect } from "vitest";
+import { afterAll, beforeAll, describe, expect, test } from "vitest";
 import { fixtureEnvironment, SECRETS } from "../deployed/fixture/index.ts";
-import { containers, docker, IMAGES, wipe } from "../support/lab.ts";
+import { containers, docker, HOST, IMAGES, wipe } from "../support/lab.ts";
 import { Project, succeeded } from "../support/project.ts";
 import { REGISTRY_LOGIN, startRegistry } from "../support/registry.ts";
 import { must, REPO } from "../support/run.ts";
@@ -104,7 +104,9 @@ describe("a database on the default image", () => {
   });
 
   step("moves to an image with another user, and has the extension before the migration", async () => {
-    expect(await owner()).toBe("70");
+    const before = await site.running();
+    await site.apply({});
+    expect([await owner(), await site.running()]).toEqual(["70", before]);
     const migration = `create extension if not exists vector;
       create table if not exists items as select * from (values ('near', '[3,4]'::vector), ('far', '[9,9]')) rows (name, place)`;
     await site.apply(withVector(), { migration });
@@ -193,5 +195,26 @@ describe("Postgres 17", () => {
     await site.apply({ image: pgvector });
     succeeded(await firsthop("restore", "upgrade", "--yes"));
     expect(await asApp("select text, current_setting('server_version') from notes")).toMatch(/^kept\|18\./);
+  });
+});
+
+describe("a swarm, which updates the server in place", () => {
+  const site = siteOf("swarmed", 8186);
+  const swarm = { encrypted: false };
+  const sql = async (statement) => {
+    const server = await docker("ps", "-q", "--filter", "name=firsthop-swarmed-postgres");
+    return docker("exec", server, "psql", "-XAt", "app", "-c", statement);
+  };
+  beforeAll(() => docker("swarm", "init", "--advertise-addr", HOST));
+  afterAll(() => docker("swarm", "leave", "--force"));
+
+  test("refuses another major, and moves to an image with another user", async () => {
+    await site.describe({}, { swarm }).init("swarmed");
+    await site.project.apply("swarmed");
+    await sql("create table notes as select 'kept' as text");
+    await site.refuses(/holds the data of Postgres 18/, { image: seventeen }, { swarm });
+    await site.apply({ image: pgvector, extensions: ["vector"] }, { swarm });
+    expect(await sql("select text, '[0,0]'::vector <-> '[3,4]' from notes")).toBe("kept|5");
+    expect(await site.project.pendingChanges("swarmed")).toBe("");
   });
 });
