@@ -137,7 +137,6 @@ describe("a site with schedules", () => {
     const { code, containers } = await status();
     expect([code, containers.filter(({ limiter }) => limiter)]).toEqual([0, []]);
     const { output } = await project.firsthop("status", "cron");
-    console.log(output);
     expect(output).toMatch(new RegExp(`${NAME}-accessory-pages +healthy .* ${IMAGES.busybox}\n`));
     expect(output).toMatch(
       /Schedule held \(Europe\/Lisbon\): last run .* succeeded after .*; next \w+ 29 Feb/,
