@@ -35,7 +35,12 @@ export default defineConfig(({ command }) => ({
         outDir: "dist",
         emptyOutDir: false,
         rolldownOptions: {
-          input: { server: program("server"), migrate: program("migrate"), worker: program("worker") },
+          input: {
+            server: program("server"),
+            migrate: program("migrate"),
+            worker: program("worker"),
+            sweep: program("sweep"),
+          },
         },
       },
     },

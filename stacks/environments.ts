@@ -5,6 +5,8 @@ const { env } = process;
 
 const migrate = ["node", "migrate.js"];
 const workers = { jobs: { command: ["node", "worker.js"] } };
+const volumes = { uploads: "/uploads" };
+const schedules = { sweep: { cron: "30 4 * * *", timeZone: "Europe/Lisbon", command: ["node", "sweep.js"] } };
 
 export const environments = {
   // Needs no input: it makes up its own secrets, and listens on 127.0.0.1:8080.
@@ -13,8 +15,10 @@ export const environments = {
       build: { context: "example", args: { NODE_IMAGE: env.FIRSTHOP_NODE_IMAGE } },
       env: { RELEASE: env.RELEASE || "dev" },
       migrate,
+      volumes,
     },
     workers,
+    schedules,
   },
 
   // Shares production's host, so it has its own ports and proves its domain through DNS.
@@ -23,8 +27,9 @@ export const environments = {
     engine: "ssh://deploy@host.example.com",
     ports: { http: 8080, https: 8443 },
     tls: { dns: { provider: "cloudflare", secrets: ["CF_DNS_API_TOKEN"] } },
-    app: { image: env.APP_IMAGE || undefined, migrate },
+    app: { image: env.APP_IMAGE || undefined, migrate, volumes },
     workers,
+    schedules,
     limits: { credentialIp: { limit: 30, window: "10s" } },
     secretsFile: ".env.staging",
     backend: { pg: { schema_name: "staging" } },
@@ -34,8 +39,9 @@ export const environments = {
     domain: ["example.com", "www.example.com"],
     engine: "ssh://deploy@host.example.com",
     tls: { email: "ops@example.com" },
-    app: { image: env.APP_IMAGE || undefined, replicas: 2, migrate },
+    app: { image: env.APP_IMAGE || undefined, replicas: 2, migrate, volumes },
     workers,
+    schedules,
     valkey: { maxMemoryMb: 512 },
     postgres: { memoryMb: 1024 },
     secretsFile: ".env.production",

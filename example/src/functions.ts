@@ -5,6 +5,7 @@ import * as actions from "./server/actions.ts";
 import { auth } from "./server/auth.ts";
 import { perform } from "./server/form-posts.ts";
 import { latestNotes } from "./server/notes.ts";
+import { latestUploads } from "./server/uploads.ts";
 
 function formData(input: FormData): FormData {
   if (!(input instanceof FormData)) throw new Error("This server function takes FormData.");
@@ -27,6 +28,10 @@ export const addNote = createServerFn({ method: "POST" })
   .validator(formData)
   .handler(({ data }) => perform(actions.addNote, data));
 
+export const upload = createServerFn({ method: "POST" })
+  .validator(formData)
+  .handler(({ data }) => perform(actions.upload, data));
+
 export const createApiKey = createServerFn({ method: "POST" })
   .validator(formData)
   .handler(({ data }) => perform(actions.createApiKey, data));
@@ -35,5 +40,7 @@ export const loadNotes = createServerFn().handler(async () => {
   // The limiter looks nobody up for a page load, and this call also keeps the session from expiring.
   const session = await auth.api.getSession({ headers: getRequestHeaders() });
   if (!session) throw redirect({ to: "/sign-in" });
-  return { email: session.user.email, notes: await latestNotes(session.user.id) };
+  const { id, email } = session.user;
+  const [notes, uploads] = await Promise.all([latestNotes(id), latestUploads(id)]);
+  return { email, notes, uploads };
 });

@@ -16,6 +16,7 @@ import { Route as SignUpRouteImport } from './routes/sign-up'
 import { Route as ApiEventsRouteImport } from './routes/api/events'
 import { Route as ApiNotesRouteImport } from './routes/api/notes'
 import { Route as ApiWhoamiRouteImport } from './routes/api/whoami'
+import { Route as UploadsIdRouteImport } from './routes/uploads/$id'
 import { Route as ApiAuthSplatRouteImport } from './routes/api/auth/$'
 
 const IndexRoute = IndexRouteImport.update({
@@ -53,6 +54,11 @@ const ApiWhoamiRoute = ApiWhoamiRouteImport.update({
   path: '/api/whoami',
   getParentRoute: () => rootRouteImport,
 } as any)
+const UploadsIdRoute = UploadsIdRouteImport.update({
+  id: '/uploads/$id',
+  path: '/uploads/$id',
+  getParentRoute: () => rootRouteImport,
+} as any)
 const ApiAuthSplatRoute = ApiAuthSplatRouteImport.update({
   id: '/api/auth/$',
   path: '/api/auth/$',
@@ -67,6 +73,7 @@ export interface FileRoutesByFullPath {
   '/api/events': typeof ApiEventsRoute
   '/api/notes': typeof ApiNotesRoute
   '/api/whoami': typeof ApiWhoamiRoute
+  '/uploads/$id': typeof UploadsIdRoute
   '/api/auth/$': typeof ApiAuthSplatRoute
 }
 export interface FileRoutesByTo {
@@ -77,6 +84,7 @@ export interface FileRoutesByTo {
   '/api/events': typeof ApiEventsRoute
   '/api/notes': typeof ApiNotesRoute
   '/api/whoami': typeof ApiWhoamiRoute
+  '/uploads/$id': typeof UploadsIdRoute
   '/api/auth/$': typeof ApiAuthSplatRoute
 }
 export interface FileRoutesById {
@@ -88,6 +96,7 @@ export interface FileRoutesById {
   '/api/events': typeof ApiEventsRoute
   '/api/notes': typeof ApiNotesRoute
   '/api/whoami': typeof ApiWhoamiRoute
+  '/uploads/$id': typeof UploadsIdRoute
   '/api/auth/$': typeof ApiAuthSplatRoute
 }
 export interface FileRouteTypes {
@@ -100,6 +109,7 @@ export interface FileRouteTypes {
     | '/api/events'
     | '/api/notes'
     | '/api/whoami'
+    | '/uploads/$id'
     | '/api/auth/$'
   fileRoutesByTo: FileRoutesByTo
   to:
@@ -110,6 +120,7 @@ export interface FileRouteTypes {
     | '/api/events'
     | '/api/notes'
     | '/api/whoami'
+    | '/uploads/$id'
     | '/api/auth/$'
   id:
     | '__root__'
@@ -120,6 +131,7 @@ export interface FileRouteTypes {
     | '/api/events'
     | '/api/notes'
     | '/api/whoami'
+    | '/uploads/$id'
     | '/api/auth/$'
   fileRoutesById: FileRoutesById
 }
@@ -131,6 +143,7 @@ export interface RootRouteChildren {
   ApiEventsRoute: typeof ApiEventsRoute
   ApiNotesRoute: typeof ApiNotesRoute
   ApiWhoamiRoute: typeof ApiWhoamiRoute
+  UploadsIdRoute: typeof UploadsIdRoute
   ApiAuthSplatRoute: typeof ApiAuthSplatRoute
 }
 
@@ -185,6 +198,13 @@ declare module '@tanstack/react-router' {
       preLoaderRoute: typeof ApiWhoamiRouteImport
       parentRoute: typeof rootRouteImport
     }
+    '/uploads/$id': {
+      id: '/uploads/$id'
+      path: '/uploads/$id'
+      fullPath: '/uploads/$id'
+      preLoaderRoute: typeof UploadsIdRouteImport
+      parentRoute: typeof rootRouteImport
+    }
     '/api/auth/$': {
       id: '/api/auth/$'
       path: '/api/auth/$'
@@ -203,6 +223,7 @@ const rootRouteChildren: RootRouteChildren = {
   ApiEventsRoute: ApiEventsRoute,
   ApiNotesRoute: ApiNotesRoute,
   ApiWhoamiRoute: ApiWhoamiRoute,
+  UploadsIdRoute: UploadsIdRoute,
   ApiAuthSplatRoute: ApiAuthSplatRoute,
 }
 export const routeTree = rootRouteImport

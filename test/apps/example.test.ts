@@ -1,3 +1,4 @@
+import { readdirSync, utimesSync } from "node:fs";
 import { connect } from "node:net";
 import { checkEndpoints } from "firsthop/better-auth";
 import { afterAll, describe, expect, onTestFinished, test, vi } from "vitest";
@@ -89,6 +90,52 @@ describe("notes", () => {
       ]);
     },
   );
+});
+
+describe("uploads", () => {
+  async function upload(visitor, name, content) {
+    const body = new FormData();
+    body.set("intent", "upload");
+    body.set("file", new File([content], name, { type: "text/html" }));
+    const response = await visitor.send("/", { method: "POST", body });
+    if (response.status !== 303) return alertIn(await response.text());
+    return /href="(\/uploads\/[^"]+)"/.exec(await (await visitor.send("/")).text())?.[1];
+  }
+
+  test("come back to their owner alone, as a download, whatever they are called", async () => {
+    const [owner, other] = await Promise.all([new Visitor(app).signUp(), new Visitor(app).signUp()]);
+    const path = await upload(owner, "../it's é.html", "<script>alert(1)</script>");
+    const response = await owner.send(path);
+    expect(await response.text()).toBe("<script>alert(1)</script>");
+    expect(Object.fromEntries(response.headers)).toMatchObject({
+      "content-type": "application/octet-stream",
+      "content-disposition": "attachment; filename*=UTF-8''..%2Fit%27s%20%C3%A9.html",
+      "x-content-type-options": "nosniff",
+    });
+    expect(readdirSync(example.uploads)).toContain(path.split("/").pop());
+    expect((await other.send(path)).status).toBe(404);
+    expect((await owner.send("/uploads/..%2Fserver.js")).status).toBe(404);
+    expect((await new Visitor(app).send(path)).headers.get("location")).toBe("/sign-in");
+  });
+
+  test("that are empty, too large or anonymous are not kept", async () => {
+    const [visitor, before] = [await new Visitor(app).signUp(), readdirSync(example.uploads)];
+    expect(await upload(visitor, "empty", "")).toContain("is empty");
+    expect(await upload(visitor, "large", "x".repeat(1_000_001))).toContain("over 1 MB");
+    await upload(new Visitor(app), "anonymous", "x");
+    expect(readdirSync(example.uploads)).toEqual(before);
+  });
+
+  test("of a deleted account are swept once they are a day old", async () => {
+    const [stays, leaves] = await Promise.all([new Visitor(app).signUp(), new Visitor(app).signUp()]);
+    const idOf = async (visitor) => (await upload(visitor, "file", "x")).split("/").pop();
+    const [kept, old, recent] = [await idOf(stays), await idOf(leaves), await idOf(leaves)];
+    for (const id of [kept, old]) utimesSync(`${example.uploads}/${id}`, 0, 0);
+    await sql(example.postgres.url, 'delete from "user" where id = $1', [leaves.id]);
+    await example.sweep();
+    const left = readdirSync(example.uploads);
+    expect([kept, old, recent].map((id) => left.includes(id))).toEqual([true, false, true]);
+  });
 });
 
 describe("API keys", () => {

@@ -15,11 +15,13 @@ export const EDGE_SECRET = randomBytes(24).toString("hex");
 export async function startExample(built = join(import.meta.dirname, "../../example/dist")) {
   const bundle = mkdtempSync(join(tmpdir(), "firsthop-example-"));
   cpSync(built, bundle, { recursive: true });
+  const uploads = mkdtempSync(join(bundle, "uploads-"));
   const [postgres, valkey] = await Promise.all([startPostgres(), startValkey()]);
   const running = new Set();
   const shared = {
     NODE_ENV: "production",
     RELEASE: "test-release",
+    UPLOADS_FOLDER: uploads,
     CLIENT_IP_HEADER: "X-Real-Ip",
     DATABASE_URL: postgres.url,
     VALKEY_URL: valkey.url,
@@ -49,13 +51,17 @@ export async function startExample(built = join(import.meta.dirname, "../../exam
     return handle;
   }
 
-  const migrate = () => promisify(execFile)(process.execPath, ["migrate.js"], { cwd: bundle, env: shared });
+  const runToEnd = (program) =>
+    promisify(execFile)(process.execPath, [program], { cwd: bundle, env: shared });
+  const migrate = () => runToEnd("migrate.js");
   await migrate();
 
   return {
     postgres,
     valkey,
+    uploads,
     migrate,
+    sweep: () => runToEnd("sweep.js"),
     startWorker: () => run("worker.js"),
 
     /** One replica, as a target for a Visitor. Its `fetch` adds the edge's proof. */

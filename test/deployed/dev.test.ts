@@ -39,6 +39,17 @@ const signUp = (email) =>
 const busybox = (network, ...command) =>
   run("docker", ["run", "--rm", "--network", network, IMAGES.busybox, ...command]);
 
+/** Sends the page's form, and returns the path of the file. */
+async function uploadAs(cookie, content) {
+  const form = new FormData();
+  form.set("intent", "upload");
+  form.set("file", new File([content], "file.txt"));
+  const encoded = new Response(form);
+  const headers = { cookie, "content-type": encoded.headers.get("content-type") };
+  expect((await visit("/", { headers, body: await encoded.text() })).status).toBe(303);
+  return /href="(\/uploads\/[^"]+)"/.exec((await visit("/", { headers: { cookie } })).text)[1];
+}
+
 beforeAll(async () => {
   symlinkSync(`${REPO}/example`, project.path("example"));
   project.write("main.mjs", `import "${REPO}/stacks/main.ts";`);
@@ -66,7 +77,7 @@ test("an unfinished environment refuses to deploy, and says what it lacks", asyn
 test("every container is healthy, bounded and unprivileged", async () => {
   const all = await vi.waitFor(async () => {
     const found = await containers(NAME);
-    expect(tally(found.map(({ State }) => State.Health.Status))).toEqual({ healthy: 5 });
+    expect(tally(found.map(({ State }) => State.Health.Status))).toEqual({ healthy: 6 });
     return found;
   }, 20_000);
   for (const { Id, Config, HostConfig, Mounts } of all) {
@@ -139,6 +150,11 @@ test("a person signs up, signs in and writes, and sees the wait on a fourth quic
         /Three small words.*3 words/s,
       );
     }, 20_000);
+    await open("/");
+    const file = { name: "list.txt", mimeType: "text/plain", buffer: Buffer.from("milk") };
+    await page.getByLabel("A file").setInputFiles(file);
+    await submit("Upload", {});
+    await page.getByRole("link", { name: "list.txt" }).waitFor();
 
     await page.context().clearCookies();
     moveToNewAddress();
@@ -270,13 +286,14 @@ test("server-sent events stream through the edge", async () => {
   response.destroy();
 });
 
-test("counters, sessions, a queue and users outlive a restart and a replacement of the stores", async () => {
+test("counters, sessions, a queue, users and uploads outlive a restart and a replacement of the stores and the app", async () => {
   const cookie = cookiesOf(await signUp("kept@example.com"));
   const whoami = async () => (await visit("/api/whoami", { headers: { cookie } })).json().user?.email;
   expect(await whoami()).toBe("kept@example.com");
   // Spends the account's 10 attempts in 15 minutes, with the sign-up.
   for (let attempt = 0; attempt < 10; attempt++) await signIn("kept@example.com", newClient());
   expect((await signUp("unspent@example.com")).status).toBe(200);
+  const upload = await uploadAs(cookie, "outlives a release");
   const { VALKEY_URL } = envOf(await one("app"));
   await must("docker", ["exec", "-i", `${NAME}-valkey`, "valkey-cli", "-u", VALKEY_URL], {
     input: "MULTI\nRPUSH queue one\nRPUSH queue two\nEXEC\n",
@@ -294,6 +311,7 @@ test("counters, sessions, a queue and users outlive a restart and a replacement 
       timeout: 20_000,
       interval: 250,
     });
+    expect((await visit(upload, { headers: { cookie } })).text).toBe("outlives a release");
     expect((await signIn("kept@example.com", newClient())).status).toBe(429);
     expect((await signIn("unspent@example.com", newClient())).status).toBe(200);
   };
@@ -310,6 +328,17 @@ test("counters, sessions, a queue and users outlive a restart and a replacement 
   expect((await one("valkey")).Id).not.toBe(before[0].Id);
   expect((await one("postgres")).Id).not.toBe(before[1].Id);
   await expectAllKept();
+});
+
+test("an upload outlives the schedule's sweep, and comes back with a restore", async () => {
+  const upload = await uploadAs(cookiesOf(await signUp("files@example.com")), "comes back");
+  expect(succeeded(await project.firsthop("run", "dev", "sweep"))).toContain("names them: 0");
+  succeeded(await project.firsthop("backup", "dev", "backup", "--only", "uploads"));
+  await docker("exec", (await one("app")).Id, "rm", upload);
+  succeeded(await project.firsthop("restore", "dev", "backup", "--yes"));
+  await vi.waitFor(async () => expect((await visit("/healthz")).status).toBe(200), 20_000);
+  const cookie = cookiesOf(await signIn("files@example.com", newClient()));
+  expect((await visit(upload, { headers: { cookie } })).text).toBe("comes back");
 });
 
 test("with allowDataLoss: false, dev's data is guarded too", async () => {

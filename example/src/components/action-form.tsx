@@ -8,10 +8,11 @@ interface Props {
   send: (call: { data: FormData }) => Promise<Outcome>;
   onOutcome: (outcome: Outcome) => void;
   button: string;
+  encType?: "multipart/form-data";
   children?: ReactNode;
 }
 
-export function ActionForm({ intent, send, onOutcome, button, children }: Props) {
+export function ActionForm({ intent, send, onOutcome, button, encType, children }: Props) {
   const router = useRouter();
   const [busy, setBusy] = useState(false);
 
@@ -30,7 +31,7 @@ export function ActionForm({ intent, send, onOutcome, button, children }: Props)
   }
 
   return (
-    <form method="post" onSubmit={submit}>
+    <form method="post" encType={encType} onSubmit={submit}>
       <input type="hidden" name="intent" value={intent} />
       {children}
       <button type="submit" disabled={busy}>

@@ -3,7 +3,7 @@ import { useState } from "react";
 import { ActionForm } from "../components/action-form.tsx";
 import { Field } from "../components/field.tsx";
 import { Problem } from "../components/problem.tsx";
-import { addNote, createApiKey, loadNotes, signOut } from "../functions.ts";
+import { addNote, createApiKey, loadNotes, signOut, upload } from "../functions.ts";
 import { postedOutcome } from "../outcome.ts";
 import * as actions from "../server/actions.ts";
 import { formPost } from "../server/form-posts.ts";
@@ -13,6 +13,7 @@ export const Route = createFileRoute("/")({
     handlers: {
       POST: formPost({
         addNote: actions.addNote,
+        upload: actions.upload,
         createApiKey: actions.createApiKey,
         signOut: actions.signOut,
       }),
@@ -26,7 +27,7 @@ export const Route = createFileRoute("/")({
 });
 
 function Notes() {
-  const { email, notes, posted } = Route.useLoaderData();
+  const { email, notes, uploads, posted } = Route.useLoaderData();
   const [outcome, setOutcome] = useState(posted);
   return (
     <>
@@ -46,6 +47,23 @@ function Notes() {
           <li key={id}>
             <span>{text}</span>
             <small>{words === null ? "not counted yet" : `${words} ${words === 1 ? "word" : "words"}`}</small>
+          </li>
+        ))}
+      </ul>
+      <h2>Files</h2>
+      <ActionForm
+        intent="upload"
+        send={upload}
+        onOutcome={setOutcome}
+        button="Upload"
+        encType="multipart/form-data"
+      >
+        <Field label="A file of up to 1 MB" name="file" type="file" />
+      </ActionForm>
+      <ul aria-label="Your files">
+        {uploads.map(({ id, name }) => (
+          <li key={id}>
+            <a href={`/uploads/${id}`}>{name}</a>
           </li>
         ))}
       </ul>

@@ -2,6 +2,7 @@ import { getRequest, getRequestHeaders } from "@tanstack/react-start/server";
 import type { Outcome } from "../outcome.ts";
 import { auth, callers } from "./auth.ts";
 import { noteText } from "./note-text.ts";
+import { saveUpload, uploadedFile } from "./uploads.ts";
 import { writeNote } from "./write-note.ts";
 
 export type Action = (form: FormData) => Promise<Outcome>;
@@ -33,6 +34,15 @@ export const addNote: Action = async (form) => {
   const text = noteText.safeParse(form.get("text"));
   if (!text.success) return { problem: text.error.issues[0]?.message };
   await writeNote(user.id, text.data);
+  return { goTo: "/" };
+};
+
+export const upload: Action = async (form) => {
+  const { user } = await callers.of(getRequest());
+  if (!user) return { goTo: "/sign-in" };
+  const file = uploadedFile.safeParse(form.get("file"));
+  if (!file.success) return { problem: file.error.issues[0]?.message };
+  await saveUpload(user.id, file.data);
   return { goTo: "/" };
 };
 
