@@ -14,6 +14,10 @@ const SECTIONS = {
   },
   deploy: { about: "deploy time, against a minimal stack", needs: ["engine"] },
   drift: { about: "the drift check's time", needs: ["build", "engine"] },
+  volume: {
+    about: "the command's memory while a 1 GB volume is backed up and restored",
+    needs: ["build", "engine"],
+  },
 };
 
 const USAGE = `Usage: npm run bench -- [--write] [SECTION…]
