@@ -57,6 +57,8 @@ export class AppSettings {
   image = image.optional();
   /** [Build the image on the engine](builds.md) instead. @default none */
   build = section(BuildSettings).optional();
+  /** [Take `image` from this machine's Docker, or build there](builds.md#sending-an-image), and send it to the host. @default false */
+  send = z.boolean().default(false);
   /** Replaces the image's `ENTRYPOINT`, and with it the image's command, wherever the image runs. @default the image's */
   entrypoint = command.optional();
   /** What a replica runs. @default the image's */
