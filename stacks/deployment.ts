@@ -50,7 +50,8 @@ export class Deployment extends Construct {
     // What reviewers compare a change with, and what the commands find the host by.
     const record = new DataResource(this, "description", {
       input: recordOf(environment),
-      dependsOn: [this.release.switched],
+      // In a destroy the guards then find nothing serving, and so refuse nothing.
+      dependsOn: [this.release.switched, ...this.services.guards],
       provisioners: beforeRemoval(this, "retire", context),
     });
     addressed(new TerraformOutput(this, "url", { value: environment.url }));

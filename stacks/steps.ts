@@ -40,7 +40,7 @@ interface Masked {
 }
 
 export interface Releasing extends Masked {
-  /** Whether the app's image comes from app.build. */
+  /** Whether the app's image comes from a step, by app.build or app.send, and so has a tag of that step's. */
   readonly isBuilt: boolean;
 }
 
@@ -61,10 +61,18 @@ export interface Database extends Wanted {
   readonly login?: { readonly username: string; readonly variable: string; readonly file?: string };
 }
 
+/** An image that a deploy will run. A step can pull an open one; only the provider has a private one's login. */
+export interface Incoming {
+  readonly image: string;
+  readonly source: "open" | "private" | "sent";
+}
+
 export interface Steps {
   /** Before a service is removed: can its replacement work? */
   readonly preflight: {
     readonly images: readonly string[];
+    /** The whole deploy's, which must be made for the host. */
+    readonly incoming?: readonly Incoming[];
     /** Trying the network takes seconds, so one service's check does it for all. */
     readonly triesNetwork: boolean;
     readonly ipv6: boolean;
@@ -93,6 +101,16 @@ export interface Steps {
     readonly buildSecrets: Readonly<Record<string, string>>;
     readonly logins: readonly Login[];
     readonly cacheMb: number;
+    /** Whether it runs on the deploying machine's engine. */
+    readonly sends?: boolean;
+  };
+  /** Whenever the image on the deploying machine is another. */
+  readonly send: {
+    /** New each time, and the image's tag on the host. */
+    readonly id: string;
+    readonly image: string;
+    /** What the plan was made for. */
+    readonly fingerprint: string;
   };
   /** Once per release, before its containers start. */
   readonly release: Releasing &

@@ -1,13 +1,18 @@
-/** Builds the app's image on the engine, with the user's own `docker build`. */
+/** Builds the app's image on the host's engine or on this machine's, with the user's own `docker build`. */
 import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { createInterface } from "node:readline";
 import type Docker from "dockerode";
 import { builtImageName, releaseLabels } from "../../stacks/components/app.ts";
 import type { StepInput } from "../../stacks/steps.ts";
+import { unlessStatus } from "../host/engine/connect.ts";
 import { checkBuilder, withDockerCommand } from "../host/engine/docker-command.ts";
+import { request } from "../host/engine/images.ts";
+import { platformName, platformOf } from "../host/engine/platform.ts";
 import type { Runtime } from "../host/runtimes/runtime.ts";
 import { Failure } from "../terminal/failure.ts";
+import { checkRoom } from "./room.ts";
+import { deliver, findOwnImage, ownEngine } from "./send.ts";
 
 type Input = StepInput<"build">;
 
@@ -16,27 +21,58 @@ const SECRET_PREFIX = "FIRSTHOP_BUILD_";
 
 export async function build({ docker }: Runtime, input: Input): Promise<void> {
   await checkBuilder();
+  await (input.sends ? buildAndSend(docker, input) : buildOnHost(docker, input));
+}
+
+async function buildOnHost(docker: Docker, input: Input): Promise<void> {
+  const repo = builtImageName(input.owner);
+  const [last] = await docker.listImages({ filters: { reference: [repo] } });
+  await checkRoom(docker, input.lockId, { bytes: last?.Size ?? 0, purpose: "for an image like the last" });
   const started = performance.now();
+  try {
+    await runBuild(docker, input, [`--tag=${repo}:${input.id}`]);
+  } finally {
+    await trimCache(docker, input.cacheMb, performance.now() - started).catch((error: Error) =>
+      console.log(`Warning: the build cache could not be trimmed (${error.message.trim()}).`),
+    );
+  }
+}
+
+/** This machine keeps its build cache, which is the user's own to trim, and not the image. */
+async function buildAndSend(docker: Docker, input: Input): Promise<void> {
+  const [own, platform] = await Promise.all([
+    ownEngine(),
+    platformOf(docker),
+    checkRoom(docker, input.lockId),
+  ]);
+  // Not the host's tag, as the two engines may be one.
+  const name = `${builtImageName(input.owner)}-outgoing:${input.id}`;
+  await runBuild(own, input, [`--tag=${name}`, `--platform=${platformName(platform)}`]);
+  try {
+    await deliver(docker, input, "the built image", await findOwnImage(docker, name, own));
+  } finally {
+    await own.getImage(name).remove().catch(unlessStatus(404, 409));
+  }
+}
+
+async function runBuild(builder: Docker, input: Input, flags: readonly string[]): Promise<void> {
   const secrets = Object.entries(input.buildSecrets).map(([name, value]) => [SECRET_PREFIX + name, value]);
-  const code = await withDockerCommand(docker, input.logins, (env) =>
-    runAloud(buildArguments(input), {
+  const code = await withDockerCommand(builder, input.logins, (env) =>
+    runAloud(["build", ...flags, ...buildArguments(input)], {
       ...env,
       ...Object.fromEntries(secrets),
       // With an attestation, the same files would give another image each time.
       BUILDX_NO_DEFAULT_ATTESTATIONS: "1",
     }),
   );
-  await trimCache(docker, input.cacheMb, performance.now() - started).catch((error: Error) =>
-    console.log(`Warning: the build cache could not be trimmed (${error.message.trim()}).`),
-  );
   if (code !== 0) throw new Failure("The build failed, as its output above says. No release was started.");
 }
 
-function buildArguments({ owner, id, context, dockerfile, target, args, buildSecrets }: Input): string[] {
+function buildArguments({ owner, context, dockerfile, target, args, buildSecrets }: Input): string[] {
   const each = (flag: string, values: object) =>
     Object.entries(values).map(([name, value]) => `${flag}=${name}=${value}`);
   return [
-    ...["build", "--progress=plain", `--tag=${builtImageName(owner)}:${id}`, `--file=${dockerfile}`],
+    ...["--progress=plain", `--file=${dockerfile}`],
     ...(target ? [`--target=${target}`] : []),
     ...each("--label", releaseLabels(owner)),
     ...each("--build-arg", args),
@@ -64,10 +100,5 @@ function trimCache(docker: Docker, cacheMb: number, buildMs: number): Promise<un
     "reserved-space": bytes,
     filters: JSON.stringify({ until: [`${Math.ceil(buildMs)}ms`] }),
   };
-  return new Promise((resolve, reject) =>
-    docker.modem.dial(
-      { path: "/build/prune?", options, method: "POST", statusCodes: { 200: true, 500: "server error" } },
-      (error, result) => (error ? reject(error) : resolve(result)),
-    ),
-  );
+  return request(docker, { path: "/build/prune?", options, method: "POST" });
 }

@@ -12,6 +12,7 @@ import { ensureImage } from "../host/engine/images.ts";
 import { runTaskOrFail } from "../host/engine/task.ts";
 import type { Runtime, Unit } from "../host/runtimes/runtime.ts";
 import { Failure } from "../terminal/failure.ts";
+import { admit } from "./admission.ts";
 import { addExtensions, readyDatabase } from "./database/steps.ts";
 import { isOn, takeStock } from "./lost-networks.ts";
 import { checkNeeds } from "./preflight.ts";
@@ -21,6 +22,7 @@ type Input = StepInput<"prepare">;
 
 export async function prepare(runtime: Runtime, input: Input): Promise<void> {
   const { docker } = runtime;
+  await admit(docker, input);
   await clearStrays(runtime, input);
   const warning = input.isPublic ? await addressWarning(docker) : undefined;
   if (warning) console.log(`Warning: ${warning}`);

@@ -1,7 +1,10 @@
 import type { StepInput } from "../../stacks/steps.ts";
 import { migrate } from "../host/engine/migrate.ts";
+import { pulledPlatformFault } from "../host/engine/platform.ts";
 import type { Runtime } from "../host/runtimes/runtime.ts";
+import { Failure } from "../terminal/failure.ts";
 import { abandonRelease } from "./retire.ts";
+import { checkRoom } from "./room.ts";
 import { writeSecretFiles } from "./secret-files.ts";
 import { stopServing } from "./serving.ts";
 import { settle } from "./tenants.ts";
@@ -11,7 +14,12 @@ const STOPPED = ", so the release stopped before any replica started";
 
 export async function release(runtime: Runtime, input: StepInput<"release">): Promise<void> {
   const { docker } = runtime;
-  const inherited = await volumesToTakeOver(docker, input);
+  const [inherited, unfit] = await Promise.all([
+    volumesToTakeOver(docker, input),
+    pulledPlatformFault(docker, input, input.image),
+    checkRoom(docker, input.lockId),
+  ]);
+  if (unfit) throw new Failure(unfit);
   await checkImageVolumes(runtime, input, inherited);
   try {
     if (input.secretFiles) await writeSecretFiles(docker, input, input.secretFiles);

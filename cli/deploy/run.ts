@@ -10,6 +10,7 @@ import { preflight } from "./preflight.ts";
 import { prepare, services } from "./prepare.ts";
 import { release } from "./release.ts";
 import { dismiss, retire } from "./retire.ts";
+import { send } from "./send.ts";
 import { switchRoutes } from "./switch.ts";
 
 const STEPS: { [Name in keyof Steps]: (runtime: Runtime, input: StepInput<Name>) => Promise<void> } = {
@@ -17,6 +18,7 @@ const STEPS: { [Name in keyof Steps]: (runtime: Runtime, input: StepInput<Name>)
   prepare,
   services,
   build,
+  send,
   release,
   switch: switchRoutes,
   dismiss,

@@ -48,7 +48,7 @@ export class BuildSettings {
   args = z.record(variableName, z.union([text, section(PublicReferenceSettings)]).optional()).default({});
   /** Names of secrets for `RUN --mount=type=secret,id=NAME`. The app does not get them. @default none */
   secrets = z.array(secretName).default([]);
-  /** How much build cache the engine keeps. What the last build used stays even past this. @default 1024 */
+  /** How much build cache the host keeps. What the last build used stays even past this. @default 1024 */
   cacheMb = whole(1, 1_048_576).default(1024);
 }
 

@@ -13,9 +13,9 @@ export function edgeCount({ swarm }: Environment): number {
 export function* swarmConflicts(environment: Environment): Generator<Problem> {
   const { swarm, app, address, ipv6, tls, name } = environment;
   if (!swarm) return;
-  if (app.build) {
+  if (app.build || app.send) {
     yield {
-      path: "app.build",
+      path: app.build ? "app.build" : "app.send",
       message:
         "The image would exist on one node of the swarm. Push it to a registry, and name it in app.image.",
     };

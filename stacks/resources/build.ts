@@ -1,7 +1,7 @@
 import { hash } from "node:crypto";
 import { existsSync } from "node:fs";
 import { relative } from "node:path";
-import { App, type Construct, Image } from "../cdktf.ts";
+import { App, type Construct, type DataResource, Image } from "../cdktf.ts";
 import { dockerfileOf, hashBuildContext, ignoreFileOf, sentToBuilder } from "../checkout/build-context.ts";
 import { builtImageName } from "../components/app.ts";
 import { plainVariables } from "../components/variables.ts";
@@ -33,15 +33,25 @@ export function builtImage(scope: Stage, build: Build): PinnedImage {
       password: expression(secret(passwordSecret)),
     })),
     cacheMb: build.cacheMb,
+    sends: environment.app.send || undefined,
     secrets: allSecrets(environment),
   };
   const triggersReplace = {
     context: hashBuildContext(build),
     settings: hash("sha256", JSON.stringify([environment.name, build.target, args, build.secrets])),
-    // Whenever the image may have gone: on a new or pruned host, and after a deploy that failed.
-    host: [expression("docker_network.app.id"), expression(`docker_volume.${SETTLED_VOLUME}[*].id`)],
+    host: hostTrigger(),
   };
-  const name = `${builtImageName(environment)}:${scope.step("build", input, { triggersReplace }).id}`;
+  return imageFromStep(scope, scope.step("build", input, { triggersReplace }));
+}
+
+/** Changes whenever the image may have gone: on a new or pruned host, and after a deploy that failed. */
+export function hostTrigger(): string[] {
+  return [expression("docker_network.app.id"), expression(`docker_volume.${SETTLED_VOLUME}[*].id`)];
+}
+
+/** The image that the step has tagged with its own ID. */
+export function imageFromStep(scope: Stage, step: DataResource): PinnedImage {
+  const name = `${builtImageName(scope.site.environment)}:${step.id}`;
   addressed(new Image(scope, "app_build", { name, lifecycle: { createBeforeDestroy: true } }));
   const id = expression("docker_image.app_build.image_id");
   return { id, reference: id };

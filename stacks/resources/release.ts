@@ -13,6 +13,7 @@ import { revisionOf } from "../terraform/elements.ts";
 import { expression } from "../terraform/templates.ts";
 import { builtImage } from "./build.ts";
 import { type PinnedImage, pulledImage } from "./images.ts";
+import { sentImage } from "./send.ts";
 import type { Services } from "./services.ts";
 import { type Site, Stage } from "./stage.ts";
 import { creationOf, declareSecretFiles, tenantOf } from "./volumes.ts";
@@ -35,10 +36,12 @@ export class Release extends Stage {
     const released = components.filter(({ kind }) => kind.lifecycle === "release");
     const app = released.find(({ kind }) => kind.traffic === "routed") as Component;
     const task = components.find(({ kind }) => isTask(kind.role));
-    const { build } = settings;
-    const image = build ? builtImage(this, build) : pulledImage(this, app.id, settings.image as string);
+    const image = this.#image(app.id);
     const secretFiles = settings.secretsAsFiles ? declareSecretFiles(this) : undefined;
-    const shared = { isBuilt: build !== undefined, secrets: allSecrets(environment) };
+    const shared = {
+      isBuilt: settings.build !== undefined || settings.send,
+      secrets: allSecrets(environment),
+    };
 
     const content = {
       image: image.id,
@@ -88,6 +91,12 @@ export class Release extends Stage {
     this.switched = this.step("switch", input, {
       triggersReplace: { routes, edge, edgeNodes: swarm?.edges, workers },
     });
+  }
+
+  #image(id: string): PinnedImage {
+    const { build, send, image = "" } = this.site.environment.app;
+    if (build) return builtImage(this, build);
+    return send ? sentImage(this, image) : pulledImage(this, id, image);
   }
 }
 

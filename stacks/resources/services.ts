@@ -9,7 +9,7 @@ import type { Running } from "../runtimes/runtime.ts";
 import { mountedPaths } from "../runtimes/spelling.ts";
 import { importedFile } from "../secrets/files.ts";
 import { allSecrets } from "../secrets/names.ts";
-import type { Database, Steps } from "../steps.ts";
+import type { Database, Incoming, Steps } from "../steps.ts";
 import { fromStack, revisionOf } from "../terraform/elements.ts";
 import { literal } from "../terraform/templates.ts";
 import { pulledImage } from "./images.ts";
@@ -28,6 +28,8 @@ export class Services extends Stage {
   readonly accessories: Readonly<Record<string, Running>>;
   /** Done once all are healthy. A release depends on this, never on the servers. */
   readonly ready: DataResource;
+  /** One for each server. Its step runs before the server is removed. */
+  readonly guards: readonly DataResource[];
 
   constructor(scope: Construct, site: Site) {
     super(scope, "services", site);
@@ -70,9 +72,9 @@ export class Services extends Stage {
     this.accessories = Object.fromEntries(
       servers.flatMap(({ id, kind, workload }) => (kind.isForeign ? [[workload.alias, running[id]]] : [])),
     );
-    const guards = servers.map((server) => this.#guard(server, running, database));
+    this.guards = servers.map((server) => this.#guard(server, running, database));
     const leaving = this.#dismissal(foreign.map(({ name }) => name));
-    guardNetworks(this, this.networks, [...guards, leaving]);
+    guardNetworks(this, this.networks, [...this.guards, leaving]);
 
     const awaited = servers.map(({ name, workload, revision }) => {
       return { name: dockerName(environment, name), revision, timeoutMs: workload.startTimeoutMs };
@@ -130,10 +132,20 @@ export class Services extends Stage {
   }
 
   #needs(wanted: readonly string[], triesNetwork: boolean): Steps["preflight"] {
-    const { address, ipv6, registries, toolsImage } = this.site.environment;
+    const { environment } = this.site;
+    const { address, app, ipv6, registries, toolsImage } = environment;
     // A step before removal may not read secrets, so it cannot pull from a private registry.
     const isOpen = (image: string) => isKnownPublic(image) || !registryFor(registries, image);
     const images = [...wanted, toolsImage].filter(isOpen);
-    return { images, triesNetwork, ipv6, isPublic: !address.startsWith("127.") };
+    const pulled = [
+      toolsImage,
+      ...componentsOf(environment).map(({ image }) => image),
+      !app.send && app.image,
+    ];
+    const incoming = [...new Set(pulled)].flatMap((image): Incoming[] =>
+      image ? [{ image, source: isOpen(image) ? "open" : "private" }] : [],
+    );
+    if (app.send && app.image) incoming.push({ image: app.image, source: "sent" });
+    return { images, incoming, triesNetwork, ipv6, isPublic: !address.startsWith("127.") };
   }
 }

@@ -30,8 +30,8 @@ export class Stage extends Construct {
     const { context } = this.site;
     const engine = { ...context.engine, sshOptions: context.engine.sshOptions.map(literal) };
     const given = local(this, `step_${name}`, { ...context, engine, ...input });
-    // A build is tagged with its own resource's ID, which a local value cannot name.
-    const value = name === "build" ? `merge(${given}, { id = self.id })` : given;
+    // An image is tagged with its step's ID, which a local value cannot name.
+    const value = name === "build" || name === "send" ? `merge(${given}, { id = self.id })` : given;
     // Terraform never prints a provisioner's environment, but hides its output if that is marked sensitive.
     const hidden = expression(`nonsensitive(sensitive(jsonencode(${value})))`);
     return new DataResource(this, name, { ...when, provisioners: [provisioner(this, name, hidden)] });

@@ -20,14 +20,13 @@ export interface Member {
   readonly owner: string;
   /** In seconds since 1970. */
   readonly modified: number;
+  /** Where its content is in the archive. */
+  readonly at: number;
+  readonly bytes: number;
 }
 
 /** Throws at a member that would not stay inside the folder that it is unpacked in. */
-export async function* membersOf(path: string): AsyncGenerator<Member> {
-  const refuse = (fault: string) =>
-    new Failure(
-      `${basename(path)} ${fault}, so it was not restored. Use another backup, or leave it out with --only.`,
-    );
+export async function* membersOf(path: string, refuse = notRestored(path)): AsyncGenerator<Member> {
   const file = await open(path);
   try {
     let long: { path?: string; linkpath?: string } = {};
@@ -47,7 +46,8 @@ export async function* membersOf(path: string): AsyncGenerator<Member> {
         const target = long.linkpath ?? field(157, 100);
         const outside = [name, ...(type === "hard link" ? [target] : [])].find(leadsOutside);
         if (outside) throw refuse(`names ${shown(outside)}, which is outside the volume`);
-        yield { type, name, target, owner: `${number(108, 8)}:${number(116, 8)}`, modified: number(136, 12) };
+        const [owner, modified] = [`${number(108, 8)}:${number(116, 8)}`, number(136, 12)];
+        yield { type, name, target, owner, modified, at: offset + BLOCK, bytes: type === "file" ? bytes : 0 };
         long = {};
       } else if ("LKxg".includes(flag) && bytes <= LONGEST_EXTENSION) {
         long = { ...long, ...longNames(flag, await read(file, offset + BLOCK, bytes)) };
@@ -58,6 +58,11 @@ export async function* membersOf(path: string): AsyncGenerator<Member> {
     await file.close();
   }
 }
+
+const notRestored = (path: string) => (fault: string) =>
+  new Failure(
+    `${basename(path)} ${fault}, so it was not restored. Use another backup, or leave it out with --only.`,
+  );
 
 export const shown = (name: string) => JSON.stringify(Buffer.from(name, "latin1").toString());
 

@@ -4,6 +4,8 @@ import { dockerLogin } from "../../../stacks/engine/docker-config.ts";
 import { Failure } from "../../terminal/failure.ts";
 import { unlessMissing } from "./connect.ts";
 
+type DialOptions = Parameters<Docker["modem"]["dial"]>[0];
+
 /** Pulls an image, unless the engine has it. It may be public, or one that the user's `docker login` opens. */
 export async function ensureImage(
   docker: Docker,
@@ -24,6 +26,15 @@ export async function ensureImage(
       `${image} could not be pulled (${(error as Error).message.trim()}), so what is running was left alone. Check the name, that the host reaches its registry, and your "docker login" if it is private.`,
     );
   }
+}
+
+/** A request that dockerode has no method for, or none that takes these parameters. */
+export function request<T>(docker: Docker, options: Omit<DialOptions, "statusCodes">): Promise<T> {
+  return new Promise((resolve, reject) =>
+    docker.modem.dial({ ...options, statusCodes: { 200: true, 500: "server error" } }, (error, result) =>
+      error ? reject(error) : resolve(result as T),
+    ),
+  );
 }
 
 async function pull(docker: Docker, image: string, authconfig?: object): Promise<void> {

@@ -77,6 +77,10 @@ export async function heldWith(docker: Docker, context: TaskContext, token: stri
   return found?.State.Running && found.Config.Labels[HOLDER.token] === token ? found.Id : undefined;
 }
 
+export async function workUnder(docker: Docker, lockId: string): Promise<Claim["work"]> {
+  return (await docker.getContainer(lockId).inspect()).Config.Labels[HOLDER.work] as Claim["work"];
+}
+
 export async function takeLock(docker: Docker, context: TaskContext, claim: Claim): Promise<Lock> {
   const { work, token = randomUUID(), say = console.error } = claim;
   const deadline = performance.now() + PATIENCE_MS[work];

@@ -48,7 +48,10 @@ export interface Node {
   readonly ID: string;
   readonly Version: { readonly Index: number };
   readonly Spec: { readonly Labels?: Labels; readonly Availability: string };
-  readonly Description: { readonly Hostname: string };
+  readonly Description: {
+    readonly Hostname: string;
+    readonly Platform: { readonly OS: string; readonly Architecture: string };
+  };
   readonly Status: { readonly State: string; readonly Addr: string };
 }
 

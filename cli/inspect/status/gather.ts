@@ -16,6 +16,7 @@ import { asNamed, deployedContainers, groupsOf } from "../../host/locate.ts";
 import { ask } from "../../host/replica.ts";
 import type { Distant } from "../../host/runtimes/runtime.ts";
 import { readSchedules } from "../../host/schedules/records.ts";
+import { readDisks } from "./disks.ts";
 import { scheduleStatus } from "./schedules.ts";
 import type { ContainerStatus, Observed, ValkeyStatus } from "./types.ts";
 
@@ -29,7 +30,7 @@ export async function observe(host: Host): Promise<Observed> {
     const found = listed.find((container) => roleOf(container) === role && container.State === "running");
     return found && docker.getContainer(found.Id);
   });
-  const [nodeFaults, distant, containers, valkey, certificates, recorded] = await Promise.all([
+  const [nodeFaults, distant, containers, valkey, certificates, recorded, disks] = await Promise.all([
     runtime.faults(),
     runtime.distant(),
     Promise.all(listed.map((container) => containerStatus(host, container))),
@@ -38,10 +39,11 @@ export async function observe(host: Host): Promise<Observed> {
       ? Promise.all(environment.domains.map((domain) => servedCertificate(edge, domain)))
       : [],
     readSchedules(host),
+    readDisks(host),
   ]);
   const schedules = recorded.map(({ scheduler, records }) => scheduleStatus(scheduler, records));
   const all = [...containers.flat(), ...distant.map((replica) => distantStatus(host, replica))];
-  return { containers: all, valkey, certificates, schedules, nodeFaults };
+  return { containers: all, valkey, certificates, schedules, nodeFaults, disks };
 }
 
 const hasLimiter = ({ app }: Host["environment"], role: string) => app.limiter && isRouted(role);

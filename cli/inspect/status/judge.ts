@@ -2,6 +2,7 @@ import { componentsOf, isTask } from "../../../stacks/components/index.ts";
 import { valkeyKind } from "../../../stacks/components/valkey.ts";
 import type { Environment } from "../../../stacks/description/environment.ts";
 import { megabytes } from "../../terminal/text.ts";
+import { diskProblems } from "./disks.ts";
 import { scheduleProblems } from "./schedules.ts";
 import type { CertificateStatus, ContainerStatus, Observed, Status, ValkeyStatus } from "./types.ts";
 
@@ -10,7 +11,7 @@ const NEARLY_FULL = 0.9;
 const CERTIFICATE_WARNING_DAYS = 14;
 
 export function judgeStatus(environment: Environment, observed: Observed): Status {
-  const { containers, valkey, certificates, schedules = [], nodeFaults = [] } = observed;
+  const { containers, valkey, certificates, schedules = [], nodeFaults = [], disks = [] } = observed;
   const valkeyRuns = containers.some(({ role, state }) => role === valkeyKind.role && state === "running");
   return {
     environment: environment.id,
@@ -18,6 +19,7 @@ export function judgeStatus(environment: Environment, observed: Observed): Statu
     releases: [...new Set(containers.flatMap(({ release }) => release ?? []))],
     problems: [
       ...nodeFaults,
+      ...disks.flatMap((disk) => [...diskProblems(disk)]),
       ...missing(environment, containers),
       ...containers.flatMap((container) => [...containerProblems(container)]),
       ...(valkeyRuns ? valkeyProblems(valkey) : []),

@@ -1,10 +1,11 @@
 import type { Exit } from "../../host/engine/last-exit.ts";
 import { megabytes, printable, roughly, table } from "../../terminal/text.ts";
+import { describeDisk } from "./disks.ts";
 import { describeSchedule } from "./schedules.ts";
 import type { ContainerStatus, Status, ValkeyStatus } from "./types.ts";
 
 export function renderStatus(status: Status, now: number): string {
-  const { environment, url, problems, containers, valkey, certificates, schedules = [] } = status;
+  const { environment, url, problems, containers, valkey, certificates, schedules = [], disks = [] } = status;
   const verdict =
     problems.length === 0 ? "up" : `${problems.length} problem${problems.length > 1 ? "s" : ""}`;
   const silent = containers.filter(({ limiter }) => limiter === "no answer");
@@ -16,6 +17,7 @@ export function renderStatus(status: Status, now: number): string {
       namelessVolumes.map((path) => `${name} has a VOLUME at ${path} that no backup or later release gets.`),
     ),
     ...(valkey ? [describeValkey(valkey)] : []),
+    ...disks.map(describeDisk),
     ...certificates.flatMap(({ domain, expires, daysLeft }) =>
       expires ? [`Certificate for ${domain}: until ${expires.slice(0, 10)} (${daysLeft} days)`] : [],
     ),

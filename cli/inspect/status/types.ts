@@ -1,6 +1,7 @@
 import type { StoreState } from "../../../middleware/monitor/protocol.ts";
 import type { Outcome } from "../../../stacks/schedules/scheduler.ts";
 import type { Exit } from "../../host/engine/last-exit.ts";
+import type { DiskStatus } from "./disks.ts";
 
 export interface ContainerStatus {
   readonly name: string;
@@ -78,6 +79,7 @@ export interface Observed {
   readonly schedules?: readonly ScheduleStatus[];
   /** On a swarm: nodes that are down, or do not answer. */
   readonly nodeFaults?: readonly string[];
+  readonly disks?: readonly DiskStatus[];
 }
 
 export interface Status extends Observed {

@@ -52,9 +52,10 @@ export function* repairSteps(given: Case): Generator<Step> {
     ({ name, attributes }) => name === "app_build" && !live.images.get(attributes.name),
   );
 
+  const imageStep = deployed.environment.app.build ? "build" : "send";
   const finish = [
     ...lostVolumes.map((name) => `create ${name} anew, EMPTY; if it held data, restore a backup`),
-    ...(rebuilds ? ["build the image again"] : []),
+    ...(rebuilds ? [`${imageStep} the image again`] : []),
     ...(rebuilds || releases ? ["make a release, with its migration"] : []),
     ...release.map(({ name }) => `start a successor to ${name}`),
     ...ofKind(drift, "certificate")
@@ -63,7 +64,9 @@ export function* repairSteps(given: Case): Generator<Step> {
     ...ofKind(drift, "postgres-extension").map(({ what }) => `create the extension ${what}`),
     "create what is missing, wait for health and rewrite the routes",
   ];
-  const steps = ["prepare", "switch", ...(rebuilds ? ["build"] : [])].map((name) => `terraform_data.${name}`);
+  const steps = ["prepare", "switch", ...(rebuilds ? [imageStep] : [])].map(
+    (name) => `terraform_data.${name}`,
+  );
   for (const each of all) yield* safeguards(each, given);
   for (const each of all) yield* displace(each, deployed);
   yield* clearTheWay(given);

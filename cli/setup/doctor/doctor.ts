@@ -1,3 +1,4 @@
+import { lookForOwnImage } from "../../../stacks/engine/own-image.ts";
 import { checkBuilder } from "../../host/engine/docker-command.ts";
 import { findRoot, stackOf, synthesizeProject } from "../../project/project.ts";
 import { Failure } from "../../terminal/failure.ts";
@@ -31,6 +32,12 @@ async function* checkEnvironment(root: string, id: string): AsyncGenerator<Check
 
     stage = "Builder";
     if (environment.app.build) await checkBuilder();
+
+    stage = "Image to send";
+    const { build, image, send } = environment.app;
+    if (send && build) await (await import("../../deploy/send.ts")).ownEngine();
+    else if (send && image)
+      yield verdict(stage, [lookForOwnImage(image).lack].filter(Boolean), `${image} is here`);
 
     stage = "Engine";
     // These need dockerode, which may have been one of the missing packages.

@@ -1,0 +1,127 @@
+/** Brings an image from the deploying machine's engine to the environment's, over the connection to it. */
+import { rmSync } from "node:fs";
+import type Docker from "dockerode";
+import { builtImageName } from "../../stacks/components/app.ts";
+import { hostOf } from "../../stacks/engine/address.ts";
+import { currentContext } from "../../stacks/engine/docker-config.ts";
+import { fingerprintOf, notOnThisMachine } from "../../stacks/engine/own-image.ts";
+import type { StepInput } from "../../stacks/steps.ts";
+import { size } from "../backup/progress.ts";
+import { connect, unlessMissing } from "../host/engine/connect.ts";
+import { loadImage, saveImage, shipmentOf } from "../host/engine/image-archive.ts";
+import { request } from "../host/engine/images.ts";
+import { platformFault, platformOf, platformQuery, runsOn } from "../host/engine/platform.ts";
+import type { Runtime } from "../host/runtimes/runtime.ts";
+import { Failure } from "../terminal/failure.ts";
+import { checkRoom } from "./room.ts";
+
+/** In the stack's folder, as a temporary one may be in memory. The next deploy replaces what a killed one left. */
+const ARCHIVE = ".terraform/firsthop-image.tar";
+
+type Image = Docker.ImageInspectInfo;
+
+export interface OwnImage {
+  readonly own: Docker;
+  /** For the host's platform, if it is there for several. */
+  readonly image: Image;
+  /** As a synth sees it. */
+  readonly fingerprint: string;
+}
+
+export async function send({ docker }: Runtime, input: StepInput<"send">): Promise<void> {
+  const found = await findOwnImage(docker, input.image);
+  if (found.fingerprint !== input.fingerprint) {
+    throw new Failure(`${input.image} has changed on this machine since the plan was made. Deploy again.`);
+  }
+  await deliver(docker, input, input.image, found);
+}
+
+export async function ownEngine(): Promise<Docker> {
+  const engine = { dockerContext: currentContext(), sshOptions: ["-o", "BatchMode=yes"] };
+  return connect(engine).catch(() => {
+    throw new Failure(
+      `app.send needs this machine's own Docker, and none answers at ${hostOf(engine)}. Start it, see what "docker info" says, or turn app.send off.`,
+    );
+  });
+}
+
+export async function findOwnImage(host: Docker, name: string, engine?: Docker): Promise<OwnImage> {
+  const own = engine ?? (await ownEngine());
+  const [usual, platform] = await Promise.all([
+    unlessMissing(own.getImage(name).inspect()),
+    platformOf(host),
+  ]);
+  if (!usual) throw new Failure(notOnThisMachine(name, "no such image"));
+  const forHost = { method: "GET", path: `/images/${name}/json?`, options: platformQuery(platform) };
+  const fitting = runsOn(usual, platform) ? usual : await request<Image>(own, forHost).catch(() => usual);
+  // An archive is asked for by the ID of the whole.
+  return { own, image: { ...fitting, Id: usual.Id }, fingerprint: fingerprintOf(usual) };
+}
+
+/** On the host it gets a build's tag and no other, so it comes and goes as a built image does. */
+export async function deliver(
+  docker: Docker,
+  input: Omit<StepInput<"send">, "image" | "fingerprint">,
+  name: string,
+  found: OwnImage,
+): Promise<void> {
+  const fault = await platformFault(docker, input, name, found.image);
+  if (fault) throw new Failure(fault);
+  const listed = await docker.listImages();
+  const inspected = await Promise.all(listed.map(({ Id }) => unlessMissing(docker.getImage(Id).inspect())));
+  const present = inspected.filter((each) => each !== undefined);
+  const fingerprint = fingerprintOf(found.image);
+  const same = present.find((each) => fingerprintOf(each) === fingerprint);
+  if (same) console.log(`The host has ${name} already`);
+  const id = same?.Id ?? (await transfer(docker, input.lockId, name, found, present));
+  await docker.getImage(id).tag({ repo: builtImageName(input.owner), tag: input.id });
+}
+
+async function transfer(
+  docker: Docker,
+  lockId: string,
+  name: string,
+  { own, image }: OwnImage,
+  present: readonly Image[],
+): Promise<string> {
+  const cleanUp = () => rmSync(ARCHIVE, { force: true });
+  process.once("exit", cleanUp);
+  try {
+    await saveImage(own, image, ARCHIVE).catch((error: Error) => {
+      throw new Failure(
+        `This machine's Docker could not save ${name} (${error.message.trim()}). Check this machine's free space, and that "docker save" works.`,
+      );
+    });
+    const layers = image.RootFS.Layers ?? [];
+    const held = (await needsEveryLayer(docker)) ? 0 : layersHeld(layers, present);
+    const shipment = await shipmentOf(ARCHIVE, layers, held);
+    await checkRoom(docker, lockId, {
+      bytes: shipment.diskBytes,
+      purpose: "to receive and unpack the image",
+    });
+    console.log(`Sending ${name}: ${layers.length - held} of its ${layers.length} layers`);
+    const { id, sentBytes } = await loadImage(docker, shipment).catch((error: Error) => {
+      throw new Failure(
+        `The host did not take ${name} (${error.message.trim()}). No release was started. Check the connection and the host's disk, and deploy again.`,
+      );
+    });
+    console.log(`Sent ${size(sentBytes)}`);
+    return id;
+  } finally {
+    cleanUp();
+  }
+}
+
+/** The classic store does not open a layer that it has. containerd's keeps each as it came, packed or not. */
+async function needsEveryLayer(docker: Docker): Promise<boolean> {
+  return JSON.stringify((await docker.info()).DriverStatus).includes("io.containerd.snapshotter");
+}
+
+/** A layer is only of use on top of the same ones. */
+function layersHeld(layers: readonly string[], present: readonly Image[]): number {
+  const shared = present.map(({ RootFS: { Layers = [] } }) => {
+    const first = layers.findIndex((layer, index) => layer !== Layers[index]);
+    return first < 0 ? layers.length : first;
+  });
+  return Math.max(0, ...shared);
+}
