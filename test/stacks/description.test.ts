@@ -78,6 +78,7 @@ test.for([
   [{ swarm: "yes" }, /swarm: "yes" is not allowed here. Use a boolean or an object/],
   [{ swarm: { edges: ["ssh://one", "ssh://two"] } }, /swarm.edges: 2 edges would each order.*"own"/],
   [{ swarm: true, app: { build: { context: "." } } }, /app.build: The image would exist on one node/],
+  [{ swarm: true, ...withApp({ send: true }) }, /app.send: The image would exist on one node/],
   [{ swarm: true, ipv6: true }, /ipv6: A swarm hides IPv6/],
   [{ swarm: true, address: "192.0.2.1" }, /address: A swarm publishes on every address/],
   [
