@@ -2,6 +2,7 @@
 import { Command } from "commander";
 import * as backup from "./commands/backup.ts";
 import * as inspect from "./commands/inspect.ts";
+import * as maintenance from "./commands/maintenance.ts";
 import * as review from "./commands/review.ts";
 import * as setup from "./commands/setup.ts";
 import { VERSION } from "./project/package.ts";
@@ -16,7 +17,7 @@ const program = new Command("firsthop")
   .addHelpText("after", "\nExit codes: 0 fine, 1 could not do the job, 2 did the job and found something.")
   .showHelpAfterError();
 
-for (const room of [setup, review, inspect, backup]) room.register(program);
+for (const room of [setup, review, inspect, maintenance, backup]) room.register(program);
 for (const command of program.commands) {
   if (!command.options.some(({ long }) => long === "--json")) command.option("--json", "print JSON");
 }

@@ -1,9 +1,11 @@
 /** How requests are shared among the app's replicas. */
+import { isAtLeast } from "./version.ts";
 
 /** The name, in the routes, of the service and of its transport. */
 export const APP_SERVICE = "app";
 
 export interface BalancerSettings {
+  readonly version: readonly number[];
   readonly servers: readonly string[];
   readonly healthPath: string;
   readonly healthHeaders: Readonly<Record<string, string>>;
@@ -11,22 +13,37 @@ export interface BalancerSettings {
   readonly tls?: object;
 }
 
-/** A replica that fails its health path is left out, unless all do: that would turn a slow app into a dead one. */
+/**
+ * Requests go to the replicas that answer their health path promptly, or else to those that answer it late: a slow
+ * app must not be turned into a dead one. With neither, Traefik answers 503 itself.
+ */
 export function appServices(settings: BalancerSettings): Record<string, object> {
-  const { servers, healthPath, healthHeaders, domains, tls } = settings;
-  const loadBalancer = { servers: servers.map((url) => ({ url })), serversTransport: APP_SERVICE };
-  if (servers.length === 1) return { app: { loadBalancer } };
-  const healthCheck = {
-    path: healthPath,
-    interval: "1s",
-    timeout: "3s",
-    ...(domains[0] && { hostname: domains[0] }),
-    headers: { ...healthHeaders, ...(tls && { "X-Forwarded-Proto": "https" }) },
-  };
+  const { version, servers, healthPath, healthHeaders, domains, tls } = settings;
+  const checked = (patience: object) => ({
+    loadBalancer: {
+      servers: servers.map((url) => ({ url })),
+      serversTransport: APP_SERVICE,
+      healthCheck: {
+        path: healthPath,
+        interval: "1s",
+        ...(domains[0] && { hostname: domains[0] }),
+        headers: { ...healthHeaders, ...(tls && { "X-Forwarded-Proto": "https" }) },
+        ...patience,
+      },
+    },
+  });
+  const lastResort = checked({
+    timeout: "15s",
+    // A redirect to the site's own address would meet the 503, and so keep it up for good.
+    followRedirects: false,
+    // Until it is asked again, a replica that is back gets no requests.
+    ...(isAtLeast(version, [3, 5]) && { unhealthyInterval: "200ms" }),
+  });
+  if (servers.length === 1) return { app: lastResort };
   return {
     // With no `errors` setting, a failover never sends a request twice.
     app: { failover: { service: "app-healthy", fallback: "app-any" } },
-    "app-healthy": { loadBalancer: { ...loadBalancer, healthCheck } },
-    "app-any": { loadBalancer },
+    "app-healthy": checked({ timeout: "3s" }),
+    "app-any": lastResort,
   };
 }

@@ -42,7 +42,7 @@ export interface Routes {
     readonly routers: Readonly<Record<string, Router>>;
     readonly middlewares: Readonly<Record<string, object>>;
     readonly services: Readonly<Record<string, object>>;
-    readonly serversTransports: Readonly<Record<string, object>>;
+    readonly serversTransports?: Readonly<Record<string, object>>;
   };
   /** Absent in the routes of an earlier firsthop. */
   readonly tcp?: Gate;
@@ -50,6 +50,19 @@ export interface Routes {
     readonly options: object;
     readonly certificates?: { certFile: string; keyFile: string }[];
   };
+}
+
+export const NO_ROUTES: Routes = { http: { routers: {}, middlewares: {}, services: {} } };
+
+/** Of a routes file's text. Undefined before the first release, or if it was edited into something else. */
+export function routesIn(text: string): Routes | undefined {
+  try {
+    const routes: Routes = JSON.parse(text);
+    const isRouter = ({ rule, service }: Router) => typeof rule === "string" && typeof service === "string";
+    return Object.values(routes.http.routers).every(isRouter) ? routes : undefined;
+  } catch {
+    return undefined;
+  }
 }
 
 export const FLOOD_MIDDLEWARES = ["flood-rate", "flood-in-flight"] as const;

@@ -2,13 +2,21 @@ import type Docker from "dockerode";
 import { HEALTH_PASS_VARIABLE, healthRequest } from "../../stacks/components/health-request.ts";
 import { isRelease, isRouted } from "../../stacks/components/index.ts";
 import type { StepInput } from "../../stacks/steps.ts";
+import { splitServed } from "../../traefik/maintenance.ts";
 import { type RouteDifference, routeDifferences } from "../../traefik/served.ts";
 import { listContainers, nameOf, runningEdges } from "../host/engine/containers.ts";
-import { connectionsTo, readRoutesFile, servedRoutes, writeRoutesFile } from "../host/engine/edge.ts";
+import {
+  connectionsTo,
+  RELOAD_TIMEOUT_MS,
+  readRoutesFile,
+  servedRoutes,
+  writeRoutesFile,
+} from "../host/engine/edge.ts";
 import { exec } from "../host/engine/exec.ts";
 import { HealthTimeout, waitUntilHealthy } from "../host/engine/health.ts";
 import { describeListening } from "../host/engine/listening.ts";
 import type { Runtime, Unit } from "../host/runtimes/runtime.ts";
+import { keepingMaintenance } from "../maintenance/carry.ts";
 import { poll } from "../system/poll.ts";
 import { Failure } from "../terminal/failure.ts";
 import { checkOwnCertificate } from "./certificate.ts";
@@ -22,7 +30,6 @@ type Input = StepInput<"switch">;
 
 /** A worker has no port to ask, so it must outlast the replicas' start, however slow the host, by this much. */
 const WORKER_STEADY_MS = 1000;
-const RELOAD_TIMEOUT_MS = 15_000;
 
 export async function switchRoutes(runtime: Runtime, input: Input): Promise<void> {
   const newNames = [...input.app, ...input.workers];
@@ -38,7 +45,7 @@ export async function switchRoutes(runtime: Runtime, input: Input): Promise<void
   try {
     for (const pair of input.routes.tls?.certificates ?? []) checkOwnCertificate(pair, input.domains);
     await checkRelease(runtime, edges, input, !alreadyServing);
-    await publish(edges, input, before);
+    await keepingMaintenance(runtime, input, () => publish(edges, input, before));
   } catch (error) {
     if (!(error instanceof Failure)) throw error;
     if (!alreadyServing) {
@@ -128,23 +135,23 @@ async function withListening(
 
 async function publish(
   edges: readonly Docker.Container[],
-  { routes }: Input,
+  input: Input,
   before: readonly string[],
 ): Promise<void> {
-  const differences = (await Promise.all(edges.map((edge) => serve(edge, routes)))).flat();
+  const differences = (await Promise.all(edges.map((edge) => serve(edge, input)))).flat();
   if (differences.length === 0) return console.log("Traefik serves the new routes");
-  await Promise.all(edges.map((edge, index) => writeRoutesFile(edge, before[index] ?? "")));
+  await Promise.all(edges.map((edge, index) => writeRoutesFile(edge, input.owner, before[index] ?? "")));
   throw new Failure(
     `Traefik did not take the new routes (${differences.map(({ path }) => path).join(", ")}). Its log says why.`,
   );
 }
 
 /** Returns what Traefik still lacks when the time is up. */
-async function serve(edge: Docker.Container, routes: Input["routes"]): Promise<RouteDifference[]> {
-  await writeRoutesFile(edge, JSON.stringify(routes));
+async function serve(edge: Docker.Container, { owner, routes }: Input): Promise<RouteDifference[]> {
+  await writeRoutesFile(edge, owner, JSON.stringify(routes));
   let differences: RouteDifference[] = [];
   await poll(RELOAD_TIMEOUT_MS, async () => {
-    differences = routeDifferences(routes, await servedRoutes(edge));
+    differences = routeDifferences(routes, splitServed(owner.name, await servedRoutes(edge)).rest);
     return differences.length === 0;
   });
   return differences;

@@ -3,6 +3,7 @@ import { REORDER_LOOP } from "../../traefik/acme.ts";
 import { traefikFlags } from "../../traefik/flags.ts";
 import { connectionGate, edgeEntrypoint, type Gate } from "../../traefik/gate.ts";
 import { askAdmin, EDGE } from "../../traefik/layout.ts";
+import { RESUME_PAGE_SERVER } from "../../traefik/page-server.ts";
 import { type Routes, traefikRoutes } from "../../traefik/routes.ts";
 import type { Environment } from "../description/environment.ts";
 import { imageVersion } from "../description/images.ts";
@@ -55,10 +56,10 @@ function edgeWorkload(environment: Environment): Workload {
     role: "edge",
     user: EDGE.user,
     // Without flood.connections, so that changing it does not restart Traefik.
-    entrypoint: edgeEntrypoint(
-      edgeGate({ ...environment, flood: { ...flood, connections: undefined } }),
-      acme ? [REORDER_LOOP] : [],
-    ),
+    entrypoint: edgeEntrypoint(edgeGate({ ...environment, flood: { ...flood, connections: undefined } }), [
+      RESUME_PAGE_SERVER,
+      ...(acme ? [REORDER_LOOP] : []),
+    ]),
     command: traefikFlags({
       version: imageVersion(edge.image),
       https: tls !== false,
@@ -112,9 +113,10 @@ export function edgeGate(environment: Environment): Gate {
 }
 
 export function edgeRoutes(environment: Environment, hosts: readonly string[]): Routes {
-  const { app, domains, flood, ports, tls } = environment;
+  const { app, domains, edge, flood, ports, tls } = environment;
   const own = { certificate: expression(secret("TLS_CERTIFICATE")), key: expression(secret("TLS_KEY")) };
   return traefikRoutes({
+    version: imageVersion(edge.image),
     domains,
     flood,
     gate: edgeGate(environment),

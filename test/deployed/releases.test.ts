@@ -76,7 +76,7 @@ test("a crashed replica leaves rotation and comes back", async () => {
   });
 });
 
-test("an unhealthy replica gets no requests, unless all are unhealthy", async () => {
+test("an unhealthy replica gets no requests, and with none healthy the edge answers 503", async () => {
   await serving("r3");
   const [first, second] = await containers(site.name, "app");
   const ask = ({ Id }, path) => docker("exec", Id, "wget", "-qO-", `http://127.0.0.1:3000${path}`);
@@ -103,7 +103,7 @@ test("an unhealthy replica gets no requests, unless all are unhealthy", async ()
 
   await ask(second, "/toggle-health");
   await rotationIs("DOWN", "DOWN");
-  await expectServed();
+  await patiently(async () => expect((await site.visit("/page")).status).toBe(503));
 
   for (const replica of [first, second]) await ask(replica, "/toggle-health");
   await rotationIs("UP", "UP");

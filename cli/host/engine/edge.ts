@@ -1,29 +1,49 @@
 /** Talks to Traefik from inside its container, where its API listens. */
 import { Readable } from "node:stream";
 import type Docker from "dockerode";
+import type { Owner } from "../../../stacks/names.ts";
 import { GATE_PREFIX } from "../../../traefik/gate.ts";
 import { askAdmin, EDGE } from "../../../traefik/layout.ts";
+import { maintenanceFiles } from "../../../traefik/maintenance.ts";
+import { PAGE_SERVER } from "../../../traefik/page-server.ts";
 import type { ServedRoutes } from "../../../traefik/served.ts";
 import { exec, execOrFail } from "./exec.ts";
 
-/** Empty before the first release. */
-export function readRoutesFile(edge: Docker.Container): Promise<string> {
-  return execOrFail(edge, ["sh", "-c", '[ ! -e "$0" ] || cat "$0"', EDGE.routesFile]);
+export const RELOAD_TIMEOUT_MS = 15_000;
+
+/** Lists the routes folder and, as Traefik reads folders in it too, the pages. A draft is a page being written. */
+const FIND_FILES = `find ${EDGE.routesDirectory} -mindepth 1 -maxdepth 2 \\( ! -path '${EDGE.routesDirectory}/*/*' -o -path '${PAGE_SERVER.directory}/*' ! -name '*.draft' \\)`;
+
+/** Empty if there is none. */
+export function readEdgeFile(edge: Docker.Container, path: string): Promise<string> {
+  return execOrFail(edge, ["sh", "-c", '[ ! -e "$0" ] || cat "$0"', path]);
 }
 
-/** The files that belong in the routes folder, given the routes file's text. */
-export function routesFolderFiles(text: string): string[] {
-  return [EDGE.routesFile, ...(text.includes(GATE_PREFIX) ? [] : [EDGE.standInFile])];
+/** Empty before the first release. */
+export function readRoutesFile(edge: Docker.Container): Promise<string> {
+  return readEdgeFile(edge, EDGE.routesFile);
+}
+
+export async function listRoutesFolder(edge: Docker.Container): Promise<string[]> {
+  return (await execOrFail(edge, ["sh", "-c", FIND_FILES])).split("\n").filter(Boolean);
+}
+
+/** The files that may be in the routes folder, given the routes file's text. */
+export function routesFolderFiles({ name }: Owner, text: string): string[] {
+  const { routes, page } = maintenanceFiles(name);
+  return [
+    EDGE.routesFile,
+    ...(text.includes(GATE_PREFIX) ? [] : [EDGE.standInFile]),
+    ...[routes, page, PAGE_SERVER.program, PAGE_SERVER.directory],
+  ];
 }
 
 /** By rename, because Traefik would serve a half-written file. Files that do not belong beside it are removed. */
-export async function writeRoutesFile(edge: Docker.Container, text: string): Promise<void> {
-  const spared = routesFolderFiles(text).map((path) => `! -path ${path}`);
+export async function writeRoutesFile(edge: Docker.Container, owner: Owner, text: string): Promise<void> {
+  const spared = routesFolderFiles(owner, text).map((path) => `! -path ${path}`);
   const script = `set -e; umask 077; cat >"$0.draft"; mv -f "$0.draft" "$0"
-find "$1" -mindepth 1 -maxdepth 1 ${spared.join(" ")} -exec rm -rf {} +`;
-  await execOrFail(edge, ["sh", "-c", script, EDGE.routesFile, EDGE.routesDirectory], {
-    stdin: Readable.from([text]),
-  });
+${FIND_FILES} ${spared.join(" ")} -exec rm -rf {} +`;
+  await execOrFail(edge, ["sh", "-c", script, EDGE.routesFile], { stdin: Readable.from([text]) });
 }
 
 /** Empty where the routes in force have no route to the API. */

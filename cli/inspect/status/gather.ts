@@ -6,7 +6,7 @@ import { valkeyKind } from "../../../stacks/components/valkey.ts";
 import { LABELS } from "../../../stacks/names.ts";
 import { valkeyCli } from "../../../valkey/scripts.ts";
 import { servedCertificate } from "../../host/certificate.ts";
-import { unlessMissing } from "../../host/engine/connect.ts";
+import { unlessMissing, unlessStatus } from "../../host/engine/connect.ts";
 import { nameOf, roleOf } from "../../host/engine/containers.ts";
 import { exec } from "../../host/engine/exec.ts";
 import { lastExit } from "../../host/engine/last-exit.ts";
@@ -16,6 +16,7 @@ import { asNamed, deployedContainers, groupsOf } from "../../host/locate.ts";
 import { ask } from "../../host/replica.ts";
 import type { Distant } from "../../host/runtimes/runtime.ts";
 import { readSchedules } from "../../host/schedules/records.ts";
+import { maintenanceStatus } from "../../maintenance/state.ts";
 import { readDisks } from "./disks.ts";
 import { scheduleStatus } from "./schedules.ts";
 import type { ContainerStatus, Observed, ValkeyStatus } from "./types.ts";
@@ -30,20 +31,22 @@ export async function observe(host: Host): Promise<Observed> {
     const found = listed.find((container) => roleOf(container) === role && container.State === "running");
     return found && docker.getContainer(found.Id);
   });
-  const [nodeFaults, distant, containers, valkey, certificates, recorded, disks] = await Promise.all([
-    runtime.faults(),
-    runtime.distant(),
-    Promise.all(listed.map((container) => containerStatus(host, container))),
-    store ? valkeyStatus(store) : null,
-    edge && environment.tls
-      ? Promise.all(environment.domains.map((domain) => servedCertificate(edge, domain)))
-      : [],
-    readSchedules(host),
-    readDisks(host),
-  ]);
+  const [maintenance, nodeFaults, distant, containers, valkey, certificates, recorded, disks] =
+    await Promise.all([
+      maintenanceStatus(host).catch(unlessStatus(404, 409)),
+      runtime.faults(),
+      runtime.distant(),
+      Promise.all(listed.map((container) => containerStatus(host, container))),
+      store ? valkeyStatus(store) : null,
+      edge && environment.tls
+        ? Promise.all(environment.domains.map((domain) => servedCertificate(edge, domain)))
+        : [],
+      readSchedules(host),
+      readDisks(host),
+    ]);
   const schedules = recorded.map(({ scheduler, records }) => scheduleStatus(scheduler, records));
   const all = [...containers.flat(), ...distant.map((replica) => distantStatus(host, replica))];
-  return { containers: all, valkey, certificates, schedules, nodeFaults, disks };
+  return { containers: all, valkey, certificates, schedules, maintenance, nodeFaults, disks };
 }
 
 const hasLimiter = ({ app }: Host["environment"], role: string) => app.limiter && isRouted(role);

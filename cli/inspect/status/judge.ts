@@ -1,6 +1,7 @@
 import { componentsOf, isTask } from "../../../stacks/components/index.ts";
 import { valkeyKind } from "../../../stacks/components/valkey.ts";
 import type { Environment } from "../../../stacks/description/environment.ts";
+import { maintenanceProblems } from "../../maintenance/state.ts";
 import { megabytes } from "../../terminal/text.ts";
 import { diskProblems } from "./disks.ts";
 import { scheduleProblems } from "./schedules.ts";
@@ -19,6 +20,7 @@ export function judgeStatus(environment: Environment, observed: Observed): Statu
     releases: [...new Set(containers.flatMap(({ release }) => release ?? []))],
     problems: [
       ...nodeFaults,
+      ...(observed.maintenance ? maintenanceProblems(environment.id, observed.maintenance) : []),
       ...disks.flatMap((disk) => [...diskProblems(disk)]),
       ...missing(environment, containers),
       ...containers.flatMap((container) => [...containerProblems(container)]),

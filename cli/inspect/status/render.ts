@@ -1,4 +1,5 @@
 import type { Exit } from "../../host/engine/last-exit.ts";
+import { describeMaintenance } from "../../maintenance/state.ts";
 import { megabytes, printable, roughly, table } from "../../terminal/text.ts";
 import { describeDisk } from "./disks.ts";
 import { describeSchedule } from "./schedules.ts";
@@ -6,10 +7,14 @@ import type { ContainerStatus, Status, ValkeyStatus } from "./types.ts";
 
 export function renderStatus(status: Status, now: number): string {
   const { environment, url, problems, containers, valkey, certificates, schedules = [], disks = [] } = status;
-  const verdict =
-    problems.length === 0 ? "up" : `${problems.length} problem${problems.length > 1 ? "s" : ""}`;
+  const states = [
+    ...(status.maintenance ? ["in maintenance"] : []),
+    ...(problems.length > 0 ? [`${problems.length} problem${problems.length > 1 ? "s" : ""}`] : []),
+  ];
+  const verdict = states.join(", ") || "up";
   const silent = containers.filter(({ limiter }) => limiter === "no answer");
   const facts = [
+    ...(status.maintenance ? [describeMaintenance(status.maintenance, now)] : []),
     ...containers.flatMap(({ name, lastExit }) =>
       lastExit ? [`${name} last ended ${roughly(now - Date.parse(lastExit.at))} ago: ${why(lastExit)}`] : [],
     ),

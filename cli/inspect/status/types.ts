@@ -1,6 +1,7 @@
 import type { StoreState } from "../../../middleware/monitor/protocol.ts";
 import type { Outcome } from "../../../stacks/schedules/scheduler.ts";
 import type { Exit } from "../../host/engine/last-exit.ts";
+import type { MaintenanceStatus } from "../../maintenance/state.ts";
 import type { DiskStatus } from "./disks.ts";
 
 export interface ContainerStatus {
@@ -77,6 +78,8 @@ export interface Observed {
   readonly valkey: ValkeyStatus | null;
   readonly certificates: readonly CertificateStatus[];
   readonly schedules?: readonly ScheduleStatus[];
+  /** Null while it is off, and absent if an edge could not be asked. */
+  readonly maintenance?: MaintenanceStatus | null | undefined;
   /** On a swarm: nodes that are down, or do not answer. */
   readonly nodeFaults?: readonly string[];
   readonly disks?: readonly DiskStatus[];

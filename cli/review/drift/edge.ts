@@ -1,5 +1,14 @@
+import type { Owner } from "../../../stacks/names.ts";
 import { EDGE } from "../../../traefik/layout.ts";
-import type { Routes } from "../../../traefik/routes.ts";
+import {
+  maintenanceFiles,
+  maintenanceIn,
+  maintenanceRoutes,
+  maintenanceText,
+  pageOf,
+  splitServed,
+} from "../../../traefik/maintenance.ts";
+import { NO_ROUTES, type Routes } from "../../../traefik/routes.ts";
 import { routeDifferences, type ServedRoutes } from "../../../traefik/served.ts";
 import { routesFolderFiles } from "../../host/engine/edge.ts";
 import type { CertificateStatus } from "../../inspect/status/types.ts";
@@ -10,6 +19,8 @@ import { type Kind, type Mismatch, mismatch } from "./kinds.ts";
 export interface EdgeReading {
   readonly files: readonly string[];
   readonly routesFile: string;
+  /** Its file, and its page as that is served. Absent while there is no file. */
+  readonly maintenance?: { readonly text: string; readonly page: string } | undefined;
   readonly served: ServedRoutes;
   readonly certificates: readonly CertificateStatus[];
 }
@@ -19,11 +30,9 @@ const WARNING_DAYS = 14;
 const ISSUING_MS = 10 * 60_000;
 const SECRET_PLACE = /headers|auth|certificates|plugin|password|token/i;
 
-export function* routesDrift(
-  routes: Routes,
-  { files, routesFile, served }: EdgeReading,
-): Generator<Mismatch> {
-  for (const file of files.filter((path) => !routesFolderFiles(routesFile).includes(path))) {
+export function* routesDrift(owner: Owner, routes: Routes, reading: EdgeReading): Generator<Mismatch> {
+  const { files, routesFile, served } = reading;
+  for (const file of files.filter((path) => !routesFolderFiles(owner, routesFile).includes(path))) {
     yield mismatch("routes-extra-file", file, "absent", "present");
   }
   const written = parsed(routesFile);
@@ -38,11 +47,33 @@ export function* routesDrift(
   for (const { path, before, after } of differences(routes, written ?? routes)) {
     yield setting("routes-file", path.join("."), before, after);
   }
+  yield* maintenanceDrift(owner, routes, reading);
   if (!served.routers)
-    yield mismatch("routes-served", "routes", "as deployed", "not even the route to its API");
-  for (const { path, expected, actual } of served.routers ? routeDifferences(routes, served) : []) {
+    return yield mismatch("routes-served", "routes", "as deployed", "not even the route to its API");
+  const asked = maintenanceIn(reading.maintenance?.text ?? "");
+  const { maintenance, rest } = splitServed(owner.name, served);
+  for (const { path, expected, actual } of [
+    ...routeDifferences(routes, rest),
+    ...routeDifferences(asked ? maintenanceRoutes(owner.name, asked, routes) : NO_ROUTES, maintenance),
+  ]) {
     yield setting("routes-served", path, expected, actual);
   }
+}
+
+/** Maintenance is no drift while it is what the command would write for the deployed routes. */
+function* maintenanceDrift(
+  { name }: Owner,
+  routes: Routes,
+  { maintenance }: EdgeReading,
+): Generator<Mismatch> {
+  if (!maintenance) return;
+  const [files, asked] = [maintenanceFiles(name), maintenanceIn(maintenance.text)];
+  if (!asked) return yield mismatch("routes-extra-file", files.routes, "absent", "present");
+  const expected = "as firsthop maintenance writes it";
+  if (maintenance.text !== maintenanceText(name, asked, routes))
+    yield mismatch("routes-file", files.routes, expected, "changed");
+  if (maintenance.page !== pageOf(asked))
+    yield mismatch("routes-file", files.page, expected, maintenance.page ? "changed" : "not served");
 }
 
 /** Whole sections are never shown, as any of them could hold a secret. */

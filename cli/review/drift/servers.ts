@@ -4,11 +4,11 @@ import { POSTGRES } from "../../../postgres/config.ts";
 import { acmeOf } from "../../../stacks/components/edge.ts";
 import { extensionsOf } from "../../../stacks/components/postgres.ts";
 import type { Environment } from "../../../stacks/description/environment.ts";
-import { EDGE } from "../../../traefik/layout.ts";
 import { VALKEY_CONFIG_FILE, VALKEY_CONFIG_VARIABLE, valkeyCli } from "../../../valkey/scripts.ts";
 import { servedCertificate } from "../../host/certificate.ts";
-import { readRoutesFile, servedRoutes } from "../../host/engine/edge.ts";
+import { listRoutesFolder, readRoutesFile, servedRoutes } from "../../host/engine/edge.ts";
 import { exec, execOrFail } from "../../host/engine/exec.ts";
+import { readMaintenanceFile, servedPage } from "../../host/engine/maintenance.ts";
 import {
   type Deployed,
   roleInState,
@@ -55,18 +55,21 @@ const psql = (container: Docker.Container, sql: string, database: string = POSTG
   execOrFail(container, ["psql", "-XAtw", `--dbname=${database}`, "--command", sql], { user: POSTGRES.user });
 
 const edge: Server<EdgeReading> = {
-  async read(container, { tls, domains }) {
-    const [listing, routesFile, served, certificates] = await Promise.all([
-      execOrFail(container, ["find", EDGE.routesDirectory, "-mindepth", "1", "-maxdepth", "1"]),
+  async read(container, environment) {
+    const { tls, domains } = environment;
+    const [files, routesFile, text, served, certificates] = await Promise.all([
+      listRoutesFolder(container),
       readRoutesFile(container),
+      readMaintenanceFile(container, environment),
       servedRoutes(container),
       Promise.all((tls ? domains : []).map((domain) => servedCertificate(container, domain))),
     ]);
-    return { files: listing.split("\n").filter(Boolean), routesFile, served, certificates };
+    const maintenance = text ? { text, page: await servedPage(container, environment) } : undefined;
+    return { files, routesFile, maintenance, served, certificates };
   },
   isReady: ({ served }) => served.routers?.["app@file"] !== undefined,
   *judge(reading, { routes, upForMs, environment }) {
-    if (routes) yield* routesDrift(routes, reading);
+    if (routes) yield* routesDrift(environment, routes, reading);
     yield* certificateDrift(reading, upForMs, acmeOf(environment) !== undefined);
   },
 };

@@ -9,6 +9,7 @@ import type { Environment } from "../../../stacks/description/environment.ts";
 import { engineAddress } from "../../../stacks/engine/address.ts";
 import { hostUnder } from "../../../traefik/hosts.ts";
 import { CLIENT_IP_HEADER, EDGE } from "../../../traefik/layout.ts";
+import { MAINTENANCE_HEADER } from "../../../traefik/maintenance.ts";
 import { FORGEABLE_HEADERS } from "../../../traefik/routes.ts";
 import { VALKEY } from "../../../valkey/config.ts";
 import { nameOf, roleOf } from "../../host/engine/containers.ts";
@@ -82,6 +83,11 @@ export async function verify(id: string, options: Options): Promise<void> {
         );
       });
     const plain = await ask();
+    if (plain.headers[MAINTENANCE_HEADER.toLowerCase()]) {
+      throw new Failure(
+        `${url.origin} is in maintenance, so its app cannot be checked from here. Let this machine in with "firsthop maintenance ${id} on --allow ADDRESS", or turn it off.`,
+      );
+    }
     hosts.add(plain.remoteAddress);
     if (!limiter) {
       checks.push(...judgePlainSite(domain, healthPath, plain), ...(index > 0 ? [] : [skipRefusal(domain)]));

@@ -1,0 +1,65 @@
+/** Turns maintenance on or off at one edge, and waits until Traefik has followed. */
+import type Docker from "dockerode";
+import type { Owner } from "../../stacks/names.ts";
+import { type Maintenance, maintenanceRoutes, splitServed } from "../../traefik/maintenance.ts";
+import { NO_ROUTES, type Routes, routesIn } from "../../traefik/routes.ts";
+import { routeDifferences } from "../../traefik/served.ts";
+import { runningEdges } from "../host/engine/containers.ts";
+import { RELOAD_TIMEOUT_MS, readRoutesFile, servedRoutes } from "../host/engine/edge.ts";
+import {
+  type Edge,
+  ensurePageServer,
+  removeMaintenance,
+  removePage,
+  writeMaintenance,
+} from "../host/engine/maintenance.ts";
+import type { TaskContext } from "../host/engine/task.ts";
+import { poll } from "../system/poll.ts";
+import { Failure } from "../terminal/failure.ts";
+
+export async function edgesOn(engines: readonly Docker[], owner: Owner): Promise<Edge[]> {
+  const lists = engines.map(async (engine) =>
+    (await runningEdges([engine], owner)).map((container) => ({ engine, container })),
+  );
+  return (await Promise.all(lists)).flat();
+}
+
+export async function turnOn(edge: Edge, context: TaskContext, maintenance: Maintenance): Promise<void> {
+  const { container } = edge;
+  const { owner } = context;
+  let [text] = await Promise.all([readRoutesFile(container), ensurePageServer(edge, context)]);
+  // A deploy may switch the routes meanwhile, having seen no maintenance to carry over.
+  for (let coveredText: string | undefined; text !== coveredText; text = await readRoutesFile(container)) {
+    const routes = routesIn(text);
+    if (!routes) {
+      throw new Failure(
+        `Traefik has no routes of ${owner.id} to put the page in front of. Deploy it, or run "firsthop drift ${owner.id} --repair".`,
+      );
+    }
+    await writeMaintenance(container, owner, maintenance, routes);
+    coveredText = text;
+  }
+  await untilServed(container, owner, async () => {
+    const routes = routesIn(await readRoutesFile(container)) ?? NO_ROUTES;
+    return maintenanceRoutes(owner.name, maintenance, routes);
+  });
+}
+
+export async function turnOff({ container }: Edge, owner: Owner): Promise<void> {
+  await removeMaintenance(container, owner);
+  await untilServed(container, owner, async () => NO_ROUTES);
+  await removePage(container, owner);
+}
+
+async function untilServed(edge: Docker.Container, owner: Owner, wanted: () => Promise<Routes>) {
+  const isServed = await poll(RELOAD_TIMEOUT_MS, async () => {
+    const [routes, served] = await Promise.all([wanted(), servedRoutes(edge)]);
+    const { maintenance } = splitServed(owner.name, served);
+    return served.routers !== undefined && routeDifferences(routes, maintenance).length === 0;
+  });
+  if (!isServed) {
+    throw new Failure(
+      `Traefik did not take the change. "firsthop logs ${owner.id} edge" says why, and "firsthop drift ${owner.id} --repair" mends its routes.`,
+    );
+  }
+}
