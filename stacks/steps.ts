@@ -115,6 +115,15 @@ export interface Steps {
   /** Once per release, before its containers start. */
   readonly release: Releasing &
     Tenant & {
+      /** New each time, and the label of its containers. */
+      readonly id: string;
+      /** By the deploying machine's clock. */
+      readonly plannedAt: string;
+      readonly imageName: string;
+      /** On a swarm: what the other nodes pull. */
+      readonly reference?: string;
+      /** The names of the variables that hold secrets. */
+      readonly secretVariables: readonly string[];
       readonly stopsFirst: boolean;
       /** The paths that the description mounts something at. */
       readonly mounted: readonly string[];
@@ -145,6 +154,8 @@ export interface Steps {
   readonly dismiss: { readonly staying: readonly string[] };
   /** First in a destroy: stops the release, and a swarm's accessories. */
   readonly retire: object;
+  /** Last in a destroy: removes the history of releases, with their images and logs. */
+  readonly forget: object;
 }
 
 export interface Login {

@@ -24,12 +24,27 @@ export function register(program: Command): void {
     });
 
   program
+    .command("releases <environment>")
+    .description("List the last releases: when, which commit, which image, and how each ended")
+    .action(async (id, options) => {
+      const { readHistory } = await import("../host/history/read.ts");
+      const { renderReleases } = await import("../inspect/releases.ts");
+      const { docker, owner } = await openHost(id);
+      const releases = await readHistory(docker, owner);
+      report(options, {
+        data: { environment: id, releases },
+        text: renderReleases(id, releases, Date.now()),
+      });
+    });
+
+  program
     .command("logs <environment>")
     .description("Show an environment's logs in order of time, with secrets masked")
     .argument("[role]", `${TARGETS}; default: all`)
     .option("-f, --follow", "keep going, across restarts and releases")
     .option("--since <duration>", "only the last 90s, 10m, 2h…")
     .option("-n, --tail <lines>", "for each container; default: 100, or all with --since")
+    .option("--release <id>", 'only this release, even if its containers are gone; see "firsthop releases"')
     .option("--json", "print one JSON object per line")
     .action(async (id, role, options) =>
       (await import("../inspect/logs/run.ts")).showLogs(id, role, options),

@@ -3,6 +3,8 @@ import { migrate } from "../host/engine/migrate.ts";
 import { pulledPlatformFault } from "../host/engine/platform.ts";
 import type { Runtime } from "../host/runtimes/runtime.ts";
 import { Failure } from "../terminal/failure.ts";
+import { asFailed } from "./history/outcome.ts";
+import { orWarn, recordStart } from "./history/record.ts";
 import { abandonRelease } from "./retire.ts";
 import { checkRoom } from "./room.ts";
 import { writeSecretFiles } from "./secret-files.ts";
@@ -13,6 +15,16 @@ import { checkImageVolumes, volumesToTakeOver } from "./volumes.ts";
 const STOPPED = ", so the release stopped before any replica started";
 
 export async function release(runtime: Runtime, input: StepInput<"release">): Promise<void> {
+  const recorded = orWarn(recordStart(runtime.docker, input));
+  try {
+    await Promise.all([recorded, makeWay(runtime, input)]);
+  } catch (error) {
+    await asFailed(runtime, input, { id: await recorded, error });
+    throw error;
+  }
+}
+
+async function makeWay(runtime: Runtime, input: StepInput<"release">): Promise<void> {
   const { docker } = runtime;
   const [inherited, unfit] = await Promise.all([
     volumesToTakeOver(docker, input),

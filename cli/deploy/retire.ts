@@ -1,6 +1,5 @@
 /** Ends releases, so that Terraform finds them stopped and its removals cannot get in each other's way. */
 import type Docker from "dockerode";
-import { builtImageName } from "../../stacks/components/app.ts";
 import { isForeign, isRelease, type Trait } from "../../stacks/components/index.ts";
 import { dockerName, LABELS, type Owner } from "../../stacks/names.ts";
 import { type Releasing, SETTLED_VOLUME, type StepContext, type StepInput } from "../../stacks/steps.ts";
@@ -19,7 +18,6 @@ const REMOVAL_MS = 15_000;
 export async function retire(runtime: Runtime, input: StepInput<"retire">): Promise<void> {
   await stopReleases(runtime, input, () => true);
   await dismiss(runtime, { ...input, staying: [] });
-  await retainImages(runtime.docker, input.owner, []);
   for (const docker of await runtime.engines()) await sweepUnused(docker, input.owner, { isLast: true });
 }
 
@@ -36,13 +34,13 @@ export async function dismiss({ docker }: Runtime, input: StepInput<"dismiss">):
   );
 }
 
-/** Stops the replicas and workers that Terraform is about to remove, and returns their containers. */
+/** Stops the replicas and workers that Terraform is about to remove. */
 export async function stopReleases(
   runtime: Runtime,
   context: StepContext,
   isMeant: (unit: string) => boolean,
-): Promise<Docker.ContainerInfo[]> {
-  return endReleases(runtime, context, isMeant, async (containers) => {
+): Promise<void> {
+  await endReleases(runtime, context, isMeant, async (containers) => {
     const { docker } = runtime;
     const services = (await servicesOf(docker, context.owner, isRelease)).filter(({ Spec }) =>
       isMeant(Spec.Name),
@@ -86,7 +84,7 @@ async function endReleases(
   context: StepContext,
   isMeant: (unit: string) => boolean,
   end: (containers: readonly Docker.ContainerInfo[]) => Promise<unknown>,
-): Promise<Docker.ContainerInfo[]> {
+): Promise<void> {
   const places = await Promise.all(
     (await runtime.engines()).map(async (docker) => {
       const all = await listContainers(docker, context.owner, isRelease);
@@ -96,7 +94,6 @@ async function endReleases(
   );
   const all = places.flatMap(({ containers }) => containers);
   await sparingData(context, places, () => end(all));
-  return all;
 }
 
 /** Wherever their containers are just now. An engine that manages no swarm has none. */
@@ -118,28 +115,4 @@ export async function stopService(docker: Docker, owner: Owner, id: string): Pro
   await poll(graceMs + REMOVAL_MS, async () =>
     (await listContainers(docker, owner)).every(({ Labels }) => Labels[SERVICE_LABEL] !== id),
   );
-}
-
-/**
- * After a failed release, Terraform no longer knows to remove a built image after its containers, and the
- * engine refuses. With a second tag, which lasts until the next release, Terraform only removes the first.
- */
-export async function retainImages(
-  docker: Docker,
-  owner: Owner,
-  outgoing: readonly Docker.ContainerInfo[],
-): Promise<void> {
-  const repo = builtImageName(owner);
-  const [built, running] = await Promise.all([
-    docker.listImages({ filters: { reference: [repo] } }),
-    docker.listContainers({ filters: ownedBy(owner) }),
-  ]);
-  for (const { Id, RepoTags = [] } of built) {
-    const tag = `previous-${Id.slice("sha256:".length).slice(0, 12)}`;
-    const runsIt = ({ ImageID }: Docker.ContainerInfo) => ImageID === Id;
-    if (outgoing.some(runsIt) && !running.some(runsIt)) await docker.getImage(Id).tag({ repo, tag });
-    else if (RepoTags.includes(`${repo}:${tag}`)) {
-      await docker.getImage(`${repo}:${tag}`).remove().catch(unlessStatus(404, 409));
-    }
-  }
 }

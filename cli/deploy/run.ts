@@ -5,6 +5,7 @@ import type { Runtime } from "../host/runtimes/runtime.ts";
 import { describeError } from "../terminal/failure.ts";
 import { masker } from "../terminal/mask.ts";
 import { build } from "./build.ts";
+import { forget } from "./history/tidy.ts";
 import { withDeployLock } from "./lock.ts";
 import { preflight } from "./preflight.ts";
 import { prepare, services } from "./prepare.ts";
@@ -23,6 +24,7 @@ const STEPS: { [Name in keyof Steps]: (runtime: Runtime, input: StepInput<Name>)
   switch: switchRoutes,
   dismiss,
   retire,
+  forget,
 };
 
 const input = JSON.parse(process.env[STEP_VARIABLE] ?? "{}");

@@ -20,7 +20,9 @@ import { keepingMaintenance } from "../maintenance/carry.ts";
 import { poll } from "../system/poll.ts";
 import { Failure } from "../terminal/failure.ts";
 import { checkOwnCertificate } from "./certificate.ts";
-import { abandonRelease, removeReleases, retainImages, stopReleases } from "./retire.ts";
+import { asFailed, asServing } from "./history/outcome.ts";
+import { orWarn, recordSwitch } from "./history/record.ts";
+import { abandonRelease, removeReleases, stopReleases } from "./retire.ts";
 import { handOverSchedules } from "./schedules.ts";
 import { removeUnusedSecretFiles } from "./secret-files.ts";
 import { forgetStopped } from "./serving.ts";
@@ -41,6 +43,7 @@ export async function switchRoutes(runtime: Runtime, input: Input): Promise<void
   // Reading the state takes a while, so it is done while the replicas start. A failure is reported below.
   const unknownOld = oldRelease().then(strays);
   unknownOld.catch(() => {});
+  const recorded = orWarn(recordSwitch(runtime.docker, input, before.join()));
 
   try {
     for (const pair of input.routes.tls?.certificates ?? []) checkOwnCertificate(pair, input.domains);
@@ -49,8 +52,10 @@ export async function switchRoutes(runtime: Runtime, input: Input): Promise<void
   } catch (error) {
     if (!(error instanceof Failure)) throw error;
     if (!alreadyServing) {
-      await removeReleases(runtime, input, newNames);
-      await abandonRelease(runtime.docker, input);
+      await asFailed(runtime, input, { id: await recorded, error }, async () => {
+        await removeReleases(runtime, input, newNames);
+        await abandonRelease(runtime.docker, input);
+      });
     }
     // A stopped replica has no address.
     const isServing = ({ name, addresses }: Unit) => addresses.length > 0 && before.join().includes(name);
@@ -61,13 +66,16 @@ export async function switchRoutes(runtime: Runtime, input: Input): Promise<void
   }
 
   forgetStopped();
-  await handOverSchedules(runtime.docker, input.owner, input.workers);
-  const [unknown] = await Promise.all([unknownOld, drain(edges, await oldRelease(), input)]);
-  const unknownNames = unknown.map(({ name }) => name);
-  for (const name of unknownNames) console.log(`Removing ${name}, left by an interrupted deploy`);
-  await removeReleases(runtime, input, unknownNames);
-  const outgoing = await stopReleases(runtime, input, (name) => !newNames.includes(name));
-  if (outgoing.length > 0) await retainImages(runtime.docker, input.owner, outgoing);
+  const id = await recorded;
+  const drained = handOverSchedules(runtime.docker, input.owner, input.workers).then(async () =>
+    Promise.all([unknownOld, drain(edges, await oldRelease(), input)]),
+  );
+  await asServing(runtime, input, id, drained, async ([unknown]) => {
+    const unknownNames = unknown.map(({ name }) => name);
+    for (const name of unknownNames) console.log(`Removing ${name}, left by an interrupted deploy`);
+    await removeReleases(runtime, input, unknownNames);
+    await stopReleases(runtime, input, (name) => !newNames.includes(name));
+  });
   await removeUnusedSecretFiles(runtime.docker, input.owner, input.secretsVolume);
 }
 

@@ -2,6 +2,7 @@
 import type Docker from "dockerode";
 import { isHelper, isServer, isTask, kindOf } from "../../stacks/components/index.ts";
 import type { Environment } from "../../stacks/description/environment.ts";
+import type { Owner } from "../../stacks/names.ts";
 import { Failure } from "../terminal/failure.ts";
 import { listContainers, nameOf, roleOf } from "./engine/containers.ts";
 import type { Host } from "./host.ts";
@@ -19,7 +20,7 @@ export async function deployedContainers({ docker, environment }: Host): Promise
 }
 
 /** Without the environment's name: `edge`, `app-1f0c22d7`, `worker-mail-9a41b0c3`. */
-export function shortName(environment: Environment, container: Named): string {
+export function shortName(environment: Owner, container: Named): string {
   const name = nameOf(container);
   return name.startsWith(`${environment.name}-`) ? name.slice(environment.name.length + 1) : name;
 }

@@ -4,6 +4,7 @@ import { pipeline } from "node:stream/promises";
 import { OUTCOMES, type Outcome, SCRATCH_PREFIX } from "../../stacks/schedules/scheduler.ts";
 import { BUSYBOX } from "../../stacks/steps.ts";
 import { exec } from "../host/engine/exec.ts";
+import { logReader } from "../host/engine/log-lines.ts";
 import type { Host } from "../host/host.ts";
 import { readSchedules } from "../host/schedules/records.ts";
 import type { Scheduler } from "../host/schedules/schedulers.ts";
@@ -12,7 +13,6 @@ import { Failure } from "../terminal/failure.ts";
 import { masker } from "../terminal/mask.ts";
 import { type OutputOptions, report } from "../terminal/report.ts";
 import { printable } from "../terminal/text.ts";
-import { logReader } from "./logs/lines.ts";
 import { howItEnded } from "./status/schedules.ts";
 
 /** A request that is not taken is withdrawn, or it would start a run when nobody expects one. */

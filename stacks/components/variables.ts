@@ -8,7 +8,8 @@ import {
   referencesIn,
   storePartIn,
 } from "../description/references.ts";
-import { secret } from "../secrets/names.ts";
+import { KIT_SECRETS } from "../description/values.ts";
+import { secret, secretNames } from "../secrets/names.ts";
 import { expression, literal } from "../terraform/templates.ts";
 import { postgresConnection } from "./postgres.ts";
 import { valkeyConnection } from "./valkey.ts";
@@ -40,6 +41,14 @@ export function describedVariables(environment: Environment): [name: string, isP
     ...Object.keys(plainVariables(environment, owner.env)).map((name): [string, boolean] => [name, true]),
     ...Object.keys(secretVariables(environment, owner)).map((name): [string, boolean] => [name, false]),
   ]);
+}
+
+/** Those that may hold a secret in any of the environment's containers. */
+export function secretVariableNames(environment: Environment): string[] {
+  const described = describedVariables(environment).flatMap(([name, isPlain]) => (isPlain ? [] : [name]));
+  return [
+    ...new Set([...secretNames(environment), ...described, ...KIT_SECRETS, "VALKEY_URL", "DATABASE_URL"]),
+  ];
 }
 
 function resolved(environment: Environment, from: Reference): string {

@@ -54,7 +54,7 @@ export function imageFromStep(scope: Stage, step: DataResource): PinnedImage {
   const name = `${builtImageName(scope.site.environment)}:${step.id}`;
   addressed(new Image(scope, "app_build", { name, lifecycle: { createBeforeDestroy: true } }));
   const id = expression("docker_image.app_build.image_id");
-  return { id, reference: id };
+  return { id, name, reference: id };
 }
 
 function checkContext(scope: Construct, { id, secretsFile }: Environment, build: Build): void {

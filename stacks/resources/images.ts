@@ -5,6 +5,7 @@ import { expression } from "../terraform/templates.ts";
 /** Templates for an image, as its own engine knows it, and as another node can pull it. */
 export interface PinnedImage {
   readonly id: string;
+  readonly name: string;
   readonly reference: string;
 }
 
@@ -20,6 +21,7 @@ export function pulledImage(scope: Construct, id: string, name: string): PinnedI
     : expression(`startswith(${known}, "${repository}@") ? trimprefix(${known}, "${repository}") : ""`);
   return {
     id: expression(`docker_image.${id}.image_id`),
+    name,
     reference: `${repository}${tag ? `:${tag}` : ""}${pin}`,
   };
 }

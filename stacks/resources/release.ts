@@ -3,6 +3,7 @@ import type { Component } from "../components/component.ts";
 import { edgeRoutes } from "../components/edge.ts";
 import { healthPass, healthTarget } from "../components/health.ts";
 import { componentsOf, isTask } from "../components/index.ts";
+import { secretVariableNames } from "../components/variables.ts";
 import type { Environment } from "../description/environment.ts";
 import { networkName } from "../names.ts";
 import type { Running } from "../runtimes/runtime.ts";
@@ -64,7 +65,13 @@ export class Release extends Stage {
       stopsFirst: settings.stopFirst,
     };
     const when = { triggersReplace: { revision }, dependsOn: [services.ready] };
-    const release = this.step("release", { ...content, ...shared, ...files }, when);
+    const record = {
+      plannedAt: expression("plantimestamp()"),
+      imageName: settings.image ?? image.name,
+      reference: swarm && image.reference,
+      secretVariables: secretVariableNames(environment),
+    };
+    const release = this.step("release", { ...content, ...shared, ...files, ...record }, when);
 
     const start = (component: Component) => runtime.start(this, component, image, release.id);
     const [replicas, others] = [start(app), released.filter((each) => each !== app).map(start)];

@@ -54,10 +54,14 @@ export class Services extends Stage {
         ...{ name: dockerName(environment, name), setting, mounted: mountedPaths(workload) },
       }));
     const database = servers.find((server) => server.database)?.database;
+    // All else comes after it, and so is destroyed before it.
+    const history = new DataResource(this, "history", {
+      provisioners: beforeRemoval(this, "forget", site.context),
+    });
     const prepare = this.step(
       "prepare",
       { ...this.#needs([], true), acme, foreign, database },
-      { triggersReplace },
+      { triggersReplace, dependsOn: [history] },
     );
     this.networks = declareNetworks(this, prepare);
 

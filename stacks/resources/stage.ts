@@ -30,8 +30,8 @@ export class Stage extends Construct {
     const { context } = this.site;
     const engine = { ...context.engine, sshOptions: context.engine.sshOptions.map(literal) };
     const given = local(this, `step_${name}`, { ...context, engine, ...input });
-    // An image is tagged with its step's ID, which a local value cannot name.
-    const value = name === "build" || name === "send" ? `merge(${given}, { id = self.id })` : given;
+    // An image and a release go by their step's ID, which a local value cannot name.
+    const value = ["build", "send", "release"].includes(name) ? `merge(${given}, { id = self.id })` : given;
     // Terraform never prints a provisioner's environment, but hides its output if that is marked sensitive.
     const hidden = expression(`nonsensitive(sensitive(jsonencode(${value})))`);
     return new DataResource(this, name, { ...when, provisioners: [provisioner(this, name, hidden)] });
@@ -41,7 +41,7 @@ export class Stage extends Construct {
 /** Runs before a resource is removed. Terraform takes its settings from the new description. */
 export function beforeRemoval(
   scope: Construct,
-  name: "preflight" | "dismiss" | "retire",
+  name: "preflight" | "dismiss" | "retire" | "forget",
   input: StepContext,
   more = {},
 ) {

@@ -39,7 +39,7 @@ export interface Entry extends Omit<ReleaseRecord, "keptAs" | "hasLogs"> {
   readonly secretVariables?: readonly string[];
 }
 
-/** A name that was not on the host until a deploy pulled or sent it, and so is firsthop's to remove. */
+/** A name that was not on the host until a deploy pulled it, and so is firsthop's to remove. */
 export interface Brought {
   readonly name: string;
   readonly imageId: string;

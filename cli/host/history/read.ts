@@ -1,6 +1,7 @@
 import type Docker from "dockerode";
 import { builtImageName } from "../../../stacks/components/app.ts";
 import type { Owner } from "../../../stacks/names.ts";
+import { Failure } from "../../terminal/failure.ts";
 import { unlessMissing } from "../engine/connect.ts";
 import { keptTag, ownTags } from "./kept-images.ts";
 import { type Entry, type ReleaseRecord, readLedger } from "./ledger.ts";
@@ -24,6 +25,19 @@ export async function readHistory(docker: Docker, owner: Owner): Promise<Release
     keptAs: tags.find(({ name }) => name === keptTag(owner, imageId))?.name,
     hasLogs: withLogs.includes(id),
   }));
+}
+
+/** By its ID as an operator types it, or enough of its start to tell it from the others. */
+export function findRelease(owner: Owner, releases: readonly ReleaseRecord[], typed: string): ReleaseRecord {
+  const wanted = typed.trim().toLowerCase();
+  const alike = releases.filter(({ id }) => wanted && id.startsWith(wanted));
+  const found = alike.length === 1 ? alike[0] : alike.find(({ id }) => id === wanted);
+  if (found) return found;
+  throw new Failure(
+    alike.length > 1
+      ? `The release ${JSON.stringify(typed)} could be ${alike.map(({ id }) => id).join(" or ")}. Give all of its ID.`
+      : `${owner.id} has no release ${JSON.stringify(typed)} on record. "firsthop releases ${owner.id}" lists them.`,
+  );
 }
 
 /**

@@ -4,8 +4,12 @@ import { pipeline } from "node:stream/promises";
 import { setTimeout as sleep } from "node:timers/promises";
 import type Docker from "dockerode";
 import { parseDuration } from "../../../middleware/env.ts";
+import { LABELS } from "../../../stacks/names.ts";
 import { unlessMissing } from "../../host/engine/connect.ts";
 import { listContainers, roleOf } from "../../host/engine/containers.ts";
+import { justAfter, type LogLine, logReader } from "../../host/engine/log-lines.ts";
+import { findRelease, readHistory } from "../../host/history/read.ts";
+import type { SavedLine } from "../../host/history/saved-logs.ts";
 import { type Host, openHost } from "../../host/host.ts";
 import { deployedContainers, isCalled, locate, shortName } from "../../host/locate.ts";
 import { secretsOf } from "../../host/secrets.ts";
@@ -14,7 +18,7 @@ import { Failure } from "../../terminal/failure.ts";
 import { masker } from "../../terminal/mask.ts";
 import type { OutputOptions } from "../../terminal/report.ts";
 import { printable } from "../../terminal/text.ts";
-import { justAfter, type LogLine, logReader } from "./lines.ts";
+import { type Range, savedLines } from "./saved.ts";
 
 const DEFAULT_TAIL = 100;
 const LOOK_FOR_NEW_MS = 1000;
@@ -24,16 +28,29 @@ export interface LogOptions extends OutputOptions {
   readonly follow?: boolean;
   readonly since?: string;
   readonly tail?: string;
+  readonly release?: string;
 }
 
 export async function showLogs(id: string, target: string | undefined, options: LogOptions): Promise<void> {
   const { sinceMs, tail } = readRange(options);
   const project = await synthesizeProject();
   const host = await openHost(id, project);
-  const { found: containers, outOfReach } = await locate(host, target);
-  for (const sentence of outOfReach) console.error(printable(sentence));
   const printer = new Printer(host, options);
-  // A stopped container's secret files cannot be read, but its neighbours have the same ones.
+  const release =
+    options.release === undefined
+      ? undefined
+      : findRelease(host.owner, await readHistory(host.docker, host.owner), options.release);
+  // A later try of a release gives its containers the same label, so what was saved comes first.
+  const isOfRelease = ({ Labels }: Docker.ContainerInfo) =>
+    !release || Labels[LABELS.release]?.startsWith(release.id.slice(0, 8));
+  if (release && (release.hasLogs || !(await listContainers(host.docker, host.owner)).some(isOfRelease))) {
+    for (const line of await savedLines(host, release, target, { sinceMs, tail })) await printer.write(line);
+    return;
+  }
+  const { found, outOfReach } = await locate(host, target);
+  const containers = found.filter(isOfRelease);
+  for (const sentence of outOfReach) console.error(printable(sentence));
+  // On a swarm, a stopped container's secret files cannot be read, but its neighbours have the same ones.
   const [{ SystemTime: now }] = await Promise.all([
     host.docker.info(),
     deployedContainers(host).then(printer.learn),
@@ -58,7 +75,11 @@ export async function showLogs(id: string, target: string | undefined, options: 
   if (options.follow) await follow(host, project, target, printer, readUpTo);
 }
 
-function readRange({ since, tail }: LogOptions): { sinceMs?: number; tail?: number } {
+function readRange({ since, tail, follow, release }: LogOptions): Range {
+  if (follow && release !== undefined)
+    throw new Failure(
+      "--follow goes on across releases, so it cannot be used with --release. Leave one out.",
+    );
   const sinceMs = since === undefined ? undefined : parseDuration(since);
   if (since !== undefined && !sinceMs) {
     throw new Failure(`--since ${JSON.stringify(since)} is not a duration. Write it like 90s, 10m or 2h.`);
@@ -134,10 +155,13 @@ class Printer {
     this.#mask = masker([...this.#secrets]);
   };
 
-  async print(from: Docker.ContainerInfo, { time, stream, text }: LogLine): Promise<void> {
-    const container = shortName(this.#host.environment, from);
+  print(from: Docker.ContainerInfo, line: LogLine): Promise<void> {
+    return this.write({ ...line, container: shortName(this.#host.environment, from), role: roleOf(from) });
+  }
+
+  async write({ time, container, role, stream, text }: SavedLine): Promise<void> {
     const line = this.#asJson
-      ? JSON.stringify({ time, container, role: roleOf(from), stream, text: this.#mask(text) })
+      ? JSON.stringify({ time, container, role, stream, text: this.#mask(text) })
       : `${time.slice(0, 23)}Z ${container.padEnd(12)} ${printable(this.#mask(text))}`;
     if (!process.stdout.write(`${line}\n`)) await once(process.stdout, "drain");
   }

@@ -11,6 +11,8 @@ import { nameOf, roleOf } from "../../host/engine/containers.ts";
 import { exec } from "../../host/engine/exec.ts";
 import { lastExit } from "../../host/engine/last-exit.ts";
 import { namelessVolumes } from "../../host/engine/nameless-volumes.ts";
+import { isKeptTag } from "../../host/history/kept-images.ts";
+import { type ReleaseRecord, readHistory } from "../../host/history/read.ts";
 import type { Host } from "../../host/host.ts";
 import { asNamed, deployedContainers, groupsOf } from "../../host/locate.ts";
 import { ask } from "../../host/replica.ts";
@@ -31,8 +33,9 @@ export async function observe(host: Host): Promise<Observed> {
     const found = listed.find((container) => roleOf(container) === role && container.State === "running");
     return found && docker.getContainer(found.Id);
   });
-  const [maintenance, nodeFaults, distant, containers, valkey, certificates, recorded, disks] =
+  const [rollback, maintenance, nodeFaults, distant, containers, valkey, certificates, recorded, disks] =
     await Promise.all([
+      servingRollback(host),
       maintenanceStatus(host).catch(unlessStatus(404, 409)),
       runtime.faults(),
       runtime.distant(),
@@ -46,7 +49,16 @@ export async function observe(host: Host): Promise<Observed> {
     ]);
   const schedules = recorded.map(({ scheduler, records }) => scheduleStatus(scheduler, records));
   const all = [...containers.flat(), ...distant.map((replica) => distantStatus(host, replica))];
-  return { containers: all, valkey, certificates, schedules, maintenance, nodeFaults, disks };
+  return { rollback, containers: all, valkey, certificates, schedules, maintenance, nodeFaults, disks };
+}
+
+async function servingRollback({ docker, environment }: Host): Promise<ReleaseRecord | undefined> {
+  const serving = (await readHistory(docker, environment)).find(({ outcome }) => outcome === "serving");
+  if (!serving?.isRollback) return undefined;
+  // Once the code is reverted to that image, a deploy has nothing to release.
+  const { image, send } = environment.app;
+  const described = image && !send ? await unlessMissing(docker.getImage(image).inspect()) : undefined;
+  return described?.Id === serving.imageId ? undefined : serving;
 }
 
 const hasLimiter = ({ app }: Host["environment"], role: string) => app.limiter && isRouted(role);
@@ -87,7 +99,11 @@ async function containerStatus(
       restarts: RestartCount,
       ...(RestartCount > 0 && { lastExit: await lastExit(docker, details) }),
       startedAt: State.StartedAt,
-      image: tags.find((tag) => tag === described) ?? tags[0] ?? Image.slice(0, 19),
+      image:
+        tags.find((tag) => tag === described) ??
+        tags.find((tag) => !isKeptTag(tag)) ??
+        tags[0] ??
+        Image.slice(0, 19),
       release: listed.Labels[LABELS.release],
       namelessVolumes: namelessVolumes([listed]).map(({ path }) => path),
       ...(hasLimiter(environment, role) && runs && (await limiterStatus(container))),

@@ -1,4 +1,5 @@
 import type { Exit } from "../../host/engine/last-exit.ts";
+import type { ReleaseRecord } from "../../host/history/read.ts";
 import { describeMaintenance } from "../../maintenance/state.ts";
 import { megabytes, printable, roughly, table } from "../../terminal/text.ts";
 import { describeDisk } from "./disks.ts";
@@ -14,6 +15,7 @@ export function renderStatus(status: Status, now: number): string {
   const verdict = states.join(", ") || "up";
   const silent = containers.filter(({ limiter }) => limiter === "no answer");
   const facts = [
+    ...(status.rollback ? [describeRollback(status.rollback, now)] : []),
     ...(status.maintenance ? [describeMaintenance(status.maintenance, now)] : []),
     ...containers.flatMap(({ name, lastExit }) =>
       lastExit ? [`${name} last ended ${roughly(now - Date.parse(lastExit.at))} ago: ${why(lastExit)}`] : [],
@@ -41,6 +43,11 @@ export function renderStatus(status: Status, now: number): string {
   ]
     .filter(Boolean)
     .join("\n\n");
+}
+
+function describeRollback({ at, image, commit }: ReleaseRecord, now: number): string {
+  const what = commit ? `${image} (commit ${commit})` : image;
+  return `Rolled back ${roughly(now - Date.parse(at))} ago to ${what}, so the host is behind the code. The next deploy ships the code.`;
 }
 
 function row(container: ContainerStatus, now: number): string[] {

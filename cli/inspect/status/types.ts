@@ -1,6 +1,7 @@
 import type { StoreState } from "../../../middleware/monitor/protocol.ts";
 import type { Outcome } from "../../../stacks/schedules/scheduler.ts";
 import type { Exit } from "../../host/engine/last-exit.ts";
+import type { ReleaseRecord } from "../../host/history/read.ts";
 import type { MaintenanceStatus } from "../../maintenance/state.ts";
 import type { DiskStatus } from "./disks.ts";
 
@@ -73,6 +74,8 @@ export interface ScheduleStatus {
 }
 
 export interface Observed {
+  /** The serving release, if a rollback put it there and the code still describes another image. */
+  readonly rollback?: ReleaseRecord;
   readonly containers: readonly ContainerStatus[];
   /** Null if it does not answer. */
   readonly valkey: ValkeyStatus | null;

@@ -1,5 +1,5 @@
 import { Writable } from "node:stream";
-import { demultiplexer } from "../../host/engine/exec.ts";
+import { demultiplexer } from "./exec.ts";
 
 /** A program that never ends its line must not fill this one's memory. */
 const LONGEST_LINE_BYTES = 1024 * 1024;
