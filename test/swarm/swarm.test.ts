@@ -393,7 +393,7 @@ test("the site goes on when a worker node is lost", async () => {
   await patiently(async () => expect((await report("status")).problems).toEqual([]));
 });
 
-test("two edges serve one certificate and one budget, and a release switches both", async () => {
+test("two edges serve one certificate and one budget, a release switches both, and maintenance covers both", async () => {
   const pair = await selfSigned("DNS:app.test");
   Object.assign(project.env, { TF_VAR_TLS_CERTIFICATE: pair.certificate, TF_VAR_TLS_KEY: pair.key });
   const twoEdges = {
@@ -401,13 +401,13 @@ test("two edges serve one certificate and one budget, and a release switches bot
     tls: { certificate: "own" },
     ports: { http: 8200, https: 8243 },
   };
-  const through = (node, path) =>
-    site.visit(
-      path,
-      { to: addressOfNode(node), from: "203.0.113.253", ca: pair.certificate },
-      "https://app.test:8243",
-    );
+  const through = (node, path, from = "203.0.113.253") =>
+    site.visit(path, { to: addressOfNode(node), from, ca: pair.certificate }, "https://app.test:8243");
+  const visitorsGet = () => Promise.all([1, 2].map((node) => through(node, "/page", "203.0.113.252")));
+  await report("maintenance", "on", "--allow", "203.0.113.253");
   await describe("r4", twoEdges).apply("grown");
+  const page = { status: 503, text: expect.stringContaining("Down for maintenance") };
+  expect(await visitorsGet()).toMatchObject([page, page]);
   expect(await nodesOf(NAME, "edge")).toEqual([1, 2]);
   const statuses = [];
   for (const node of [1, 2, 1, 2, 1]) statuses.push((await through(node, "/api/limited")).status);
@@ -418,6 +418,8 @@ test("two edges serve one certificate and one budget, and a release switches bot
   }
   expect(await project.pendingChanges("grown")).toBe("");
   expect((await report("drift")).drift).toEqual([]);
+  expect((await report("maintenance", "off")).problems).toEqual([]);
+  expect(await visitorsGet()).toMatchObject([{ status: 200 }, { status: 200 }]);
 });
 
 test("accessories and schedules run on it, and all that has a volume is on the data node", async () => {
