@@ -5,6 +5,7 @@ import * as inspect from "./commands/inspect.ts";
 import * as maintenance from "./commands/maintenance.ts";
 import * as review from "./commands/review.ts";
 import * as setup from "./commands/setup.ts";
+import * as ship from "./commands/ship.ts";
 import { VERSION } from "./project/package.ts";
 import { describeError } from "./terminal/failure.ts";
 import { EXIT } from "./terminal/report.ts";
@@ -12,12 +13,12 @@ import { EXIT } from "./terminal/report.ts";
 process.env.CHECKPOINT_DISABLE = "1";
 
 const program = new Command("firsthop")
-  .description("Review, check and operate the environments that cdktf deploys.")
+  .description("Deploy, review and operate the environments of a description.")
   .version(VERSION)
   .addHelpText("after", "\nExit codes: 0 fine, 1 could not do the job, 2 did the job and found something.")
   .showHelpAfterError();
 
-for (const room of [setup, review, inspect, maintenance, backup]) room.register(program);
+for (const room of [setup, ship, review, inspect, maintenance, backup]) room.register(program);
 for (const command of program.commands) {
   if (!command.options.some(({ long }) => long === "--json")) command.option("--json", "print JSON");
 }

@@ -9,6 +9,7 @@ import { digestsOf, recordOf } from "./record.ts";
 import { Release } from "./resources/release.ts";
 import { Services } from "./resources/services.ts";
 import { beforeRemoval } from "./resources/stage.ts";
+import { rollbackOf, toDeploy } from "./rollback.ts";
 import { singleHost } from "./runtimes/single-host.ts";
 import { swarm } from "./runtimes/swarm.ts";
 import { OVERSIZED_SECRET, Secrets } from "./secrets/secrets.ts";
@@ -30,7 +31,8 @@ export class Deployment extends Construct {
 
   constructor(scope: Construct, description: Description) {
     super(scope, "firsthop");
-    const { environment, problems, missing } = readDescription(TerraformStack.of(this).node.id, description);
+    const stackId = TerraformStack.of(this).node.id;
+    const { environment, problems, missing } = readDescription(stackId, toDeploy(this, description));
     if (!environment || problems.length + missing.length > 0) {
       throw new DescriptionError([...problems, ...missing]);
     }
@@ -49,7 +51,7 @@ export class Deployment extends Construct {
 
     // What reviewers compare a change with, and what the commands find the host by.
     const record = new DataResource(this, "description", {
-      input: recordOf(environment),
+      input: recordOf(environment, rollbackOf(this)),
       // In a destroy the guards then find nothing serving, and so refuse nothing.
       dependsOn: [this.release.switched, ...this.services.guards],
       provisioners: beforeRemoval(this, "retire", context),

@@ -2,6 +2,7 @@
 import { hash } from "node:crypto";
 import type { Environment } from "./description/environment.ts";
 import { withNewDefaults } from "./description/recorded-defaults.ts";
+import type { Rollback } from "./rollback.ts";
 import { STEP_VARIABLE } from "./steps.ts";
 import { graphOf, isResource } from "./terraform/graph.ts";
 import { isObject, literal } from "./terraform/templates.ts";
@@ -17,6 +18,8 @@ export interface DescriptionRecord {
   readonly environment: string;
   /** By address, so that undeployed overrides can be found without secrets or a plan. */
   readonly digests?: Readonly<Record<string, string>>;
+  /** Set while the host runs an earlier image than the code's. */
+  readonly rollback?: Rollback;
 }
 
 const UNPORTABLE = ["//", "interpreter", "sshOptions", "ssh_opts", "dockerContext", STEP_VARIABLE];
@@ -49,8 +52,12 @@ export function plainText(template: string): string {
   return encoded === undefined ? template : Buffer.from(encoded, "base64").toString();
 }
 
-export function recordOf(environment: Environment): DescriptionRecord {
-  return { version: RECORD_VERSION, environment: literal(JSON.stringify(environment)) };
+export function recordOf(environment: Environment, rollback?: Rollback): DescriptionRecord {
+  return {
+    version: RECORD_VERSION,
+    environment: literal(JSON.stringify(environment)),
+    ...(rollback && { rollback: { image: rollback.image, release: literal(rollback.release) } }),
+  };
 }
 
 export function readRecord({ version, environment }: DescriptionRecord): Environment {

@@ -6,6 +6,7 @@ import { readDescription } from "./description/environment.ts";
 import { DescriptionError } from "./description/problems.ts";
 import type { Description } from "./description/schema.ts";
 import { InvariantError } from "./invariants/enforce.ts";
+import { toDeploy } from "./rollback.ts";
 import { UnfinishedStack } from "./unfinished.ts";
 
 export type Environments = Readonly<Record<string, Description>>;
@@ -15,7 +16,7 @@ export function addEnvironments(app: App, environments: Environments): Record<st
   const readings = Object.entries(environments).map(([id, description]) => ({
     id,
     description,
-    ...readDescription(id, description),
+    ...readDescription(id, toDeploy(app, description)),
   }));
   const finished = readings.flatMap(({ environment, missing }) =>
     environment && missing.length === 0 ? [environment] : [],

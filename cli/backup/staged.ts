@@ -42,7 +42,7 @@ export async function holderOf(
   const [found] = await listContainers(docker, environment, (other) => other === role);
   if (!found)
     throw new Failure(
-      `${environment.id} has no ${role} container on this engine. Run "cdktf deploy ${environment.id}" first.`,
+      `${environment.id} has no ${role} container on this engine. Run "firsthop deploy ${environment.id}" first.`,
     );
   if (found.State !== "running" && !mayBeDown)
     throw new Failure(

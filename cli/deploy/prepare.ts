@@ -98,7 +98,7 @@ export async function services(runtime: Runtime, input: StepInput<"services">): 
   await Promise.all(
     input.services.map(async ({ name, revision, timeoutMs }) => {
       await runtime.waitForService(name, revision, timeoutMs);
-      console.log(`${name} is healthy`);
+      console.info(`${name} is healthy`);
     }),
   );
   await runtime.docker.createVolume({

@@ -10,6 +10,7 @@ import { checkRoom } from "./room.ts";
 import { writeSecretFiles } from "./secret-files.ts";
 import { stopServing } from "./serving.ts";
 import { settle } from "./tenants.ts";
+import { sayLast } from "./voice.ts";
 import { checkImageVolumes, volumesToTakeOver } from "./volumes.ts";
 
 const STOPPED = ", so the release stopped before any replica started";
@@ -39,7 +40,7 @@ async function makeWay(runtime: Runtime, input: StepInput<"release">): Promise<v
     if (input.stopsFirst || inherited.length > 0) await stopServing(docker, input.owner);
     await settle(docker, input, input, (target) => inherited.filter(({ path }) => path === target));
     const occasion = { ...input, consequence: STOPPED, say: console.log };
-    if (input.migration) console.log(await migrate(docker, input.migration, occasion));
+    if (input.migration) sayLast(await migrate(docker, input.migration, occasion));
   } catch (error) {
     await abandonRelease(docker, input);
     throw error;

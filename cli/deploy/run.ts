@@ -2,7 +2,7 @@
 import { STEP_VARIABLE, type StepInput, type Steps } from "../../stacks/steps.ts";
 import { openRuntime } from "../host/runtimes/open.ts";
 import type { Runtime } from "../host/runtimes/runtime.ts";
-import { describeError } from "../terminal/failure.ts";
+import { describeError, Unfinished } from "../terminal/failure.ts";
 import { masker } from "../terminal/mask.ts";
 import { build } from "./build.ts";
 import { forget } from "./history/tidy.ts";
@@ -13,6 +13,7 @@ import { release } from "./release.ts";
 import { dismiss, retire } from "./retire.ts";
 import { send } from "./send.ts";
 import { switchRoutes } from "./switch.ts";
+import { speak } from "./voice.ts";
 
 const STEPS: { [Name in keyof Steps]: (runtime: Runtime, input: StepInput<Name>) => Promise<void> } = {
   preflight,
@@ -30,8 +31,8 @@ const STEPS: { [Name in keyof Steps]: (runtime: Runtime, input: StepInput<Name>)
 const input = JSON.parse(process.env[STEP_VARIABLE] ?? "{}");
 delete process.env[STEP_VARIABLE];
 const mask = masker(input.secrets ?? []);
-const print = console.log;
-console.log = (text: string) => print(mask(text));
+console.log = (text: string) => speak("say", mask(text));
+console.info = (text: string) => speak("routine", mask(text));
 
 // A step must not outlive a killed Terraform, and race the next deploy.
 const terraform = process.ppid;
@@ -44,6 +45,7 @@ try {
   );
   process.exit(0);
 } catch (error) {
-  console.log(describeError(error));
+  speak("failure", mask(describeError(error)));
+  if (error instanceof Unfinished) console.info(error.aftermath);
   process.exit(1);
 }

@@ -1,5 +1,6 @@
 /** Stops the serving release ahead of its successor, and starts it again if that one fails. */
 import { existsSync, rmSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
 import type Docker from "dockerode";
 import { isRelease } from "../../stacks/components/index.ts";
 import { LABELS, type Owner } from "../../stacks/names.ts";
@@ -28,8 +29,8 @@ export async function stopServing(docker: Docker, owner: Owner): Promise<void> {
 }
 
 /** Undoes `stopServing`, unless the routes have gone to the new release. */
-export async function resumeServing(docker: Docker, owner: Owner): Promise<void> {
-  if (!existsSync(STOPPED_MARK)) return;
+export async function resumeServing(docker: Docker, owner: Owner, stackFolder = "."): Promise<void> {
+  if (!existsSync(join(stackFolder, STOPPED_MARK))) return;
   const [all, serving] = await Promise.all([plainReleases(docker, owner), servingContainers(docker, owner)]);
   await stopAll(
     docker,
@@ -38,11 +39,11 @@ export async function resumeServing(docker: Docker, owner: Owner): Promise<void>
   const stopped = serving.filter(({ State }) => State === "exited");
   if (stopped.length > 0) console.log("Starting the previous release again");
   await Promise.all(stopped.map(({ Id }) => docker.getContainer(Id).start().catch(unlessStatus(304, 404))));
-  forgetStopped();
+  forgetStopped(stackFolder);
 }
 
-export function forgetStopped(): void {
-  rmSync(STOPPED_MARK, { force: true });
+export function forgetStopped(stackFolder = "."): void {
+  rmSync(join(stackFolder, STOPPED_MARK), { force: true });
 }
 
 function stopAll(docker: Docker, containers: readonly Docker.ContainerInfo[]): Promise<unknown> {

@@ -18,7 +18,7 @@ import { describeListening } from "../host/engine/listening.ts";
 import type { Runtime, Unit } from "../host/runtimes/runtime.ts";
 import { keepingMaintenance } from "../maintenance/carry.ts";
 import { poll } from "../system/poll.ts";
-import { Failure } from "../terminal/failure.ts";
+import { Failure, Unfinished } from "../terminal/failure.ts";
 import { checkOwnCertificate } from "./certificate.ts";
 import { asFailed, asServing } from "./history/outcome.ts";
 import { orWarn, recordSwitch } from "./history/record.ts";
@@ -27,6 +27,7 @@ import { handOverSchedules } from "./schedules.ts";
 import { removeUnusedSecretFiles } from "./secret-files.ts";
 import { forgetStopped } from "./serving.ts";
 import { strays } from "./strays.ts";
+import { announce, SWITCH_STAGE } from "./voice.ts";
 
 type Input = StepInput<"switch">;
 
@@ -48,6 +49,7 @@ export async function switchRoutes(runtime: Runtime, input: Input): Promise<void
   try {
     for (const pair of input.routes.tls?.certificates ?? []) checkOwnCertificate(pair, input.domains);
     await checkRelease(runtime, edges, input, !alreadyServing);
+    announce(SWITCH_STAGE);
     await keepingMaintenance(runtime, input, () => publish(edges, input, before));
   } catch (error) {
     if (!(error instanceof Failure)) throw error;
@@ -60,12 +62,14 @@ export async function switchRoutes(runtime: Runtime, input: Input): Promise<void
     // A stopped replica has no address.
     const isServing = ({ name, addresses }: Unit) => addresses.length > 0 && before.join().includes(name);
     const oldServes = (await oldRelease()).some(isServing);
-    throw new Failure(
-      `${error.message}\nThe routes are unchanged${oldServes ? ", and the previous release is still serving" : ""}.`,
+    throw new Unfinished(
+      error.message,
+      `The routes are unchanged${oldServes ? ", and the previous release is still serving" : ""}.`,
     );
   }
 
   forgetStopped();
+  announce(before.some(Boolean) ? "Drain the old release" : "Finish");
   const id = await recorded;
   const drained = handOverSchedules(runtime.docker, input.owner, input.workers).then(async () =>
     Promise.all([unknownOld, drain(edges, await oldRelease(), input)]),
@@ -121,7 +125,7 @@ async function checkRelease(
         if (!answers)
           throw await withListening(`${name} answers itself, but not Traefik (${said}).`, runtime, input);
       }
-      console.log(`${name} is healthy`);
+      console.info(`${name} is healthy`);
     }),
   );
   await healthy(input.workers, isNew ? WORKER_STEADY_MS : 0);
@@ -147,7 +151,7 @@ async function publish(
   before: readonly string[],
 ): Promise<void> {
   const differences = (await Promise.all(edges.map((edge) => serve(edge, input)))).flat();
-  if (differences.length === 0) return console.log("Traefik serves the new routes");
+  if (differences.length === 0) return console.info("Traefik serves the new routes");
   await Promise.all(edges.map((edge, index) => writeRoutesFile(edge, input.owner, before[index] ?? "")));
   throw new Failure(
     `Traefik did not take the new routes (${differences.map(({ path }) => path).join(", ")}). Its log says why.`,
@@ -173,9 +177,8 @@ async function drain(edges: readonly Docker.Container[], old: readonly Unit[], i
     const counts = await Promise.all(edges.map((edge) => connectionsTo(edge, addresses)));
     return counts.every((count) => count === 0);
   });
+  if (drained) return console.info("The previous release has finished its requests");
   console.log(
-    drained
-      ? "The previous release has finished its requests"
-      : `The previous release still has open connections after app.drainTimeout (${input.drainTimeoutMs / 1000} s); they will be closed`,
+    `The previous release still has open connections after app.drainTimeout (${input.drainTimeoutMs / 1000} s); they will be closed`,
   );
 }

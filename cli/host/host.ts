@@ -2,13 +2,13 @@ import { join } from "node:path";
 import type Docker from "dockerode";
 import type { Environment } from "../../stacks/description/environment.ts";
 import { engineAddress } from "../../stacks/engine/address.ts";
+import type { StepContext } from "../../stacks/steps.ts";
 import { type Project, runningStackOf, synthesizeProject } from "../project/project.ts";
-import type { TaskContext } from "./engine/task.ts";
 import { openRuntime } from "./runtimes/open.ts";
 import type { Runtime } from "./runtimes/runtime.ts";
 
 /** An environment, and a connection to the engine that it is on. */
-export interface Host extends TaskContext {
+export interface Host extends StepContext {
   readonly environment: Environment;
   /** Its containers are those of every node within reach. */
   readonly docker: Docker;
@@ -23,6 +23,7 @@ export async function openHost(id: string, project?: Project): Promise<Host> {
 export async function connectHost(environment: Environment, root: string): Promise<Host> {
   const { toolsImage, swarm } = environment;
   const engine = engineAddress(environment, (path) => join(root, path));
-  const runtime = await openRuntime({ owner: environment, engine, toolsImage, swarm });
-  return { environment, owner: environment, toolsImage, runtime, docker: await runtime.everywhere() };
+  const context = { owner: environment, engine, toolsImage, swarm };
+  const runtime = await openRuntime(context);
+  return { ...context, environment, runtime, docker: await runtime.everywhere() };
 }

@@ -15,7 +15,7 @@ export async function deployedContainers({ docker, environment }: Host): Promise
   const all = await listContainers(docker, environment);
   if (all.length > 0) return all.sort((a, b) => nameOf(a).localeCompare(nameOf(b)));
   throw new Failure(
-    `The engine has no containers of ${environment.name}. Run "cdktf deploy ${environment.id}", or correct the environment's engine or DOCKER_HOST.`,
+    `The engine has no containers of ${environment.name}. Run "firsthop deploy ${environment.id}", or correct the environment's engine or DOCKER_HOST.`,
   );
 }
 

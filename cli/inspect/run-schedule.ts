@@ -69,7 +69,7 @@ async function findSchedule(host: Host, typed: string) {
   if (found)
     throw new Failure(`${found.scheduler.unit} is not running. Run "firsthop drift ${id} --repair".`);
   if (Object.hasOwn(schedules, wanted))
-    throw new Failure(`The schedule ${wanted} is not on the host. Run "cdktf deploy ${id}" first.`);
+    throw new Failure(`The schedule ${wanted} is not on the host. Run "firsthop deploy ${id}" first.`);
   const names = all.map(({ scheduler }) => scheduler.name);
   const choices = names.length > 0 ? `Use one of: ${names.join(", ")}.` : "Add it to schedules, and deploy.";
   throw new Failure(`${id} has no schedule ${JSON.stringify(typed)}. ${choices}`);

@@ -12,7 +12,7 @@ export const PACKAGE_ROOT = dirname(manifestPath);
 export const VERSION = manifest.version;
 
 /** Deploying needs these, and an app that only imports the limiter must not get them. Tested versions. */
-export const DEPLOY_PACKAGES = ["cdktf", "cdktf-cli", "@cdktf/provider-docker", "constructs", "dockerode"];
+export const DEPLOY_PACKAGES = ["cdktf", "@cdktf/provider-docker", "constructs", "dockerode"];
 
 export function withVersions(names: readonly string[]): string[] {
   return names.map((name) => `${name}@${manifest.devDependencies[name]}`);

@@ -42,6 +42,13 @@ export interface Stack {
   readonly json: StackJson;
   /** Absent for an unfinished environment, and for a stack that is not firsthop's. */
   readonly environment?: Environment;
+  /** What its constructs had to say, which cdktf would print. */
+  readonly annotations: readonly Annotation[];
+}
+
+export interface Annotation {
+  readonly level: string;
+  readonly message: string;
 }
 
 export interface Project {
@@ -61,8 +68,8 @@ export function findRoot(from = process.cwd()): string {
 }
 
 /** For reports alone: a stack that breaks an invariant is synthesized too. */
-export function synthesizeForReview(root = findRoot()): Promise<Project> {
-  return synthesizeProject(root, { [REPORT_ONLY]: true });
+export function synthesizeForReview(root = findRoot(), moreContext: object = {}): Promise<Project> {
+  return synthesizeProject(root, { ...moreContext, [REPORT_ONLY]: true });
 }
 
 export async function synthesizeProject(root = findRoot(), moreContext: object = {}): Promise<Project> {
@@ -89,14 +96,14 @@ export async function synthesizeProject(root = findRoot(), moreContext: object =
 /** What the last command's synth left, which the code may have moved on from. */
 export function lastSynthesized(root: string): Project {
   const out = join(root, outputOf(root));
-  const manifest = readJson<{ stacks: Record<string, { workingDirectory: string }> }>(
-    join(out, "manifest.json"),
-  );
-  const stacks = Object.entries(manifest.stacks).map(([id, { workingDirectory }]) => {
+  const manifest = readJson<{
+    stacks: Record<string, { workingDirectory: string; annotations?: Annotation[] }>;
+  }>(join(out, "manifest.json"));
+  const stacks = Object.entries(manifest.stacks).map(([id, { workingDirectory, annotations = [] }]) => {
     const directory = join(out, workingDirectory);
     const json = readJson<StackJson>(join(directory, "cdk.tf.json"));
     const record = json.resource?.terraform_data?.description?.input as DescriptionRecord | undefined;
-    return { id, directory, json, environment: record && readRecord(record) };
+    return { id, directory, json, annotations, environment: record && readRecord(record) };
   });
   return { root, stacks };
 }

@@ -7,6 +7,10 @@ export interface Outcome {
   readonly stderr: string;
 }
 
+export function cannotRun(program: string, error: Error): Failure {
+  return new Failure(`${program} could not be run (${error.message}). Install it, or put it on PATH.`);
+}
+
 /** Runs a program to its end. A program that fails is an outcome; one that is missing is a failure. */
 export function run(program: string, args: readonly string[], options: SpawnOptions = {}): Promise<Outcome> {
   return new Promise((resolve, reject) => {
@@ -17,9 +21,7 @@ export function run(program: string, args: readonly string[], options: SpawnOpti
         output[stream] += text;
       });
     }
-    child.on("error", (error) =>
-      reject(new Failure(`${program} could not be run (${error.message}). Install it, or put it on PATH.`)),
-    );
+    child.on("error", (error) => reject(cannotRun(program, error)));
     child.on("close", (code) => resolve({ code: code ?? 1, ...output }));
   });
 }

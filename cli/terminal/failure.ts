@@ -1,6 +1,16 @@
 /** A fault that the user can act on. It is printed without a stack trace. */
 export class Failure extends Error {}
 
+/** A fault that came midway, with a sentence on how it left the site. */
+export class Unfinished extends Failure {
+  readonly aftermath: string;
+
+  constructor(cause: string, aftermath: string) {
+    super(cause);
+    this.aftermath = aftermath;
+  }
+}
+
 interface EngineError {
   readonly statusCode?: number;
   readonly reason?: string;

@@ -52,7 +52,7 @@ jobs:
         run: |
           umask 077
           printenv FIRSTHOP_SECRETS >.env.firsthop.production
-      - run: npx --no -- cdktf deploy production --auto-approve
+      - run: npx --no -- firsthop deploy production --yes
         env:
           # The backend's credentials. Keep the ones that yours reads.
           PG_CONN_STR: ${{ secrets.PG_CONN_STR }}

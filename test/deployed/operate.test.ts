@@ -97,7 +97,7 @@ test("an environment that is not deployed, or a role it lacks, is exit 1 with th
     firsthop(operator, "status absent"),
     firsthop(operator, "logs ops redis"),
   ]);
-  expect(absent).toMatchObject({ code: 1, stderr: expect.stringContaining("cdktf deploy absent") });
+  expect(absent).toMatchObject({ code: 1, stderr: expect.stringContaining("firsthop deploy absent") });
   expect(unknown).toMatchObject({
     code: 1,
     stderr: expect.stringMatching(/no "redis".*valkey.*worker-mail/),

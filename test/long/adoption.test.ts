@@ -36,7 +36,7 @@ test("installed from a git URL, init, doctor and a deploy give a 429 and no drif
 
 test("under CDK Terrain the same state plans empty, and a release deploys", async () => {
   // The steps in docs/cdk-terrain.md.
-  await app.online("npm", "uninstall", "cdktf", "cdktf-cli", "@cdktf/provider-docker", "constructs");
+  await app.online("npm", "uninstall", "cdktf", "@cdktf/provider-docker", "constructs");
   await app.online(
     "npm",
     "pkg",
@@ -63,6 +63,7 @@ test("under CDK Terrain the same state plans empty, and a release deploys", asyn
   app.write("server.js", `${app.read("server.js")}// A new release.\n`);
   await cdktn("deploy", "dev", "--auto-approve");
   expect((await containers(app.name, "app")).map(({ Id }) => Id === before.Id)).toEqual([false]);
+  expect(succeeded(await app.run("firsthop", ["deploy", "dev"]))).toContain("dev is up to date");
   succeeded(await app.run("firsthop", ["doctor"]));
   succeeded(await app.run("firsthop", ["drift", "dev"]));
 });

@@ -1,4 +1,4 @@
-import { cpSync, mkdirSync, realpathSync, rmSync } from "node:fs";
+import { cpSync, existsSync, mkdirSync, realpathSync, rmSync } from "node:fs";
 import { dirname } from "node:path";
 import { expect } from "vitest";
 import { send, tally } from "./http.ts";
@@ -69,7 +69,13 @@ ENV npm_config_offline=true npm_config_audit=false npm_config_cache=/opt/cache n
   /** From a project that `init` has set up to a limited app with no drift. */
   async expectToDeploy() {
     expect(succeeded(await this.run("firsthop", ["doctor"])).match(/^ok /gm)).toHaveLength(8);
-    await this.deploy("dev");
+    // On Node 24, where cdktf's own command line does not run.
+    const env = { PATH: `${dirname(process.env.FIRSTHOP_NODE_24)}:${this.env.PATH}` };
+    expect((await this.run("node", ["--version"], { env })).stdout).toMatch(/^v24\./);
+    expect(existsSync(this.path("node_modules/cdktf-cli"))).toBe(false);
+    const printed = succeeded(await this.run("firsthop", ["deploy", "dev", "--yes"], { env }));
+    expect(printed).toMatch(/RUN npm ci|COPY runtime/);
+    expect(printed).toMatch(/✓ Build the image.*✓ Switch the routes.*dev is deployed: http/s);
 
     const from = newClient();
     const signIn = (number) =>

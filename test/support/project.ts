@@ -86,6 +86,16 @@ synthesize(${JSON.stringify(environments)}, ${customize});`,
     return succeeded(await this.tryDeploy(stack));
   }
 
+  /** `firsthop deploy`, or `rollback` or `destroy`, with no question asked. */
+  startShipping(command, stack, ...args) {
+    this.forget();
+    return this.start("node", [`${this.source}/dist/cli/main.js`, command, stack, "--yes", ...args]);
+  }
+
+  async ship(stack, ...args) {
+    return succeeded(await this.startShipping("deploy", stack, ...args).done);
+  }
+
   tryDestroy(stack) {
     this.forget();
     return this.run("cdktf", ["destroy", stack, "--auto-approve"]);

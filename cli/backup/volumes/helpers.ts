@@ -44,7 +44,7 @@ export async function checkDeployed(host: Host, volumes: readonly Volume[]): Pro
 
 export function notDeployed({ environment: { id } }: Host, { setting }: Volume): Failure {
   return new Failure(
-    `${setting} is in the description, and not on the host. Run "cdktf deploy ${id}" first, or leave it out with --only.`,
+    `${setting} is in the description, and not on the host. Run "firsthop deploy ${id}" first, or leave it out with --only.`,
   );
 }
 

@@ -21,7 +21,8 @@ export class SshAgent extends Agent {
   }
 
   override createConnection(): Duplex {
-    const ssh = spawn("ssh", this.#arguments);
+    // Out of reach of a terminal's Ctrl-C, which a command may outlive. It ends with its input.
+    const ssh = spawn("ssh", this.#arguments, { detached: true });
     let complaint = "";
     const connection = new Duplex({
       read: () => ssh.stdout.resume(),

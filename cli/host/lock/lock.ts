@@ -39,6 +39,8 @@ export interface Claim {
   /** Processes that claim with the same token share the lock. */
   readonly token?: string;
   readonly say?: (line: string) => void;
+  /** Ends a wait for another holder. */
+  readonly signal?: AbortSignal;
 }
 
 export interface Lock {
@@ -82,7 +84,7 @@ export async function workUnder(docker: Docker, lockId: string): Promise<Claim["
 }
 
 export async function takeLock(docker: Docker, context: TaskContext, claim: Claim): Promise<Lock> {
-  const { work, token = randomUUID(), say = console.error } = claim;
+  const { work, token = randomUUID(), say = console.error, signal } = claim;
   const deadline = performance.now() + PATIENCE_MS[work];
   const labels = { [HOLDER.work]: work, [HOLDER.by]: `${userName()}@${hostname()}`, [HOLDER.token]: token };
   const image = await imageWithShell(docker, context);
@@ -104,7 +106,7 @@ export async function takeLock(docker: Docker, context: TaskContext, claim: Clai
       if (announced !== found.Id)
         say(`${holderOf(context, found)}. Waiting for up to ${exactly(PATIENCE_MS[work])}.`);
       announced = found.Id;
-      await sleep(400);
+      await sleep(400, undefined, { signal });
     }
     await sleep(100);
   }

@@ -41,6 +41,7 @@ export interface ContainerState extends UnitState {
 export interface Deployed {
   readonly environment: Environment;
   readonly digests: DescriptionRecord["digests"];
+  readonly rollback?: DescriptionRecord["rollback"];
   readonly containers: readonly Instance<ContainerState>[];
   readonly services: readonly Instance<UnitState>[];
   readonly networks: readonly Instance<{ id: string; name: string; internal: boolean }>[];
@@ -89,6 +90,7 @@ export function readDeployed(state: State): Deployed | undefined {
   return {
     environment: readRecord(record),
     digests: record.digests,
+    rollback: record.rollback,
     containers: instancesOf(state, "docker_container"),
     services: instancesOf(state, "docker_service"),
     networks: instancesOf(state, "docker_network"),

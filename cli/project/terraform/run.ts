@@ -1,5 +1,6 @@
-import { existsSync, mkdirSync, readFileSync, writeFileSync } from "node:fs";
-import { join, resolve } from "node:path";
+import { hash } from "node:crypto";
+import { existsSync, mkdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { dirname, join, resolve } from "node:path";
 import { at } from "../../../stacks/terraform/templates.ts";
 import { requiredVersion } from "../../../stacks/terraform/version.ts";
 import { type Outcome, run } from "../../system/process.ts";
@@ -7,7 +8,7 @@ import { Failure } from "../../terminal/failure.ts";
 import type { Stack } from "../project.ts";
 import { parseState, type State, terraformBinary } from "./state.ts";
 
-type Place = Pick<Stack, "directory">;
+export type Place = Pick<Stack, "directory">;
 
 export interface RunOptions {
   /** Applied to what Terraform printed, before it goes into an error. */
@@ -23,13 +24,28 @@ export async function runTerraform(
 ): Promise<Outcome> {
   const [command = "", ...rest] = args;
   const flags = command === "state" ? [] : ["-no-color"];
-  const outcome = await run(terraformBinary(), [command, ...flags, ...rest], {
-    cwd: directory,
-    env: { ...process.env, TF_IN_AUTOMATION: "1", TF_INPUT: "0" },
-  });
+  const outcome = await run(terraformBinary(), [command, ...flags, ...rest], unattended({ directory }));
   if (goodCodes.includes(outcome.code)) return outcome;
   const said = mask(outcome.stderr || outcome.stdout).trim();
   throw new Failure(`${terraformBinary()} ${command} failed:\n${said}`);
+}
+
+export function unattended({ directory }: Place, env: object = {}) {
+  return { cwd: directory, env: { ...process.env, TF_IN_AUTOMATION: "1", TF_INPUT: "0", ...env } };
+}
+
+/** Initializes a folder unless that was last done for the same `inputs`. Says whether it did. */
+export async function initializeFor(place: Place, inputs: unknown): Promise<boolean> {
+  const marker = join(place.directory, ".terraform/firsthop-initialized");
+  // A backend takes what its block leaves out from these, and some keep what they took.
+  const variables = Object.entries(process.env).filter(([name]) => /^(TF_(?!VAR_)|PG|AWS_)/.test(name));
+  const digest = hash("sha256", JSON.stringify([terraformBinary(), inputs, variables]));
+  if (existsSync(marker) && readFileSync(marker, "utf8") === digest) return false;
+  rmSync(marker, { force: true });
+  await initialize(place);
+  mkdirSync(dirname(marker), { recursive: true });
+  writeFileSync(marker, digest);
+  return true;
 }
 
 export async function initialize(place: Place): Promise<void> {
@@ -63,13 +79,8 @@ async function backendFolder(stack: Stack): Promise<Place> {
   const directory = resolve(stack.directory, "../../backends", stack.id);
   const required_version = requiredVersion(at(stack.json, "terraform", "backend"));
   const config = JSON.stringify({ terraform: { ...backendOf(stack), required_version } });
-  const marker = join(directory, "initialized");
-  if (!existsSync(marker) || readFileSync(marker, "utf8") !== config) {
-    mkdirSync(directory, { recursive: true });
-    writeFileSync(marker, "");
-    writeFileSync(join(directory, "backend.tf.json"), config);
-    await initialize({ directory });
-    writeFileSync(marker, config);
-  }
+  mkdirSync(directory, { recursive: true });
+  writeFileSync(join(directory, "backend.tf.json"), config);
+  await initializeFor({ directory }, config);
   return { directory };
 }

@@ -23,7 +23,8 @@ const FILE_DELETED = 2;
 const DIRECTORY = 2 ** 31;
 const MOST_FILES = 50;
 
-export async function gather(docker: Docker, deployed: Deployed): Promise<Live> {
+export async function gather(docker: Docker, deployed: Deployed, { looksInside = true } = {}): Promise<Live> {
+  const read: typeof readInside = looksInside ? readInside : async () => ({});
   const inspectImage = (name: string) => unlessMissing(docker.getImage(name).inspect());
   const [all, networks, { Volumes }, images] = await Promise.all([
     docker.listContainers({ all: true }),
@@ -45,13 +46,13 @@ export async function gather(docker: Docker, deployed: Deployed): Promise<Live> 
       if (!container || !info) return;
       const [image, changedFiles, inside] = await Promise.all([
         images.find(([, each]) => each?.Id === info.Image)?.[1] ?? inspectImage(info.Image),
-        info.HostConfig.ReadonlyRootfs ? [] : changedImageFiles(container),
-        readInside(roleInState(attributes), container, info, deployed.environment),
+        info.HostConfig.ReadonlyRootfs || !looksInside ? [] : changedImageFiles(container),
+        read(roleInState(attributes), container, info, deployed.environment),
       ]);
       containers.set(id, { info, image: image?.Config, changedFiles, ...inside });
     }),
   );
-  const swarm = await gatherSwarm(docker, deployed, all);
+  const swarm = await gatherSwarm(docker, deployed, all, read);
   const matched = new Set([...containers.values()].map(({ info }) => info.Id));
   return {
     ...swarm,
@@ -86,6 +87,7 @@ async function gatherSwarm(
   docker: Docker,
   deployed: Deployed,
   listed: readonly Docker.ContainerInfo[],
+  read: typeof readInside,
 ): Promise<LiveSwarm> {
   const services = new Map<string, LiveService>();
   if (deployed.services.length === 0) return { services, otherServices: [], nodes: [] };
@@ -110,9 +112,7 @@ async function gatherSwarm(
         const container = docker.getContainer(Id);
         const info = await unlessMissing(container.inspect());
         if (!info) return [];
-        return [
-          { info, changedFiles: [], ...(await readInside(role, container, info, deployed.environment)) },
-        ];
+        return [{ info, changedFiles: [], ...(await read(role, container, info, deployed.environment)) }];
       });
       const far = alive.filter(
         ({ Status }) => !near.some(({ Id }) => Id === Status.ContainerStatus?.ContainerID),

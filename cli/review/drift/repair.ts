@@ -49,7 +49,7 @@ async function refuseToDeploy(stack: Required<Stack>, options: RunOptions): Prom
   });
   if (code === 0) return;
   throw new Failure(
-    `The code or the secrets differ from the last finished deploy, and a repair would deploy them. Check out the deployed revision, or run "cdktf deploy ${stack.id}" first. "firsthop plan ${stack.id}" shows the difference.`,
+    `The code or the secrets differ from the last finished deploy, and a repair would deploy them. Check out the deployed revision, or run "firsthop deploy ${stack.id}" first. "firsthop plan ${stack.id}" shows the difference.`,
   );
 }
 

@@ -1,5 +1,6 @@
+import { ROLLBACK } from "../../../stacks/rollback.ts";
 import { TOKEN_VARIABLE, withLock } from "../../host/lock/lock.ts";
-import type { Stack } from "../../project/project.ts";
+import { type Stack, stackOf, synthesizeForReview } from "../../project/project.ts";
 import { backendOf } from "../../project/terraform/run.ts";
 import { type OutputOptions, report } from "../../terminal/report.ts";
 import { type DriftReport, renderDrift, withRemedies } from "./render.ts";
@@ -36,7 +37,12 @@ async function lookAndRepair(id: string, root: string, stack: Required<Stack>, o
     process.env[TOKEN_VARIABLE] = token;
     const found = await survey(root, stack);
     if (found.drift.length > 0) console.error(renderDrift(summarize(id, stack, found)));
-    const repaired = await repair(stack, found, options);
+    // A repair puts back what was deployed, and so must not undo a rollback.
+    const { rollback } = found.deployed;
+    const deployed = rollback
+      ? stackOf(await synthesizeForReview(root, { [ROLLBACK]: rollback }), id)
+      : stack;
+    const repaired = await repair(deployed, found, options);
     return { found: repaired.length > 0 ? await survey(root, stack) : found, repaired };
   });
 }

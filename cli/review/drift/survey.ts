@@ -22,7 +22,7 @@ export async function openDeployed(
   const deployed = readDeployed(await pullState(stack));
   if (!deployed) {
     throw new Failure(
-      `The state of ${stack.id} is missing, or records no finished deploy. Correct the backend and its credentials, or run "cdktf deploy ${stack.id}".`,
+      `The state of ${stack.id} is missing, or records no finished deploy. Correct the backend and its credentials, or run "firsthop deploy ${stack.id}".`,
     );
   }
   const { ssh, swarm } = stack.environment;

@@ -5,7 +5,7 @@ import { type Stack, unfinishedReason } from "../../project/project.ts";
 import { type Deployed, deployedSecrets } from "../../project/terraform/deployed.ts";
 import { masker } from "../../terminal/mask.ts";
 import { differences } from "../differences.ts";
-import { describeChanges } from "../plan/settings.ts";
+import { changesSince } from "../plan/behind.ts";
 
 export interface Undeployed {
   /** In the product's terms. */
@@ -25,7 +25,7 @@ export function undeployedChanges(deployed: Deployed, stack: Required<Stack>): U
   const digests = digestsOf(json);
   const addresses = differences(deployed.digests ?? digests, digests).map(({ path }) => path.join("."));
   return {
-    changes: describeChanges(deployed.environment, environment, mask),
+    changes: changesSince(deployed, stack, mask),
     addresses: addresses.some(isResource) ? addresses.filter(isResource) : addresses,
   };
 }

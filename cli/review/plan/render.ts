@@ -65,7 +65,7 @@ function upgrade({ environment, repinned = [] }: Review): string[] {
   ];
 }
 
-function summary(review: Review): string {
+export function summary(review: Review): string {
   const none = review.repinned?.length ? "**not known**" : "no";
   const answer = (risks: readonly string[]) => (risks.length > 0 ? "**yes**" : none);
   const refusal = review.findings.length > 0 ? "**This cannot be deployed: it breaks an invariant.** " : "";

@@ -10,22 +10,16 @@ import { type Check, verdict } from "./check.ts";
 
 export function checkNode(root: string): Check {
   const version = versionOf(process.version);
-  const faults = [];
-  if (!isAtLeast(version, [22, 18])) {
-    faults.push(`Node ${process.version} cannot run TypeScript directly. Use Node 22.18 or a later 22.`);
-  } else if (isAtLeast(version, [23]) && !isInstalled(root, "cdktn-cli")) {
-    faults.push(
-      `cdktf-cli has no native build for Node ${process.version}. Deploy with Node 22, or move to CDK Terrain.`,
-    );
-  }
-  return verdict("Node", faults, process.version);
+  const faults = isAtLeast(version, [22, 18])
+    ? []
+    : [`Node ${process.version} cannot run TypeScript directly. Use Node 22.18 or later.`];
+  const crashesCdktf = isAtLeast(version, [23]) && isInstalled(root, "cdktf-cli");
+  const remark = crashesCdktf ? ', on which "firsthop deploy" runs and "cdktf deploy" does not' : "";
+  return verdict("Node", faults, process.version + remark);
 }
 
 export function checkPackages(root: string): Check {
-  const onTerrain = isInstalled(root, "cdktn-cli");
-  const lacking = DEPLOY_PACKAGES.filter(
-    (name) => !isInstalled(root, name) && !(onTerrain && name === "cdktf-cli"),
-  );
+  const lacking = DEPLOY_PACKAGES.filter((name) => !isInstalled(root, name));
   const faults =
     lacking.length > 0 ? [`Some are missing. Run: npm install -D ${withVersions(lacking).join(" ")}`] : [];
   return verdict("Packages", faults, "installed");

@@ -31,7 +31,7 @@ export async function init(options: InitOptions): Promise<void> {
     ...(install && !options.install ? [`Run: ${install.join(" ")}`] : []),
     `Make the app listen on 0.0.0.0 at $PORT, and answer 200 at ${options.healthPath}.`,
     "Run: npx firsthop doctor",
-    "Run: npx cdktf deploy dev",
+    "Run: npx firsthop deploy dev",
   ];
   const lines = wiring(app);
   const text = [

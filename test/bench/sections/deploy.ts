@@ -1,109 +1,71 @@
-import { containers, wipe } from "../../support/lab.ts";
-import { Project, succeeded } from "../../support/project.ts";
+import { succeeded } from "../../support/project.ts";
 import { STACK, withDeployment } from "../support/deployed.ts";
 import { interleave, median, pick, ratios, spread } from "../support/samples.ts";
 
 const PORT = 8191;
-const ROUNDS = { rounds: 3, warmUps: 0 };
-const TARGET = 1.25;
-/** Each phase ends when its line is printed. */
-const PHASES = {
-  "Start and synthesize": /Initializing the backend/,
-  "Initialize and plan": /Plan: |No changes/,
-  "Until the new app has started": /docker_container\.app\S*: Creation complete/,
-  "Until it is healthy": /-app-\w+ is healthy/,
-  "Until Traefik has switched": /Traefik serves the new routes/,
-  "Until the old app has drained": /has finished its requests/,
+const ROUNDS = { rounds: 5, warmUps: 1 };
+const TARGETS = { Release: 0.6, "No change": 0.5 };
+
+const COMMANDS = {
+  firsthop: {
+    start: (project) => project.startShipping("deploy", STACK),
+    unchanged: "is up to date",
+  },
+  cdktf: { start: (project) => project.startDeploy(STACK), unchanged: "No changes." },
 };
-const LAST_PHASE = "Remove the old app, and exit";
 
-const literal = (text) => text.replace(/([$%])\{/g, (_, sign) => `${sign}${sign}{`);
-
-/** The images, commands and variables of the deployed containers, with scratch space in place of volumes. */
-function copyOf({ Image, Config, Mounts }) {
-  const scratch = ["/tmp", ...Mounts.map(({ Destination }) => Destination)];
-  return {
-    role: Config.Labels["firsthop.role"],
-    image: Image,
-    user: Config.User,
-    entrypoint: Config.Entrypoint?.map(literal),
-    command: Config.Cmd?.map(literal),
-    env: Config.Env.filter((entry) => !entry.startsWith("RELEASE=")).map(literal),
-    tmpfs: Object.fromEntries(scratch.map((path) => [path, "rw,mode=1777"])),
-  };
-}
-
-async function timeDeploy(project, stack, changes) {
+async function timeDeploy(project, { start, unchanged }, changes) {
   const started = performance.now();
-  const seconds = () => (performance.now() - started) / 1000;
-  const { child, done, output } = project.startDeploy(stack);
-  const ends = {};
-  child.stdout.on("data", () => {
-    for (const [phase, line] of Object.entries(PHASES)) if (line.test(output())) ends[phase] ??= seconds();
-  });
-  const printed = succeeded(await done);
-  if (printed.includes("No changes") === changes) throw new Error(`The plan was not as meant:\n${printed}`);
-  const result = { total: seconds() };
-  let before = 0;
-  for (const [phase, end] of [...Object.entries(ends), [LAST_PHASE, result.total]]) {
-    result[phase] = end - before;
-    before = end;
-  }
-  return result;
+  const printed = succeeded(await start(project).done);
+  const total = (performance.now() - started) / 1000;
+  if (printed.includes(unchanged) === changes) throw new Error(`The plan was not as meant:\n${printed}`);
+  const stages = [...printed.matchAll(/^✓ (.*?) +([\d.]+) s$/gm)].map(([, title, time]) => [
+    title,
+    Number(time),
+  ]);
+  return { total, lines: printed.trimEnd().split("\n").length, stages: Object.fromEntries(stages) };
 }
 
-async function compare(ours, describe, minimal) {
-  const originals = await containers(`firsthop-${STACK}`);
-  minimal.write("containers.json", JSON.stringify(originals.map(copyOf)));
-  await minimal
-    .write("main.mjs", `import "${import.meta.dirname}/../support/minimal-stack.ts";`)
-    .deploy("minimal");
-
+async function compare(project, describe) {
   let release = 0;
-  const stacks = { firsthop: [ours, STACK], minimal: [minimal, "minimal"] };
-  const releases = await interleave(stacks, ROUNDS, ([project, stack]) => {
-    release += 1;
-    if (project === minimal) minimal.env.RELEASE = `r${release}`;
-    else describe({ app: { env: { RELEASE: `r${release}` } } });
-    return timeDeploy(project, stack, true);
-  });
-  const unchanged = await interleave(stacks, ROUNDS, ([project, stack]) => timeDeploy(project, stack, false));
-  const running = (await containers("minimal")).filter(({ State }) => State.Running);
-  if (running.length !== originals.length) throw new Error("A container of the minimal stack has stopped.");
-
-  const kinds = Object.entries({ Release: releases, "No change": unchanged });
-  const cell = (values) => (values.includes(undefined) ? "" : median(values).toFixed(1));
-  return {
-    targets: kinds.map(([kind, results]) => {
-      const total = pick(results, "total");
-      const slowdown = ratios(total.firsthop, total.minimal);
-      return {
-        measure: kind,
-        result: `${spread(slowdown, 2, "×")}: ${spread(total.firsthop, 1, " s")} against ${spread(total.minimal, 1, " s")}`,
-        target: `${TARGET}× the minimal stack`,
-        met: median(slowdown) <= TARGET,
-      };
+  const results = {
+    Release: await interleave(COMMANDS, ROUNDS, (command) => {
+      describe({ app: { env: { RELEASE: `r${++release}` } } });
+      return timeDeploy(project, command, true);
     }),
+    "No change": await interleave(COMMANDS, ROUNDS, (command) => timeDeploy(project, command, false)),
+  };
+  const lines = pick(results.Release, "lines");
+  const stages = pick(results.Release, "stages").firsthop;
+  return {
+    targets: [
+      ...Object.entries(TARGETS).map(([measure, target]) => {
+        const total = pick(results[measure], "total");
+        const ratio = ratios(total.firsthop, total.cdktf);
+        return {
+          measure,
+          result: `${spread(ratio, 2, "×")}: ${spread(total.firsthop, 1, " s")} against ${spread(total.cdktf, 1, " s")}`,
+          target: `${target}× \`cdktf deploy\``,
+          met: median(ratio) <= target,
+        };
+      }),
+      {
+        measure: "Lines for a release",
+        result: `${Math.max(...lines.firsthop)} against ${median(lines.cdktf)}`,
+        target: "at most 25",
+        met: Math.max(...lines.firsthop) <= 25,
+      },
+    ],
     tables: [
       [
-        ["Seconds", ...kinds.flatMap(([kind]) => Object.keys(stacks).map((name) => `${kind}, ${name}`))],
-        ...[...Object.keys(PHASES), LAST_PHASE].map((phase) => [
-          phase,
-          ...kinds.flatMap(([, results]) => Object.values(pick(results, phase)).map(cell)),
+        ["Stage of a release", "Seconds"],
+        ...Object.keys(stages[0]).map((title) => [
+          title,
+          median(stages.map((each) => each[title])).toFixed(1),
         ]),
       ],
     ],
   };
 }
 
-export const measure = () =>
-  withDeployment(PORT, {}, async (ours, describe) => {
-    const { version } = ours.synthesized(STACK).terraform.required_providers.docker;
-    const minimal = new Project({ PROVIDER_VERSION: version });
-    try {
-      return await compare(ours, describe, minimal);
-    } finally {
-      await wipe("minimal");
-      minimal.remove();
-    }
-  });
+export const measure = () => withDeployment(PORT, {}, compare);

@@ -1,0 +1,36 @@
+/** After a deploy that did not finish: puts the old release back as it was, and says what is serving. */
+import { isRouted } from "../../stacks/components/index.ts";
+import { removeReleases } from "../deploy/retire.ts";
+import { resumeServing } from "../deploy/serving.ts";
+import { runningEdges } from "../host/engine/containers.ts";
+import { readRoutesFile } from "../host/engine/edge.ts";
+import { readHistory } from "../host/history/read.ts";
+import type { Host } from "../host/host.ts";
+import type { Unit } from "../host/runtimes/runtime.ts";
+import { describeRelease } from "./previous.ts";
+
+/** `started` are the IDs of the new release's containers or services, and `folder` is the stack's. */
+export async function clearUp(host: Host, started: readonly string[], folder: string): Promise<string> {
+  const { runtime, owner } = host;
+  const [edge] = await runningEdges(await runtime.edgeEngines(), owner);
+  const routes = edge ? await readRoutesFile(edge) : "";
+  const isInRoutes = ({ name, role }: Unit) => isRouted(role) && routes.includes(name);
+  const fresh = (await runtime.units()).filter(({ Id }) => started.includes(Id));
+  const hasSwitched = fresh.some(isInRoutes);
+  if (edge && !hasSwitched)
+    await removeReleases(
+      runtime,
+      host,
+      fresh.map(({ name }) => name),
+    );
+  await resumeServing(runtime.docker, owner, folder);
+
+  const { id } = host.environment;
+  if (!edge) return `Nothing is serving: Traefik is not running. Run "firsthop deploy ${id}" again.`;
+  // A stopped replica has no address.
+  const replicas = (await runtime.units()).filter(isInRoutes).filter(({ addresses }) => addresses.length > 0);
+  if (replicas.length === 0) return "No release is serving.";
+  if (hasSwitched) return `The new release is serving. Run "firsthop deploy ${id}" again to finish.`;
+  const serving = (await readHistory(runtime.docker, owner)).find(({ outcome }) => outcome === "serving");
+  return `Still serving: ${serving ? describeRelease(serving) : replicas.map(({ name }) => name).join(", ")}.`;
+}

@@ -1,0 +1,31 @@
+import type { Stack } from "../project/project.ts";
+import type { Session } from "./session.ts";
+import { type Job, Shipment } from "./ship.ts";
+import { deployStages } from "./stages.ts";
+import { destroySummaryOf, summaryOf } from "./summary.ts";
+
+export function deployJob({ id, environment }: Required<Stack>): Job {
+  return {
+    question: `Deploy ${id}?`,
+    summarize: (review) => summaryOf(review, environment),
+    stages: (deployed) => deployStages(environment, deployed?.environment),
+  };
+}
+
+export async function deploy(session: Session, stack: Required<Stack>) {
+  const { id, environment } = stack;
+  session.heed(stack);
+  const changed = await new Shipment(session, stack, deployJob(stack)).run();
+  return { changed, text: `${id} is ${changed ? "deployed" : "up to date"}: ${environment.url}` };
+}
+
+export async function destroy(session: Session, stack: Required<Stack>) {
+  const job: Job = {
+    question: `Destroy ${stack.id}?`,
+    planFlags: ["-destroy"],
+    summarize: destroySummaryOf,
+    stages: () => () => "Remove everything",
+  };
+  const changed = await new Shipment(session, stack, job).run();
+  return { changed, text: `${stack.id} ${changed ? "is destroyed" : "has nothing to destroy"}` };
+}

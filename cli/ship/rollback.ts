@@ -1,0 +1,76 @@
+/** A deploy of today's description with an image that served before, and no migration. */
+import { componentsOf } from "../../stacks/components/index.ts";
+import type { Environment } from "../../stacks/description/environment.ts";
+import { ROLLBACK, type Rollback } from "../../stacks/rollback.ts";
+import { addressOf } from "../../stacks/terraform/templates.ts";
+import { nameToDeploy, ROLLBACK_VARIABLE, readHistory } from "../host/history/read.ts";
+import { connectHost } from "../host/host.ts";
+import type { Review } from "../review/plan/render.ts";
+import { Failure } from "../terminal/failure.ts";
+import { deployJob } from "./deploy.ts";
+import { chooseRelease, describeRelease } from "./previous.ts";
+import type { Session } from "./session.ts";
+import { type Job, Shipment } from "./ship.ts";
+import { summaryOf } from "./summary.ts";
+
+/** For the first synth, which only finds the host. It is never deployed. */
+const UNDECIDED: Rollback = { image: "firsthop/undecided:0.0.0", release: "" };
+
+export async function rollback(session: Session, id: string, name?: string) {
+  const { environment } = await session.synthesize(id, { [ROLLBACK]: UNDECIDED });
+  const { release, image } = await session.interruption.unless(findImage(environment, session.root, name));
+  const stack = await session.synthesize(id, { [ROLLBACK]: { image, release: release.id } });
+  session.heed(stack);
+  const job: Job = {
+    ...deployJob(stack),
+    question: `Roll ${id} back?`,
+    env: { [ROLLBACK_VARIABLE]: "1" },
+    summarize(review) {
+      refuseMoreThanARelease(review, environment);
+      const back = `back to ${describeRelease(release)}; no migration is run or undone`;
+      return summaryOf({ ...review, changes: [back, ...review.changes] }, environment);
+    },
+  };
+  const changed = await new Shipment(session, stack, job).run();
+  const served = describeRelease(release);
+  return { changed, text: `${id} serves the image of ${served}, until the next deploy: ${environment.url}` };
+}
+
+async function findImage(environment: Environment, root: string, name?: string) {
+  const { id } = environment;
+  const { docker } = (await connectHost(environment, root)).runtime;
+  const history = await readHistory(docker, environment);
+  const release = chooseRelease(id, history, name);
+  if (history.find(({ outcome }) => outcome === "serving")?.imageId === release.imageId)
+    throw new Failure(`${id} is serving the image of ${describeRelease(release)} already.`);
+  const image = await nameToDeploy(docker, environment, release);
+  if (image) return { release, image };
+  throw new Failure(
+    `The image of ${describeRelease(release)} is no longer on the host. Check out its commit and deploy, or name a release that "firsthop releases ${id}" shows as kept.`,
+  );
+}
+
+/** Whoever rolls back is in a hurry, and may be in a checkout that is not what was deployed. */
+function refuseMoreThanARelease(
+  { environment: id, resources, changes }: Review,
+  environment: Environment,
+): void {
+  const servers = componentsOf(environment).filter(({ kind }) => kind.lifecycle === "server");
+  const isBeyond = resources.some(({ address, action }) => {
+    const [type = "", name] = addressOf(address).split(".");
+    if (action === "create" || name === "secret_files") return false;
+    return (
+      /^docker_(network|volume)$/.test(type) ||
+      name?.endsWith("_preflight") ||
+      (type !== "docker_image" && servers.some((each) => each.id === name))
+    );
+  });
+  if (!isBeyond) return;
+  throw new Failure(
+    [
+      `This rollback would also restart or remove a server or a volume, as this checkout or its secrets differ from what ${id} runs. Nothing was changed.`,
+      ...changes.map((change) => `  ${change}`),
+      "Check out the commit that was deployed last, and roll back from there.",
+    ].join("\n"),
+  );
+}

@@ -1,0 +1,87 @@
+/** One run of a command that deploys: its output, its clock and its signals. Light, so that the synth starts early. */
+import { enableCompileCache } from "node:module";
+import { compileCacheOf, findRoot, type Stack, stackOf, synthesizeProject } from "../project/project.ts";
+import { describeError, Failure, Unfinished } from "../terminal/failure.ts";
+import { masker, maskStrings } from "../terminal/mask.ts";
+import { EXIT } from "../terminal/report.ts";
+import { type DisplayOptions, display } from "./display.ts";
+import { Interruption } from "./interruption.ts";
+import { type Progress, secondsSince, startStage, type Tell } from "./progress.ts";
+
+export interface ShipOptions extends DisplayOptions {
+  readonly yes?: boolean;
+}
+
+const PLAN_STAGE = "Plan";
+
+export class Session {
+  readonly root = findRoot();
+  readonly interruption = new Interruption();
+  readonly options: ShipOptions;
+  readonly #display: Tell;
+  #mask = masker([]);
+  #endPlanning?: (ok: boolean) => void;
+  #started = 0;
+
+  constructor(options: ShipOptions) {
+    this.options = options;
+    this.#display = display(options);
+    // What the steps' code prints when it runs in this process.
+    console.log = (text: string) => this.tell({ event: "output", text, isRoutine: false });
+    console.error = console.log;
+    console.info = (text: string) => this.tell({ event: "output", text, isRoutine: true });
+    this.#endPlanning = startStage(this.tell, PLAN_STAGE, 0);
+  }
+
+  readonly tell: Tell = (progress) => {
+    const { event, ...rest } = progress;
+    this.#display({ event, ...maskStrings(rest, this.#mask) } as Progress);
+  };
+
+  hide(secrets: readonly string[]): void {
+    this.#mask = masker(secrets);
+  }
+
+  /** Runs the command, and reports how it ended. */
+  async run(command: () => Promise<{ text: string; changed: boolean }>): Promise<void> {
+    try {
+      const result = await command();
+      this.tell({ event: "done", ...result, seconds: secondsSince(this.#started) });
+    } catch (error) {
+      this.#endPlanning?.(false);
+      const serving = error instanceof Unfinished ? error.aftermath : undefined;
+      this.tell({ event: "failed", error: describeError(error), serving });
+      process.exitCode = EXIT.failed;
+    }
+  }
+
+  async synthesize(id: string, context?: object): Promise<Required<Stack>> {
+    const project = synthesizeProject(this.root, context);
+    enableCompileCache(compileCacheOf(this.root));
+    return stackOf(await this.interruption.unless(project), id);
+  }
+
+  /** As cdktf would, before it deploys. */
+  heed({ annotations }: Stack): void {
+    const messages = (level: string) => annotations.filter((each) => each.level.endsWith(level));
+    for (const { message } of messages("warn")) this.tell({ event: "warning", text: message });
+    const errors = messages("error").map(({ message }) => message);
+    if (errors.length > 0) throw new Failure(errors.join("\n"));
+  }
+
+  /** The first plan's stage began with the process. */
+  async planning<T>(work: Promise<T>): Promise<T> {
+    this.#endPlanning ??= startStage(this.tell, PLAN_STAGE);
+    const result = await this.interruption.unless(work);
+    this.#endPlanning(true);
+    this.#endPlanning = undefined;
+    return result;
+  }
+
+  /** The time that an answer takes is not the deploy's. */
+  async offTheClock(work: Promise<void>): Promise<void> {
+    const asked = performance.now();
+    await work;
+    this.#started += performance.now() - asked;
+  }
+}
