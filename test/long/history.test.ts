@@ -104,12 +104,15 @@ step("a rollback needs no source, status says so, and the code can be rolled for
 
 step("each failure is listed, with logs that are bounded and masked, and so is an interruption", async () => {
   const image = await pushed("bad", "0.0.1");
-  site.describe({ image, replicas: 2, env: { CRASH: "1", CHATTER: "900" } });
+  site.describe({ image, replicas: 2, env: { CRASH: "1" } });
   for (let count = 0; count < 2; count++) expect((await project.tryApply(ID)).code).toBe(1);
   const [second, first] = await site.releases();
   expect(second).toMatchObject({ id: `${first.id}-2`, outcome: "failed", image });
-  expect(await logs(first.id, "app", "--tail", "1")).toMatch(/^\S+ app-\w+ no database$/m);
-  const saved = await logs(first.id, "--tail", "9999", "--json");
+  expect(await logs(first.id, "app")).toMatch(/^\S+ app-\w+ no database$/m);
+  expect(await logs(first.id, "deploy", "--tail", "1")).toMatch(/^\S+ deploy .*\n$/);
+
+  expect((await site.describe({ image, env: { CRASH: "1", CHATTER: "900" } }).tryApply(ID)).code).toBe(1);
+  const saved = await logs((await site.releases())[0].id, "--tail", "9999", "--json");
   expect(saved).toContain("crashed");
   expect(saved.length).toBeGreaterThan(2 ** 19);
   expect(saved.length).toBeLessThanOrEqual(2 ** 20);
@@ -121,8 +124,8 @@ step("each failure is listed, with logs that are bounded and masked, and so is a
   succeeded(await site.describe({ image, migrate: ["sleep", "300"] }).synth());
   const deploy = project.start("terraform", [`-chdir=cdktf.out/stacks/${ID}`, "apply", "-auto-approve"]);
   await vi.waitFor(() => docker("top", `${site.name}-migrate`), { timeout: 120_000, interval: 500 });
-  const failures = ["failed", "failed", "failed", "serving"];
-  expect((await outcomes()).slice(0, 4)).toEqual(failures);
+  const failures = [...Array(4).fill("failed"), "serving"];
+  expect((await outcomes()).slice(0, 5)).toEqual(failures);
   deploy.child.kill("SIGINT");
   await deploy.done;
   await expect
