@@ -7,7 +7,7 @@ import { currentContext } from "../../stacks/engine/docker-config.ts";
 import { fingerprintOf, notOnThisMachine } from "../../stacks/engine/own-image.ts";
 import type { StepInput } from "../../stacks/steps.ts";
 import { size } from "../backup/progress.ts";
-import { connect, unlessMissing } from "../host/engine/connect.ts";
+import { connect, unlessMissing, unlessStatus } from "../host/engine/connect.ts";
 import { loadImage, saveImage, shipmentOf } from "../host/engine/image-archive.ts";
 import { request } from "../host/engine/images.ts";
 import { platformFault, platformOf, platformQuery, runsOn } from "../host/engine/platform.ts";
@@ -93,28 +93,52 @@ async function transfer(
       );
     });
     const layers = image.RootFS.Layers ?? [];
-    const held = (await needsEveryLayer(docker)) ? 0 : layersHeld(layers, present);
-    const shipment = await shipmentOf(ARCHIVE, layers, held);
-    await checkRoom(docker, lockId, {
-      bytes: shipment.diskBytes,
-      purpose: "to receive and unpack the image",
-    });
-    console.log(`Sending ${name}: ${layers.length - held} of its ${layers.length} layers`);
-    const { id, sentBytes } = await loadImage(docker, shipment).catch((error: Error) => {
-      throw new Failure(
-        `The host did not take ${name} (${error.message.trim()}). No release was started. Check the connection and the host's disk, and deploy again.`,
-      );
-    });
-    console.log(`Sent ${size(sentBytes)}`);
-    return id;
+    const load = (held: number) => loadWithout(docker, lockId, name, layers, held);
+    const held = layersHeld(layers, present);
+    if (held === 0) return await load(0);
+    if (!(await isOnContainerd(docker))) return await load(held);
+    // This store keeps a layer as it came, and does not say how. The same one, packed otherwise, is of no use to it.
+    const id = await load(held).catch((error) =>
+      error instanceof NotLoaded ? undefined : Promise.reject(error),
+    );
+    if (id && (await isWhole(docker, id))) return id;
+    if (id) await docker.getImage(id).remove().catch(unlessStatus(404, 409));
+    return await load(0);
   } finally {
     cleanUp();
   }
 }
 
-/** The classic store does not open a layer that it has. containerd's keeps each as it came, packed or not. */
-async function needsEveryLayer(docker: Docker): Promise<boolean> {
-  return JSON.stringify((await docker.info()).DriverStatus).includes("io.containerd.snapshotter");
+class NotLoaded extends Failure {}
+
+async function loadWithout(
+  docker: Docker,
+  lockId: string,
+  name: string,
+  layers: readonly string[],
+  held: number,
+) {
+  const shipment = await shipmentOf(ARCHIVE, layers, held);
+  await checkRoom(docker, lockId, { bytes: shipment.diskBytes, purpose: "to receive and unpack the image" });
+  console.log(`Sending ${name}: ${layers.length - held} of its ${layers.length} layers`);
+  const { id, sentBytes } = await loadImage(docker, shipment).catch((error: Error) => {
+    throw new NotLoaded(
+      `The host did not take ${name} (${error.message.trim()}). No release was started. Check the connection and the host's disk, and deploy again.`,
+    );
+  });
+  console.log(`Sent ${size(sentBytes)}`);
+  return id;
+}
+
+async function isOnContainerd(docker: Docker): Promise<boolean> {
+  return JSON.stringify((await docker.info()).DriverStatus ?? []).includes("io.containerd.snapshotter");
+}
+
+/** Before Docker 28 the engine does not tell, which counts as no. */
+async function isWhole(docker: Docker, id: string): Promise<boolean> {
+  const asking = { method: "GET", path: `/images/${id}/json?`, options: { manifests: "true" } };
+  const { Manifests } = await request<{ Manifests?: { Kind: string; Available: boolean }[] }>(docker, asking);
+  return Manifests?.some(({ Kind, Available }) => Kind === "image" && Available) ?? false;
 }
 
 /** A layer is only of use on top of the same ones. */

@@ -88,12 +88,12 @@ test("an image to send counts, and is not sent", async () => {
   mkdirSync(project.path("big"));
   project.write("big/bulk", randomBytes(40e6)).write("big/Dockerfile", `FROM ${IMAGES.busybox}\nCOPY bulk /`);
   await docker("build", "--quiet", "--tag", "team/big:1.0.0", project.path("big"));
+  const images = () => docker("--host", ENGINE, "images", "--all", "--quiet");
+  const before = await images();
   await leave(550);
   describe({ image: "team/big:1.0.0", send: true });
   await refused(/needs 5[89]\d\.\d MB: \d+\.\d MB to receive and unpack the image, and 500\.0 MB to spare/);
-  expect(await docker("--host", ENGINE, "images", "--quiet", "firsthop-small-app")).not.toContain(
-    await docker("images", "--quiet", "team/big:1.0.0"),
-  );
+  expect(await images()).toBe(before);
 });
 
 test("a rollback, a deploy that waives the margin, a repair and a destroy go through", async () => {

@@ -75,11 +75,8 @@ function otherLab(script) {
 
 beforeAll(async () => {
   isContainerd = (await docker("info")).includes("io.containerd.snapshotter");
-  [sshd] = await Promise.all([
-    startSshd(2276),
-    labHost("bare", "2"),
-    otherLab("engine_install; engine_up 1"),
-  ]);
+  sshd = await startSshd(2276);
+  await Promise.all([labHost("bare", "2"), otherLab("engine_install; engine_up 1")]);
   for (const engine of [LAPTOP, OTHER_LAPTOP]) await copy(IMAGES.busybox, process.env.DOCKER_HOST, engine);
   mkdirSync(project.path("site"));
   project.write("site/bulk", randomBytes(8e6));
@@ -108,7 +105,7 @@ test("an image is sent, and again when its tag is rebuilt, less the layers that 
   await build("second");
   const bytes = sentBytes(await project.apply("sent"));
   expect(await page()).toBe("second");
-  if (!isContainerd) expect(bytes).toBeLessThan(1e5);
+  expect(bytes).toBeLessThan(1e5);
   expect(await docker("images", "--quiet", IMAGE)).toBe("");
   expect(await docker("images", "--quiet", "--filter", "dangling=true", "--filter", "label=a=1")).toBe("");
   expect(readdirSync(project.path("cdktf.out/stacks/sent/.terraform")).join()).not.toContain(".tar");
