@@ -161,7 +161,9 @@ step("the page outlasts a new edge and a restart of the engine", async () => {
 });
 
 step("without its server the page is still a 503, and status says so", async () => {
-  await inEdge("kill $(netstat -ltnp | sed -n 's,.*:18503 .* \\([0-9]*\\)/.*,\\1,p')");
+  await inEdge(
+    'cd /proc; for id in [0-9]*; do [ "$(readlink $id/exe)" != /routes/busybox ] || kill $id; done',
+  );
   const { status, headers } = await visit("/page");
   expect([status, headers["retry-after"]]).toEqual([503, "600"]);
   expect((await firsthop("status")).output).toContain("without its page");
