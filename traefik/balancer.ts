@@ -8,6 +8,8 @@ export interface BalancerSettings {
   readonly version: readonly number[];
   readonly servers: readonly string[];
   readonly healthPath: string;
+  /** A 429 there would be taken for an outage, so the last resort is then not checked. */
+  readonly mayLimitHealthPath: boolean;
   readonly healthHeaders: Readonly<Record<string, string>>;
   readonly domains: readonly string[];
   readonly tls?: object;
@@ -19,10 +21,10 @@ export interface BalancerSettings {
  */
 export function appServices(settings: BalancerSettings): Record<string, object> {
   const { version, servers, healthPath, healthHeaders, domains, tls } = settings;
+  const loadBalancer = { servers: servers.map((url) => ({ url })), serversTransport: APP_SERVICE };
   const checked = (patience: object) => ({
     loadBalancer: {
-      servers: servers.map((url) => ({ url })),
-      serversTransport: APP_SERVICE,
+      ...loadBalancer,
       healthCheck: {
         path: healthPath,
         interval: "1s",
@@ -32,13 +34,14 @@ export function appServices(settings: BalancerSettings): Record<string, object> 
       },
     },
   });
-  const lastResort = checked({
+  const patiently = checked({
     timeout: "15s",
     // A redirect to the site's own address would meet the 503, and so keep it up for good.
     followRedirects: false,
     // Until it is asked again, a replica that is back gets no requests.
     ...(isAtLeast(version, [3, 5]) && { unhealthyInterval: "200ms" }),
   });
+  const lastResort = settings.mayLimitHealthPath ? { loadBalancer } : patiently;
   if (servers.length === 1) return { app: lastResort };
   return {
     // With no `errors` setting, a failover never sends a request twice.

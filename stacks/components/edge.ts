@@ -11,7 +11,7 @@ import { edgeCount } from "../description/swarm-conflicts.ts";
 import { secret } from "../secrets/names.ts";
 import { expression, literals } from "../terraform/templates.ts";
 import type { Kind, Workload } from "./component.ts";
-import { healthPass } from "./health.ts";
+import { healthPass, mayLimitHealthPath } from "./health.ts";
 
 const GRACE_MS = 10_000;
 
@@ -121,6 +121,7 @@ export function edgeRoutes(environment: Environment, hosts: readonly string[]): 
     flood,
     gate: edgeGate(environment),
     healthPath: app.healthPath,
+    mayLimitHealthPath: mayLimitHealthPath(environment),
     healthHeaders: { [HEALTH_PASS_HEADER]: healthPass(environment) },
     servers: hosts.map((host) => `http://${host}:${app.port}`),
     // An app that does not know the header might log it or pass it on.

@@ -1,4 +1,6 @@
 /** How a replica's health is asked for. */
+import { pathOf } from "../../middleware/request/path.ts";
+import { Scope } from "../../middleware/request/scope.ts";
 import type { Environment } from "../description/environment.ts";
 import { secret } from "../secrets/names.ts";
 import { BUSYBOX } from "../steps.ts";
@@ -14,6 +16,13 @@ export function replicaHealthCommand(environment: Environment): string[] {
 
 export function healthTarget({ app, domains, tls }: Environment): HealthTarget {
   return { port: app.port, path: app.healthPath, domain: domains[0], https: tls !== false };
+}
+
+/** The app may have the limiter of firsthop 0.1.0, which ignores the pass. */
+export function mayLimitHealthPath({ app, limits }: Environment): boolean {
+  return (
+    app.limiter && new Scope(limits?.routes ?? {}, "").targetOf("GET", pathOf(app.healthPath)) !== undefined
+  );
 }
 
 /** Not the edge's proof, because Traefik's check takes its headers along wherever a redirect leads. */

@@ -3,6 +3,8 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { afterAll, expect, test } from "vitest";
 import { MOST_ALLOWED, MOST_PAGE_KB, readFlags } from "../../cli/maintenance/options.ts";
+import { edgeRoutes } from "../../stacks/components/edge.ts";
+import { readDescription } from "../../stacks/description/environment.ts";
 import {
   maintenanceIn,
   maintenanceRoutes,
@@ -92,3 +94,17 @@ test("one site's maintenance is not taken for that of a site whose name starts t
   expect(splitServed("shop", served).rest).toEqual(served);
   expect(splitServed("shop-staging", served).maintenance).toEqual(served);
 });
+
+test.each([
+  ["/healthz", {}, true],
+  ["/api/health", {}, false],
+  ["/healthz", { limits: { routes: { all: { path: "/*", limit: 9, window: "1m" } } } }, false],
+  ["/api/health", { app: { limiter: false } }, true],
+])(
+  "a failing %s closes the site only if no older limiter could be the cause: %j",
+  (healthPath, more, closes) => {
+    const app = { image: "team/app:1.4.2", healthPath, ...more.app };
+    const { environment } = readDescription("production", { domain: "example.com", ...more, app });
+    expect("healthCheck" in edgeRoutes(environment, ["one"]).http.services.app.loadBalancer).toBe(closes);
+  },
+);
