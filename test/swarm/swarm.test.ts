@@ -2,7 +2,7 @@
 import { symlinkSync } from "node:fs";
 import { afterAll, beforeAll, expect, onTestFinished, test, vi } from "vitest";
 import { SWARM_KINDS } from "../../cli/review/drift/kinds.ts";
-import { SECRETS } from "../deployed/fixture/index.ts";
+import { FIXTURE_IMAGE, SECRETS } from "../deployed/fixture/index.ts";
 import { selfSigned } from "../support/certificates.ts";
 import { isOpen, tally } from "../support/http.ts";
 import { addressOf, containers, docker, everything, HOST, IMAGES, OUTSIDE } from "../support/lab.ts";
@@ -10,7 +10,7 @@ import { failures, steadyLoad } from "../support/load.ts";
 import { Project, succeeded } from "../support/project.ts";
 import { REGISTRY_LOGIN } from "../support/registry.ts";
 import { Releases } from "../support/releases.ts";
-import { REPO } from "../support/run.ts";
+import { must, REPO } from "../support/run.ts";
 import { startSentinels } from "../support/sentinel.ts";
 import { startSshd } from "../support/sshd.ts";
 import {
@@ -226,6 +226,38 @@ test("releases under load fail no request, with secrets as Swarm's files too", a
   expect(await spent()).toBe(429);
   await expectNoStrays();
   expect(await docker("secret", "ls", "--quiet")).toBe("");
+});
+
+test("a rollback under load needs no registry, and fails no request", async () => {
+  const next = APP_IMAGE.replace(/:[^:]+$/, ":2.0.0");
+  await must("docker", ["build", "--tag", "next:2.0.0", "-"], {
+    input: `FROM ${FIXTURE_IMAGE}\nENV VERSION=next`,
+  });
+  await registries[1].push("next:2.0.0", next);
+  const registry = (action) =>
+    must("iptables", [
+      action,
+      "INPUT",
+      "-p",
+      "tcp",
+      "--dport",
+      PRIVATE_REGISTRY.split(":")[1],
+      "-j",
+      "REJECT",
+    ]);
+  const answers = await site.withoutLosingRequests(async () => {
+    await describe("r2", { app: { image: next } }).ship("grown");
+    expect(await site.json("/env?name=VERSION")).toBe("next");
+    await registry("--insert");
+    console.log(
+      succeeded(await project.startShipping("rollback", "grown").done.finally(() => registry("--delete"))),
+    );
+  });
+  console.log("Requests through a release and its rollback:", answers.length);
+  expect(await site.json("/env?name=VERSION")).toBe(null);
+  expect((await firsthop("status")).stdout).toMatch(/rolled back/i);
+  await expectNoStrays();
+  await describe("r2").apply("grown");
 });
 
 test("a broken release is rolled back, reported as failed, and fails no request", async () => {
