@@ -35,6 +35,17 @@ async function pushed(version, tag = version) {
   return name;
 }
 
+/** A release is listed only once it has ended, ahead of those `before`. */
+async function interruptMigration(app, before) {
+  succeeded(await site.describe({ ...app, migrate: ["sleep", "300"] }, { allowDataLoss: true }).synth());
+  const deploy = project.start("terraform", [`-chdir=cdktf.out/stacks/${ID}`, "apply", "-auto-approve"]);
+  await vi.waitFor(() => docker("top", `${site.name}-migrate`), { timeout: 240_000, interval: 500 });
+  expect(await outcomes()).toEqual(before);
+  deploy.child.kill("SIGINT");
+  await deploy.done;
+  await expect.poll(outcomes, { timeout: 60_000 }).toEqual(["interrupted", ...before]);
+}
+
 beforeAll(async () => {
   registry = await startRegistry(project, REGISTRY, { launcher: [`${REPO}/lab/host`, "inside", "1"] });
   project.write(".gitignore", "cdktf.out\n.firsthop\nregistry-*\n*.tfstate*\n");
@@ -121,16 +132,8 @@ step("each failure is listed, with logs that are bounded and masked, and so is a
   expect((await site.describe({ image, migrate }).tryApply(ID)).code).toBe(1);
   expect(await logs((await site.releases())[0].id)).toMatch(/migration exited with 4.*refused \*\*\*/s);
 
-  succeeded(await site.describe({ image, migrate: ["sleep", "300"] }).synth());
-  const deploy = project.start("terraform", [`-chdir=cdktf.out/stacks/${ID}`, "apply", "-auto-approve"]);
-  await vi.waitFor(() => docker("top", `${site.name}-migrate`), { timeout: 120_000, interval: 500 });
-  const failures = [...Array(4).fill("failed"), "serving"];
-  expect((await outcomes()).slice(0, 5)).toEqual(failures);
-  deploy.child.kill("SIGINT");
-  await deploy.done;
-  await expect
-    .poll(outcomes, { timeout: 60_000 })
-    .toEqual(["interrupted", ...failures, ...Array(3).fill("replaced")]);
+  const before = [...Array(4).fill("failed"), "serving", ...Array(3).fill("replaced")];
+  await interruptMigration({ image }, before);
 
   const volumes = (await everything(site.name)).filter((name) => /-(logs|history)-/.test(name));
   const mounts = volumes.flatMap((name) => ["--volume", `${name}:/saved/${name}:ro`]);
@@ -184,10 +187,10 @@ step(
   },
 );
 
-step("a destroy leaves nothing of an environment whose only release failed", async () => {
+step("a destroy leaves nothing of an environment that never served", async () => {
   site.write("broken").describe({ ...BUILT, env: { CRASH: "1" } }, { allowDataLoss: true });
   expect((await project.tryApply(ID)).output).toContain("crashed");
-  expect(await outcomes()).toEqual(["failed"]);
+  await interruptMigration(BUILT, ["failed"]);
   succeeded(await project.terraform(ID, "destroy", "-auto-approve"));
   expect(await everything(site.name)).toEqual([]);
 });

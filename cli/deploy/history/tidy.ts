@@ -5,6 +5,7 @@ import { LABELS, type Owner } from "../../../stacks/names.ts";
 import type { StepInput } from "../../../stacks/steps.ts";
 import { unlessMissing, unlessStatus } from "../../host/engine/connect.ts";
 import { roleOf } from "../../host/engine/containers.ts";
+import { removeMigration } from "../../host/engine/migrate.ts";
 import { isKeptTag, keepImage, keptTag, ownTags } from "../../host/history/kept-images.ts";
 import {
   type Brought,
@@ -28,9 +29,12 @@ export async function tidy(runtime: Runtime, owner: Owner, ledger: Ledger): Prom
 }
 
 /** Last in a destroy, even of an environment that never served. A pulled image that served stays, as Traefik's does. */
-export async function forget(runtime: Runtime, { owner }: StepInput<"forget">): Promise<void> {
+export async function forget(runtime: Runtime, input: StepInput<"forget">): Promise<void> {
+  const { owner } = input;
   const { docker } = runtime;
   const remove = async () => {
+    // An interrupted one holds its image, and the volume that Terraform is waiting to remove.
+    await removeMigration(docker, input);
     const { entries, brought } = await readLedger(docker, owner);
     const last = entries.find(({ outcome }) => outcome === "serving") ?? entries[0];
     await tidyImages(

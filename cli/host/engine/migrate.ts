@@ -19,13 +19,7 @@ export interface Occasion extends TaskContext {
 /** Runs app.migrate, for a deploy or a restore, and returns its last lines. */
 export async function migrate(docker: Docker, migration: Migration, occasion: Occasion): Promise<string> {
   const { owner, lockId, consequence, say } = occasion;
-  const remove = async (container: Docker.Container) => {
-    const containers = await docker.listContainers({
-      all: true,
-      filters: { name: [`^/${dockerName(owner, NAME)}$`] },
-    });
-    await sparingData(occasion, [{ docker, containers }], () => removeContainer(container), say);
-  };
+  const remove = () => removeMigration(docker, occasion, say);
   const earlier = docker.getContainer(dockerName(owner, NAME));
   const left = await unlessMissing(earlier.inspect());
   // Only one that an earlier firsthop started, with no lock, can still be running.
@@ -33,7 +27,7 @@ export async function migrate(docker: Docker, migration: Migration, occasion: Oc
     say("Waiting for the migration of an interrupted deploy to end");
     await unlessMissing(exitCode(earlier, migration.timeoutMs));
   }
-  if (left) await remove(earlier);
+  if (left) await remove();
 
   say(`Migrating: ${migration.command.join(" ")}`);
   const task = { ...migration, name: NAME, lockId };
@@ -44,4 +38,15 @@ export async function migrate(docker: Docker, migration: Migration, occasion: Oc
       ? `ran past app.migrateTimeout (${migration.timeoutMs / 1000} s)`
       : `exited with ${code}`;
   throw new Failure(`The migration ${fault}${consequence}. Its last lines:\n${output}`);
+}
+
+/** Also the one that an interrupted deploy left. */
+export async function removeMigration(
+  docker: Docker,
+  context: TaskContext,
+  say?: Occasion["say"],
+): Promise<void> {
+  const name = dockerName(context.owner, NAME);
+  const containers = await docker.listContainers({ all: true, filters: { name: [`^/${name}$`] } });
+  await sparingData(context, [{ docker, containers }], () => removeContainer(docker.getContainer(name)), say);
 }
