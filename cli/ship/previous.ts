@@ -3,7 +3,9 @@ import type { ReleaseRecord } from "../host/history/read.ts";
 import { Failure } from "../terminal/failure.ts";
 
 export function describeRelease({ id, commit, image }: ReleaseRecord): string {
-  return `release ${id} (${commit ? `commit ${commit}, ` : ""}${image})`;
+  // A build's tag is random, and tells nothing.
+  const facts = [commit && `commit ${commit}`, !/:[0-9a-f-]{36}$/.test(image) && image].filter(Boolean);
+  return facts.length > 0 ? `release ${id} (${facts.join(", ")})` : `release ${id}`;
 }
 
 /** `history` is newest first. `name` is a release's ID, its commit or its image. */

@@ -30,7 +30,7 @@ export function deployStages(after: Environment, before = after): StageOf {
       if (!isRemoval) return steps[name];
       return name.endsWith("_preflight") ? "Check the new servers" : undefined;
     }
-    if (type === "docker_image") return isRemoval || name === "app_build" ? undefined : "Pull the images";
+    if (type === "docker_image") return isRemoval || name === "app_build" ? undefined : "Get the images";
     if (!type.startsWith("docker_")) return "Your own resources";
     if (!isUnit(address)) return undefined;
     const lifecycle = components.find(({ id }) => id === name)?.kind.lifecycle;

@@ -25,11 +25,18 @@ export function summaryOf(review: Review, environment: Environment): string[] {
 }
 
 export function destroySummaryOf({ environment, resources, dataAtRisk }: Review): string[] {
-  const going = resources.filter(({ address }) => !/^(docker_image|terraform_data)\./.test(address));
+  const going = Map.groupBy(
+    resources.filter(({ address }) => !/^(docker_image|terraform_data)\./.test(address)),
+    ({ address }) => address.replace(/\..*/, ""),
+  );
+  const lines = [...going].map(([type, all]) => {
+    const names = new Set(all.map(({ address }) => address.slice(type.length + 1).replace(/\[\d+\]$/, "")));
+    return `${type.replace(/^docker_(.*)/, "$1s")}: ${[...names].sort().join(", ")}`;
+  });
   return [
     `Plan for ${environment}. All of it is removed, and the site goes down.`,
     ...labelled("Data at risk", dataAtRisk),
-    ...labelled("Removed", [going.map(({ address }) => address.replace(/^docker_/, "")).join(", ")]),
+    ...labelled("Removed", lines),
   ].map(printable);
 }
 
@@ -47,7 +54,10 @@ function arrival(environment: Environment): string[] {
 
 /** What changes although no setting does. */
 function unwritten({ changes, resources }: Review): string[] {
-  if (resources.some(({ address }) => address === "terraform_data.build")) return ["the image is built anew"];
+  const runs = (step: string) =>
+    resources.some(({ address, action }) => address === `terraform_data.${step}` && action !== "delete");
+  if (runs("build")) return ["the image is built anew"];
+  if (runs("send")) return ["the image is sent from this machine"];
   if (changes.length > 0) return [];
   return ["no setting, but a secret, an image, an override or the host; --verbose has the detail"];
 }

@@ -216,7 +216,7 @@ step("a rollback under load needs no source, runs no migration and fails no requ
   await site.withoutLosingRequests(async () => {
     const output = succeeded(await project.startShipping("rollback", ID).done);
     console.log(output);
-    expect(output).not.toMatch(/Build|Migrate|app\.build/);
+    expect(output).not.toMatch(/built|Build|Migrate|app\.build/);
     expect(await version()).toBe("v2");
     succeeded(await project.startShipping("rollback", ID).done);
     expect(await version()).toBe("v1");
