@@ -12,7 +12,7 @@ const SECTIONS = {
     about: "the connection limit: its cost, and the memory that one address can take",
     needs: ["engine"],
   },
-  deploy: { about: "deploy time, against a minimal stack", needs: ["engine"] },
+  deploy: { about: "deploy time, against cdktf deploy", needs: ["engine"] },
   drift: { about: "the drift check's time", needs: ["build", "engine"] },
   volume: {
     about: "the command's memory while a 1 GB volume is backed up and restored",
