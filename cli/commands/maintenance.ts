@@ -13,7 +13,8 @@ export function register(program: Command): void {
       "an address or a range that still reaches the app; repeatable",
       (value, earlier: string[] = []) => [...earlier, value],
     )
-    .action(async (id, state, options) =>
-      (await import("../maintenance/run.ts")).setMaintenance(id, state, options),
-    );
+    .action(async (id, state, options) => {
+      const project = (await import("../project/project.ts")).startSynthesizing();
+      await (await import("../maintenance/run.ts")).setMaintenance(id, state, project, options);
+    });
 }

@@ -1,5 +1,6 @@
 import { edgeCount } from "../../stacks/description/swarm-conflicts.ts";
 import { openHost } from "../host/host.ts";
+import type { Project } from "../project/project.ts";
 import { Failure } from "../terminal/failure.ts";
 import { type OutputOptions, report } from "../terminal/report.ts";
 import { edgesOn, turnOff, turnOn } from "./edges.ts";
@@ -10,12 +11,13 @@ import { describeVisits, maintenanceProblems, maintenanceStatus } from "./state.
 export async function setMaintenance(
   id: string,
   state: "on" | "off",
+  project: Promise<Project>,
   options: MaintenanceFlags & OutputOptions,
 ): Promise<void> {
   if (state === "off" && [options.page, options.retryAfter, options.allow].some((flag) => flag !== undefined))
     throw new Failure('--page, --retry-after and --allow go with "on". Leave them out to turn it off.');
   const asked = state === "on" ? await readFlags(options, new Date()) : undefined;
-  const host = await openHost(id);
+  const host = await openHost(id, await project);
   const { runtime, owner, environment } = host;
   const edges = await edgesOn(await runtime.engines(), owner);
   if (edges.length === 0) {

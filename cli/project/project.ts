@@ -1,5 +1,6 @@
 /** The user's project, as its CDKTF app synthesizes it. No engine, state or secret is needed. */
 import { existsSync, mkdirSync, readFileSync } from "node:fs";
+import { enableCompileCache } from "node:module";
 import { delimiter, dirname, join, resolve } from "node:path";
 import { claimAlone } from "../../stacks/checkout/claims.ts";
 import type { Environment } from "../../stacks/description/environment.ts";
@@ -91,6 +92,14 @@ export async function synthesizeProject(root = findRoot(), moreContext: object =
   });
   if (code !== 0) throw new Failure(`"${app}" failed:\n${(stderr || stdout).trimEnd()}`);
   return lastSynthesized(root);
+}
+
+/** For a command in a hurry, which loads the rest of its code meanwhile. A failure is reported where it is awaited. */
+export function startSynthesizing(root = findRoot()): Promise<Project> {
+  const project = synthesizeProject(root);
+  project.catch(() => {});
+  enableCompileCache(compileCacheOf(root));
+  return project;
 }
 
 /** What the last command's synth left, which the code may have moved on from. */

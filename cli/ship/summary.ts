@@ -59,7 +59,7 @@ function unwritten({ changes, resources }: Review): string[] {
   if (runs("build")) return ["the image is built anew"];
   if (runs("send")) return ["the image is sent from this machine"];
   if (changes.length > 0) return [];
-  return ["no setting, but a secret, an image, an override or the host; --verbose has the detail"];
+  return ["no setting: a secret, an image, an override or an unfinished deploy; --verbose has the detail"];
 }
 
 const describe = ({ address, action }: ResourceChange) => `${address}: ${action}`;
