@@ -1,4 +1,5 @@
-import { Construct, DataResource, TerraformOutput, TerraformStack } from "./cdktf.ts";
+import { Annotations, Construct, DataResource, TerraformOutput, TerraformStack } from "./cdktf.ts";
+import { siteOf } from "./components/site.ts";
 import { type Environment, readDescription } from "./description/environment.ts";
 import { DescriptionError } from "./description/problems.ts";
 import type { Description } from "./description/schema.ts";
@@ -32,17 +33,29 @@ export class Deployment extends Construct {
   constructor(scope: Construct, description: Description) {
     super(scope, "firsthop");
     const stackId = TerraformStack.of(this).node.id;
-    const { environment, problems, missing } = readDescription(stackId, toDeploy(this, description));
+    const {
+      environment,
+      problems,
+      missing,
+      warnings = [],
+    } = readDescription(stackId, toDeploy(this, description));
     if (!environment || problems.length + missing.length > 0) {
       throw new DescriptionError([...problems, ...missing]);
     }
     this.environment = environment;
 
+    for (const warning of warnings) Annotations.of(this).addWarning(warning);
     keepState(this, environment);
     new Secrets(this, environment);
-    const { id, name, toolsImage } = environment;
+    const { id, name, join, toolsImage } = environment;
     const engine = connectEngine(this, environment);
-    const context = { owner: { id, name }, engine, toolsImage, swarm: environment.swarm };
+    const context = {
+      owner: { id, name, join },
+      engine,
+      toolsImage,
+      swarm: environment.swarm,
+      site: siteOf(environment),
+    };
     const runtime = environment.swarm ? swarm(this, environment, environment.swarm) : singleHost(environment);
     const site = { environment, context, runtime };
     this.services = new Services(this, site);

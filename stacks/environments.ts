@@ -21,12 +21,11 @@ export const environments = {
     schedules,
   },
 
-  // Shares production's host, so it has its own ports and proves its domain through DNS.
+  // Shares production's host, Traefik and ports.
   staging: {
     domain: "staging.example.com",
     engine: "ssh://deploy@host.example.com",
-    ports: { http: 8080, https: 8443 },
-    tls: { dns: { provider: "cloudflare", secrets: ["CF_DNS_API_TOKEN"] } },
+    edge: { join: "firsthop-production" },
     app: { image: env.APP_IMAGE || undefined, migrate, volumes },
     workers,
     schedules,

@@ -38,7 +38,12 @@ export const FILE_VOLUMES = "files";
 export interface Owner {
   readonly id: string;
   readonly name: string;
+  /** The name of the environment whose edge serves it. Absent where it has its own. */
+  readonly join?: string | undefined;
 }
+
+/** The one network of a guest's that the edge is on. */
+export const guestNetwork = (name: string) => `${name}-app`;
 
 export function labelsOf({ id, name }: Owner, role: string): Record<string, string> {
   return { [LABELS.environment]: id, [LABELS.name]: name, [LABELS.role]: role };

@@ -1,6 +1,7 @@
 /** The contract between a stack and the steps that its deploy runs. */
 import type { Wanted } from "../postgres/fit.ts";
 import type { Routes } from "../traefik/routes.ts";
+import type { Offer, Site } from "../traefik/sites.ts";
 import type { HealthTarget } from "./components/health-request.ts";
 import type { Swarm } from "./description/schema.ts";
 import type { Mount, Owner } from "./names.ts";
@@ -21,6 +22,9 @@ export const NETWORKS_VARIABLE = "firsthop_networks";
 export const INTENDED = "intended";
 export const INTENT_RESOURCE = "network_changes";
 
+/** For a step before removal: the triggers that its resource was made with, as JSON. */
+export const FORMER_VARIABLE = "firsthop_former";
+
 export interface EngineAddress {
   /** Absent where DOCKER_HOST decides. */
   readonly host?: string;
@@ -32,6 +36,8 @@ export interface StepContext {
   readonly engine: EngineAddress;
   readonly toolsImage: string;
   readonly swarm?: Swarm;
+  /** Absent on a swarm. */
+  readonly site?: Site;
 }
 
 /** Values to keep out of anything printed. */
@@ -75,8 +81,12 @@ export interface Steps {
     readonly incoming?: readonly Incoming[];
     /** Trying the network takes seconds, so one service's check does it for all. */
     readonly triesNetwork: boolean;
+    /** Before the edge is removed: what its successor would do for guests, if it has one that takes them. */
+    readonly successor?: { readonly offer?: Offer };
     readonly ipv6: boolean;
     readonly isPublic: boolean;
+    /** Where its edge publishes, on one host. */
+    readonly published?: { readonly address: string; readonly ports: readonly number[] };
     readonly database?: Database;
   };
   /** Before networks and services are created: clear up after a killed deploy, and ready the volumes. */
@@ -134,7 +144,8 @@ export interface Steps {
     };
   /** Moves traffic to the new replicas once they are healthy, and lets the old ones finish. */
   readonly switch: Releasing & {
-    readonly edge: string;
+    /** Absent for a guest. */
+    readonly edge?: string;
     /** The new containers' names, or on a swarm the new services'. */
     readonly app: readonly string[];
     readonly workers: readonly string[];
@@ -150,6 +161,10 @@ export interface Steps {
     /** Where the new release has its volumes. */
     readonly volumePaths: readonly string[];
   };
+  /** As soon as an edge is new: connects it to its guests' networks. */
+  readonly rejoin: object;
+  /** Before a guest's network goes: takes its routes and its claim off the edge, and the edge off the network. */
+  readonly leave: object;
   /** Before a swarm loses an accessory: stops all but these. */
   readonly dismiss: { readonly staying: readonly string[] };
   /** First in a destroy: stops the release, and a swarm's accessories. */

@@ -3,6 +3,7 @@ import { FileInUseError } from "./checkout/claims.ts";
 import { Deployment } from "./deployment.ts";
 import { clashes } from "./description/conflicts.ts";
 import { readDescription } from "./description/environment.ts";
+import { withOwnersPorts } from "./description/guests.ts";
 import { DescriptionError } from "./description/problems.ts";
 import type { Description } from "./description/schema.ts";
 import { InvariantError } from "./invariants/enforce.ts";
@@ -21,13 +22,18 @@ export function addEnvironments(app: App, environments: Environments): Record<st
   const finished = readings.flatMap(({ environment, missing }) =>
     environment && missing.length === 0 ? [environment] : [],
   );
+  const described = readings.flatMap(({ environment }) => environment ?? []);
   const problems = [...readings.flatMap((reading) => reading.problems), ...clashes(finished)];
   if (problems.length > 0) throw new DescriptionError(problems);
 
   const deployments: Record<string, Deployment> = {};
   for (const { id, description, missing, environment } of readings) {
     if (missing.length > 0) new UnfinishedStack(app, id, missing, environment);
-    else deployments[id] = new Deployment(new TerraformStack(app, id), description);
+    else
+      deployments[id] = new Deployment(
+        new TerraformStack(app, id),
+        withOwnersPorts(description, environment, described),
+      );
   }
   return deployments;
 }

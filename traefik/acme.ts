@@ -33,7 +33,7 @@ const MOST_TICKS = 32;
  */
 export const REORDER_LOOP = `while :; do
   sleep ${TICK_SECONDS}
-  lacking=$(grep -so '"main":"[^"]*"' ${EDGE.routesFile} | cut -d: -f2 | while read -r name; do
+  lacking=$(grep -sho '"main":"[^"]*"' ${EDGE.routesDirectory}/*.yml | cut -d: -f2 | while read -r name; do
     grep -qsF "$name" ${EDGE.acmeFile} || echo "$name"
   done)
   [ "$lacking" = "$before" ] || before=$lacking waited=0 pause=1

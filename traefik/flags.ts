@@ -37,6 +37,8 @@ export function traefikFlags(settings: StaticSettings): string[] {
     "--api.dashboard=false",
     `--entryPoints.metrics.address=:${EDGE.metricsPort}`,
     "--metrics.prometheus.entryPoint=metrics",
+    // Traefik's own router would answer on a guest's network too.
+    "--metrics.prometheus.manualRouting=true",
     ...listeners(settings.https).flatMap((listener) => entryPoints(listener, settings)),
     ...(settings.acme ? acmeResolver(settings.acme) : []),
   ];

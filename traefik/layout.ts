@@ -11,6 +11,8 @@ export const EDGE = {
   routesFile: "/routes/routes.yml",
   /** Holds the connection gate while the routes file has none. */
   standInFile: "/routes/stand-in.yml",
+  /** Who has which domain. Traefik does not watch a folder in its folder, so a change there reloads nothing. */
+  sitesDirectory: "/routes/sites",
   certificatesDirectory: "/certificates",
   acmeFile: "/certificates/acme.json",
   acmeAuthorityFile: "/certificates/acme-authority.pem",

@@ -18,12 +18,19 @@ export interface TlsSettings {
   readonly own?: { readonly certificate: string; readonly key: string };
 }
 
+export interface EdgeSettings {
+  readonly gate: Gate;
+  /** The address ranges that may read the metrics, or a template for them. Absent where there can be no guests. */
+  readonly scrapers?: string | readonly string[];
+}
+
 export interface RouteSettings extends BalancerSettings {
   /** With none, every host name is served. */
   readonly domains: readonly string[];
   readonly tls?: TlsSettings;
   readonly flood: FloodLimits;
-  readonly gate: Gate;
+  /** Absent for a guest, whose routes have nothing that is the whole edge's. */
+  readonly edge?: EdgeSettings;
   /** Shows the app that a request came through the edge. With an empty value, the header is removed. */
   readonly proof: { readonly header: string; readonly value: string };
 }
@@ -47,7 +54,7 @@ export interface Routes {
   /** Absent in the routes of an earlier firsthop. */
   readonly tcp?: Gate;
   readonly tls?: {
-    readonly options: object;
+    readonly options?: object;
     readonly certificates?: { certFile: string; keyFile: string }[];
   };
 }
@@ -100,51 +107,73 @@ const ANY_REQUEST = "PathPrefix(`/`)";
 
 /** Traefik's dynamic configuration, which it reloads without dropping a connection. */
 export function traefikRoutes(settings: RouteSettings): Routes {
-  const { tls } = settings;
+  const { edge, tls } = settings;
+  const whole = edge && edgeParts(settings, edge);
   return {
     http: {
-      routers: routers(settings),
-      middlewares: { ...floodMiddlewares(settings.flood), ...middlewares(settings) },
+      routers: { ...whole?.routers, ...routers(settings) },
+      middlewares: { ...floodMiddlewares(settings.flood), ...middlewares(settings), ...whole?.middlewares },
       services: appServices(settings),
       serversTransports: {
         // A short idle time stays under any app's keep-alive, and makes "no connection" mean "drained".
         app: { forwardingTimeouts: { dialTimeout: "1s", idleConnTimeout: "1s" } },
-        ...(tls && !tls.own && REORDER_TRANSPORT),
+        ...(edge && tls && !tls.own && REORDER_TRANSPORT),
       },
     },
-    tcp: settings.gate,
+    ...(edge && { tcp: edge.gate }),
     ...(tls && {
       tls: {
-        options: { default: { minVersion: "VersionTLS12" } },
+        ...(edge && { options: { default: { minVersion: "VersionTLS12" } } }),
         ...(tls.own && { certificates: [{ certFile: tls.own.certificate, keyFile: tls.own.key }] }),
       },
     }),
   };
 }
 
-/** One router serves all domains, because each router has flood budgets of its own. */
-function routers({ domains, tls }: RouteSettings): Record<string, Router> {
-  const rule = domains.map(hostRule).join(" || ") || ANY_REQUEST;
-  const limited = (entryPoint: string, ...then: string[]) => ({
+function limited(entryPoint: string, ...then: string[]) {
+  return {
     entryPoints: [entryPoint],
     middlewares: [...FLOOD_MIDDLEWARES, ...then],
     service: "noop@internal",
-  });
+  };
+}
+
+/** One router serves all domains, because each router has flood budgets of its own. */
+function routers({ domains, tls }: RouteSettings): Record<string, Router> {
+  const rule = domains.map(hostRule).join(" || ") || ANY_REQUEST;
+  const app = { ...limited(tls ? "websecure" : "web", "headers", "retry"), rule, service: APP_SERVICE };
+  return {
+    app: tls ? { ...app, tls: tls.own ? {} : acmeOrders(domains) } : app,
+    ...(tls && { "to-https": { ...limited("web", "to-https"), rule } }),
+  };
+}
+
+/** What an edge has once, however many sites it serves. */
+function edgeParts({ domains, tls }: RouteSettings, { scrapers }: EdgeSettings) {
   const unknownHost = (entryPoint: string) => ({
     ...limited(entryPoint, "not-found"),
     rule: ANY_REQUEST,
     priority: 1,
   });
-  const app = { ...limited(tls ? "websecure" : "web", "headers", "retry"), rule, service: APP_SERVICE };
-  return {
+  const routers: Record<string, Router> = {
     admin: { entryPoints: ["admin"], rule: "PathPrefix(`/api`)", service: "api@internal" },
-    app: tls ? { ...app, tls: tls.own ? {} : acmeOrders(domains) } : app,
+    metrics: {
+      entryPoints: ["metrics"],
+      rule: "PathPrefix(`/metrics`)",
+      service: "prometheus@internal",
+      ...(scrapers && { middlewares: ["scrapers"] }),
+    },
     ...(domains.length > 0 && { "unknown-host": unknownHost("web") }),
-    ...(tls && {
-      "to-https": { ...limited("web", "to-https"), rule },
-      "unknown-host-tls": { ...unknownHost("websecure"), tls: {} },
-    }),
+    ...(tls && { "unknown-host-tls": { ...unknownHost("websecure"), tls: {} } }),
   };
+  const middlewares = {
+    // Traefik has no fixed response; an allow list that nobody is on gives one.
+    ...(domains.length > 0 && {
+      "not-found": { ipAllowList: { sourceRange: ["0.0.0.0/32"], rejectStatusCode: 404 } },
+    }),
+    ...(scrapers && { scrapers: { ipAllowList: { sourceRange: scrapers } } }),
+  };
+  return { routers, middlewares };
 }
 
 function floodMiddlewares({ perSecond, burst, inFlight }: FloodLimits) {
@@ -156,7 +185,7 @@ function floodMiddlewares({ perSecond, burst, inFlight }: FloodLimits) {
   };
 }
 
-function middlewares({ domains, tls, proof }: RouteSettings) {
+function middlewares({ tls, proof }: RouteSettings) {
   const removed = Object.fromEntries(FORGEABLE_HEADERS.map((header) => [header, ""]));
   return {
     headers: {
@@ -167,10 +196,6 @@ function middlewares({ domains, tls, proof }: RouteSettings) {
     },
     // Only requests that never reached a replica are sent again.
     retry: { retry: { attempts: 5 } },
-    // Traefik has no fixed response; an allow list that nobody is on gives one.
-    ...(domains.length > 0 && {
-      "not-found": { ipAllowList: { sourceRange: ["0.0.0.0/32"], rejectStatusCode: 404 } },
-    }),
     ...(tls && {
       "to-https": { redirectScheme: { scheme: "https", port: String(tls.publicPort), permanent: true } },
     }),

@@ -3,11 +3,11 @@ import { isIP } from "node:net";
 import { hostUnder } from "../../traefik/hosts.ts";
 import { Failure } from "../terminal/failure.ts";
 
-/** Given a bad pair, Traefik would serve a self-signed certificate and say nothing. */
+/** Given a bad pair, Traefik would serve a self-signed certificate and say nothing. Returns the names that it is for. */
 export function checkOwnCertificate(
   pair: { certFile: string; keyFile: string },
   domains: readonly string[],
-): void {
+): string[] {
   const certificate = parsed("TLS_CERTIFICATE", () => new X509Certificate(pair.certFile));
   const key = parsed("TLS_KEY", () => createPrivateKey(pair.keyFile));
   if (!certificate.checkPrivateKey(key)) {
@@ -26,6 +26,8 @@ export function checkOwnCertificate(
   if (Date.parse(certificate.validTo) < Date.now()) {
     console.log(`Warning: TLS_CERTIFICATE expired on ${certificate.validTo}. Renew it and deploy again.`);
   }
+  const names = certificate.subjectAltName?.matchAll(/(?:^|, )DNS:([^,]+)/g) ?? [];
+  return Array.from(names, ([, name = ""]) => name.toLowerCase());
 }
 
 function parsed<T>(secret: string, parse: () => T): T {

@@ -1,12 +1,17 @@
+import type Docker from "dockerode";
 import { isRelease } from "../../stacks/components/index.ts";
-import { NETWORKS_VARIABLE, type StepInput } from "../../stacks/steps.ts";
+import { LABELS } from "../../stacks/names.ts";
+import { FORMER_VARIABLE, NETWORKS_VARIABLE, type StepInput } from "../../stacks/steps.ts";
 import { IPV6_HIDDEN, keepsIpv6Addresses } from "../host/engine/client-addresses.ts";
 import { ensureImage } from "../host/engine/images.ts";
+import { portHolder, portTaken } from "../host/engine/ports.ts";
 import type { Runtime } from "../host/runtimes/runtime.ts";
+import { checkWelcome } from "../host/sites/welcome.ts";
 import { Failure } from "../terminal/failure.ts";
 import { admit } from "./admission.ts";
 import { checkDatabase } from "./database/steps.ts";
 import { guardNetworks } from "./lost-networks.ts";
+import { checkSuccessor } from "./sites/keep-guests.ts";
 import { keepServersFiles } from "./volumes.ts";
 
 export async function preflight(runtime: Runtime, input: StepInput<"preflight">): Promise<void> {
@@ -16,16 +21,31 @@ export async function preflight(runtime: Runtime, input: StepInput<"preflight">)
   const isServing = (await runtime.units()).some(
     ({ role, addresses }) => isRelease(role) && addresses.length > 0,
   );
+  if (input.successor) await checkSuccessor(runtime.docker, input, input.successor.offer);
   if (isServing) await admit(runtime.docker, input);
-  await checkNeeds(runtime, input);
+  if (isServing && input.successor && input.owner.join) await checkWelcome(runtime.docker, input);
+  await checkNeeds(runtime, isServing ? input : { ...input, published: undefined });
   await checkDatabase(runtime.docker, input);
   await keepServersFiles(runtime, input);
+}
+
+async function refuseTakenPorts(docker: Docker, { owner, published }: StepInput<"preflight">): Promise<void> {
+  if (!published?.ports.length) return;
+  // A renamed environment's old Traefik goes before the new one starts.
+  const { container } = JSON.parse(process.env[FORMER_VARIABLE] ?? "{}");
+  const others = (await docker.listContainers()).filter(
+    ({ Id, Labels }) => Labels[LABELS.name] !== owner.name && Id !== container,
+  );
+  for (const port of published.ports) {
+    const holder = portHolder(others, published.address, port);
+    if (holder) throw new Failure(`Port ${portTaken(port, holder)}`);
+  }
 }
 
 export async function checkNeeds(runtime: Runtime, input: StepInput<"preflight">): Promise<void> {
   const { docker } = runtime;
   for (const image of input.images) await ensureImage(docker, image);
   if (!input.triesNetwork) return;
-  await runtime.check();
+  await Promise.all([runtime.check(), refuseTakenPorts(docker, input)]);
   if (input.ipv6 && !(await keepsIpv6Addresses(docker, input))) throw new Failure(IPV6_HIDDEN);
 }

@@ -11,6 +11,7 @@ import { readRoutesFile } from "../host/engine/edge.ts";
 import { ensureImage } from "../host/engine/images.ts";
 import { runTaskOrFail } from "../host/engine/task.ts";
 import type { Runtime, Unit } from "../host/runtimes/runtime.ts";
+import { checkWelcome } from "../host/sites/welcome.ts";
 import { Failure } from "../terminal/failure.ts";
 import { admit } from "./admission.ts";
 import { addExtensions, readyDatabase } from "./database/steps.ts";
@@ -22,6 +23,7 @@ type Input = StepInput<"prepare">;
 
 export async function prepare(runtime: Runtime, input: Input): Promise<void> {
   const { docker } = runtime;
+  if (input.owner.join) await checkWelcome(docker, input);
   await admit(docker, input);
   await clearStrays(runtime, input);
   const warning = input.isPublic ? await addressWarning(docker) : undefined;
@@ -45,9 +47,14 @@ async function clearStrays(runtime: Runtime, { owner }: Input): Promise<void> {
   const stateKnowsNothing = unknown.size === units.length + networks.length;
   const [edge] =
     stateKnowsNothing && units.length > 0 ? await runningEdges(await runtime.edgeEngines(), owner) : [];
-  if (edge && (await readRoutesFile(edge))) {
+  const routes = edge ? await readRoutesFile(edge, owner) : "";
+  // What must stop for the environment not to be serving. A guest has no edge of its own.
+  const isWayIn = ({ name, role, addresses }: Unit) =>
+    owner.join ? routes.includes(name) && addresses.length > 0 : isEdge(role);
+  const waysIn = routes ? units.filter(isWayIn).map(({ name }) => name) : [];
+  if (waysIn.length > 0) {
     throw new Failure(
-      `${owner.name} is already serving on this engine, and this state does not know it. Deploy with the state that made it, or give this environment another name. If that state is lost, run "${runtime.stopCommand} ${units.find(({ role }) => isEdge(role))?.name}" on the host and deploy again; the data is kept.`,
+      `${owner.name} is already serving on this engine, and this state does not know it. Deploy with the state that made it, or give this environment another name. If that state is lost, run "${runtime.stopCommand} ${waysIn.join(" ")}" on the host and deploy again; the data is kept.`,
     );
   }
 
@@ -75,13 +82,13 @@ async function clearStrays(runtime: Runtime, { owner }: Input): Promise<void> {
 async function readyVolumes(docker: Docker, input: Input): Promise<void> {
   await ensureImage(docker, input.toolsImage);
   const edgeVolumes = {
-    routes: EDGE.routesDirectory,
+    ...(!input.owner.join && { routes: EDGE.routesDirectory }),
     ...(input.acme && { certificates: EDGE.certificatesDirectory }),
   };
   const script = `set -e
 cp /bin/busybox /tools/draft && mv -f /tools/draft /tools/busybox
 [ -z "$AUTHORITY" ] || printf '%s\\n' "$AUTHORITY" >${EDGE.acmeAuthorityFile}
-chown -R ${EDGE.user} "$@"`;
+[ $# = 0 ] || chown -R ${EDGE.user} "$@"`;
   await runTaskOrFail(docker, input, {
     command: ["sh", "-c", script, "prepare", ...Object.values(edgeVolumes)],
     env: { AUTHORITY: input.acme?.authority ?? "" },

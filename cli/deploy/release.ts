@@ -2,6 +2,7 @@ import type { StepInput } from "../../stacks/steps.ts";
 import { migrate } from "../host/engine/migrate.ts";
 import { pulledPlatformFault } from "../host/engine/platform.ts";
 import type { Runtime } from "../host/runtimes/runtime.ts";
+import { checkWelcome } from "../host/sites/welcome.ts";
 import { Failure } from "../terminal/failure.ts";
 import { asFailed } from "./history/outcome.ts";
 import { orWarn, recordStart } from "./history/record.ts";
@@ -27,12 +28,14 @@ export async function release(runtime: Runtime, input: StepInput<"release">): Pr
 
 async function makeWay(runtime: Runtime, input: StepInput<"release">): Promise<void> {
   const { docker } = runtime;
-  const [inherited, unfit] = await Promise.all([
+  const [inherited, unfit, warnings] = await Promise.all([
     volumesToTakeOver(docker, input),
     pulledPlatformFault(docker, input, input.image),
+    checkWelcome(docker, input),
     checkRoom(docker, input.lockId),
   ]);
   if (unfit) throw new Failure(unfit);
+  for (const warning of warnings) console.log(`Warning: ${warning}`);
   await checkImageVolumes(runtime, input, inherited);
   try {
     if (input.secretFiles) await writeSecretFiles(docker, input, input.secretFiles);

@@ -11,11 +11,15 @@ import { listServices, SERVICE_LABEL, SERVICE_NAME_LABEL } from "../host/swarm/a
 import { poll } from "../system/poll.ts";
 import { removeUnusedSecretFiles } from "./secret-files.ts";
 import { resumeServing } from "./serving.ts";
+import { closeEdge } from "./sites/keep-guests.ts";
+import { leaveAll } from "./sites/leave.ts";
 
 const REMOVAL_MS = 15_000;
 
 /** First in a destroy. */
 export async function retire(runtime: Runtime, input: StepInput<"retire">): Promise<void> {
+  if (input.site && !input.owner.join) await closeEdge(runtime.docker, input);
+  await leaveAll(runtime.docker, input);
   await stopReleases(runtime, input, () => true);
   await dismiss(runtime, { ...input, staying: [] });
   for (const docker of await runtime.engines()) await sweepUnused(docker, input.owner, { isLast: true });

@@ -12,6 +12,8 @@ import { prepare, services } from "./prepare.ts";
 import { release } from "./release.ts";
 import { dismiss, retire } from "./retire.ts";
 import { send } from "./send.ts";
+import { rejoin } from "./sites/claim.ts";
+import { leave } from "./sites/leave.ts";
 import { switchRoutes } from "./switch.ts";
 import { speak } from "./voice.ts";
 
@@ -23,6 +25,8 @@ const STEPS: { [Name in keyof Steps]: (runtime: Runtime, input: StepInput<Name>)
   send,
   release,
   switch: switchRoutes,
+  rejoin,
+  leave,
   dismiss,
   retire,
   forget,

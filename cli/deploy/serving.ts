@@ -13,7 +13,7 @@ import { STOPPED_MARK } from "./lock.ts";
 /** The containers of the release that the routes name, running or not. A swarm's are its own to stop. */
 export async function servingContainers(docker: Docker, owner: Owner): Promise<Docker.ContainerInfo[]> {
   const [all, [edge]] = await Promise.all([plainReleases(docker, owner), runningEdges([docker], owner)]);
-  const routes = edge && all.length > 0 ? await readRoutesFile(edge) : "";
+  const routes = edge && all.length > 0 ? await readRoutesFile(edge, owner) : "";
   // With no routes to go by, the newest will do.
   const routed = all.find((each) => routes.includes(`//${nameOf(each)}:`)) ?? all[0];
   return all.filter(({ Labels }) => Labels[LABELS.release] === routed?.Labels[LABELS.release]);

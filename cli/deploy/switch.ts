@@ -2,30 +2,27 @@ import type Docker from "dockerode";
 import { HEALTH_PASS_VARIABLE, healthRequest } from "../../stacks/components/health-request.ts";
 import { isRelease, isRouted } from "../../stacks/components/index.ts";
 import type { StepInput } from "../../stacks/steps.ts";
-import { splitServed } from "../../traefik/maintenance.ts";
-import { type RouteDifference, routeDifferences } from "../../traefik/served.ts";
+import { asWritten } from "../../traefik/written.ts";
 import { listContainers, nameOf, runningEdges } from "../host/engine/containers.ts";
-import {
-  connectionsTo,
-  RELOAD_TIMEOUT_MS,
-  readRoutesFile,
-  servedRoutes,
-  writeRoutesFile,
-} from "../host/engine/edge.ts";
+import { connectionsTo, readRoutesFile } from "../host/engine/edge.ts";
 import { exec } from "../host/engine/exec.ts";
 import { HealthTimeout, waitUntilHealthy } from "../host/engine/health.ts";
 import { describeListening } from "../host/engine/listening.ts";
 import type { Runtime, Unit } from "../host/runtimes/runtime.ts";
+import { edgeToJoin } from "../host/sites/welcome.ts";
 import { keepingMaintenance } from "../maintenance/carry.ts";
 import { poll } from "../system/poll.ts";
 import { Failure, Unfinished } from "../terminal/failure.ts";
 import { checkOwnCertificate } from "./certificate.ts";
 import { asFailed, asServing } from "./history/outcome.ts";
 import { orWarn, recordSwitch } from "./history/record.ts";
+import { publish } from "./publish.ts";
 import { abandonRelease, removeReleases, stopReleases } from "./retire.ts";
 import { handOverSchedules } from "./schedules.ts";
 import { removeUnusedSecretFiles } from "./secret-files.ts";
 import { forgetStopped } from "./serving.ts";
+import { type Claim, claim } from "./sites/claim.ts";
+import { formerEdges, formerRoutes, leaveEdge } from "./sites/leave.ts";
 import { strays } from "./strays.ts";
 import { announce, SWITCH_STAGE } from "./voice.ts";
 
@@ -37,30 +34,44 @@ const WORKER_STEADY_MS = 1000;
 export async function switchRoutes(runtime: Runtime, input: Input): Promise<void> {
   const newNames = [...input.app, ...input.workers];
   const edges = await healthyEdges(runtime, input);
-  const before = await Promise.all(edges.map(readRoutesFile));
-  const alreadyServing = newNames.some((name) => before.join().includes(name));
+  const { docker } = runtime;
+  const [before, former] = await Promise.all([
+    Promise.all(edges.map((edge) => readRoutesFile(edge, input.owner))),
+    formerEdges(docker, input.owner),
+  ]);
+  const routed = [...before, ...(await Promise.all(former.map((each) => formerRoutes(docker, each))))].join();
+  const alreadyServing = newNames.some((name) => routed.includes(name));
   const oldRelease = async () =>
     (await runtime.units()).filter(({ name, role }) => isRelease(role) && !newNames.includes(name));
   // Reading the state takes a while, so it is done while the replicas start. A failure is reported below.
   const unknownOld = oldRelease().then(strays);
   unknownOld.catch(() => {});
-  const recorded = orWarn(recordSwitch(runtime.docker, input, before.join()));
+  const recorded = orWarn(recordSwitch(docker, input, routed));
 
+  let claimed: Claim | undefined;
   try {
-    for (const pair of input.routes.tls?.certificates ?? []) checkOwnCertificate(pair, input.domains);
+    const certificateNames = input.routes.tls?.certificates?.flatMap((pair) =>
+      checkOwnCertificate(pair, input.domains),
+    );
+    const [edge] = edges as [Docker.Container];
+    if (input.site) claimed = await claim(docker, edge, input, { ...input.site, certificateNames });
     await checkRelease(runtime, edges, input, !alreadyServing);
     announce(SWITCH_STAGE);
-    await keepingMaintenance(runtime, input, () => publish(edges, input, before));
+    const routes = asWritten(input.owner, input.site?.domains ?? [], input.routes);
+    await keepingMaintenance(runtime, { ...input, routes }, () =>
+      publish(docker, edges, input, routes, before),
+    );
   } catch (error) {
     if (!(error instanceof Failure)) throw error;
+    await claimed?.undo();
     if (!alreadyServing) {
       await asFailed(runtime, input, { id: await recorded, error }, async () => {
         await removeReleases(runtime, input, newNames);
-        await abandonRelease(runtime.docker, input);
+        await abandonRelease(docker, input);
       });
     }
     // A stopped replica has no address.
-    const isServing = ({ name, addresses }: Unit) => addresses.length > 0 && before.join().includes(name);
+    const isServing = ({ name, addresses }: Unit) => addresses.length > 0 && routed.includes(name);
     const oldServes = (await oldRelease()).some(isServing);
     throw new Unfinished(
       error.message,
@@ -70,8 +81,10 @@ export async function switchRoutes(runtime: Runtime, input: Input): Promise<void
 
   forgetStopped();
   announce(before.some(Boolean) ? "Drain the old release" : "Finish");
+  await claimed?.keep();
+  for (const edge of former) await leaveEdge(docker, input, edge, input.drainTimeoutMs);
   const id = await recorded;
-  const drained = handOverSchedules(runtime.docker, input.owner, input.workers).then(async () =>
+  const drained = handOverSchedules(docker, input.owner, input.workers).then(async () =>
     Promise.all([unknownOld, drain(edges, await oldRelease(), input)]),
   );
   await asServing(runtime, input, id, drained, async ([unknown]) => {
@@ -80,12 +93,17 @@ export async function switchRoutes(runtime: Runtime, input: Input): Promise<void
     await removeReleases(runtime, input, unknownNames);
     await stopReleases(runtime, input, (name) => !newNames.includes(name));
   });
-  await removeUnusedSecretFiles(runtime.docker, input.owner, input.secretsVolume);
+  await removeUnusedSecretFiles(docker, input.owner, input.secretsVolume);
 }
 
 /** All of them or none: an edge that missed a switch would route to replicas that are gone. */
 async function healthyEdges(runtime: Runtime, { owner, startTimeoutMs }: Input): Promise<Docker.Container[]> {
   const engines = await runtime.edgeEngines();
+  // The owner may be replacing it just now.
+  if (owner.join) {
+    await poll(startTimeoutMs, async () => (await runningEdges(engines, owner)).length > 0);
+    await edgeToJoin(runtime.docker, owner.join);
+  }
   let edges: Docker.Container[] = [];
   const allRun = await poll(runtime.discoveryMs, async () => {
     edges = await runningEdges(engines, owner);
@@ -143,30 +161,6 @@ async function withListening(
   );
   const found = replica && (await describeListening(docker.getContainer(replica.Id), health.port));
   return new Failure(`${message}\n${found || `The app must listen on 0.0.0.0:${health.port}.`}`);
-}
-
-async function publish(
-  edges: readonly Docker.Container[],
-  input: Input,
-  before: readonly string[],
-): Promise<void> {
-  const differences = (await Promise.all(edges.map((edge) => serve(edge, input)))).flat();
-  if (differences.length === 0) return console.info("Traefik serves the new routes");
-  await Promise.all(edges.map((edge, index) => writeRoutesFile(edge, input.owner, before[index] ?? "")));
-  throw new Failure(
-    `Traefik did not take the new routes (${differences.map(({ path }) => path).join(", ")}). Its log says why.`,
-  );
-}
-
-/** Returns what Traefik still lacks when the time is up. */
-async function serve(edge: Docker.Container, { owner, routes }: Input): Promise<RouteDifference[]> {
-  await writeRoutesFile(edge, owner, JSON.stringify(routes));
-  let differences: RouteDifference[] = [];
-  await poll(RELOAD_TIMEOUT_MS, async () => {
-    differences = routeDifferences(routes, splitServed(owner.name, await servedRoutes(edge)).rest);
-    return differences.length === 0;
-  });
-  return differences;
 }
 
 /** The app need not handle signals: it is stopped only once Traefik has no connection to it. */

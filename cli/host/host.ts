@@ -1,5 +1,6 @@
 import { join } from "node:path";
 import type Docker from "dockerode";
+import { siteOf } from "../../stacks/components/site.ts";
 import type { Environment } from "../../stacks/description/environment.ts";
 import { engineAddress } from "../../stacks/engine/address.ts";
 import type { StepContext } from "../../stacks/steps.ts";
@@ -23,7 +24,7 @@ export async function openHost(id: string, project?: Project): Promise<Host> {
 export async function connectHost(environment: Environment, root: string): Promise<Host> {
   const { toolsImage, swarm } = environment;
   const engine = engineAddress(environment, (path) => join(root, path));
-  const context = { owner: environment, engine, toolsImage, swarm };
+  const context = { owner: environment, engine, toolsImage, swarm, site: siteOf(environment) };
   const runtime = await openRuntime(context);
   return { ...context, environment, runtime, docker: await runtime.everywhere() };
 }

@@ -47,7 +47,7 @@ async function carryMaintenance(
     const { container } = edge;
     // Whatever has the file's name, and is no maintenance, is a stranger's.
     if (!maintenance) return texts[index] && removeMaintenance(container, owner);
-    const [text] = await Promise.all([readRoutesFile(container), ensurePageServer(edge, context)]);
+    const [text] = await Promise.all([readRoutesFile(container, owner), ensurePageServer(edge, context)]);
     const present = routesIn(text);
     const routes = present && coming ? spanning(present, coming) : (present ?? coming);
     if (routes) await writeMaintenance(container, owner, maintenance, routes, texts[index]);

@@ -27,9 +27,13 @@ export async function edgesOn(engines: readonly Docker[], owner: Owner): Promise
 export async function turnOn(edge: Edge, context: TaskContext, maintenance: Maintenance): Promise<void> {
   const { container } = edge;
   const { owner } = context;
-  let [text] = await Promise.all([readRoutesFile(container), ensurePageServer(edge, context)]);
+  let [text] = await Promise.all([readRoutesFile(container, owner), ensurePageServer(edge, context)]);
   // A deploy may switch the routes meanwhile, having seen no maintenance to carry over.
-  for (let coveredText: string | undefined; text !== coveredText; text = await readRoutesFile(container)) {
+  for (
+    let coveredText: string | undefined;
+    text !== coveredText;
+    text = await readRoutesFile(container, owner)
+  ) {
     const routes = routesIn(text);
     if (!routes) {
       throw new Failure(
@@ -40,7 +44,7 @@ export async function turnOn(edge: Edge, context: TaskContext, maintenance: Main
     coveredText = text;
   }
   await untilServed(container, owner, async () => {
-    const routes = routesIn(await readRoutesFile(container)) ?? NO_ROUTES;
+    const routes = routesIn(await readRoutesFile(container, owner)) ?? NO_ROUTES;
     return maintenanceRoutes(owner.name, maintenance, routes);
   });
 }

@@ -1,7 +1,8 @@
 /** After a deploy that did not finish: puts the old release back as it was, and says what is serving. */
-import { isRouted } from "../../stacks/components/index.ts";
+import { isEdge, isRouted } from "../../stacks/components/index.ts";
 import { removeReleases } from "../deploy/retire.ts";
 import { resumeServing } from "../deploy/serving.ts";
+import { formerEdges } from "../deploy/sites/leave.ts";
 import { runningEdges } from "../host/engine/containers.ts";
 import { readRoutesFile } from "../host/engine/edge.ts";
 import { readHistory } from "../host/history/read.ts";
@@ -13,10 +14,11 @@ import { describeRelease } from "./previous.ts";
 export async function clearUp(host: Host, started: readonly string[], folder: string): Promise<string> {
   const { runtime, owner } = host;
   const [edge] = await runningEdges(await runtime.edgeEngines(), owner);
-  const routes = edge ? await readRoutesFile(edge) : "";
+  const routes = edge ? await readRoutesFile(edge, owner) : "";
   const isInRoutes = ({ name, role }: Unit) => isRouted(role) && routes.includes(name);
   const fresh = (await runtime.units()).filter(({ Id }) => started.includes(Id));
   const hasSwitched = fresh.some(isInRoutes);
+  const isMoving = (await formerEdges(runtime.docker, owner)).length > 0;
   if (edge && !hasSwitched)
     await removeReleases(
       runtime,
@@ -26,6 +28,10 @@ export async function clearUp(host: Host, started: readonly string[], folder: st
   await resumeServing(runtime.docker, owner, folder);
 
   const { id } = host.environment;
+  if (isMoving && !hasSwitched) return "The edge that it was leaving still has its routes.";
+  if (!edge && owner.join && !(await runtime.units()).some(({ role }) => isEdge(role)))
+    return `${id} is not being served: the Traefik of ${owner.join} is not running.`;
+  if (!edge && owner.join) return "Its own Traefik is still running.";
   if (!edge) return `Nothing is serving: Traefik is not running. Run "firsthop deploy ${id}" again.`;
   // A stopped replica has no address.
   const replicas = (await runtime.units()).filter(isInRoutes).filter(({ addresses }) => addresses.length > 0);

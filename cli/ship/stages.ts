@@ -20,6 +20,7 @@ export function deployStages(after: Environment, before = after): StageOf {
     send: "Send the image",
     prepare: SERVERS,
     services: SERVERS,
+    rejoin: SERVERS,
     release: after.app.migrate ? "Migrate" : "Prepare the release",
     switch: START,
   };

@@ -41,13 +41,13 @@ export function destroySummaryOf({ environment, resources, dataAtRisk }: Review)
 }
 
 function arrival(environment: Environment): string[] {
-  const { id, engine, url } = environment;
+  const { id, engine, join, url } = environment;
   const lasting = componentsOf(environment).filter(({ kind }) => kind.lifecycle !== "task" && !kind.isHelper);
   const parts = lasting.map(({ name, replicas }) => (replicas > 1 ? `${name} × ${replicas}` : name));
   return [
     `Plan for ${id}: the whole environment is new.`,
     ...labelled("Engine", [engine ?? "the one that `docker` uses"]),
-    ...labelled("Serves", [url]),
+    ...labelled("Serves", [join ? `${url}, through the Traefik of ${join}` : url]),
     ...labelled("Runs", [parts.join(", ")]),
   ];
 }

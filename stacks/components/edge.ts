@@ -2,7 +2,7 @@ import { EDGE_SECRET_HEADER, HEALTH_PASS_HEADER } from "../../middleware/env.ts"
 import { REORDER_LOOP } from "../../traefik/acme.ts";
 import { traefikFlags } from "../../traefik/flags.ts";
 import { connectionGate, edgeEntrypoint, type Gate } from "../../traefik/gate.ts";
-import { askAdmin, EDGE } from "../../traefik/layout.ts";
+import { askAdmin, EDGE, LOOPBACK } from "../../traefik/layout.ts";
 import { RESUME_PAGE_SERVER } from "../../traefik/page-server.ts";
 import { type Routes, traefikRoutes } from "../../traefik/routes.ts";
 import type { Environment } from "../description/environment.ts";
@@ -14,6 +14,9 @@ import type { Kind, Workload } from "./component.ts";
 import { healthPass, mayLimitHealthPath } from "./health.ts";
 
 const GRACE_MS = 10_000;
+const NETWORKS = ["public", "app", "metrics"] as const;
+/** A guest does not know its owner's Traefik, and one unknown option would block every site's changes. */
+const ANY_VERSION = [3, 0, 0];
 
 /** Hashed, so that any secret is safe in a header and in Traefik's templated routes file. */
 export const EDGE_PROOF = expression(`sha256(${secret("EDGE_SECRET")})`);
@@ -29,19 +32,30 @@ export const edgeKind: Kind = {
   traffic: "first-hop",
   backup: {
     part: "certificates",
-    absence: (environment) =>
-      acmeOf(environment) ? undefined : `${environment.id} gets no certificates by ACME`,
+    absence(environment) {
+      if (!acmeOf(environment)) return `${environment.id} gets no certificates by ACME`;
+      return (
+        environment.join && `the certificates of ${environment.id} are in the backups of ${environment.join}`
+      );
+    },
   },
   place: "edge",
   onEveryNode: true,
   console: (words) => ({ command: words.length > 0 ? words : ["sh"] }),
   volumes: (environment) => [
-    { key: "routes", isDisposable: true },
-    { key: "certificates", used: acmeOf(environment) !== undefined },
+    { key: "routes", used: !environment.join, isDisposable: true },
+    { key: "certificates", used: !environment.join && acmeOf(environment) !== undefined },
   ],
-  describe: (environment) => [
-    { image: environment.edge.image, replicas: edgeCount(environment), workload: edgeWorkload(environment) },
-  ],
+  describe: (environment) =>
+    environment.join
+      ? []
+      : [
+          {
+            image: environment.edge.image,
+            replicas: edgeCount(environment),
+            workload: edgeWorkload(environment),
+          },
+        ],
 };
 
 export function acmeOf({ tls }: Environment) {
@@ -75,7 +89,7 @@ function edgeWorkload(environment: Environment): Workload {
       ...literals(acme?.dns?.env ?? {}),
       ...Object.fromEntries(dnsSecrets),
     },
-    networks: ["public", "app", "metrics"],
+    networks: NETWORKS,
     mounts: [
       { volume: "routes", target: EDGE.routesDirectory },
       ...(acme ? [{ volume: "certificates" as const, target: EDGE.certificatesDirectory }] : []),
@@ -113,13 +127,15 @@ export function edgeGate(environment: Environment): Gate {
 }
 
 export function edgeRoutes(environment: Environment, hosts: readonly string[]): Routes {
-  const { app, domains, edge, flood, ports, tls } = environment;
+  const { app, domains, edge, flood, join, ports, swarm, tls } = environment;
+  const subnets = NETWORKS.map((key) => `docker_network.${key}.ipam_config[*].subnet`).join(", ");
+  const scrapers = swarm ? undefined : expression(`sort(concat(["${LOOPBACK}/32"], ${subnets}))`);
   const own = { certificate: expression(secret("TLS_CERTIFICATE")), key: expression(secret("TLS_KEY")) };
   return traefikRoutes({
-    version: imageVersion(edge.image),
+    version: join ? ANY_VERSION : imageVersion(edge.image),
     domains,
     flood,
-    gate: edgeGate(environment),
+    ...(!join && { edge: { gate: edgeGate(environment), scrapers } }),
     healthPath: app.healthPath,
     mayLimitHealthPath: mayLimitHealthPath(environment),
     healthHeaders: { [HEALTH_PASS_HEADER]: healthPass(environment) },

@@ -4,10 +4,11 @@ import type { NetworkKey, Role } from "../names.ts";
 export function networksOf({
   app,
   accessories,
+  join,
 }: Environment): { key: NetworkKey; role: Role; internal?: true }[] {
   const all = Object.values(accessories);
   return [
-    { key: "public", role: "edge" },
+    ...(join ? [] : [{ key: "public", role: "edge" } as const]),
     { key: "app", role: "app", internal: true },
     { key: "data", role: "valkey", internal: true },
     // Always there, so that declaring a scraper restarts nothing. Docker resolves a name on the shared

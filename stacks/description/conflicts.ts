@@ -1,6 +1,7 @@
 /** Settings that are each well formed, and cannot work together. */
 import { baseOf, isWildcard } from "../../traefik/hosts.ts";
 import { appConflicts } from "./app-conflicts.ts";
+import { guestClashes, guestConflicts } from "./guests.ts";
 import type { Problem } from "./problems.ts";
 import type { Environment } from "./schema.ts";
 import { swarmConflicts } from "./swarm-conflicts.ts";
@@ -23,6 +24,7 @@ export function conflicts(environment: Environment): Problem[] {
     edgeConflicts,
     wildcardConflicts,
     swarmConflicts,
+    guestConflicts,
     backendConflicts,
   ].flatMap((find) => [...find(environment)]);
 }
@@ -60,7 +62,15 @@ function* metricsConflicts({ app, metrics }: Environment): Generator<Problem> {
   }
 }
 
-function* edgeConflicts({ flood, tls, ports, address, ipv6, domains }: Environment): Generator<Problem> {
+function* edgeConflicts({
+  flood,
+  tls,
+  ports,
+  address,
+  ipv6,
+  domains,
+  join,
+}: Environment): Generator<Problem> {
   if (flood.burst > 2 * flood.perSecond) {
     yield {
       path: "flood.burst",
@@ -73,7 +83,7 @@ function* edgeConflicts({ flood, tls, ports, address, ipv6, domains }: Environme
       message: `true publishes on every IPv6 address, while address keeps IPv4 to ${address}. Drop one of them.`,
     };
   }
-  if (!tls) return;
+  if (!tls || join) return;
   if (ports.http === ports.https) {
     yield { path: "ports.https", message: `${ports.https} is ports.http too. Give each its own port.` };
   }
@@ -100,7 +110,7 @@ function* edgeConflicts({ flood, tls, ports, address, ipv6, domains }: Environme
   }
 }
 
-function* wildcardConflicts({ domains, tls }: Environment): Generator<Problem> {
+function* wildcardConflicts({ domains, join, tls }: Environment): Generator<Problem> {
   const [first] = domains.filter(isWildcard);
   if (!first) return;
   if (first === domains[0]) {
@@ -109,7 +119,7 @@ function* wildcardConflicts({ domains, tls }: Environment): Generator<Problem> {
       message: `"${first}" is a wildcard, and the app's URL and health check need one host. Add one, as in ["${baseOf(first)}", "${first}"].`,
     };
   }
-  if (tls && tls.certificate === "acme" && !tls.dns) {
+  if (tls && tls.certificate === "acme" && !tls.dns && !join) {
     yield {
       path: "tls.dns",
       message: `"${first}" is a wildcard, which only the DNS challenge can prove. Name your DNS provider here, or use tls.certificate "own".`,
@@ -148,6 +158,7 @@ function* backendConflicts({ backend }: Environment): Generator<Problem> {
 
 /** Environments that would take each other's names or ports. */
 export function* clashes(environments: readonly Environment[]): Generator<Problem> {
+  yield* guestClashes(environments);
   for (const [index, later] of environments.entries()) {
     for (const earlier of environments.slice(0, index).filter(({ engine }) => engine === later.engine)) {
       if (earlier.name === later.name) {
@@ -161,7 +172,7 @@ export function* clashes(environments: readonly Environment[]): Generator<Proble
       if (later.engine && taken) {
         yield {
           path: `${later.id}.ports`,
-          message: `${earlier.id} publishes port ${taken} on the same engine. Give each its own ports.`,
+          message: `${earlier.id} publishes port ${taken} on the same engine. Give each its own ports, or share its Traefik with edge: { join: "${earlier.name}" }.`,
         };
       }
     }
@@ -174,6 +185,7 @@ export function sharedPort(one: Environment, other: Environment): number | undef
   return publishedPorts(one).find((port) => overlap && publishedPorts(other).includes(port));
 }
 
-function publishedPorts({ ports, tls }: Environment): number[] {
+function publishedPorts({ join, ports, tls }: Environment): number[] {
+  if (join) return [];
   return tls ? [ports.http, ports.https] : [ports.http];
 }

@@ -1,6 +1,7 @@
 import { checkLimits, DEFAULT_LIMITS, type LimitSettings } from "../../middleware/env.ts";
 import { isWildcard } from "../../traefik/hosts.ts";
 import { conflicts } from "./conflicts.ts";
+import { idleSettings, withoutOwnersSettings } from "./guests.ts";
 import { withMachineDefaults } from "./machine-defaults.ts";
 import { origin } from "./origin.ts";
 import { explain, type Problem, problemsOf } from "./problems.ts";
@@ -15,6 +16,7 @@ export interface Reading {
   readonly problems: readonly Problem[];
   /** What an unfinished environment still needs. */
   readonly missing: readonly Problem[];
+  readonly warnings?: readonly string[];
 }
 
 export function readDescription(id: string, description: unknown): Reading {
@@ -30,12 +32,13 @@ export function readDescription(id: string, description: unknown): Reading {
   ];
   if (!parsed.success) return { problems, missing: [] };
 
-  const environment = resolve(id, parsed.data);
+  const environment = resolve(id, withoutOwnersSettings(parsed.data));
   const under = ({ path, message }: Problem) => ({ path: `${id}.${path}`, message });
   return {
     environment,
     problems: [...problems, ...[...conflicts(environment), ...idleLimits(parsed.data)].map(under)],
     missing: Array.from(missing(environment), under),
+    warnings: idleSettings(id, parsed.data),
   };
 }
 
@@ -72,6 +75,7 @@ function resolve(id: string, { domain, ...parsed }: ParsedDescription): Environm
     tls,
     ports,
     name: parsed.name ?? `firsthop-${id}`,
+    ...(parsed.edge.join && { join: parsed.edge.join }),
     address: parsed.address ?? (isDev ? "127.0.0.1" : "0.0.0.0"),
     flood: { ...parsed.flood, burst: parsed.flood.burst ?? 2 * parsed.flood.perSecond },
     limits:
@@ -89,12 +93,12 @@ function withValkeyShare(limits: LimitSettings, maxMemoryMb: number): LimitSetti
   return { ...limits, state: { ...DEFAULT_LIMITS.state, ...limits?.state, valkeyMegabytes } };
 }
 
-function* missing({ app, domains, isDev, tls }: Environment): Generator<Problem> {
+function* missing({ app, domains, isDev, join, tls }: Environment): Generator<Problem> {
   if (!app.image && !app.build)
     yield {
       path: "app.image",
       message: "Name the app's image, or give app.build a folder with a Dockerfile.",
     };
-  if (domains.length === 0 && (!isDev || tls))
+  if (domains.length === 0 && (!isDev || tls || join))
     yield { path: "domain", message: "Name the domain that points at the host." };
 }

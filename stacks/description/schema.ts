@@ -118,7 +118,14 @@ export class TlsSettings {
   hsts = duration("365d");
 }
 
+const environmentName = matching(
+  /^[a-z]([a-z0-9-]{0,22}[a-z0-9])?$/,
+  "cannot start a container's name. Use up to 24 lower-case letters, digits and dashes.",
+);
+
 export class EdgeSettings {
+  /** The `name` of the environment [whose Traefik serves this one](shared-edge.md), in place of its own. @default none */
+  join = environmentName.optional();
   /** Major 3. The configuration is generated for the version in the tag. @default "traefik:v3.7.20" */
   image = serviceImage(DEFAULT_IMAGES.traefik, (major) => major === 3, "3");
   /** The container's memory. @default 256 */
@@ -155,10 +162,7 @@ const tls = section(TlsSettings);
 
 class Settings {
   /** Starts the name of every container, network and volume. @default firsthop-<environment> */
-  name = matching(
-    /^[a-z]([a-z0-9-]{0,22}[a-z0-9])?$/,
-    "cannot start a container's name. Use up to 24 lower-case letters, digits and dashes.",
-  ).optional();
+  name = environmentName.optional();
   /** A host name, or a list whose first is the main one, with any [wildcards](production.md#wildcard-domains). Other hosts get 404. `dev` serves any. @default none */
   domain = z.union([domain.transform((one) => [one]), z.array(domain)]).default([]);
   /** Your web app. */
@@ -191,7 +195,7 @@ class Settings {
   address = z.ipv4('is not an IPv4 address. Write it like "0.0.0.0".').optional();
   /** [Publish on IPv6 too](production.md#ipv6). @default false */
   ipv6 = z.boolean().default(false);
-  /** The host's ports that the edge publishes. */
+  /** The host's ports that the edge publishes. With `edge.join`, those of that edge. */
   ports = section(PortsSettings).prefault({});
   /** HTTPS, by default from Let's Encrypt by the HTTP challenge. `false` turns it off. @default {}; dev: false */
   tls = z.union([z.literal(false), tls]).optional();
@@ -223,6 +227,7 @@ export type ParsedDescription = z.output<typeof environmentSchema>;
 export type Swarm = z.output<typeof swarm>;
 export type Tls = z.output<typeof tls>;
 export const DEFAULT_TLS: Tls = tls.parse({});
+export const DEFAULT_EDGE = section(EdgeSettings).parse({});
 
 /** A description with every default filled in. Durations are milliseconds. */
 export interface Environment
@@ -230,6 +235,8 @@ export interface Environment
   /** Its key in the environments file, and its stack's name. */
   readonly id: string;
   readonly name: string;
+  /** `edge.join`, where an `Owner` has it. */
+  readonly join?: string;
   readonly isDev: boolean;
   readonly domains: readonly string[];
   readonly flood: FloodLimits;

@@ -51,14 +51,15 @@ export function* routes(stack: StackView): Generator<Violation> {
 
 /** The gate is whole, and no other router carries raw connections. */
 function* connections({ edge, environment }: StackView, routes: unknown): Generator<Violation> {
-  const gate = edgeGate(environment);
-  for (const [protocol, own] of Object.entries({ tcp: gate.routers, udp: {} })) {
+  // A guest's connections pass its owner's gate.
+  const gate = environment.join ? undefined : edgeGate(environment);
+  for (const [protocol, own] of Object.entries({ tcp: gate?.routers ?? {}, udp: {} })) {
     const routers = at(routes, protocol, "routers");
     if (routers && (!isObject(routers) || Object.keys(routers).some((name) => !Object.hasOwn(own, name)))) {
       yield found("flood-limit", `There are ${protocol} routers, which no flood limit applies to.`);
     }
   }
-  for (const [section, parts] of Object.entries(gate)) {
+  for (const [section, parts] of Object.entries(gate ?? {})) {
     for (const [name, part] of Object.entries(parts)) {
       if (isDeepStrictEqual(at(routes, "tcp", section, name), part)) continue;
       yield found("flood-limit", `The connection limit's tcp.${section}.${name} is not as generated.`);

@@ -10,8 +10,8 @@ import { beforeRemoval, type Stage } from "./stage.ts";
 
 const NO_NEEDS = { images: [], triesNetwork: false, ipv6: false, isPublic: false };
 
-/** Removal goes against dependencies, so both run before anything in `guarded` is removed. */
-export function guardNetworks(scope: Stage, networks: Networks, guarded: TerraformResource[]): void {
+/** Removal goes against dependencies, so both run before anything in `guarded` is removed. Returns the first. */
+export function guardNetworks(scope: Stage, networks: Networks, guarded: TerraformResource[]): DataResource {
   const input = { ...scope.site.context, ...NO_NEEDS };
   const telling = (news: string) => beforeRemoval(scope, "preflight", input, { [NETWORKS_VARIABLE]: news });
   const keys = Object.keys(networks);
@@ -32,4 +32,5 @@ export function guardNetworks(scope: Stage, networks: Networks, guarded: Terrafo
     "lifecycle.replace_triggered_by",
     keys.map((key) => `docker_network.${key}`),
   );
+  return intent;
 }

@@ -78,7 +78,10 @@ export class Release extends Stage {
     this.app = replicas.resource;
     this.workers = others.map(({ resource }) => resource);
 
-    const [edge, workers] = [services.edge.id, others.flatMap(({ names }) => names)];
+    const [edge, workers] = [
+      environment.join ? undefined : services.edge.id,
+      others.flatMap(({ names }) => names),
+    ];
     const input = {
       edge,
       workers,
@@ -96,7 +99,7 @@ export class Release extends Stage {
     };
     const routes = expression("jsonencode(local.step_switch.routes)");
     this.switched = this.step("switch", input, {
-      triggersReplace: { routes, edge, edgeNodes: swarm?.edges, workers },
+      triggersReplace: { routes, edge, edgeNodes: swarm?.edges, workers, join: environment.join },
     });
   }
 

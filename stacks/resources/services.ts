@@ -1,7 +1,8 @@
 import { type Construct, DataResource } from "../cdktf.ts";
 import type { Component } from "../components/component.ts";
-import { acmeOf } from "../components/edge.ts";
-import { componentsOf } from "../components/index.ts";
+import { acmeOf, edgeKind } from "../components/edge.ts";
+import { componentsOf, portsOf } from "../components/index.ts";
+import { offerOf } from "../components/site.ts";
 import { toolsKind } from "../components/tools.ts";
 import { isKnownPublic, registryFor } from "../description/images.ts";
 import { dockerName, REVISION_VARIABLE } from "../names.ts";
@@ -9,26 +10,28 @@ import type { Running } from "../runtimes/runtime.ts";
 import { mountedPaths } from "../runtimes/spelling.ts";
 import { importedFile } from "../secrets/files.ts";
 import { allSecrets } from "../secrets/names.ts";
-import type { Database, Incoming, Steps } from "../steps.ts";
+import { type Database, FORMER_VARIABLE, type Incoming, type Steps } from "../steps.ts";
 import { fromStack, revisionOf } from "../terraform/elements.ts";
-import { literal } from "../terraform/templates.ts";
+import { expression, literal } from "../terraform/templates.ts";
 import { pulledImage } from "./images.ts";
 import { guardNetworks } from "./network-guard.ts";
 import { declareNetworks, type Networks } from "./networks.ts";
 import { beforeRemoval, type Site, Stage } from "./stage.ts";
 import { declareVolumes, tenantOf } from "./volumes.ts";
 
+const FORMER = { [FORMER_VARIABLE]: expression("jsonencode(self.triggers_replace)") };
+
 /** The edge, the stores and the accessories: each under a fixed name, and stopped before it is replaced. */
 export class Services extends Stage {
   readonly networks: Networks;
-  readonly edge: Running;
+  readonly #edge?: Running;
   readonly valkey?: Running;
   readonly postgres?: Running;
   /** By name. */
   readonly accessories: Readonly<Record<string, Running>>;
   /** Done once all are healthy. A release depends on this, never on the servers. */
   readonly ready: DataResource;
-  /** One for each server. Its step runs before the server is removed. */
+  /** The steps that watch over the servers and networks. A destroy removes none of them if its first step refuses. */
   readonly guards: readonly DataResource[];
 
   constructor(scope: Construct, site: Site) {
@@ -43,7 +46,7 @@ export class Services extends Stage {
       return [{ ...server, pinned, revision: revisionOf(this, server.id, spec) }];
     });
 
-    const tls = acmeOf(environment);
+    const tls = environment.join ? undefined : acmeOf(environment);
     const acme = tls && { authority: tls.serverAuthority && literal(tls.serverAuthority) };
     const [services, volumes] = [servers.map(({ revision }) => revision), declareVolumes(this)];
     const triggersReplace = { services, volumes, tools: tools.id, edges: swarm?.edges, acme };
@@ -70,15 +73,22 @@ export class Services extends Stage {
       const env = { ...workload.env, [REVISION_VARIABLE]: revision };
       running[server.id] = runtime.serve(this, { ...server, workload: { ...workload, env } }, pinned);
     }
-    this.edge = running.edge as Running;
+    this.#edge = running.edge;
     this.valkey = running.valkey;
     this.postgres = running.postgres;
     this.accessories = Object.fromEntries(
       servers.flatMap(({ id, kind, workload }) => (kind.isForeign ? [[workload.alias, running[id]]] : [])),
     );
-    this.guards = servers.map((server) => this.#guard(server, running, database));
+    // The edge's guard stays for a guest, as it would otherwise go with its block and never run.
+    const guarded = environment.join ? [{ id: edgeKind.role, kind: edgeKind }, ...servers] : servers;
+    const guards = [...guarded.map((server) => this.#guard(server, running, database)), this.#membership()];
     const leaving = this.#dismissal(foreign.map(({ name }) => name));
-    guardNetworks(this, this.networks, [...this.guards, leaving]);
+    const edge = offerOf(environment) && this.edge.id;
+    this.guards = [
+      ...guards,
+      guardNetworks(this, this.networks, [...guards, leaving]),
+      ...(edge ? [this.step("rejoin", {}, { triggersReplace: { edge } })] : []),
+    ];
 
     const awaited = servers.map(({ name, workload, revision }) => {
       return { name: dockerName(environment, name), revision, timeoutMs: workload.startTimeoutMs };
@@ -96,23 +106,41 @@ export class Services extends Stage {
     );
   }
 
+  get edge(): Running {
+    const { id, join } = this.site.environment;
+    if (!this.#edge) throw new Error(`${id} has no Traefik of its own: it joins that of ${join}.`);
+    return this.#edge;
+  }
+
   /** Terraform removes the old container before it pulls the new image. This goes first, and can refuse. */
   #guard(
-    { id, kind, image }: Component,
+    { id, kind, image }: Pick<Component, "id" | "kind" | "image">,
     running: Readonly<Record<string, Running>>,
     database?: Database,
   ): DataResource {
     const triesNetwork = kind.traffic === "first-hop";
     const input = {
       ...this.site.context,
-      ...this.#needs([image as string], triesNetwork),
+      ...this.#needs(image ? [image] : [], triesNetwork),
+      successor: triesNetwork ? { offer: offerOf(this.site.environment) } : undefined,
       database: database && this.#withLogin(database),
     };
     return new DataResource(this, `${id}_preflight`, {
+      count: running[id] ? undefined : 0,
       triggersReplace: { container: running[id]?.id },
       // Removal goes against dependencies, so the stores too wait for the network to be tried.
       dependsOn: triesNetwork ? Object.values(running) : undefined,
-      provisioners: beforeRemoval(this, "preflight", input),
+      provisioners: beforeRemoval(this, "preflight", input, triesNetwork ? FORMER : {}),
+    });
+  }
+
+  /** The engine does not remove a network that another's edge is on. This block too is there for all. */
+  #membership(): DataResource {
+    const { context, environment } = this.site;
+    return new DataResource(this, "membership", {
+      count: environment.join ? 1 : 0,
+      triggersReplace: { name: environment.name, network: this.networks.app.id },
+      provisioners: beforeRemoval(this, "leave", context, FORMER),
     });
   }
 
@@ -150,6 +178,7 @@ export class Services extends Stage {
       image ? [{ image, source: isOpen(image) ? "open" : "private" }] : [],
     );
     if (app.send && app.image) incoming.push({ image: app.image, source: "sent" });
-    return { images, incoming, triesNetwork, ipv6, isPublic: !address.startsWith("127.") };
+    const published = environment.swarm ? undefined : { address, ports: portsOf(environment) };
+    return { images, incoming, triesNetwork, ipv6, published, isPublic: !address.startsWith("127.") };
   }
 }

@@ -41,7 +41,7 @@ export class Stage extends Construct {
 /** Runs before a resource is removed. Terraform takes its settings from the new description. */
 export function beforeRemoval(
   scope: Construct,
-  name: "preflight" | "dismiss" | "retire" | "forget",
+  name: "preflight" | "leave" | "dismiss" | "retire" | "forget",
   input: StepContext,
   more = {},
 ) {

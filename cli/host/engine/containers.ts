@@ -19,9 +19,14 @@ export async function listContainers(
   return all.filter((container) => is(roleOf(container)));
 }
 
+/** The edges that serve the environment: its own, or those of the one that it joins. */
+export function listEdges(docker: Docker, owner: Owner): Promise<Docker.ContainerInfo[]> {
+  return listContainers(docker, { ...owner, name: owner.join ?? owner.name }, isEdge);
+}
+
 export async function runningEdges(engines: readonly Docker[], owner: Owner): Promise<Docker.Container[]> {
   const lists = engines.map(async (docker) => {
-    const running = (await listContainers(docker, owner, isEdge)).filter(({ State }) => State === "running");
+    const running = (await listEdges(docker, owner)).filter(({ State }) => State === "running");
     return running.map(({ Id }) => docker.getContainer(Id));
   });
   return (await Promise.all(lists)).flat();

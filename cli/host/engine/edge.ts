@@ -2,17 +2,17 @@
 import { Readable } from "node:stream";
 import type Docker from "dockerode";
 import type { Owner } from "../../../stacks/names.ts";
-import { GATE_PREFIX } from "../../../traefik/gate.ts";
 import { askAdmin, EDGE } from "../../../traefik/layout.ts";
 import { maintenanceFiles } from "../../../traefik/maintenance.ts";
 import { PAGE_SERVER } from "../../../traefik/page-server.ts";
 import type { ServedRoutes } from "../../../traefik/served.ts";
+import { routesFileOf, type Served } from "../../../traefik/written.ts";
 import { exec, execOrFail } from "./exec.ts";
 
 export const RELOAD_TIMEOUT_MS = 15_000;
 
-/** Lists the routes folder and, as Traefik reads folders in it too, the pages. A draft is a page being written. */
-const FIND_FILES = `find ${EDGE.routesDirectory} -mindepth 1 -maxdepth 2 \\( ! -path '${EDGE.routesDirectory}/*/*' -o -path '${PAGE_SERVER.directory}/*' ! -name '*.draft' \\)`;
+/** Lists the routes folder and, as Traefik reads folders in it too, the pages. A draft is a page being written, and another site's may go midway. */
+const FIND_FILES = `find ${EDGE.routesDirectory} -mindepth 1 -maxdepth 2 \\( ! -path '${EDGE.routesDirectory}/*/*' -o -path '${PAGE_SERVER.directory}/*' ! -name '*.draft' \\) -print0 2>/dev/null || true`;
 
 /** Empty if there is none. */
 export function readEdgeFile(edge: Docker.Container, path: string): Promise<string> {
@@ -20,30 +20,39 @@ export function readEdgeFile(edge: Docker.Container, path: string): Promise<stri
 }
 
 /** Empty before the first release. */
-export function readRoutesFile(edge: Docker.Container): Promise<string> {
-  return readEdgeFile(edge, EDGE.routesFile);
+export function readRoutesFile(edge: Docker.Container, owner: Owner): Promise<string> {
+  return readEdgeFile(edge, routesFileOf(owner));
 }
 
 export async function listRoutesFolder(edge: Docker.Container): Promise<string[]> {
-  return (await execOrFail(edge, ["sh", "-c", FIND_FILES])).split("\n").filter(Boolean);
+  return pathsIn(await execOrFail(edge, ["sh", "-c", FIND_FILES]));
 }
 
-/** The files that may be in the routes folder, given the routes file's text. */
-export function routesFolderFiles({ name }: Owner, text: string): string[] {
-  const { routes, page } = maintenanceFiles(name);
-  return [
-    EDGE.routesFile,
-    ...(text.includes(GATE_PREFIX) ? [] : [EDGE.standInFile]),
-    ...[routes, page, PAGE_SERVER.program, PAGE_SERVER.directory],
-  ];
+const pathsIn = (listing: string) => listing.split("\0").filter(Boolean);
+
+/** The routes come first, so that a site in maintenance is never open while they are removed in this order. */
+export function filesOf(site: Served): string[] {
+  const { routes, page } = maintenanceFiles(site.name);
+  return [routesFileOf(site), `${routesFileOf(site)}.draft`, routes, page];
 }
 
-/** By rename, because Traefik would serve a half-written file. Files that do not belong beside it are removed. */
-export async function writeRoutesFile(edge: Docker.Container, owner: Owner, text: string): Promise<void> {
-  const spared = routesFolderFiles(owner, text).map((path) => `! -path ${path}`);
+/** Those of `files` that are neither the edge's nor a site's. */
+export function strangersFiles(
+  files: readonly string[],
+  sites: readonly Served[],
+  hasGate: boolean,
+): string[] {
+  const shared = [EDGE.sitesDirectory, PAGE_SERVER.program, PAGE_SERVER.directory];
+  const known = [...sites.flatMap(filesOf), ...shared, ...(hasGate ? [] : [EDGE.standInFile])];
+  return files.filter((file) => !known.includes(file));
+}
+
+/** By rename, because Traefik would serve a half-written file. Returns what is in the folder then. */
+export async function writeRoutesFile(edge: Docker.Container, owner: Owner, text: string): Promise<string[]> {
   const script = `set -e; umask 077; cat >"$0.draft"; mv -f "$0.draft" "$0"
-${FIND_FILES} ${spared.join(" ")} -exec rm -rf {} +`;
-  await execOrFail(edge, ["sh", "-c", script, EDGE.routesFile], { stdin: Readable.from([text]) });
+${FIND_FILES}`;
+  const stdin = Readable.from([text]);
+  return pathsIn(await execOrFail(edge, ["sh", "-c", script, routesFileOf(owner)], { stdin }));
 }
 
 /** Empty where the routes in force have no route to the API. */

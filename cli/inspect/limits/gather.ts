@@ -4,9 +4,9 @@ import type { Answer, Budget, Question, Subject } from "../../../middleware/moni
 import { resolveLimits } from "../../../middleware/settings/defaults.ts";
 import type { Limits } from "../../../middleware/settings/types.ts";
 import { appKind } from "../../../stacks/components/app.ts";
-import { isEdge } from "../../../stacks/components/index.ts";
 import { FLOOD_MIDDLEWARES, type FloodLimits } from "../../../traefik/routes.ts";
-import { listContainers, nameOf } from "../../host/engine/containers.ts";
+import { prefixOf } from "../../../traefik/written.ts";
+import { listEdges, nameOf } from "../../host/engine/containers.ts";
 import { servedRoutes } from "../../host/engine/edge.ts";
 import type { Host } from "../../host/host.ts";
 import { locate } from "../../host/locate.ts";
@@ -117,11 +117,11 @@ async function askReplicas(host: Host, question: Question) {
 }
 
 async function floodLimits({ docker, environment }: Host): Promise<FloodLimits | null> {
-  const [edge] = await listContainers(docker, environment, isEdge);
+  const [edge] = await listEdges(docker, environment);
   if (edge?.State !== "running") return null;
   const { middlewares = {}, tcpMiddlewares = {} } = await servedRoutes(docker.getContainer(edge.Id));
   const [rate, inFlight] = FLOOD_MIDDLEWARES.map(
-    (name) => middlewares[`${name}@file`] as ServedLimit | undefined,
+    (name) => middlewares[`${prefixOf(environment)}${name}@file`] as ServedLimit | undefined,
   );
   if (!rate?.rateLimit || !inFlight?.inFlightReq) return null;
   // The port that serves the app has the largest.

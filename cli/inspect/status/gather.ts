@@ -1,13 +1,13 @@
 import type Docker from "dockerode";
 import { memoryOf, parseInfo } from "../../../middleware/monitor/valkey-memory.ts";
-import { edgeKind } from "../../../stacks/components/edge.ts";
 import { componentsOf, isRouted, isTask } from "../../../stacks/components/index.ts";
 import { valkeyKind } from "../../../stacks/components/valkey.ts";
+import { hostsOf } from "../../../stacks/description/guests.ts";
 import { LABELS } from "../../../stacks/names.ts";
 import { valkeyCli } from "../../../valkey/scripts.ts";
 import { servedCertificate } from "../../host/certificate.ts";
 import { unlessMissing, unlessStatus } from "../../host/engine/connect.ts";
-import { nameOf, roleOf } from "../../host/engine/containers.ts";
+import { nameOf, roleOf, runningEdges } from "../../host/engine/containers.ts";
 import { exec } from "../../host/engine/exec.ts";
 import { lastExit } from "../../host/engine/last-exit.ts";
 import { namelessVolumes } from "../../host/engine/nameless-volumes.ts";
@@ -20,6 +20,7 @@ import type { Distant } from "../../host/runtimes/runtime.ts";
 import { readSchedules } from "../../host/schedules/records.ts";
 import { maintenanceStatus } from "../../maintenance/state.ts";
 import { readDisks } from "./disks.ts";
+import { sharingOf } from "./edge.ts";
 import { scheduleStatus } from "./schedules.ts";
 import type { ContainerStatus, Observed, ValkeyStatus } from "./types.ts";
 
@@ -29,27 +30,49 @@ const VALKEY_TIMEOUT_MS = 5000;
 export async function observe(host: Host): Promise<Observed> {
   const { docker, environment, runtime } = host;
   const listed = (await deployedContainers(host)).filter((container) => !isTask(roleOf(container)));
-  const [edge, store] = [edgeKind, valkeyKind].map(({ role }) => {
-    const found = listed.find((container) => roleOf(container) === role && container.State === "running");
-    return found && docker.getContainer(found.Id);
-  });
-  const [rollback, maintenance, nodeFaults, distant, containers, valkey, certificates, recorded, disks] =
-    await Promise.all([
-      servingRollback(host),
-      maintenanceStatus(host).catch(unlessStatus(404, 409)),
-      runtime.faults(),
-      runtime.distant(),
-      Promise.all(listed.map((container) => containerStatus(host, container))),
-      store ? valkeyStatus(store) : null,
-      edge && environment.tls
-        ? Promise.all(environment.domains.map((domain) => servedCertificate(edge, domain)))
-        : [],
-      readSchedules(host),
-      readDisks(host),
-    ]);
+  const [edge] = await runningEdges([docker], environment);
+  const found = listed.find(
+    (container) => roleOf(container) === valkeyKind.role && container.State === "running",
+  );
+  const store = found && docker.getContainer(found.Id);
+  const [
+    rollback,
+    maintenance,
+    nodeFaults,
+    distant,
+    containers,
+    valkey,
+    certificates,
+    recorded,
+    disks,
+    sharing,
+  ] = await Promise.all([
+    servingRollback(host),
+    maintenanceStatus(host).catch(unlessStatus(404, 409)),
+    runtime.faults(),
+    runtime.distant(),
+    Promise.all(listed.map((container) => containerStatus(host, container))),
+    store ? valkeyStatus(store) : null,
+    edge && environment.tls
+      ? Promise.all(hostsOf(environment).map((domain) => servedCertificate(edge, domain)))
+      : [],
+    readSchedules(host),
+    readDisks(host),
+    sharingOf(host, edge).catch(unlessStatus(404, 409)),
+  ]);
   const schedules = recorded.map(({ scheduler, records }) => scheduleStatus(scheduler, records));
   const all = [...containers.flat(), ...distant.map((replica) => distantStatus(host, replica))];
-  return { rollback, containers: all, valkey, certificates, schedules, maintenance, nodeFaults, disks };
+  return {
+    rollback,
+    containers: all,
+    valkey,
+    certificates,
+    schedules,
+    maintenance,
+    nodeFaults,
+    disks,
+    ...sharing,
+  };
 }
 
 async function servingRollback({ docker, environment }: Host): Promise<ReleaseRecord | undefined> {

@@ -4,6 +4,7 @@ import type { Environment } from "../../../stacks/description/environment.ts";
 import { maintenanceProblems } from "../../maintenance/state.ts";
 import { megabytes } from "../../terminal/text.ts";
 import { diskProblems } from "./disks.ts";
+import { sharingProblems } from "./edge.ts";
 import { scheduleProblems } from "./schedules.ts";
 import type { CertificateStatus, ContainerStatus, Observed, Status, ValkeyStatus } from "./types.ts";
 
@@ -20,6 +21,7 @@ export function judgeStatus(environment: Environment, observed: Observed): Statu
     releases: [...new Set(containers.flatMap(({ release }) => release ?? []))],
     problems: [
       ...nodeFaults,
+      ...sharingProblems(environment.id, observed),
       ...(observed.maintenance ? maintenanceProblems(environment.id, observed.maintenance) : []),
       ...disks.flatMap((disk) => [...diskProblems(disk)]),
       ...missing(environment, containers),

@@ -3,6 +3,7 @@ import type { ReleaseRecord } from "../../host/history/read.ts";
 import { describeMaintenance } from "../../maintenance/state.ts";
 import { megabytes, printable, roughly, table } from "../../terminal/text.ts";
 import { describeDisk } from "./disks.ts";
+import { describeSharing } from "./edge.ts";
 import { describeSchedule } from "./schedules.ts";
 import type { ContainerStatus, Status, ValkeyStatus } from "./types.ts";
 
@@ -23,6 +24,7 @@ export function renderStatus(status: Status, now: number): string {
     ...containers.flatMap(({ name, namelessVolumes = [] }) =>
       namelessVolumes.map((path) => `${name} has a VOLUME at ${path} that no backup or later release gets.`),
     ),
+    ...describeSharing(status),
     ...(valkey ? [describeValkey(valkey)] : []),
     ...disks.map(describeDisk),
     ...certificates.flatMap(({ domain, expires, daysLeft }) =>

@@ -4,6 +4,7 @@ import type { Exit } from "../../host/engine/last-exit.ts";
 import type { ReleaseRecord } from "../../host/history/read.ts";
 import type { MaintenanceStatus } from "../../maintenance/state.ts";
 import type { DiskStatus } from "./disks.ts";
+import type { Sharing } from "./edge.ts";
 
 export interface ContainerStatus {
   readonly name: string;
@@ -73,7 +74,7 @@ export interface ScheduleStatus {
   readonly next: string | null;
 }
 
-export interface Observed {
+export interface Observed extends Sharing {
   /** The serving release, if a rollback put it there and the code still describes another image. */
   readonly rollback?: ReleaseRecord;
   readonly containers: readonly ContainerStatus[];

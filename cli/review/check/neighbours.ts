@@ -26,7 +26,7 @@ export function clashesOf(environment: Environment, all: readonly Environment[])
       resource: RECORD_ADDRESS,
       problem,
       risk: "Whichever is deployed second would fail, or take the other's place.",
-      fix: "Give each its own engine, or its own ports and name.",
+      fix: "Give each its own engine, or its own ports and name. With edge.join, one is served on the other's ports.",
     }));
 }
 

@@ -1,4 +1,8 @@
+import { isDeepStrictEqual } from "node:util";
+import { siteOf } from "../../../stacks/components/site.ts";
+import type { Environment } from "../../../stacks/description/environment.ts";
 import type { Owner } from "../../../stacks/names.ts";
+import { GATE_PREFIX } from "../../../traefik/gate.ts";
 import { EDGE } from "../../../traefik/layout.ts";
 import {
   maintenanceFiles,
@@ -10,7 +14,9 @@ import {
 } from "../../../traefik/maintenance.ts";
 import { NO_ROUTES, type Routes } from "../../../traefik/routes.ts";
 import { routeDifferences, type ServedRoutes } from "../../../traefik/served.ts";
-import { routesFolderFiles } from "../../host/engine/edge.ts";
+import { isGuest, type Site } from "../../../traefik/sites.ts";
+import { asWritten, routesFileOf, servedFor } from "../../../traefik/written.ts";
+import { strangersFiles } from "../../host/engine/edge.ts";
 import type { CertificateStatus } from "../../inspect/status/types.ts";
 import { HIDDEN } from "../../terminal/mask.ts";
 import { differences } from "../differences.ts";
@@ -19,6 +25,8 @@ import { type Kind, type Mismatch, mismatch } from "./kinds.ts";
 export interface EdgeReading {
   readonly files: readonly string[];
   readonly routesFile: string;
+  /** Those that have a claim on the edge. Absent on a swarm. */
+  readonly sites?: readonly Site[] | undefined;
   /** Its file, and its page as that is served. Absent while there is no file. */
   readonly maintenance?: { readonly text: string; readonly page: string } | undefined;
   readonly served: ServedRoutes;
@@ -30,16 +38,22 @@ const WARNING_DAYS = 14;
 const ISSUING_MS = 10 * 60_000;
 const SECRET_PLACE = /headers|auth|certificates|plugin|password|token/i;
 
-export function* routesDrift(owner: Owner, routes: Routes, reading: EdgeReading): Generator<Mismatch> {
-  const { files, routesFile, served } = reading;
-  for (const file of files.filter((path) => !routesFolderFiles(owner, routesFile).includes(path))) {
-    yield mismatch("routes-extra-file", file, "absent", "present");
-  }
+export function* routesDrift(
+  owner: Environment,
+  deployed: Routes,
+  reading: EdgeReading,
+): Generator<Mismatch> {
+  const { routesFile, served, sites = [] } = reading;
+  const routes = asWritten(owner, siteOf(owner)?.domains ?? [], deployed);
+  const guests = sites.filter(isGuest).map(({ name }) => name);
+  yield* folderDrift(owner, guests, reading);
+  // An earlier firsthop made no claim, and had no router for the metrics.
+  if (owner.join || routes.http.routers.metrics) yield* claimDrift(owner, reading);
   const written = parsed(routesFile);
   if (written === undefined) {
     yield mismatch(
       "routes-file",
-      EDGE.routesFile,
+      routesFileOf(owner),
       "as deployed",
       routesFile ? "not the JSON that was deployed" : "missing or empty",
     );
@@ -51,13 +65,34 @@ export function* routesDrift(owner: Owner, routes: Routes, reading: EdgeReading)
   if (!served.routers)
     return yield mismatch("routes-served", "routes", "as deployed", "not even the route to its API");
   const asked = maintenanceIn(reading.maintenance?.text ?? "");
-  const { maintenance, rest } = splitServed(owner.name, served);
+  const { maintenance, rest } = splitServed(owner.name, servedFor(owner, served, guests));
   for (const { path, expected, actual } of [
     ...routeDifferences(routes, rest),
     ...routeDifferences(asked ? maintenanceRoutes(owner.name, asked, routes) : NO_ROUTES, maintenance),
   ]) {
     yield setting("routes-served", path, expected, actual);
   }
+}
+
+function* folderDrift(owner: Owner, guests: readonly string[], reading: EdgeReading): Generator<Mismatch> {
+  const join = owner.join ?? owner.name;
+  const sites = [{ name: join }, owner, ...guests.map((name) => ({ name, join }))];
+  for (const file of strangersFiles(
+    reading.files,
+    sites,
+    !owner.join && reading.routesFile.includes(GATE_PREFIX),
+  )) {
+    const found = mismatch("routes-extra-file", file, "absent", "present");
+    // It can take a guest's requests as well, but only the owner's repair removes it.
+    yield owner.join ? { ...found, remedy: "none" } : found;
+  }
+}
+
+function* claimDrift(environment: Environment, { sites }: EdgeReading): Generator<Mismatch> {
+  const wanted = siteOf(environment)?.domains;
+  const held = sites?.find(({ name }) => name === environment.name)?.domains;
+  if (sites && wanted && !isDeepStrictEqual(held, wanted))
+    yield mismatch("routes-file", `its claim in ${EDGE.sitesDirectory}`, wanted, held ?? "missing");
 }
 
 /** Maintenance is no drift while it is what the command would write for the deployed routes. */

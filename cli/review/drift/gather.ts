@@ -3,7 +3,7 @@
 import type Docker from "dockerode";
 import { isHelper } from "../../../stacks/components/index.ts";
 import { unlessMissing } from "../../host/engine/connect.ts";
-import { nameOf } from "../../host/engine/containers.ts";
+import { listEdges, nameOf, roleOf } from "../../host/engine/containers.ts";
 import {
   isUsable,
   isWanted,
@@ -47,15 +47,17 @@ export async function gather(docker: Docker, deployed: Deployed, { looksInside =
       const [image, changedFiles, inside] = await Promise.all([
         images.find(([, each]) => each?.Id === info.Image)?.[1] ?? inspectImage(info.Image),
         info.HostConfig.ReadonlyRootfs || !looksInside ? [] : changedImageFiles(container),
-        read(roleInState(attributes), container, info, deployed.environment),
+        read(docker, roleInState(attributes), container, info, deployed.environment),
       ]);
       containers.set(id, { info, image: image?.Config, changedFiles, ...inside });
     }),
   );
   const swarm = await gatherSwarm(docker, deployed, all, read);
+  const joined = await gatherJoined(docker, deployed, read);
   const matched = new Set([...containers.values()].map(({ info }) => info.Id));
   return {
     ...swarm,
+    joined,
     now: Date.now(),
     containers,
     others: all.filter(({ Id, Labels }) => !matched.has(Id) && !(swarm.manager && SERVICE_LABEL in Labels)),
@@ -63,6 +65,19 @@ export async function gather(docker: Docker, deployed: Deployed, { looksInside =
     volumes: (Volumes ?? []).map(({ Name }) => Name),
     images: new Map(images.map(([name, image]) => [name, image?.Id])),
   };
+}
+
+async function gatherJoined(
+  docker: Docker,
+  { environment }: Deployed,
+  read: typeof readInside,
+): Promise<Live["joined"]> {
+  const [edge] = environment.join ? await listEdges(docker, environment) : [];
+  const container = edge && docker.getContainer(edge.Id);
+  const info = container && (await unlessMissing(container.inspect()));
+  return (
+    info && { info, changedFiles: [], ...(await read(docker, roleOf(edge), container, info, environment)) }
+  );
 }
 
 /** New files are what a writable root is for, and they mark their folders as changed. */
@@ -112,7 +127,9 @@ async function gatherSwarm(
         const container = docker.getContainer(Id);
         const info = await unlessMissing(container.inspect());
         if (!info) return [];
-        return [{ info, changedFiles: [], ...(await read(role, container, info, deployed.environment)) }];
+        return [
+          { info, changedFiles: [], ...(await read(docker, role, container, info, deployed.environment)) },
+        ];
       });
       const far = alive.filter(
         ({ Status }) => !near.some(({ Id }) => Id === Status.ContainerStatus?.ContainerID),

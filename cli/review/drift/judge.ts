@@ -1,12 +1,14 @@
-import { isRelease } from "../../../stacks/components/index.ts";
+import { isEdge, isRelease } from "../../../stacks/components/index.ts";
 import {
   type Deployed,
   deployedSecrets,
   isContainer,
   roleInState,
+  variablesInState,
 } from "../../project/terraform/deployed.ts";
 import { masker } from "../../terminal/mask.ts";
 import { containerDrift } from "./containers.ts";
+import { joinedDrift, unreachedGuests, withoutGuests } from "./guests.ts";
 import { type Drift, mismatch } from "./kinds.ts";
 import { containersOf, type Live } from "./live.ts";
 import { neighbourDrift } from "./neighbours.ts";
@@ -19,6 +21,7 @@ export function judgeDrift(deployed: Deployed, live: Live): Drift[] {
   const mask = masker(deployedSecrets(deployed));
   return [
     ...unitDrift(deployed, live),
+    ...joinedDrift(deployed, live),
     ...nodeDrift(deployed, live),
     ...resourceDrift(deployed, live),
     ...neighbourDrift(deployed, live),
@@ -34,11 +37,14 @@ function* unitDrift(deployed: Deployed, live: Live): Generator<Drift> {
   for (const { address: resource, attributes: state } of [...containers, ...services]) {
     // After a failed release, the state's replicas are not the ones that serve.
     if (unsettled.length > 0 && isRelease(roleInState(state))) continue;
+    const [role, container] = [roleInState(state), live.containers.get(state.id)];
+    const edge = isEdge(role) ? container : undefined;
     const found = isContainer(state)
-      ? [...containerDrift(state, live.containers.get(state.id), deployed)]
+      ? [...containerDrift(state, edge ? withoutGuests(edge, live, deployed) : container, deployed)]
       : [...serviceDrift(state, live.services.get(state.id), deployed)];
+    if (edge) found.push(...unreachedGuests(edge, live, deployed));
     for (const each of containersOf(live, state.id))
-      found.push(...insideDrift(state, each, deployed, live.now));
+      found.push(...insideDrift(role, variablesInState(state), each, deployed, live.now));
     yield* found.map((each) => ({ ...each, subject: state.name, resource }));
   }
 }

@@ -40,6 +40,8 @@ export interface Live extends LiveSwarm {
   readonly now: number;
   /** By the ID in the state: that container, else the one that has taken its name. */
   readonly containers: ReadonlyMap<string, LiveContainer>;
+  /** For a guest: the edge that it has joined, if that is there. */
+  readonly joined?: LiveContainer | undefined;
   /** Every other container on the engine. */
   readonly others: readonly Docker.ContainerInfo[];
   readonly networks: readonly Docker.NetworkInspectInfo[];

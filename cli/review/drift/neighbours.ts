@@ -1,7 +1,7 @@
 /** The containers and services that the state does not know, and that have no business with what it does. */
 import type Docker from "dockerode";
-import { isHelper, isServer, isTask } from "../../../stacks/components/index.ts";
-import { LABELS, networkName } from "../../../stacks/names.ts";
+import { isEdge, isHelper, isServer, isTask } from "../../../stacks/components/index.ts";
+import { guestNetwork, LABELS, networkName } from "../../../stacks/names.ts";
 import { blocks } from "../../../stacks/terraform/templates.ts";
 import { nameOf, roleOf } from "../../host/engine/containers.ts";
 import type { Service } from "../../host/swarm/api.ts";
@@ -43,7 +43,11 @@ function* trespasses(neighbour: Neighbour, deployed: Deployed, ours: readonly st
     if (neighbour.isCopy)
       return yield mismatch(`stray-${type}`, roleOf(neighbour), "absent", neighbour.state);
   }
-  const allowed = environment.metrics.scrapers.includes(subject) && networkName(environment, "metrics");
+  const isJoined = neighbour.Labels[LABELS.name] === environment.join && isEdge(roleOf(neighbour));
+  const allowed =
+    isJoined && environment.join
+      ? guestNetwork(environment.name)
+      : environment.metrics.scrapers.includes(subject) && networkName(environment, "metrics");
   for (const { name } of networks.map(({ attributes }) => attributes)) {
     if (name !== allowed && neighbour.networks.includes(name))
       yield mismatch(`foreign-${type}`, name, "not on this network", presence);

@@ -4,17 +4,14 @@ import { POSTGRES } from "../../../postgres/config.ts";
 import { acmeOf } from "../../../stacks/components/edge.ts";
 import { extensionsOf } from "../../../stacks/components/postgres.ts";
 import type { Environment } from "../../../stacks/description/environment.ts";
+import { hostsOf } from "../../../stacks/description/guests.ts";
 import { VALKEY_CONFIG_FILE, VALKEY_CONFIG_VARIABLE, valkeyCli } from "../../../valkey/scripts.ts";
 import { servedCertificate } from "../../host/certificate.ts";
 import { listRoutesFolder, readRoutesFile, servedRoutes } from "../../host/engine/edge.ts";
 import { exec, execOrFail } from "../../host/engine/exec.ts";
 import { readMaintenanceFile, servedPage } from "../../host/engine/maintenance.ts";
-import {
-  type Deployed,
-  roleInState,
-  type UnitState,
-  variablesInState,
-} from "../../project/terraform/deployed.ts";
+import { Register } from "../../host/sites/register.ts";
+import type { Deployed } from "../../project/terraform/deployed.ts";
 import { poll } from "../../system/poll.ts";
 import { Failure } from "../../terminal/failure.ts";
 import { printable } from "../../terminal/text.ts";
@@ -26,7 +23,7 @@ import { type PostgresReading, postgresDrift, type ValkeyReading, valkeyDrift } 
 
 interface Server<Reading = unknown> {
   /** Asks what is in force, and changes nothing. */
-  read(container: Docker.Container, environment: Environment): Promise<Reading>;
+  read(container: Docker.Container, environment: Environment, docker: Docker): Promise<Reading>;
   /** False of a reading that is worth taking again, while it starts. */
   isReady?(reading: Reading): boolean;
   judge(
@@ -55,19 +52,25 @@ const psql = (container: Docker.Container, sql: string, database: string = POSTG
   execOrFail(container, ["psql", "-XAtw", `--dbname=${database}`, "--command", sql], { user: POSTGRES.user });
 
 const edge: Server<EdgeReading> = {
-  async read(container, environment) {
-    const { tls, domains } = environment;
-    const [files, routesFile, text, served, certificates] = await Promise.all([
+  async read(container, environment, docker) {
+    const { join, name, swarm, tls } = environment;
+    const domains = hostsOf(environment);
+    const register = Register.inside(docker, join ?? name, container);
+    const claims = async () => (swarm ? undefined : register.sites());
+    const [earlier, files, routesFile, text, served, certificates] = await Promise.all([
+      claims(),
       listRoutesFolder(container),
-      readRoutesFile(container),
+      readRoutesFile(container, environment),
       readMaintenanceFile(container, environment),
       servedRoutes(container),
       Promise.all((tls ? domains : []).map((domain) => servedCertificate(container, domain))),
     ]);
     const maintenance = text ? { text, page: await servedPage(container, environment) } : undefined;
-    return { files, routesFile, maintenance, served, certificates };
+    // Before and after, as another environment may arrive or leave meanwhile.
+    const sites = earlier && [...(await register.sites()), ...earlier];
+    return { files, routesFile, sites, maintenance, served, certificates };
   },
-  isReady: ({ served }) => served.routers?.["app@file"] !== undefined,
+  isReady: ({ served }) => served.routers?.["admin@file"] !== undefined,
   *judge(reading, { routes, upForMs, environment }) {
     if (routes) yield* routesDrift(environment, routes, reading);
     yield* certificateDrift(reading, upForMs, acmeOf(environment) !== undefined);
@@ -112,6 +115,7 @@ export const SERVERS: Readonly<Record<string, Server>> = { edge, valkey, postgre
 
 /** A service that has only just started gets time to answer. */
 export async function readInside(
+  docker: Docker,
   role: string | undefined,
   container: Docker.Container,
   { State }: Docker.ContainerInspectInfo,
@@ -121,7 +125,7 @@ export async function readInside(
   if (!server || State.Status !== "running") return {};
   let inside: Inside = {};
   await poll(State.Health?.Status === "starting" ? START_GRACE_MS : 0, async () => {
-    inside = await server.read(container, environment).then(
+    inside = await server.read(container, environment, docker).then(
       (reading) => ({ reading }),
       (error) => {
         // Anything else is the connection to the engine, and says nothing about drift.
@@ -135,7 +139,8 @@ export async function readInside(
 }
 
 export function* insideDrift(
-  state: UnitState,
+  role: string | undefined,
+  env: Map<string, string>,
   { reading, fault, info }: LiveContainer,
   deployed: Deployed,
   now: number,
@@ -143,10 +148,10 @@ export function* insideDrift(
   if (fault) yield mismatch("not-answering", "live settings", "readable", fault);
   const given = {
     ...deployed,
-    env: variablesInState(state),
+    env,
     upForMs: now - Date.parse(info.State.StartedAt),
   };
-  if (reading) yield* SERVERS[roleInState(state) ?? ""]?.judge(reading, given) ?? [];
+  if (reading) yield* SERVERS[role ?? ""]?.judge(reading, given) ?? [];
 }
 
 /** With the AOF turned off by hand, a restart would go back to the day that was done. */

@@ -65,6 +65,7 @@ export function impactOf(
             `every request fails until the new release is healthy, as the serving one stops first${takenOver.length > 0 ? ` for its files in ${takenOver.map((path) => code(path)).join(" and ")} to be taken over` : ""}`,
           ]
         : []),
+      ...(before ? edgeMove(before, after) : []),
       ...touched("docker_network", "replace").map((name) => `the network ${code(name)} is made anew`),
       ...(before?.domains ?? [])
         .filter((domain) => !after.domains.some((other) => isServedBy(domain, other)))
@@ -80,6 +81,13 @@ export function impactOf(
       ...(before ? movedData(before, after) : []),
     ],
   };
+}
+
+function* edgeMove({ join: was }: Environment, { join }: Environment): Generator<string> {
+  if (was === join) return;
+  yield was
+    ? `the edge of ${code(was)} stops serving it, and ${join ? `that of ${code(join)}` : "its own"} may have to order certificates first`
+    : `every request fails from when its Traefik stops until that of ${code(join as string)} has its routes and certificates`;
 }
 
 function volumeRisk(name: string, environment: Environment, before = environment): string[] {

@@ -16,7 +16,7 @@ const FLOOD_TITLES: Readonly<Record<string, [title: string, unit: string]>> = {
   connections: ["connection limit", "connections at once"],
 };
 /** Derived from other settings, or told in their own way. */
-const UNTOLD = /^(limits|url|id|isDev|postgres\.extensions)(\.|$)/;
+const UNTOLD = /^(limits|url|id|join|isDev|postgres\.extensions)(\.|$)/;
 
 const REMARKS: Readonly<Record<string, string>> = {
   "tls=false": "traffic is no longer encrypted",

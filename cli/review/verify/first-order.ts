@@ -25,7 +25,8 @@ export async function awaitFirstOrders(
     return pending.length === 0;
   };
   if (await haveCome()) return;
-  const timeoutMs = tls.dns ? DNS_CHALLENGE_MS : HTTP_CHALLENGE_MS;
+  // A guest does not know which challenge its owner uses.
+  const timeoutMs = tls.dns || environment.join ? DNS_CHALLENGE_MS : HTTP_CHALLENGE_MS;
   const names = pending.map(({ hostname }) => hostname).join(", ");
   console.error(`Waiting up to ${timeoutMs / 1000} s for the first certificate of ${names}`);
   await poll(timeoutMs, () => sleep(PAUSE_MS).then(haveCome));

@@ -153,7 +153,7 @@ async function closedPorts(
   environment: Environment,
   containers: readonly Docker.ContainerInfo[],
 ): Promise<Check> {
-  const edgePorts = portsOf(environment);
+  const edgePorts = environment.join ? Object.values(environment.ports) : portsOf(environment);
   const inner = [
     environment.app.port,
     environment.metrics.port,

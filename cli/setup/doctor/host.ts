@@ -4,10 +4,11 @@ import { portsOf } from "../../../stacks/components/index.ts";
 import { LABELS } from "../../../stacks/names.ts";
 import { isAtLeast, versionOf } from "../../../traefik/version.ts";
 import { addressWarning, IPV6_HIDDEN, keepsIpv6Addresses } from "../../host/engine/client-addresses.ts";
-import { nameOf } from "../../host/engine/containers.ts";
 import { ensureImage } from "../../host/engine/images.ts";
+import { overlaps, portHolder, portTaken } from "../../host/engine/ports.ts";
 import { runTask, runTaskOrFail, type TaskContext } from "../../host/engine/task.ts";
 import type { Host } from "../../host/host.ts";
+import { checkWelcome } from "../../host/sites/welcome.ts";
 import { Failure, reasonOf } from "../../terminal/failure.ts";
 import { type Check, verdict } from "./check.ts";
 
@@ -27,16 +28,29 @@ export async function checkHost(host: Host): Promise<Check[]> {
   if (refusals.length > 0) return [engine];
   return [
     engine,
-    ...(await Promise.all(edges.map((docker) => checkPorts({ ...host, docker })))),
+    ...(await Promise.all(
+      edges.map((docker) => (host.owner.join ? checkJoin(host) : checkPorts({ ...host, docker }))),
+    )),
     await checkAddresses(host),
     ...(await checkSwarm(host)),
   ];
 }
 
+async function checkJoin(host: Host): Promise<Check> {
+  const name = "Edge";
+  try {
+    const warnings = await checkWelcome(host.runtime.docker, host);
+    if (warnings.length > 0) return { name, status: "warning", detail: warnings.join("\n") };
+    return verdict(name, [], `the Traefik of ${host.owner.join} can serve ${host.site?.domains.join(", ")}`);
+  } catch (error) {
+    if (error instanceof Failure) return verdict(name, [error.message], "");
+    throw error;
+  }
+}
+
 async function checkPorts(host: Host): Promise<Check> {
   const { address, name } = host.environment;
   const wanted = portsOf(host.environment);
-  const overlaps = (other: string) => ["0.0.0.0", "::", address].includes(other) || address === "0.0.0.0";
   const containers = await host.docker.listContainers();
   const table = await runTaskOrFail(host.docker, host, {
     command: ["sh", "-c", "netstat -ltn | awk '{ printf \"%s \", $4 }'"],
@@ -45,14 +59,11 @@ async function checkPorts(host: Host): Promise<Check> {
   const listeners = table.split(" ").map((socket) => /^(.*):(\d+)$/.exec(socket) ?? []);
 
   const faults = wanted.flatMap((port) => {
-    const holder = containers.find(({ Ports }) =>
-      Ports.some(({ PublicPort, IP }) => PublicPort === port && overlaps(IP)),
-    );
+    const holder = portHolder(containers, address, port);
     if (holder?.Labels[LABELS.name] === name) return [];
-    if (!holder && !listeners.some(([, ip = "", taken]) => Number(taken) === port && overlaps(ip))) return [];
-    return [
-      `${port} is taken by ${holder ? `the container ${nameOf(holder)}` : "a program on the host"}. Stop it, or change the environment's ports.`,
-    ];
+    if (!holder && !listeners.some(([, ip = "", taken]) => Number(taken) === port && overlaps(address, ip)))
+      return [];
+    return [portTaken(port, holder)];
   });
   return verdict("Ports", faults, wanted.join(" and "));
 }

@@ -1,0 +1,58 @@
+/** What an owner may not do to its edge while guests remain. */
+import type Docker from "dockerode";
+import { LABELS } from "../../../stacks/names.ts";
+import { FORMER_VARIABLE, type StepContext } from "../../../stacks/steps.ts";
+import {
+  describeSite,
+  hasPortsOf,
+  isGuest,
+  type Offer,
+  type Site,
+  unmetNeeds,
+} from "../../../traefik/sites.ts";
+import { unlessMissing } from "../../host/engine/connect.ts";
+import { Register } from "../../host/sites/register.ts";
+import { offerAt } from "../../host/sites/welcome.ts";
+import { Failure } from "../../terminal/failure.ts";
+
+/** For a destroy. Once the owner's claim is gone, no guest can arrive. */
+export async function closeEdge(docker: Docker, context: StepContext): Promise<void> {
+  const register = await Register.of(docker, context, context.owner.name);
+  await register?.change((sites) => {
+    if (sites.some(isGuest)) throw stillServes(context.owner.name, sites, "it cannot be destroyed");
+    return [];
+  });
+}
+
+/** Before the edge is replaced by one with this `offer`, or by none that takes guests. */
+export async function checkSuccessor(docker: Docker, context: StepContext, offer?: Offer): Promise<void> {
+  const { container } = JSON.parse(process.env[FORMER_VARIABLE] ?? "{}");
+  const edge = docker.getContainer(container);
+  const details = await unlessMissing(edge.inspect());
+  const name = details?.Config.Labels[LABELS.name] ?? context.owner.name;
+  const guests = (await (await Register.of(docker, context, name))?.guests()) ?? [];
+  if (guests.length === 0) return;
+  if (name !== context.owner.name) throw stillServes(name, guests, "it cannot take another name");
+  if (!offer) throw stillServes(name, guests, "it can neither join another edge nor move to a swarm");
+
+  const present = details && (await offerAt(edge));
+  const faults = guests.flatMap((guest) => {
+    const needs = guest.needs as Offer;
+    const losesPort = present && hasPortsOf(needs, present) && !hasPortsOf(needs, offer);
+    const port = `port ${needs.https ? needs.ports.https : needs.ports.http} (ports)`;
+    return [...unmetNeeds(needs, offer), ...(losesPort ? [port] : [])].map(
+      (lack) => `${describeSite(guest)} is a guest on this edge, and needs ${lack}.`,
+    );
+  });
+  if (faults.length > 0)
+    throw new Failure(
+      [...faults, "Traefik was left as it is. Keep the setting, or change the guests first."].join("\n"),
+    );
+}
+
+function stillServes(name: string, sites: readonly Site[], consequence: string): Failure {
+  const guests = sites.filter(isGuest).map(describeSite).join(", ");
+  return new Failure(
+    `The edge of ${name} also serves ${guests}, so ${consequence}. Destroy those first, or give them another edge.`,
+  );
+}

@@ -1,0 +1,28 @@
+/** An environment as an edge knows it. */
+import { isWildcard } from "../../traefik/hosts.ts";
+import type { Offer, Site } from "../../traefik/sites.ts";
+import type { Environment } from "../description/environment.ts";
+import { hostsOf } from "../description/guests.ts";
+import { acmeOf } from "./edge.ts";
+
+/** Undefined on a swarm, whose edge serves one site. */
+export function siteOf(environment: Environment): Site | undefined {
+  const { id, name, join, swarm } = environment;
+  const domains = hostsOf(environment);
+  const needs = {
+    ...settingsOf(environment),
+    dns: acmeOf(environment) !== undefined && domains.some(isWildcard),
+  };
+  return swarm ? undefined : { name, id, domains, ...(join && { needs }) };
+}
+
+/** Undefined where it has no edge that takes guests. */
+export function offerOf(environment: Environment): Offer | undefined {
+  return environment.join || environment.swarm ? undefined : settingsOf(environment);
+}
+
+function settingsOf(environment: Environment): Offer {
+  const { ports, tls } = environment;
+  const acme = acmeOf(environment);
+  return { https: tls !== false, acme: acme !== undefined, dns: acme?.dns !== undefined, ports };
+}
