@@ -5,6 +5,7 @@ import type { FloodLimits } from "../../traefik/routes.ts";
 import { AccessorySettings, AppSettings, WorkerSettings } from "./app-settings.ts";
 import { DEFAULT_IMAGES } from "./images.ts";
 import { PostgresSettings } from "./postgres-settings.ts";
+import { BasicAuthSettings, redirects } from "./route-settings.ts";
 import { ScheduleSettings } from "./schedule-settings.ts";
 import {
   domain,
@@ -165,6 +166,12 @@ class Settings {
   name = environmentName.optional();
   /** A host name, or a list whose first is the main one, with any [wildcards](production.md#wildcard-domains). Other hosts get 404. `dev` serves any. @default none */
   domain = z.union([domain.transform((one) => [one]), z.array(domain)]).default([]);
+  /** Names that [redirect](routes.md#redirects) to another, as in `{ "www.example.com": "example.com" }`. @default none */
+  redirects = redirects;
+  /** [One password](routes.md#a-password-for-the-whole-site) in front of the whole site. @default none */
+  basicAuth = section(BasicAuthSettings).optional();
+  /** [Asks search engines](routes.md#keeping-out-of-search-engines) to list nothing of the site. @default false */
+  noindex = z.boolean().default(false);
   /** Your web app. */
   app = section(AppSettings).prefault({});
   /** Background processes, by name. They are released with the app. @default none */

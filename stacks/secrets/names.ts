@@ -25,13 +25,14 @@ export function randomSecretNames({ app, postgres, valkey }: Environment): strin
 }
 
 export function secretNames(environment: Environment): string[] {
-  const { app, accessories, postgres, registries, tls, valkey } = environment;
+  const { app, accessories, basicAuth, postgres, registries, tls, valkey } = environment;
   const names = [
     ...randomSecretNames(environment),
     ...(valkey === "external" ? ["VALKEY_URL"] : []),
     ...(postgres === "external" ? ["DATABASE_URL"] : []),
     ...(tls && tls.certificate === "own" ? ["TLS_CERTIFICATE", "TLS_KEY"] : []),
     ...(tls === false ? [] : (tls.dns?.secrets ?? [])),
+    ...(basicAuth ? [basicAuth.passwordSecret] : []),
     ...registries.map(({ passwordSecret }) => passwordSecret),
     ...(app.build?.secrets ?? []),
     ...[app, ...Object.values(accessories)].flatMap(({ secrets, env }) => [
