@@ -113,6 +113,8 @@ engine_start() {
   mkdir -p "$dir"
   outside_up
   engine_network_up "$number"
+  # With FIRSTHOP_LAB_POOLS='[]' it has Docker's own pools, which the outside has no route to.
+  local pools="[{ \"base\": \"198.18.$(((number - 1) * 64)).0/18\", \"size\": 24 }]"
   cat >"$dir/daemon.json" <<-END
 	{
 	  "hosts": ["$(engine_url "$number")"],
@@ -124,7 +126,7 @@ engine_start() {
 	  "group": "root",
 	  "dns": ["127.0.0.1"],
 	  "bip": "198.19.$number.1/24",
-	  "default-address-pools": [{ "base": "198.18.$(((number - 1) * 64)).0/18", "size": 24 }]
+	  "default-address-pools": ${FIRSTHOP_LAB_POOLS:-$pools}
 	}
 	END
   rm -f "$dir/own.lock"

@@ -4,7 +4,7 @@ import type { Routes } from "../traefik/routes.ts";
 import type { Offer, Site } from "../traefik/sites.ts";
 import type { HealthTarget } from "./components/health-request.ts";
 import type { Swarm } from "./description/schema.ts";
-import type { Mount, Owner } from "./names.ts";
+import type { Mount, NetworkKey, Owner } from "./names.ts";
 
 export const STEP_VARIABLE = "firsthop_step";
 export const TOOLS_DIRECTORY = "/.firsthop";
@@ -16,6 +16,9 @@ export const SECRETS_DIRECTORY = "/run/secrets";
  * two, Terraform finds it missing, and so runs "prepare" again, on whichever machine deploys next.
  */
 export const SETTLED_VOLUME = "settled";
+
+/** In the stack's folder. "prepare" writes `<its ID>.json` there, with a subnet for each network that is to be made. */
+export const SUBNETS_FOLDER = ".terraform/firsthop-subnets";
 
 /** For the network guard's preflight: `INTENDED`, or the networks' IDs before this deploy, as JSON by key. */
 export const NETWORKS_VARIABLE = "firsthop_networks";
@@ -91,6 +94,12 @@ export interface Steps {
   };
   /** Before networks and services are created: clear up after a killed deploy, and ready the volumes. */
   readonly prepare: Steps["preflight"] & {
+    /** New each time. */
+    readonly id: string;
+    /** Those that need a subnet if they do not exist. Absent where the engine is to pick. */
+    readonly networks?: readonly NetworkKey[];
+    /** Then nothing needs the volume of tools. */
+    readonly isEdgeOnly?: boolean;
     readonly acme?: { readonly authority?: string };
     /** The servers whose images the user chose, each with its container's name and the paths that it mounts. */
     readonly foreign?: readonly (Tenant & { name: string; setting: string; mounted: readonly string[] })[];

@@ -1,4 +1,5 @@
 /** Why Terraform failed, each cause once and without its wrapping. */
+import { isOutOfPools, OUT_OF_POOLS } from "../host/engine/pools.ts";
 import type { Diagnostic } from "../project/terraform/events.ts";
 
 /** What each failed step said, by address. */
@@ -16,6 +17,7 @@ export const wantsInit = ({ summary, detail }: Diagnostic) =>
   /\b(terraform|tofu) init\b|plugins are not installed/.test(`${summary} ${detail}`);
 
 function describe({ summary, detail = "", address }: Diagnostic): string {
+  if (isOutOfPools(summary)) return OUT_OF_POOLS;
   // These carry firsthop's own sentence.
   if (/^(Resource precondition failed|Invalid value for variable)$/.test(summary))
     return detail.replace(/\s*This was checked by the validation rule at .*/s, "");

@@ -1,5 +1,16 @@
 import type { Environment } from "../description/environment.ts";
 import type { NetworkKey, Role } from "../names.ts";
+import { componentsOf } from "./index.ts";
+
+/** Of the 253 addresses in a small network. The rest are for tasks, scrapers and the user's own containers. */
+const MOST_CONTAINERS = 230;
+
+/** Those that share a block of addresses. Undefined for a swarm's overlays, and where two releases would not fit. */
+export function smallNetworksOf(environment: Environment): NetworkKey[] | undefined {
+  const containers = componentsOf(environment).reduce((sum, { replicas }) => sum + 2 * replicas, 0);
+  if (environment.swarm || containers > MOST_CONTAINERS) return undefined;
+  return networksOf(environment).map(({ key }) => key);
+}
 
 export function networksOf({
   app,

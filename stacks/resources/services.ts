@@ -2,6 +2,7 @@ import { type Construct, DataResource } from "../cdktf.ts";
 import type { Component } from "../components/component.ts";
 import { acmeOf, edgeKind } from "../components/edge.ts";
 import { componentsOf, portsOf } from "../components/index.ts";
+import { smallNetworksOf } from "../components/networks.ts";
 import { offerOf } from "../components/site.ts";
 import { toolsKind } from "../components/tools.ts";
 import { isKnownPublic, registryFor } from "../description/images.ts";
@@ -49,7 +50,8 @@ export class Services extends Stage {
     const tls = environment.join ? undefined : acmeOf(environment);
     const acme = tls && { authority: tls.serverAuthority && literal(tls.serverAuthority) };
     const [services, volumes] = [servers.map(({ revision }) => revision), declareVolumes(this)];
-    const triggersReplace = { services, volumes, tools: tools.id, edges: swarm?.edges, acme };
+    const networks = smallNetworksOf(environment);
+    const triggersReplace = { services, volumes, networks, tools: tools.id, edges: swarm?.edges, acme };
     const foreign = servers
       .filter(({ kind }) => kind.isForeign)
       .map(({ name, setting, pinned, workload }) => ({
@@ -63,7 +65,7 @@ export class Services extends Stage {
     });
     const prepare = this.step(
       "prepare",
-      { ...this.#needs([], true), acme, foreign, database },
+      { ...this.#needs([], true), acme, foreign, database, networks },
       { triggersReplace, dependsOn: [history] },
     );
     this.networks = declareNetworks(this, prepare);

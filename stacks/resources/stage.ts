@@ -30,8 +30,10 @@ export class Stage extends Construct {
     const { context } = this.site;
     const engine = { ...context.engine, sshOptions: context.engine.sshOptions.map(literal) };
     const given = local(this, `step_${name}`, { ...context, engine, ...input });
-    // An image and a release go by their step's ID, which a local value cannot name.
-    const value = ["build", "send", "release"].includes(name) ? `merge(${given}, { id = self.id })` : given;
+    // An image, a release and the subnets go by their step's ID, which a local value cannot name.
+    const value = ["prepare", "build", "send", "release"].includes(name)
+      ? `merge(${given}, { id = self.id })`
+      : given;
     // Terraform never prints a provisioner's environment, but hides its output if that is marked sensitive.
     const hidden = expression(`nonsensitive(sensitive(jsonencode(${value})))`);
     return new DataResource(this, name, { ...when, provisioners: [provisioner(this, name, hidden)] });

@@ -17,6 +17,7 @@ import {
 import { imagesToKeep, logsToKeep } from "../../host/history/retention.ts";
 import { releasesWithLogs, removeLogs } from "../../host/history/saved-logs.ts";
 import type { Runtime } from "../../host/runtimes/runtime.ts";
+import { removeReservation } from "../subnets/reserve.ts";
 import { orWarn } from "./record.ts";
 
 export async function tidy(runtime: Runtime, owner: Owner, ledger: Ledger): Promise<void> {
@@ -46,7 +47,7 @@ export async function forget(runtime: Runtime, input: StepInput<"forget">): Prom
     await tidyLogs(docker, owner, []);
     await removeLedger(docker, owner);
   };
-  await orWarn(remove());
+  await Promise.all([orWarn(remove()), removeReservation(docker, owner)]);
 }
 
 async function tidyLogs(docker: Docker, owner: Owner, kept: readonly string[]): Promise<void> {
