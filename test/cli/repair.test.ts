@@ -91,7 +91,7 @@ test("the containers on a lost network are replaced, and a stopped Valkey is not
   Object.assign(site.network("data"), { Id: "other", Name: "other" });
   Object.assign(site.container("valkey").info.State, { Status: "exited", Running: false });
   expect(site.steps.map(({ replace }) => replace)).toEqual([
-    ["docker_container.postgres", "docker_container.valkey"],
+    ["docker_container.postgres", "docker_container.valkey", "terraform_data.prepare"],
     [...RERUN, "docker_container.app[0]", "docker_container.worker_jobs[0]"],
   ]);
 });

@@ -72,11 +72,13 @@ export function* repairSteps(given: Case): Generator<Step> {
   yield* clearTheWay(given);
   // Apart from the rest, whose wait for health could otherwise catch an old container as it stops.
   if (servers.length > 0) {
-    const replace = servers.map(({ address }) => address);
+    const targets = servers.map(({ address }) => address);
+    // A lost network is made here, and that step finds it a subnet.
+    const replace = lostNetworks(given).length > 0 ? [...targets, "terraform_data.prepare"] : targets;
     const recreate = servers.map(
       ({ name, role }) => `${name} (${kindOf(role)?.interruption?.repair ?? "it restarts"})`,
     );
-    yield { action: "apply", replace, targets: replace, says: `Terraform: recreate ${recreate.join(", ")}` };
+    yield { action: "apply", replace, targets, says: `Terraform: recreate ${recreate.join(", ")}` };
   }
   const replace = [...steps, ...release.map(({ address }) => address)];
   yield { action: "apply", replace, targets: [], says: `Terraform: ${finish.join("; ")}` };
@@ -86,12 +88,17 @@ function ofKind(drift: readonly Drift[], kind: Kind): Drift[] {
   return drift.filter((found) => found.kind === kind);
 }
 
-function replacements({ deployed, live, drift }: Case): Replacement[] {
-  const lostNetworks = deployed.networks
+function lostNetworks({ deployed, live }: Case): string[] {
+  return deployed.networks
     .map(({ attributes }) => attributes.id)
     .filter((id) => !live.networks.some(({ Id }) => Id === id));
+}
+
+function replacements(given: Case): Replacement[] {
+  const { deployed, live, drift } = given;
+  const lost = lostNetworks(given);
   const onLostNetwork = deployed.containers.filter(({ attributes }) =>
-    attributes.networks_advanced?.some(({ name }) => lostNetworks.includes(name)),
+    attributes.networks_advanced?.some(({ name }) => lost.includes(name)),
   );
   const due = [
     ...drift.filter(({ remedy }) => remedy === "replace").map(({ resource }) => resource),
