@@ -1,4 +1,5 @@
 /** Several projects on one Traefik, with certificates from a real ACME server. */
+import { symlinkSync } from "node:fs";
 import { afterAll, beforeAll, expect, vi } from "vitest";
 import { buildFixture, fixtureEnvironment, MIGRATE, SECRETS } from "../deployed/fixture/index.ts";
 import { selfSigned, startPebble } from "../support/certificates.ts";
@@ -6,6 +7,7 @@ import { send } from "../support/http.ts";
 import { addressOf, containers, docker, envOf, everything, HOST, newClient, wipe } from "../support/lab.ts";
 import { failures, steadyLoad } from "../support/load.ts";
 import { Project, succeeded } from "../support/project.ts";
+import { REPO } from "../support/run.ts";
 import { story } from "../support/story.ts";
 
 const OWNER = "firsthop-shop";
@@ -24,6 +26,7 @@ class Site {
       name: `firsthop-${id}`,
       project: new Project({ ...SECRETS, ...secret }),
     });
+    symlinkSync(`${REPO}/node_modules`, this.project.path("node_modules"));
   }
 
   describe(RELEASE, { app, ...changes } = {}) {
@@ -131,11 +134,13 @@ step(
     expect(await burst(wiki)).toContain(429);
     expect(await burst(blog)).not.toContain(429);
 
-    const ask = (replica, url) =>
-      docker("exec", replica.Id, "wget", "-qO-", "-T", "2", url).catch(({ message }) => `failed: ${message}`);
+    const script = `fetch(process.argv[1], { signal: AbortSignal.timeout(3000) })
+      .then(async (answer) => answer.status + " " + (await answer.text()), () => "no answer")
+      .then(console.log)`;
+    const ask = (replica, url) => docker("exec", replica.Id, "node", "-e", script, url);
     const [edge] = await containers(OWNER, "edge");
     expect(await ask(others[0], `http://${EDGE}:8083/metrics`)).toContain("traefik_config_reloads_total");
-    expect(await ask(own, `http://${EDGE}:8083/metrics`)).toMatch(/^failed.*403/s);
+    expect(await ask(own, `http://${EDGE}:8083/metrics`)).toBe("403 Forbidden");
     const unreachable = [
       `http://${EDGE}:8082/api/rawdata`,
       `http://${addressOf(edge, `${OWNER}-metrics`)}:8083/metrics`,
@@ -146,7 +151,7 @@ step(
       ),
     ];
     for (const answer of await Promise.all(unreachable.map((url) => ask(own, url))))
-      expect(answer).toMatch(/^failed/);
+      expect(answer).toBe("no answer");
   },
 );
 
