@@ -9,7 +9,7 @@ import { unlessMissing } from "../host/engine/connect.ts";
 import { runningEdges } from "../host/engine/containers.ts";
 import { readRoutesFile } from "../host/engine/edge.ts";
 import { ensureImage } from "../host/engine/images.ts";
-import { runTaskOrFail } from "../host/engine/task.ts";
+import { removeLeftTasks, runTaskOrFail } from "../host/engine/task.ts";
 import type { Runtime, Unit } from "../host/runtimes/runtime.ts";
 import { checkWelcome } from "../host/sites/welcome.ts";
 import { Failure } from "../terminal/failure.ts";
@@ -25,7 +25,7 @@ export async function prepare(runtime: Runtime, input: Input): Promise<void> {
   const { docker } = runtime;
   if (input.owner.join) await checkWelcome(docker, input);
   await admit(docker, input);
-  await clearStrays(runtime, input);
+  await Promise.all([clearStrays(runtime, input), removeLeftTasks(docker, input)]);
   const warning = input.isPublic ? await addressWarning(docker) : undefined;
   if (warning) console.log(`Warning: ${warning}`);
   const engines = new Set([docker, ...(await runtime.edgeEngines())]);

@@ -80,7 +80,7 @@ export async function switchRoutes(runtime: Runtime, input: Input): Promise<void
   }
 
   forgetStopped();
-  announce(before.some(Boolean) ? "Drain the old release" : "Finish");
+  announce(before.some(Boolean) || former.length > 0 ? "Drain the old release" : "Finish");
   await claimed?.keep();
   for (const edge of former) await leaveEdge(docker, input, edge, input.drainTimeoutMs);
   const id = await recorded;

@@ -255,7 +255,7 @@ step("the owner cannot be destroyed, or lose what guests need", async () => {
   const [edge] = await containers(OWNER, "edge");
   await undisturbed([shop, blog], async () => {
     expect(refusal(await shop.try("destroy"))).toMatch(/also serves firsthop-blog.*cannot be destroyed/);
-    expect(await shop.ship()).toContain("up to date");
+    expect(await driftOf(shop)).toEqual([]);
     expect(refusal(await shop.describe("s3", { tls: false }).try("deploy"))).toMatch(
       /firsthop-blog .* needs HTTPS/,
     );

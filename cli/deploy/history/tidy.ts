@@ -6,6 +6,7 @@ import type { StepInput } from "../../../stacks/steps.ts";
 import { unlessMissing, unlessStatus } from "../../host/engine/connect.ts";
 import { roleOf } from "../../host/engine/containers.ts";
 import { removeMigration } from "../../host/engine/migrate.ts";
+import { removeLeftTasks } from "../../host/engine/task.ts";
 import { isKeptTag, keepImage, keptTag, ownTags } from "../../host/history/kept-images.ts";
 import {
   type Brought,
@@ -35,7 +36,7 @@ export async function forget(runtime: Runtime, input: StepInput<"forget">): Prom
   const { docker } = runtime;
   const remove = async () => {
     // An interrupted one holds its image, and the volume that Terraform is waiting to remove.
-    await removeMigration(docker, input);
+    await Promise.all([removeMigration(docker, input), removeLeftTasks(docker, input)]);
     const { entries, brought } = await readLedger(docker, owner);
     const last = entries.find(({ outcome }) => outcome === "serving") ?? entries[0];
     await tidyImages(

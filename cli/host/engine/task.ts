@@ -5,7 +5,7 @@ import { dockerName, type Mount } from "../../../stacks/names.ts";
 import type { Migration, StepContext } from "../../../stacks/steps.ts";
 import { poll } from "../../system/poll.ts";
 import { Failure } from "../../terminal/failure.ts";
-import { readLog, removeContainer } from "./containers.ts";
+import { ownedBy, readLog, removeContainer } from "./containers.ts";
 import { envList } from "./exec.ts";
 
 export interface Task extends Partial<Migration> {
@@ -98,6 +98,14 @@ export async function runTaskOrFail(docker: Docker, context: TaskContext, task: 
   if (code !== 0)
     throw new Failure(`A helper container ${code ? `exited with ${code}` : "ran out of time"}:\n${output}`);
   return output;
+}
+
+/** For the holder of the lock. A step that ended midway leaves its task, which keeps a volume from being removed. */
+export async function removeLeftTasks(docker: Docker, { owner }: TaskContext): Promise<void> {
+  const filters = { name: [`^/${dockerName(owner, "task")}-[0-9a-f]{8}$`], status: ["created", "exited"] };
+  const left = await docker.listContainers({ all: true, filters: { ...filters, ...ownedBy(owner) } });
+  const holding = left.filter(({ Mounts }) => Mounts.some(({ RW }) => RW));
+  await Promise.all(holding.map(({ Id }) => removeContainer(docker.getContainer(Id))));
 }
 
 export async function exitCode(container: Docker.Container, timeoutMs: number): Promise<number | undefined> {
