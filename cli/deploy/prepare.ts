@@ -17,6 +17,7 @@ import { admit } from "./admission.ts";
 import { addExtensions, readyDatabase } from "./database/steps.ts";
 import { isOn, takeStock } from "./lost-networks.ts";
 import { checkNeeds } from "./preflight.ts";
+import { offerSubnets, withdrawSubnets } from "./subnets/reserve.ts";
 import { settleForeign } from "./volumes.ts";
 
 type Input = StepInput<"prepare">;
@@ -30,7 +31,7 @@ export async function prepare(runtime: Runtime, input: Input): Promise<void> {
   if (warning) console.log(`Warning: ${warning}`);
   const engines = new Set([docker, ...(await runtime.edgeEngines())]);
   await Promise.all([
-    checkNeeds(runtime, input),
+    checkNeeds(runtime, input).then(() => offerSubnets(docker, input)),
     ...[...engines].map((engine) => readyVolumes(engine, input)),
   ]);
   await readyDatabase(docker, input);
@@ -86,14 +87,14 @@ async function readyVolumes(docker: Docker, input: Input): Promise<void> {
     ...(input.acme && { certificates: EDGE.certificatesDirectory }),
   };
   const script = `set -e
-cp /bin/busybox /tools/draft && mv -f /tools/draft /tools/busybox
+[ ! -d /tools ] || { cp /bin/busybox /tools/draft && mv -f /tools/draft /tools/busybox; }
 [ -z "$AUTHORITY" ] || printf '%s\\n' "$AUTHORITY" >${EDGE.acmeAuthorityFile}
 [ $# = 0 ] || chown -R ${EDGE.user} "$@"`;
   await runTaskOrFail(docker, input, {
     command: ["sh", "-c", script, "prepare", ...Object.values(edgeVolumes)],
     env: { AUTHORITY: input.acme?.authority ?? "" },
     capabilities: ["CHOWN", "DAC_OVERRIDE"],
-    mounts: Object.entries({ ...edgeVolumes, tools: "/tools" }).map(([key, target]) => ({
+    mounts: Object.entries({ ...edgeVolumes, ...(!input.isEdgeOnly && { tools: "/tools" }) }).map(([key, target]) => ({
       volume: dockerName(input.owner, key),
       target,
     })),
@@ -102,6 +103,7 @@ cp /bin/busybox /tools/draft && mv -f /tools/draft /tools/busybox
 
 /** Ends what `prepare` began: the marker is back once every server is healthy. */
 export async function services(runtime: Runtime, input: StepInput<"services">): Promise<void> {
+  await withdrawSubnets(runtime.docker, input.owner);
   await Promise.all(
     input.services.map(async ({ name, revision, timeoutMs }) => {
       await runtime.waitForService(name, revision, timeoutMs);
