@@ -17,7 +17,7 @@ import { admit } from "./admission.ts";
 import { addExtensions, readyDatabase } from "./database/steps.ts";
 import { isOn, takeStock } from "./lost-networks.ts";
 import { checkNeeds } from "./preflight.ts";
-import { offerSubnets, withdrawSubnets } from "./subnets/reserve.ts";
+import { offerSubnets, withdrawSubnets } from "./reservation.ts";
 import { settleForeign } from "./volumes.ts";
 
 type Input = StepInput<"prepare">;
@@ -31,9 +31,12 @@ export async function prepare(runtime: Runtime, input: Input): Promise<void> {
   if (warning) console.log(`Warning: ${warning}`);
   const engines = new Set([docker, ...(await runtime.edgeEngines())]);
   await Promise.all([
-    checkNeeds(runtime, input).then(() => offerSubnets(docker, input)),
+    offerSubnets(docker, input).then(() => checkNeeds(runtime, input)),
     ...[...engines].map((engine) => readyVolumes(engine, input)),
-  ]);
+  ]).catch(async (error) => {
+    await withdrawSubnets(docker, input.owner);
+    throw error;
+  });
   await readyDatabase(docker, input);
   await settleForeign(docker, input);
   await runtime.place();
@@ -94,10 +97,12 @@ async function readyVolumes(docker: Docker, input: Input): Promise<void> {
     command: ["sh", "-c", script, "prepare", ...Object.values(edgeVolumes)],
     env: { AUTHORITY: input.acme?.authority ?? "" },
     capabilities: ["CHOWN", "DAC_OVERRIDE"],
-    mounts: Object.entries({ ...edgeVolumes, ...(!input.isEdgeOnly && { tools: "/tools" }) }).map(([key, target]) => ({
-      volume: dockerName(input.owner, key),
-      target,
-    })),
+    mounts: Object.entries({ ...edgeVolumes, ...(!input.isEdgeOnly && { tools: "/tools" }) }).map(
+      ([key, target]) => ({
+        volume: dockerName(input.owner, key),
+        target,
+      }),
+    ),
   });
 }
 

@@ -1,7 +1,7 @@
 /** An engine with Docker's own address pools, which hold about 30 networks of the size that it picks. */
 import Docker from "dockerode";
 import { afterAll, beforeAll, expect, vi } from "vitest";
-import { removeReservation, reserveSubnets } from "../../cli/deploy/subnets/reserve.ts";
+import { removeReservation, reserveSubnets } from "../../cli/deploy/reservation.ts";
 import { buildFixture, fixtureEnvironment, SECRETS } from "../deployed/fixture/index.ts";
 import { send } from "../support/http.ts";
 import { docker, everything, HOST, IMAGES, labHost, newClient, wipe } from "../support/lab.ts";
@@ -47,10 +47,17 @@ async function takeAllPools() {
 }
 
 const describeHost = (changes) =>
-  host.describe({ host: fixtureEnvironment(8570, { postgres: false, allowDataLoss: true, ipv6: true, ...changes }) });
+  host.describe({
+    host: fixtureEnvironment(8570, { postgres: false, allowDataLoss: true, ipv6: true, ...changes }),
+  });
 const describeGuest = (changes) =>
   guest.describe({
-    guest: fixtureEnvironment(8571, { postgres: false, allowDataLoss: true, domain: "guest.test", ...changes }),
+    guest: fixtureEnvironment(8571, {
+      postgres: false,
+      allowDataLoss: true,
+      domain: "guest.test",
+      ...changes,
+    }),
   });
 const statusOf = async (origin) => (await send(`${origin}/healthz`, { to: HOST, from: newClient() })).status;
 const SMALL = expect.stringMatching(/^(172\.(1[6-9]|2\d|3[01])|192\.168)\.\d+\.0\/24$/);
@@ -79,7 +86,9 @@ step("two deploys at once share the last pool, and their plans are empty on any 
   await Promise.all([host.deploy("host"), describeGuest({ app: { outbound: false } }).ship("guest")]);
   expect(await subnetsOf("firsthop-host")).toEqual(small(...KEYS));
   expect(await subnetsOf("firsthop-guest")).toEqual(small("public", "app", "data", "metrics"));
-  expect([await statusOf("http://app.test:8570"), await statusOf("http://guest.test:8571")]).toEqual([200, 200]);
+  expect([await statusOf("http://app.test:8570"), await statusOf("http://guest.test:8571")]).toEqual([
+    200, 200,
+  ]);
 
   const routes = JSON.parse(await docker("exec", "firsthop-host-edge", "sh", "-c", "cat /routes/*.yml"));
   const { public: outer, app, metrics } = await subnetsOf("firsthop-host");
@@ -106,21 +115,25 @@ step("a network that is added or made anew is in the environment's block", async
   expect(await statusOf("http://guest.test:8570")).toBe(200);
 });
 
-step("twenty more fit in that one pool, ten at once, and keep off a route that the host has since got", async () => {
-  const pool = (await subnetsOf("firsthop-host")).app.split(".", 2).join(".");
-  const route = (verb) => labHost("inside", "1", "ip", "route", verb, `${pool}.32.0/20`, "via", "198.51.100.1");
-  await route("add");
-  try {
-    for (const half of [many.slice(0, 10), many.slice(10)]) await Promise.all(half.map(makeNetworks));
-  } finally {
-    await route("del");
-  }
-  const all = await Promise.all(many.map(subnetsOf));
-  expect(all).toEqual(many.map(() => small(...KEYS)));
-  const thirds = all.flatMap(Object.values).map((subnet) => Number(subnet.split(".")[2]));
-  expect(thirds.filter((third) => third >= 32 && third < 48)).toEqual([]);
-  expect(Math.max(...thirds)).toBeGreaterThan(48);
-});
+step(
+  "twenty more fit in that one pool, ten at once, and keep off a route that the host has since got",
+  async () => {
+    const pool = (await subnetsOf("firsthop-host")).app.split(".", 2).join(".");
+    const route = (verb) =>
+      labHost("inside", "1", "ip", "route", verb, `${pool}.32.0/20`, "via", "198.51.100.1");
+    await route("add");
+    try {
+      for (const half of [many.slice(0, 10), many.slice(10)]) await Promise.all(half.map(makeNetworks));
+    } finally {
+      await route("del");
+    }
+    const all = await Promise.all(many.map(subnetsOf));
+    expect(all).toEqual(many.map(() => small(...KEYS)));
+    const thirds = all.flatMap(Object.values).map((subnet) => Number(subnet.split(".")[2]));
+    expect(thirds.filter((third) => third >= 32 && third < 48)).toEqual([]);
+    expect(Math.max(...thirds)).toBeGreaterThan(48);
+  },
+);
 
 step("a destroy frees the block", async () => {
   const { app } = await subnetsOf("firsthop-guest");

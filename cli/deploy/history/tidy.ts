@@ -18,7 +18,7 @@ import {
 import { imagesToKeep, logsToKeep } from "../../host/history/retention.ts";
 import { releasesWithLogs, removeLogs } from "../../host/history/saved-logs.ts";
 import type { Runtime } from "../../host/runtimes/runtime.ts";
-import { removeReservation } from "../subnets/reserve.ts";
+import { removeReservation } from "../reservation.ts";
 import { orWarn } from "./record.ts";
 
 export async function tidy(runtime: Runtime, owner: Owner, ledger: Ledger): Promise<void> {

@@ -4,6 +4,7 @@ import { taskLabels } from "../../../stacks/components/task.ts";
 import { dockerName, privateIpv6Subnet } from "../../../stacks/names.ts";
 import { unlessMissing } from "./connect.ts";
 import { removeContainer } from "./containers.ts";
+import { trialSubnet } from "./pools.ts";
 import { runTask, startTask, type TaskContext } from "./task.ts";
 
 export const IPV6_HIDDEN = `This engine hides IPv6 clients' addresses, so they would all share one budget. Use Docker 27 or later, or put "experimental": true and "ip6tables": true in daemon.json and restart Docker. Or set ipv6: false.`;
@@ -35,10 +36,14 @@ export async function keepsIpv6Addresses(docker: Docker, context: TaskContext): 
   };
   await cleanUp();
   try {
+    const ipv4 = await trialSubnet(docker, context.owner);
     await docker.createNetwork({
       Name: name,
       EnableIPv6: true,
-      IPAM: { Driver: "default", Config: [{ Subnet: subnet, Gateway: gateway }] },
+      IPAM: {
+        Driver: "default",
+        Config: [...(ipv4 ? [{ Subnet: ipv4 }] : []), { Subnet: subnet, Gateway: gateway }],
+      },
       Labels: taskLabels(context.owner),
     });
     const listener = await startTask(docker, context, {

@@ -1,5 +1,5 @@
 /** An engine gives each network a whole pool, and has about 30. An environment takes one block of a pool instead. */
-import type { NetworkKey } from "../../../stacks/names.ts";
+import type Docker from "dockerode";
 
 export interface Range {
   readonly start: number;
@@ -15,7 +15,16 @@ export interface Pools {
 const BLOCK_PREFIX = 21;
 const SLOT_PREFIX = 24;
 /** Each network's place in its block. Deployed networks are where this says. */
-const SLOTS = { public: 0, app: 1, data: 2, metrics: 3, outbound: 4, accessories: 5, reservation: 7 };
+const SLOTS = {
+  public: 0,
+  app: 1,
+  data: 2,
+  metrics: 3,
+  outbound: 4,
+  accessories: 5,
+  trial: 6,
+  reservation: 7,
+};
 
 /** What an engine uses when it reports none. */
 const DEFAULT_POOLS: readonly Pools[] = [
@@ -36,11 +45,15 @@ export function rangesIn(subnets: readonly (string | undefined)[]): Range[] {
   });
 }
 
+export function rangesOf({ IPAM }: Docker.NetworkInspectInfo): Range[] {
+  return rangesIn((IPAM?.Config ?? []).map(({ Subnet }) => Subnet));
+}
+
 export function overlap(one: Range, other: Range): boolean {
   return one.start < other.start + sizeOf(other.prefix) && other.start < one.start + sizeOf(one.prefix);
 }
 
-export function slotOf({ start }: Range, key: NetworkKey | "reservation"): string {
+export function slotOf({ start }: Range, key: keyof typeof SLOTS): string {
   const bytes = Buffer.alloc(4);
   bytes.writeUInt32BE(start + SLOTS[key] * sizeOf(SLOT_PREFIX));
   return `${bytes.join(".")}/${SLOT_PREFIX}`;

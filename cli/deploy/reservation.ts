@@ -5,14 +5,24 @@
 import { existsSync, mkdirSync, rmSync, writeFileSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
 import type Docker from "dockerode";
-import { taskLabels } from "../../../stacks/components/task.ts";
-import { dockerName, LABELS, type NetworkKey, type Owner } from "../../../stacks/names.ts";
-import { type StepInput, SUBNETS_FOLDER } from "../../../stacks/steps.ts";
-import { unlessMissing } from "../../host/engine/connect.ts";
-import { isOutOfPools, OUT_OF_POOLS } from "../../host/engine/pools.ts";
-import { runTask, type TaskContext } from "../../host/engine/task.ts";
-import { Failure, reasonOf } from "../../terminal/failure.ts";
-import { blocksOf, originOf, overlap, type Pools, type Range, rangesIn, routesIn, slotOf } from "./blocks.ts";
+import { taskLabels } from "../../stacks/components/task.ts";
+import { dockerName, LABELS, type NetworkKey, type Owner } from "../../stacks/names.ts";
+import { type StepInput, SUBNETS_FOLDER } from "../../stacks/steps.ts";
+import { unlessMissing } from "../host/engine/connect.ts";
+import { isOutOfPools, OUT_OF_POOLS } from "../host/engine/pools.ts";
+import {
+  blocksOf,
+  originOf,
+  overlap,
+  type Pools,
+  type Range,
+  rangesIn,
+  rangesOf,
+  routesIn,
+  slotOf,
+} from "../host/engine/subnets.ts";
+import { runTask, type TaskContext } from "../host/engine/task.ts";
+import { Failure, reasonOf } from "../terminal/failure.ts";
 
 type Subnets = Partial<Record<NetworkKey, string>>;
 
@@ -22,8 +32,6 @@ const EXHAUSTED_TRIES = 4;
 const PAUSE_MS = 500;
 
 const reservationOf = (owner: Owner) => dockerName(owner, "reservation");
-const rangesOf = ({ IPAM }: Docker.NetworkInspectInfo) =>
-  rangesIn((IPAM?.Config ?? []).map(({ Subnet }) => Subnet));
 
 /** Terraform reads the file as it creates the networks. With none, the engine picks. */
 export async function offerSubnets(docker: Docker, input: StepInput<"prepare">): Promise<void> {
