@@ -57,6 +57,7 @@ export function sharedDomains(own: readonly string[], theirs: readonly string[])
 function overshadowed(holder: Site, victim: Site): string[] {
   const covers = ({ certificateNames = [] }: Site, domain: string) =>
     certificateNames.some((name) => isServedBy(domain, name));
+  if (victim.needs?.https === false) return [];
   // Two sites that share a certificate renew it one after the other.
   if (holder.domains.some((domain) => covers(victim, domain))) return [];
   const names = ({ certificateNames = [] }: Site, domain: string) => certificateNames.includes(domain);

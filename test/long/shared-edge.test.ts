@@ -226,13 +226,17 @@ step("a domain that is taken is refused by name, and of two that race for one, o
     expect(await edgeNetworks()).not.toContain("firsthop-rival-app");
 
     // Text before a certificate is allowed, and this would break Traefik's template.
-    const pair = await selfSigned("DNS:rival.test", "DNS:prize.test");
+    const pair = await selfSigned("DNS:rival.test", "DNS:shared.test");
     Object.assign(rival.project.env, {
       TF_VAR_TLS_CERTIFICATE: `{{ a\n${pair.certificate}`,
       TF_VAR_TLS_KEY: pair.key,
     });
     await rival.ship();
     await rival.serves("r1", { ca: pair.certificate });
+
+    Object.assign(wiki.project.env, { TF_VAR_TLS_CERTIFICATE: pair.certificate, TF_VAR_TLS_KEY: pair.key });
+    await wiki.describe("w3", { domain: "shared.test", tls: { certificate: "own" } }).ship();
+    await wiki.serves("w3", { ca: pair.certificate }, "https://shared.test");
   });
 
   await rival.describe("r1", { tls: false }).ship();

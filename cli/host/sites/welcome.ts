@@ -27,7 +27,13 @@ export async function checkWelcome(docker: Docker, { owner, site }: StepContext)
     offerAt(edge),
     Register.inside(docker, join ?? name, edge).sites(),
   ]);
-  refuseUnwelcome(site, join, offer, sites);
+  // Its own certificate is a secret, so only the switch can tell whether it shares another's.
+  refuseUnwelcome(
+    site,
+    join,
+    offer,
+    sites.map(({ certificateNames: _, ...rest }) => rest),
+  );
   if (!site.needs || !offer || hasPortsOf(site.needs, offer)) return [];
   const ports = offer.https ? offer.ports : { http: offer.ports.http };
   const written = Object.entries(ports).map(([key, port]) => `${key}: ${port}`);
