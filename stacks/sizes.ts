@@ -107,6 +107,7 @@ function stepSizes({ graph }: StackView): Bounded[] {
 function settingAt([first, second, third = ""]: readonly string[]): string | undefined {
   if (first === "migration") return second === "env" ? settingOf(third) : "app.migrate";
   if (first === "acme") return "tls.serverAuthority";
+  if (first === "routes" && second === "denied") return "limits";
   return first === "routes" && third === "routers" ? "domain" : undefined;
 }
 

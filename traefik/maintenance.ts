@@ -1,7 +1,7 @@
 /** The routes that put a 503 page in front of one site. They are in a file of their own, beside the site's routes. */
 import { EDGE } from "./layout.ts";
 import { PAGE_SERVER } from "./page-server.ts";
-import type { Router, Routes } from "./routes.ts";
+import { type Router, type Routes, refusing } from "./routes.ts";
 import type { ServedRoutes } from "./served.ts";
 
 export interface Maintenance {
@@ -74,7 +74,7 @@ export function maintenanceRoutes(site: string, maintenance: Maintenance, { http
     },
     // The status stays 503 whatever becomes of the page's server.
     [`${prefix}page`]: { errors: { status: ["503"], service: `${prefix}page`, query: `/${site}.html` } },
-    [`${prefix}refuse`]: { ipAllowList: { sourceRange: ["0.0.0.0/32"], rejectStatusCode: 503 } },
+    [`${prefix}refuse`]: refusing(503),
   };
   const allowed = maintenance.allow.map((range) => `ClientIP(\`${range}\`)`).join(" || ");
   const twin = ({ entryPoints, rule, priority, tls, middlewares: own = [] }: Router): Router => ({

@@ -1,7 +1,9 @@
 import { acmeOrders, REORDER_TRANSPORT } from "./acme.ts";
 import { APP_SERVICE, appServices, type BalancerSettings } from "./balancer.ts";
+import { IS_DENIED } from "./deny.ts";
 import type { Gate } from "./gate.ts";
 import { hostRule } from "./hosts.ts";
+import { askingFor, type Login, VERIFIER } from "./password.ts";
 
 export interface FloodLimits {
   readonly perSecond: number;
@@ -24,11 +26,26 @@ export interface EdgeSettings {
   readonly scrapers?: string | readonly string[];
 }
 
+export interface Redirect {
+  readonly sources: readonly string[];
+  /** The scheme, host and port that they lead to. */
+  readonly origin: string;
+}
+
+export interface PasswordSettings extends Login {
+  readonly verifier: { readonly path: string; readonly password: string };
+}
+
 export interface RouteSettings extends BalancerSettings {
   /** With none, every host name is served. */
   readonly domains: readonly string[];
   readonly tls?: TlsSettings;
   readonly flood: FloodLimits;
+  readonly redirects: readonly Redirect[];
+  readonly basicAuth?: PasswordSettings;
+  /** Addresses and ranges, in canonical form. */
+  readonly deny: readonly string[];
+  readonly noindex: boolean;
   /** Absent for a guest, whose routes have nothing that is the whole edge's. */
   readonly edge?: EdgeSettings;
   /** Shows the app that a request came through the edge. With an empty value, the header is removed. */
@@ -51,6 +68,8 @@ export interface Routes {
     readonly services: Readonly<Record<string, object>>;
     readonly serversTransports?: Readonly<Record<string, object>>;
   };
+  /** The ranges that `IS_DENIED` stands for, with spaces between. Traefik never gets this: see `asWritten`. */
+  readonly denied?: string;
   /** Absent in the routes of an earlier firsthop. */
   readonly tcp?: Gate;
   readonly tls?: {
@@ -104,6 +123,8 @@ export const FORGEABLE_HEADERS = [
 ] as const;
 
 const ANY_REQUEST = "PathPrefix(`/`)";
+/** Above the app's routers and their twins in maintenance, which go by the rule's length, and below any guest's. */
+const PRIORITY = { redirect: 800_000, deny: 900_000 };
 
 /** Traefik's dynamic configuration, which it reloads without dropping a connection. */
 export function traefikRoutes(settings: RouteSettings): Routes {
@@ -120,6 +141,7 @@ export function traefikRoutes(settings: RouteSettings): Routes {
         ...(edge && tls && !tls.own && REORDER_TRANSPORT),
       },
     },
+    ...(settings.deny.length > 0 && { denied: settings.deny.join(" ") }),
     ...(edge && { tcp: edge.gate }),
     ...(tls && {
       tls: {
@@ -138,14 +160,66 @@ function limited(entryPoint: string, ...then: string[]) {
   };
 }
 
-/** One router serves all domains, because each router has flood budgets of its own. */
-function routers({ domains, tls }: RouteSettings): Record<string, Router> {
-  const rule = domains.map(hostRule).join(" || ") || ANY_REQUEST;
-  const app = { ...limited(tls ? "websecure" : "web", "headers", "retry"), rule, service: APP_SERVICE };
+const anyHost = (names: readonly string[]) => names.map(hostRule).join(" || ") || ANY_REQUEST;
+
+function hostsIn({ domains, redirects }: RouteSettings): string[] {
+  return [...domains, ...redirects.flatMap(({ sources }) => sources)];
+}
+
+function routers(settings: RouteSettings): Record<string, Router> {
+  const all = { ...appRouters(settings), ...answeringRouters(settings) };
+  if (!settings.noindex) return all;
+  // First, so that the flood limit's refusals have it too.
+  const marked = ({ middlewares = [], ...router }: Router) => ({
+    ...router,
+    middlewares: ["noindex", ...middlewares],
+  });
+  return Object.fromEntries(Object.entries(all).map(([name, router]) => [name, marked(router)]));
+}
+
+/** One router serves all domains, because each router has flood budgets of its own. It orders every certificate. */
+function appRouters(settings: RouteSettings): Record<string, Router> {
+  const { basicAuth, domains, tls } = settings;
+  const rule = anyHost(domains);
+  const toApp = (...guards: string[]) => ({
+    ...limited(tls ? "websecure" : "web", "headers", ...guards, "retry"),
+    rule,
+    service: APP_SERVICE,
+  });
+  const app = basicAuth ? toApp("password") : toApp();
   return {
-    app: tls ? { ...app, tls: tls.own ? {} : acmeOrders(domains) } : app,
+    app: tls ? { ...app, tls: tls.own ? {} : acmeOrders(hostsIn(settings)) } : app,
     ...(tls && { "to-https": { ...limited("web", "to-https"), rule } }),
+    ...(basicAuth && {
+      verify: {
+        ...toApp("verify-password"),
+        rule: `(${rule}) && Method(\`GET\`) && Path(\`${basicAuth.verifier.path}\`) && Header(\`${VERIFIER.header}\`, \`1\`)`,
+        ...(tls && { tls: {} }),
+      },
+    }),
   };
+}
+
+/** Those that answer in the app's place, on both ports. Each is named for the middleware that answers. */
+function answeringRouters(settings: RouteSettings): Record<string, Router> {
+  const { deny, redirects, tls } = settings;
+  const answering = (name: string, rule: string, priority: number): Record<string, Router> => ({
+    [name]: { ...limited("web", name), rule, priority },
+    ...(tls && { [`${name}-tls`]: { ...limited("websecure", "headers", name), rule, priority, tls: {} } }),
+  });
+  return Object.assign(
+    deny.length > 0
+      ? answering("deny", `(${anyHost(hostsIn(settings))}) && ${IS_DENIED}`, PRIORITY.deny)
+      : {},
+    ...redirects.map(({ sources }, index) =>
+      answering(`redirect-${index}`, anyHost(sources), PRIORITY.redirect),
+    ),
+  );
+}
+
+/** Traefik has no fixed response; an allow list that nobody is on gives one. */
+export function refusing(rejectStatusCode: number): object {
+  return { ipAllowList: { sourceRange: ["0.0.0.0/32"], rejectStatusCode } };
 }
 
 /** What an edge has once, however many sites it serves. */
@@ -167,10 +241,7 @@ function edgeParts({ domains, tls }: RouteSettings, { scrapers }: EdgeSettings) 
     ...(tls && { "unknown-host-tls": { ...unknownHost("websecure"), tls: {} } }),
   };
   const middlewares = {
-    // Traefik has no fixed response; an allow list that nobody is on gives one.
-    ...(domains.length > 0 && {
-      "not-found": { ipAllowList: { sourceRange: ["0.0.0.0/32"], rejectStatusCode: 404 } },
-    }),
+    ...(domains.length > 0 && { "not-found": refusing(404) }),
     ...(scrapers && { scrapers: { ipAllowList: { sourceRange: scrapers } } }),
   };
   return { routers, middlewares };
@@ -185,7 +256,7 @@ function floodMiddlewares({ perSecond, burst, inFlight }: FloodLimits) {
   };
 }
 
-function middlewares({ tls, proof }: RouteSettings) {
+function middlewares({ basicAuth, deny, noindex, proof, redirects, tls }: RouteSettings) {
   const removed = Object.fromEntries(FORGEABLE_HEADERS.map((header) => [header, ""]));
   return {
     headers: {
@@ -199,5 +270,17 @@ function middlewares({ tls, proof }: RouteSettings) {
     ...(tls && {
       "to-https": { redirectScheme: { scheme: "https", port: String(tls.publicPort), permanent: true } },
     }),
+    ...Object.fromEntries(redirects.map(({ origin }, index) => [`redirect-${index}`, redirectingTo(origin)])),
+    ...(basicAuth && {
+      password: askingFor(basicAuth),
+      "verify-password": askingFor({ user: VERIFIER.user, password: basicAuth.verifier.password }),
+    }),
+    ...(deny.length > 0 && { deny: refusing(403) }),
+    ...(noindex && { noindex: { headers: { customResponseHeaders: { "X-Robots-Tag": "noindex" } } } }),
   };
+}
+
+/** The slash is the replacement's own, so nothing in a request can add to the host. */
+function redirectingTo(origin: string): object {
+  return { redirectRegex: { regex: "^https?://[^/?]*/?(.*)", replacement: `${origin}/$1`, permanent: true } };
 }

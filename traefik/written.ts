@@ -2,8 +2,10 @@
  * A site's routes as Traefik gets them. It merges all files, and of two equal names silently takes the first. So a
  * guest's names get a prefix, and its rules are held to its domains, whatever its description and overrides say.
  */
+import { deniedRule, IS_DENIED } from "./deny.ts";
 import { hostRule } from "./hosts.ts";
 import { EDGE, listeners } from "./layout.ts";
+import { hashed } from "./password.ts";
 import type { Router, Routes } from "./routes.ts";
 import type { ServedRoutes } from "./served.ts";
 
@@ -24,8 +26,21 @@ export function routesFileOf({ name, join }: Served): string {
   return join ? `${EDGE.routesDirectory}/guest_${name}.yml` : EDGE.routesFile;
 }
 
-export function asWritten(site: Served, domains: readonly string[], routes: Routes): Routes {
+export function asWritten(site: Served, domains: readonly string[], deployed: Routes): Routes {
+  const routes = completed(deployed);
   return site.join ? asGuest(prefixOf(site), domains, routes) : routes;
+}
+
+/** With what Terraform cannot write: the passwords' hashes, and the rule for the denied addresses. */
+function completed({ denied, ...routes }: Routes): Routes {
+  const { http } = routes;
+  const isDenied = denied && deniedRule(denied.split(" "));
+  const each = <Part>(parts: Readonly<Record<string, Part>>, change: (part: Part) => Part) =>
+    Object.fromEntries(Object.entries(parts).map(([name, part]) => [name, change(part)]));
+  const routers = isDenied
+    ? each(http.routers, (router) => ({ ...router, rule: router.rule.replace(IS_DENIED, isDenied) }))
+    : http.routers;
+  return { ...routes, http: { ...http, routers, middlewares: each(http.middlewares, hashed) } };
 }
 
 /** Traefik reads each file as a template, and then as YAML. One that fails either blocks every site's changes. */

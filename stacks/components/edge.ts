@@ -1,10 +1,11 @@
 import { EDGE_SECRET_HEADER, HEALTH_PASS_HEADER } from "../../middleware/env.ts";
+import { parseRange, type Range } from "../../middleware/request/address.ts";
 import { REORDER_LOOP } from "../../traefik/acme.ts";
 import { traefikFlags } from "../../traefik/flags.ts";
 import { connectionGate, edgeEntrypoint, type Gate } from "../../traefik/gate.ts";
 import { askAdmin, EDGE, LOOPBACK } from "../../traefik/layout.ts";
 import { RESUME_PAGE_SERVER } from "../../traefik/page-server.ts";
-import { type Routes, traefikRoutes } from "../../traefik/routes.ts";
+import { type PasswordSettings, type Redirect, type Routes, traefikRoutes } from "../../traefik/routes.ts";
 import type { Environment } from "../description/environment.ts";
 import { imageVersion } from "../description/images.ts";
 import { edgeCount } from "../description/swarm-conflicts.ts";
@@ -12,6 +13,7 @@ import { secret } from "../secrets/names.ts";
 import { expression, literals } from "../terraform/templates.ts";
 import type { Kind, Workload } from "./component.ts";
 import { healthPass, mayLimitHealthPath } from "./health.ts";
+import { VERIFIER_PASSWORD, verifiedPath } from "./verifier.ts";
 
 const GRACE_MS = 10_000;
 const NETWORKS = ["public", "app", "metrics"] as const;
@@ -135,6 +137,10 @@ export function edgeRoutes(environment: Environment, hosts: readonly string[]): 
     version: join ? ANY_VERSION : imageVersion(edge.image),
     domains,
     flood,
+    redirects: redirectsOf(environment),
+    basicAuth: passwordOf(environment),
+    deny: [...new Set(environment.limits.deny?.map(canonicalRange))],
+    noindex: environment.noindex,
     ...(!join && { edge: { gate: edgeGate(environment), scrapers } }),
     healthPath: app.healthPath,
     mayLimitHealthPath: mayLimitHealthPath(environment),
@@ -150,4 +156,27 @@ export function edgeRoutes(environment: Environment, hosts: readonly string[]): 
       },
     }),
   });
+}
+
+function redirectsOf({ redirects, url }: Environment): Redirect[] {
+  return [...new Set(Object.values(redirects))].sort().map((hostname) => ({
+    sources: Object.keys(redirects).filter((source) => redirects[source] === hostname),
+    origin: Object.assign(new URL(url), { hostname }).origin,
+  }));
+}
+
+function passwordOf(environment: Environment): PasswordSettings | undefined {
+  const { basicAuth, url } = environment;
+  if (!basicAuth) return undefined;
+  return {
+    user: basicAuth.user,
+    password: expression(secret(basicAuth.passwordSecret)),
+    verifier: { path: new URL(url + verifiedPath(environment)).pathname, password: VERIFIER_PASSWORD },
+  };
+}
+
+/** As the limiter reads it. Traefik would refuse some of its spellings, and read others differently. */
+function canonicalRange(text: string): string {
+  const [address, bits] = parseRange(text) as Range;
+  return bits === address.toByteArray().length * 8 ? String(address) : `${address}/${bits}`;
 }

@@ -26,6 +26,8 @@ export function mayLimitHealthPath({ app, limits }: Environment): boolean {
 }
 
 /** Not the edge's proof, because Traefik's check takes its headers along wherever a redirect leads. */
+export const HEALTH_SECRET = `sha256(base64sha512(${secret("EDGE_SECRET")}))`;
+
 export function healthPass({ app }: Environment): string {
-  return `${app.healthPath} ${expression(`sha256(base64sha512(${secret("EDGE_SECRET")}))`)}`;
+  return `${app.healthPath} ${expression(HEALTH_SECRET)}`;
 }

@@ -1,8 +1,9 @@
 /** Settings that are each well formed, and cannot work together. */
 import { baseOf, isWildcard } from "../../traefik/hosts.ts";
 import { appConflicts } from "./app-conflicts.ts";
-import { guestClashes, guestConflicts } from "./guests.ts";
+import { guestClashes, guestConflicts, hostsOf, settingOfHost } from "./guests.ts";
 import type { Problem } from "./problems.ts";
+import { redirectConflicts } from "./redirect-conflicts.ts";
 import type { Environment } from "./schema.ts";
 import { swarmConflicts } from "./swarm-conflicts.ts";
 
@@ -23,6 +24,7 @@ export function conflicts(environment: Environment): Problem[] {
     metricsConflicts,
     edgeConflicts,
     wildcardConflicts,
+    redirectConflicts,
     swarmConflicts,
     guestConflicts,
     backendConflicts,
@@ -62,15 +64,8 @@ function* metricsConflicts({ app, metrics }: Environment): Generator<Problem> {
   }
 }
 
-function* edgeConflicts({
-  flood,
-  tls,
-  ports,
-  address,
-  ipv6,
-  domains,
-  join,
-}: Environment): Generator<Problem> {
+function* edgeConflicts(environment: Environment): Generator<Problem> {
+  const { flood, tls, ports, address, ipv6, join } = environment;
   if (flood.burst > 2 * flood.perSecond) {
     yield {
       path: "flood.burst",
@@ -102,16 +97,19 @@ function* edgeConflicts({
       message: `The HTTP challenge arrives on public port 80, and this environment listens on ${address}:${ports.http}. Use that port, tls.dns, or tls.certificate "own".`,
     };
   }
-  for (const name of domains.filter((domain) => !tls.server && !/[^*]\.[a-z][a-z0-9-]*$/.test(domain))) {
+  for (const name of hostsOf(environment).filter(
+    (domain) => !tls.server && !/[^*]\.[a-z][a-z0-9-]*$/.test(domain),
+  )) {
     yield {
-      path: "domain",
+      path: settingOfHost(environment, name),
       message: `"${name}" is not a public name, so Let's Encrypt would refuse it. Use a domain, your own certificate, or tls: false.`,
     };
   }
 }
 
-function* wildcardConflicts({ domains, join, tls }: Environment): Generator<Problem> {
-  const [first] = domains.filter(isWildcard);
+function* wildcardConflicts(environment: Environment): Generator<Problem> {
+  const { domains, join, tls } = environment;
+  const [first] = hostsOf(environment).filter(isWildcard);
   if (!first) return;
   if (first === domains[0]) {
     yield {

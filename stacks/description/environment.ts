@@ -51,11 +51,12 @@ function limitProblems(id: string, limits: unknown): Problem[] {
 
 /** An `Environment` always has some, so this goes by what was written. */
 function* idleLimits({ app, limits }: ParsedDescription): Generator<Problem> {
-  if (app.limiter || Object.values(limits ?? {}).every((value) => value === undefined)) return;
+  const { deny: _enforcedByEdge, ...rules } = limits ?? {};
+  if (app.limiter || Object.values(rules).every((value) => value === undefined)) return;
   yield {
     path: "limits",
     message:
-      "These are the limiter's rules, and app.limiter is false, so nothing would enforce them. Remove them, and use flood for the edge's limits.",
+      "These are the limiter's rules, and app.limiter is false, so nothing would enforce them. Remove all but deny, and use flood for the edge's limits.",
   };
 }
 

@@ -11,8 +11,13 @@ import {
 } from "./schema.ts";
 
 /** Every name that the edge answers to for an environment. */
-export function hostsOf({ domains }: Environment): readonly string[] {
-  return domains;
+export function hostsOf({ domains, redirects }: Environment): readonly string[] {
+  return [...domains, ...Object.keys(redirects)];
+}
+
+/** The setting that one of those is in. */
+export function settingOfHost({ domains }: Environment, host: string): string {
+  return domains.includes(host) ? "domain" : "redirects";
 }
 
 export function withoutOwnersSettings(parsed: ParsedDescription): ParsedDescription {
@@ -75,7 +80,7 @@ export function* guestClashes(environments: readonly Environment[]): Generator<P
     )) {
       for (const [own, theirs] of sharedDomains(hostsOf(guest), hostsOf(other))) {
         yield {
-          path: `${guest.id}.domain`,
+          path: `${guest.id}.${settingOfHost(guest, own)}`,
           message: `${own} is taken: ${other.id} serves ${theirs} on the same edge. Use another domain.`,
         };
       }

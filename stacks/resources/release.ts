@@ -5,6 +5,7 @@ import { healthPass, healthTarget } from "../components/health.ts";
 import { componentsOf, isTask } from "../components/index.ts";
 import { secretVariableNames } from "../components/variables.ts";
 import type { Environment } from "../description/environment.ts";
+import { hostsOf } from "../description/guests.ts";
 import { networkName } from "../names.ts";
 import type { Running } from "../runtimes/runtime.ts";
 import { mountedPaths, tmpfsOf, volumeName } from "../runtimes/spelling.ts";
@@ -32,7 +33,7 @@ export class Release extends Stage {
   constructor(scope: Construct, site: Site, services: Services, mayLeaveData: boolean) {
     super(scope, "release", site);
     const { environment, runtime } = site;
-    const { name, swarm, domains, app: settings } = environment;
+    const { name, swarm, app: settings } = environment;
     const components = componentsOf(environment);
     const released = components.filter(({ kind }) => kind.lifecycle === "release");
     const app = released.find(({ kind }) => kind.traffic === "routed") as Component;
@@ -85,7 +86,7 @@ export class Release extends Stage {
     const input = {
       edge,
       workers,
-      domains,
+      domains: hostsOf(environment),
       app: replicas.names,
       replicas: replicas.hosts,
       health: healthTarget(environment),

@@ -49,7 +49,7 @@ test.for([
   [extensions('vector"; drop table users; --'), /extensions.0: .* is not an extension's name/],
   [extensions("pgvector"), /Its extension is "vector"/],
   [extensions("pg_cron"), /no backup could be restored. Use schedules/],
-  [{ ...NO_LIMITER, limits: { deny: ["192.0.2.0/24"] } }, /production.limits: .*nothing would enforce them/],
+  [{ ...NO_LIMITER, limits: { allow: ["192.0.2.0/24"] } }, /production.limits: .*nothing would enforce them/],
   [{ domain: WILDCARD.domain }, /tls.dns: "\*.example.com" is a wildcard, which only the DNS challenge/],
   [{ ...WILDCARD, domain: "*.example.com" }, /domain: .* need one host.*\["example.com", "\*.example.com"\]/],
   [{ ...WILDCARD, domain: ["example.com", "*.com"] }, /"\*.com" is not a public name/],

@@ -2,6 +2,7 @@
 import { isDeepStrictEqual } from "node:util";
 import { componentsOf, fileVolumesOf, isTask, KINDS } from "../../../stacks/components/index.ts";
 import type { Environment } from "../../../stacks/description/environment.ts";
+import { hostsOf } from "../../../stacks/description/guests.ts";
 import { dockerName, FILE_VOLUMES } from "../../../stacks/names.ts";
 import { addressOf } from "../../../stacks/terraform/templates.ts";
 import { isServedBy } from "../../../traefik/hosts.ts";
@@ -67,8 +68,8 @@ export function impactOf(
         : []),
       ...(before ? edgeMove(before, after) : []),
       ...touched("docker_network", "replace").map((name) => `the network ${code(name)} is made anew`),
-      ...(before?.domains ?? [])
-        .filter((domain) => !after.domains.some((other) => isServedBy(domain, other)))
+      ...(before ? hostsOf(before) : [])
+        .filter((domain) => !hostsOf(after).some((other) => isServedBy(domain, other)))
         .map((domain) => `${code(domain)} is no longer served`),
     ],
     dataAtRisk: [

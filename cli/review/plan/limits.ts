@@ -50,13 +50,18 @@ export function limitChanges(earlier: LimitSettings, later: LimitSettings): stri
     ),
     ...names("routes").flatMap((name) => routeChanges(name, before.routes[name], after.routes[name])),
     ...listChanges("allow", before.allow, after.allow),
-    ...listChanges("deny", before.deny, after.deny),
+    ...denyChanges(earlier, later),
     ...lockoutChanges(before.lockout, after.lockout),
     ...differences(before.state, after.state).map(
       (change) =>
         `memory for counters in ${change.path[0] === "valkeyMegabytes" ? "Valkey" : "each process"} ${change.before} → ${change.after} MB`,
     ),
   ];
+}
+
+/** The edge enforces these, with a limiter or without. */
+export function denyChanges(before: LimitSettings, after: LimitSettings): string[] {
+  return [...listChanges("deny", resolveLimits(before).deny, resolveLimits(after).deny)];
 }
 
 function spans(rule: Rule) {

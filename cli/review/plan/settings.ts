@@ -5,9 +5,10 @@ import { isObject } from "../../../stacks/terraform/templates.ts";
 import { exactly } from "../../terminal/text.ts";
 import { type Difference, differences } from "../differences.ts";
 import { extensionChanges } from "./extensions.ts";
-import { direction, limitChanges } from "./limits.ts";
+import { denyChanges, direction, limitChanges } from "./limits.ts";
 import { code } from "./markdown.ts";
 import { partChanges } from "./parts.ts";
+import { routeChanges } from "./routes.ts";
 
 const FLOOD_TITLES: Readonly<Record<string, [title: string, unit: string]>> = {
   perSecond: ["flood limit", "requests a second"],
@@ -16,11 +17,13 @@ const FLOOD_TITLES: Readonly<Record<string, [title: string, unit: string]>> = {
   connections: ["connection limit", "connections at once"],
 };
 /** Derived from other settings, or told in their own way. */
-const UNTOLD = /^(limits|url|id|join|isDev|postgres\.extensions)(\.|$)/;
+const UNTOLD = /^(limits|redirects|basicAuth|url|id|join|isDev|postgres\.extensions)(\.|$)/;
 
 const REMARKS: Readonly<Record<string, string>> = {
   "tls=false": "traffic is no longer encrypted",
   "allowDataLoss=true": "a deploy or a destroy may now remove data volumes",
+  "noindex=true": "search engines are asked to list nothing of the site",
+  "noindex=false": "search engines may list the site",
   "app.readOnly=false": "looser",
   "app.outbound=true": "the app can now reach the internet",
   "app.outbound=false": "the app can no longer reach the internet",
@@ -49,7 +52,8 @@ export function describeChanges(
     ({ path }) => !UNTOLD.test(path.join(".")) && !parts.has(path.join(".")),
   );
   return [
-    ...(after.app.limiter ? limitChanges(before.limits, after.limits) : []),
+    ...(after.app.limiter ? limitChanges : denyChanges)(before.limits, after.limits),
+    ...routeChanges(before, after).map(mask),
     ...[...parts.values()].map(mask),
     ...extensions,
     ...others.map((change) => sentence(change, mask)),

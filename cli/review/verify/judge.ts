@@ -1,6 +1,7 @@
 import { PROBE_BUDGET } from "../../../middleware/probe.ts";
 import { parseAddress } from "../../../middleware/request/address.ts";
 import { hostUnder, isWildcard } from "../../../traefik/hosts.ts";
+import { REALM } from "../../../traefik/password.ts";
 import type { Reply } from "./probe.ts";
 
 /** From a range kept for documentation, so never a true address. */
@@ -10,6 +11,8 @@ export interface Check {
   readonly check:
     | "tls"
     | "health"
+    | "password"
+    | "redirect"
     | "limiter"
     | "forged-address"
     | "true-address"
@@ -62,6 +65,37 @@ export function judgePlainSite(subject: string, path: string, reply: Reply): Che
     { check: "limiter", subject, ...skipped("app.limiter is false: only the edge's flood limits apply.") },
     { check: "forged-address", subject, ...unasked },
     { check: "true-address", subject, ...unasked },
+  ];
+}
+
+/** Traefik's own 403 is one word. The limiter answers the probe before it looks at its list. */
+export const isDenied = ({ status, headers }: Reply) =>
+  status === 403 && headers["content-length"] === String("Forbidden".length);
+
+export const asksForPassword = ({ status, headers }: Reply) =>
+  status === 401 && headers["www-authenticate"] === `Basic realm="${REALM}"`;
+
+/** `reply` is to a request with no password. */
+export function judgePassword(subject: string, reply: Reply): Check {
+  const result = asksForPassword(reply)
+    ? passed("A request with no password gets 401.")
+    : failed(
+        `A request with no password got ${reply.status}, and not the edge's 401. Deploy basicAuth, or run firsthop drift.`,
+      );
+  return { check: "password", subject, ...result };
+}
+
+export function judgeRedirect(subject: string, expected: URL, reply: Reply): Check[] {
+  const { status, headers } = reply;
+  const result =
+    status === 301 && headers.location === expected.href
+      ? passed(`It redirects to ${expected.origin}, with path and query.`)
+      : failed(
+          `It answered ${status}${headers.location ? ` to ${headers.location}` : ""}, not 301 to ${expected}. Check that the name's DNS points at the host, and run firsthop drift.`,
+        );
+  return [
+    { check: "tls", subject, ...tls(reply) },
+    { check: "redirect", subject, ...result },
   ];
 }
 

@@ -1,10 +1,11 @@
 import { isIP } from "node:net";
 import { join } from "node:path";
 import type Docker from "dockerode";
-import { EDGE_SECRET_HEADER, readEnv } from "../../../middleware/env.ts";
-import { PROBE_BUDGET, PROBE_HEADER, probeToken } from "../../../middleware/probe.ts";
+import { EDGE_SECRET_HEADER } from "../../../middleware/env.ts";
+import { PROBE_BUDGET, PROBE_HEADER } from "../../../middleware/probe.ts";
 import { POSTGRES } from "../../../postgres/config.ts";
-import { isEdge, isRouted, portsOf } from "../../../stacks/components/index.ts";
+import { isEdge, portsOf } from "../../../stacks/components/index.ts";
+import { verifiedPath } from "../../../stacks/components/verifier.ts";
 import type { Environment } from "../../../stacks/description/environment.ts";
 import { engineAddress } from "../../../stacks/engine/address.ts";
 import { hostUnder } from "../../../traefik/hosts.ts";
@@ -13,36 +14,38 @@ import { MAINTENANCE_HEADER } from "../../../traefik/maintenance.ts";
 import { FORGEABLE_HEADERS } from "../../../traefik/routes.ts";
 import { VALKEY } from "../../../valkey/config.ts";
 import { nameOf, roleOf } from "../../host/engine/containers.ts";
-import { type Host, openHost } from "../../host/host.ts";
+import { openHost } from "../../host/host.ts";
 import { deployedContainers } from "../../host/locate.ts";
-import { limiterSecret } from "../../host/replica.ts";
 import { synthesizeForReview } from "../../project/project.ts";
-import { variablesOf } from "../../project/terraform/deployed.ts";
 import { Failure } from "../../terminal/failure.ts";
 import { type OutputOptions, report } from "../../terminal/report.ts";
 import { table } from "../../terminal/text.ts";
+import { tokenSource, verifierLogin } from "./credentials.ts";
 import { awaitFirstOrders } from "./first-order.ts";
 import {
+  asksForPassword,
   type Check,
   FORGED_ADDRESS,
+  isDenied,
   isLoopback,
   isProbeAnswer,
+  judgePassword,
   judgePlainSite,
   judgePorts,
+  judgeRedirect,
   judgeRefusal,
   judgeSite,
   skipRefusal,
 } from "./judge.ts";
 import { addressOverSsh } from "./own-address.ts";
-import { accepts, type Destination, get } from "./probe.ts";
+import { accepts, type Destination, get, type Reply } from "./probe.ts";
 
 interface Options extends OutputOptions {
   readonly connect?: string;
   readonly myAddress?: string;
 }
 
-/** Harmless on an app with no limiter. */
-const PROBE_PATH = "/api/firsthop-probe";
+const REDIRECTED_PATH = "/firsthop-probe/a%20b?c=d&e=%2F";
 const FORGED_HEADERS = Object.fromEntries(
   [CLIENT_IP_HEADER, "X-Forwarded-For", EDGE_SECRET_HEADER, ...FORGEABLE_HEADERS].map((name) => [
     name,
@@ -63,12 +66,14 @@ export async function verify(id: string, options: Options): Promise<void> {
   const containers = await deployedContainers(host);
   const { limiter, healthPath } = environment.app;
   const newToken = limiter ? await tokenSource(host, containers) : undefined;
+  const login = environment.basicAuth && (await verifierLogin(host, containers));
   const engine = engineAddress(environment, (path) => join(project.root, path));
 
-  const sites = sitesOf(environment, limiter ? PROBE_PATH : healthPath);
+  const sites = sitesOf(environment, verifiedPath(environment));
+  const redirects = redirectsOf(environment);
   await awaitFirstOrders(
     environment,
-    sites.map(({ url }) => url),
+    [...sites, ...redirects].map(({ url }) => url),
     via,
   );
 
@@ -76,19 +81,11 @@ export async function verify(id: string, options: Options): Promise<void> {
   const hosts = new Set<string>();
   for (const [index, { domain, url }] of sites.entries()) {
     const token = newToken && { [PROBE_HEADER]: newToken() };
-    const ask = (headers = {}) =>
-      get(url, { ...token, ...headers }, via).catch((error) => {
-        throw new Failure(
-          `${url.origin} does not answer (${error.message || error.code}). Check its DNS and the host's firewall, or pass --connect.`,
-        );
-      });
+    const ask = (headers = {}) => answerOf(url, { ...token, ...login, ...headers }, via);
     const plain = await ask();
-    if (plain.headers[MAINTENANCE_HEADER.toLowerCase()]) {
-      throw new Failure(
-        `${url.origin} is in maintenance, so its app cannot be checked from here. Let this machine in with "firsthop maintenance ${id} on --allow ADDRESS", or turn it off.`,
-      );
-    }
+    assertAdmitted(environment, url, plain);
     hosts.add(plain.remoteAddress);
+    if (login) checks.push(judgePassword(domain, await answerOf(new URL("/", url), {}, via)));
     if (!limiter) {
       checks.push(...judgePlainSite(domain, healthPath, plain), ...(index > 0 ? [] : [skipRefusal(domain)]));
       continue;
@@ -103,6 +100,8 @@ export async function verify(id: string, options: Options): Promise<void> {
     while (replies.length <= PROBE_BUDGET.limit) replies.push(await ask());
     checks.push(judgeRefusal(domain, replies));
   }
+  for (const { source, url, expected } of redirects)
+    checks.push(...judgeRedirect(source, expected, await answerOf(url, {}, via)));
   for (const address of hosts) checks.push(await closedPorts(address, environment, containers));
 
   report(options, {
@@ -124,20 +123,40 @@ function destination(text: string): Destination {
   );
 }
 
-/** Tokens go by the host's clock, which need not agree with this machine's. */
-async function tokenSource(
-  { docker, runtime }: Host,
-  containers: readonly Docker.ContainerInfo[],
-): Promise<() => string> {
-  const replica = containers.find((each) => isRouted(roleOf(each)) && each.State === "running");
-  const given = variablesOf((await runtime.distant()).flatMap(({ env }) => env)).get("RATE_LIMIT_SECRET");
-  const secret = replica
-    ? await limiterSecret(docker.getContainer(replica.Id))
-    : readEnv({ RATE_LIMIT_SECRET: given }, "RATE_LIMIT_SECRET");
-  if (!secret) throw new Failure("No replica of the app is running within reach. Run firsthop status.");
-  const { SystemTime } = await docker.info();
-  const skew = Date.parse(SystemTime) - Date.now();
-  return () => probeToken(secret, Date.now() + skew);
+function answerOf(url: URL, headers: Record<string, string>, via?: Destination): Promise<Reply> {
+  return get(url, headers, via).catch((error) => {
+    throw new Failure(
+      `${url.origin} does not answer (${error.message || error.code}). Check its DNS and the host's firewall, or pass --connect.`,
+    );
+  });
+}
+
+/** Throws if the edge kept the request from the app. */
+function assertAdmitted({ id, limits }: Environment, { origin }: URL, reply: Reply): void {
+  if (reply.headers[MAINTENANCE_HEADER.toLowerCase()]) {
+    throw new Failure(
+      `${origin} is in maintenance, so its app cannot be checked from here. Let this machine in with "firsthop maintenance ${id} on --allow ADDRESS", or turn it off.`,
+    );
+  }
+  if (asksForPassword(reply)) {
+    throw new Failure(
+      `${origin} asks for a password, and does not let verify in. The host differs from the description: deploy it, or run "firsthop drift ${id}".`,
+    );
+  }
+  if (limits.deny?.length && isDenied(reply)) {
+    throw new Failure(
+      `${origin} answers 403, as it does to an address in limits.deny. Verify from a machine that is not on that list.`,
+    );
+  }
+}
+
+function redirectsOf({ url, redirects }: Environment): { source: string; url: URL; expected: URL }[] {
+  const at = (hostname: string) => Object.assign(new URL(url + REDIRECTED_PATH), { hostname });
+  return Object.entries(redirects).map(([source, target]) => ({
+    source,
+    url: at(hostUnder(source)),
+    expected: at(target),
+  }));
 }
 
 function sitesOf({ url, domains }: Environment, path: string): { domain: string; url: URL }[] {
