@@ -28,7 +28,7 @@ type Subnets = Partial<Record<NetworkKey, string>>;
 
 const MOST_TRIES = 100;
 /** Another deploy may have the last pool for a moment, before it shares it. */
-const EXHAUSTED_TRIES = 4;
+const EXHAUSTED_TRIES = 10;
 const PAUSE_MS = 500;
 
 const reservationOf = (owner: Owner) => dockerName(owner, "reservation");
@@ -80,10 +80,12 @@ export async function reserveSubnets(
     routes ??= hostRoutes(docker, context);
     return (await routes)?.every((route) => !overlap(route, range)) ?? false;
   };
+  // The engine refuses a subnet some time before it lists the network that has it.
+  const refused = new Set<number>();
   const sharedBlock = async () => {
     const pools = new Map(originsOf(() => true).map(({ pool }) => [pool.start, pool]));
     const blocks = [...pools.values()].flatMap(blocksOf).toSorted((a, b) => a.start - b.start);
-    for (const block of blocks.filter(isFree)) if (await isUnrouted(block)) return block;
+    for (const block of blocks.filter((each) => isFree(each) && !refused.has(each.start))) if (await isUnrouted(block)) return block;
     return undefined;
   };
 
@@ -102,6 +104,7 @@ export async function reserveSubnets(
     networks = await docker.listNetworks();
     // Another deploy may have come and gone since the last look.
     if (block && isHeld && isFree(block)) return slots(block);
+    if (block) refused.add(block.start);
     if (isHeld) await removeReservation(docker, owner);
   }
   throw new Failure(
