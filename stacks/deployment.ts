@@ -69,7 +69,7 @@ export class Deployment extends Construct {
       dependsOn: [this.release.switched, ...this.services.guards],
       provisioners: beforeRemoval(this, "retire", context),
     });
-    addressed(new TerraformOutput(this, "url", { value: environment.url }));
+    if (!environment.isEdgeOnly) addressed(new TerraformOutput(this, "url", { value: environment.url }));
 
     // Validation is the last hook before the JSON is written: every override and aspect is in by then.
     this.node.addValidation({

@@ -21,7 +21,7 @@ export function rollbackOf(scope: Construct): Rollback | undefined {
 /** In every environment, so that none needs its source. Only one of them is applied. */
 export function toDeploy(scope: Construct, description: Description): Description {
   const rollback = rollbackOf(scope);
-  if (!rollback) return description;
+  if (!rollback || description?.app === false) return description;
   const kept = Object.entries(description?.app ?? {}).filter(([key]) => !ROLLED_BACK.includes(key));
   return { ...description, app: { ...Object.fromEntries(kept), image: rollback.image } };
 }

@@ -54,7 +54,7 @@ export function checkSizes(stack: StackView): string {
     .filter(({ secrets }) => secrets.length > 0)
     .map(({ bytes, secrets, most }) => `sum([${secrets.join(", ")}]) <= ${most - bytes}`);
   const lengths = secretNames(environment).map((name) => `length(${secret(name)})`);
-  return expression(`alltrue([${[...new Set(fits)].join(", ")}]) ? -1 : max(${lengths.join(", ")})`);
+  return expression(`alltrue([${[...new Set(fits)].join(", ")}]) ? -1 : max(${[0, ...lengths].join(", ")})`);
 }
 
 function programSizes({ address, component, block, env }: ContainerBlock): Bounded[] {

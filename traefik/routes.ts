@@ -37,7 +37,9 @@ export interface PasswordSettings extends Login {
 }
 
 export interface RouteSettings extends BalancerSettings {
-  /** With none, every host name is served. */
+  /** Then there is no app to route to. */
+  readonly isEdgeOnly?: boolean;
+  /** With none, the app gets every host name. */
   readonly domains: readonly string[];
   readonly tls?: TlsSettings;
   readonly flood: FloodLimits;
@@ -65,7 +67,8 @@ export interface Routes {
   readonly http: {
     readonly routers: Readonly<Record<string, Router>>;
     readonly middlewares: Readonly<Record<string, object>>;
-    readonly services: Readonly<Record<string, object>>;
+    /** Absent with no app, as Traefik refuses an empty section. */
+    readonly services?: Readonly<Record<string, object>>;
     readonly serversTransports?: Readonly<Record<string, object>>;
   };
   /** The ranges that `IS_DENIED` stands for, with spaces between. Traefik never gets this: see `asWritten`. */
@@ -134,7 +137,7 @@ export function traefikRoutes(settings: RouteSettings): Routes {
     http: {
       routers: { ...whole?.routers, ...routers(settings) },
       middlewares: { ...floodMiddlewares(settings.flood), ...middlewares(settings), ...whole?.middlewares },
-      services: appServices(settings),
+      ...(!settings.isEdgeOnly && { services: appServices(settings) }),
       serversTransports: {
         // A short idle time stays under any app's keep-alive, and makes "no connection" mean "drained".
         app: { forwardingTimeouts: { dialTimeout: "1s", idleConnTimeout: "1s" } },
@@ -167,7 +170,7 @@ function hostsIn({ domains, redirects }: RouteSettings): string[] {
 }
 
 function routers(settings: RouteSettings): Record<string, Router> {
-  const all = { ...appRouters(settings), ...answeringRouters(settings) };
+  const all = { ...(!settings.isEdgeOnly && appRouters(settings)), ...answeringRouters(settings) };
   if (!settings.noindex) return all;
   // First, so that the flood limit's refusals have it too.
   const marked = ({ middlewares = [], ...router }: Router) => ({
@@ -202,17 +205,21 @@ function appRouters(settings: RouteSettings): Record<string, Router> {
 
 /** Those that answer in the app's place, on both ports. Each is named for the middleware that answers. */
 function answeringRouters(settings: RouteSettings): Record<string, Router> {
-  const { deny, redirects, tls } = settings;
-  const answering = (name: string, rule: string, priority: number): Record<string, Router> => ({
+  const { deny, isEdgeOnly, redirects, tls } = settings;
+  // Otherwise the app's router orders the certificates.
+  const orders = (sources: readonly string[]) => (isEdgeOnly && !tls?.own ? acmeOrders(sources) : {});
+  const answering = (name: string, rule: string, priority: number, secured = {}): Record<string, Router> => ({
     [name]: { ...limited("web", name), rule, priority },
-    ...(tls && { [`${name}-tls`]: { ...limited("websecure", "headers", name), rule, priority, tls: {} } }),
+    ...(tls && {
+      [`${name}-tls`]: { ...limited("websecure", "headers", name), rule, priority, tls: secured },
+    }),
   });
   return Object.assign(
     deny.length > 0
       ? answering("deny", `(${anyHost(hostsIn(settings))}) && ${IS_DENIED}`, PRIORITY.deny)
       : {},
     ...redirects.map(({ sources }, index) =>
-      answering(`redirect-${index}`, anyHost(sources), PRIORITY.redirect),
+      answering(`redirect-${index}`, anyHost(sources), PRIORITY.redirect, orders(sources)),
     ),
   );
 }
@@ -223,7 +230,8 @@ export function refusing(rejectStatusCode: number): object {
 }
 
 /** What an edge has once, however many sites it serves. */
-function edgeParts({ domains, tls }: RouteSettings, { scrapers }: EdgeSettings) {
+function edgeParts({ domains, isEdgeOnly, tls }: RouteSettings, { scrapers }: EdgeSettings) {
+  const hasUnknownHosts = isEdgeOnly || domains.length > 0;
   const unknownHost = (entryPoint: string) => ({
     ...limited(entryPoint, "not-found"),
     rule: ANY_REQUEST,
@@ -237,11 +245,11 @@ function edgeParts({ domains, tls }: RouteSettings, { scrapers }: EdgeSettings) 
       service: "prometheus@internal",
       ...(scrapers && { middlewares: ["scrapers"] }),
     },
-    ...(domains.length > 0 && { "unknown-host": unknownHost("web") }),
+    ...(hasUnknownHosts && { "unknown-host": unknownHost("web") }),
     ...(tls && { "unknown-host-tls": { ...unknownHost("websecure"), tls: {} } }),
   };
   const middlewares = {
-    ...(domains.length > 0 && { "not-found": refusing(404) }),
+    ...(hasUnknownHosts && { "not-found": refusing(404) }),
     ...(scrapers && { scrapers: { ipAllowList: { sourceRange: scrapers } } }),
   };
   return { routers, middlewares };

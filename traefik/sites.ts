@@ -59,7 +59,8 @@ function overshadowed(holder: Site, victim: Site): string[] {
     certificateNames.some((name) => isServedBy(domain, name));
   if (victim.needs?.https === false) return [];
   // Two sites that share a certificate renew it one after the other.
-  if (holder.domains.some((domain) => covers(victim, domain))) return [];
+  const own = holder.domains.length > 0 ? holder.domains : (holder.certificateNames ?? []);
+  if (own.some((domain) => covers(victim, domain))) return [];
   const names = ({ certificateNames = [] }: Site, domain: string) => certificateNames.includes(domain);
   return victim.domains.filter(
     (domain) =>

@@ -41,6 +41,8 @@ export function restoreScope(environment: Environment, manifest: Manifest, only?
     if (!held.includes(part)) return `The backup holds no ${part}`;
     const isForeign =
       part === "certificates" &&
+      // Those of an edge with no app are its guests'.
+      !environment.isEdgeOnly &&
       !manifest.parts.certificates?.domains.some((domain) => environment.domains.includes(domain));
     return (
       absence(environment, part) ??

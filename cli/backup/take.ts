@@ -34,7 +34,9 @@ export async function takeBackup(
         else notes.push("No certificate has been issued yet.");
       }
       if (entries.length + volumes.length === 0)
-        throw new Failure(`There is nothing to back up. ${notes.join(" ")}`);
+        throw new Failure(
+          `There is nothing to back up. ${notes.join(" ") || `${host.environment.id} keeps no data and no ACME certificates on its host.`}`,
+        );
       return manifestOf({
         environment: host.environment.id,
         takenAt,

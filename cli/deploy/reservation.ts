@@ -85,7 +85,8 @@ export async function reserveSubnets(
   const sharedBlock = async () => {
     const pools = new Map(originsOf(() => true).map(({ pool }) => [pool.start, pool]));
     const blocks = [...pools.values()].flatMap(blocksOf).toSorted((a, b) => a.start - b.start);
-    for (const block of blocks.filter((each) => isFree(each) && !refused.has(each.start))) if (await isUnrouted(block)) return block;
+    for (const block of blocks.filter((each) => isFree(each) && !refused.has(each.start)))
+      if (await isUnrouted(block)) return block;
     return undefined;
   };
 

@@ -16,6 +16,7 @@ import { Failure, Unfinished } from "../terminal/failure.ts";
 import { checkOwnCertificate } from "./certificate.ts";
 import { asFailed, asServing } from "./history/outcome.ts";
 import { orWarn, recordSwitch } from "./history/record.ts";
+import { forget } from "./history/tidy.ts";
 import { publish } from "./publish.ts";
 import { abandonRelease, removeReleases, stopReleases } from "./retire.ts";
 import { handOverSchedules } from "./schedules.ts";
@@ -46,7 +47,8 @@ export async function switchRoutes(runtime: Runtime, input: Input): Promise<void
   // Reading the state takes a while, so it is done while the replicas start. A failure is reported below.
   const unknownOld = oldRelease().then(strays);
   unknownOld.catch(() => {});
-  const recorded = orWarn(recordSwitch(docker, input, routed));
+  const hasApp = input.app.length > 0;
+  const recorded = hasApp ? orWarn(recordSwitch(docker, input, routed)) : undefined;
 
   let claimed: Claim | undefined;
   try {
@@ -56,7 +58,7 @@ export async function switchRoutes(runtime: Runtime, input: Input): Promise<void
     const [edge] = edges as [Docker.Container];
     if (input.site) claimed = await claim(docker, edge, input, { ...input.site, certificateNames });
     await checkRelease(runtime, edges, input, !alreadyServing);
-    announce(SWITCH_STAGE);
+    if (hasApp) announce(SWITCH_STAGE);
     const routes = asWritten(input.owner, input.site?.domains ?? [], input.routes);
     await keepingMaintenance(runtime, { ...input, routes }, () =>
       publish(docker, edges, input, routes, before),
@@ -80,7 +82,7 @@ export async function switchRoutes(runtime: Runtime, input: Input): Promise<void
   }
 
   forgetStopped();
-  announce(before.some(Boolean) || former.length > 0 ? "Drain the old release" : "Finish");
+  if (hasApp) announce(before.some(Boolean) || former.length > 0 ? "Drain the old release" : "Finish");
   await claimed?.keep();
   for (const edge of former) await leaveEdge(docker, input, edge, input.drainTimeoutMs);
   const id = await recorded;
@@ -94,6 +96,7 @@ export async function switchRoutes(runtime: Runtime, input: Input): Promise<void
     await stopReleases(runtime, input, (name) => !newNames.includes(name));
   });
   await removeUnusedSecretFiles(docker, input.owner, input.secretsVolume);
+  if (!hasApp) await forget(runtime, input);
 }
 
 /** All of them or none: an edge that missed a switch would route to replicas that are gone. */

@@ -1,3 +1,4 @@
+import { whereServed } from "../../stacks/description/edge-only.ts";
 import { edgeCount } from "../../stacks/description/swarm-conflicts.ts";
 import { openHost } from "../host/host.ts";
 import type { Project } from "../project/project.ts";
@@ -19,6 +20,10 @@ export async function setMaintenance(
   const asked = state === "on" ? await readFlags(options, new Date()) : undefined;
   const host = await openHost(id, await project);
   const { runtime, owner, environment } = host;
+  if (environment.isEdgeOnly && asked)
+    throw new Failure(
+      `${id} has no app to put a page in front of. Turn maintenance on for each guest that needs it.`,
+    );
   const edges = await edgesOn(await runtime.engines(), owner);
   if (edges.length === 0) {
     throw new Failure(
@@ -44,7 +49,7 @@ export async function setMaintenance(
         describeVisits(maintenance),
         `End it with "firsthop maintenance ${id} off".`,
       ]
-    : [`Maintenance is off: ${id} (${environment.url}) is open to everyone.`];
+    : [`Maintenance is off: ${id} (${whereServed(environment)}) is open to everyone.`];
   report(options, {
     data: { environment: id, maintenance, problems },
     text: [...lines, ...problems].join("\n"),

@@ -33,6 +33,7 @@ export async function clearUp(host: Host, started: readonly string[], folder: st
     return `${id} is not being served: the Traefik of ${owner.join} is not running.`;
   if (!edge && owner.join) return "Its own Traefik is still running.";
   if (!edge) return `Nothing is serving: Traefik is not running. Run "firsthop deploy ${id}" again.`;
+  if (host.environment.isEdgeOnly) return "Traefik is running.";
   // A stopped replica has no address.
   const replicas = (await runtime.units()).filter(isInRoutes).filter(({ addresses }) => addresses.length > 0);
   if (replicas.length === 0) return "No release is serving.";

@@ -1,3 +1,4 @@
+import { whereServed } from "../../stacks/description/edge-only.ts";
 import type { Stack } from "../project/project.ts";
 import type { Session } from "./session.ts";
 import { type Job, Shipment } from "./ship.ts";
@@ -16,7 +17,7 @@ export async function deploy(session: Session, stack: Required<Stack>) {
   const { id, environment } = stack;
   session.heed(stack);
   const changed = await new Shipment(session, stack, deployJob(stack)).run();
-  return { changed, text: `${id} is ${changed ? "deployed" : "up to date"}: ${environment.url}` };
+  return { changed, text: `${id} is ${changed ? "deployed" : "up to date"}: ${whereServed(environment)}` };
 }
 
 export async function destroy(session: Session, stack: Required<Stack>) {

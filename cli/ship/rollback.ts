@@ -18,6 +18,7 @@ const UNDECIDED: Rollback = { image: "firsthop/undecided:0.0.0", release: "" };
 
 export async function rollback(session: Session, id: string, name?: string) {
   const { environment } = await session.synthesize(id, { [ROLLBACK]: UNDECIDED });
+  if (environment.isEdgeOnly) throw new Failure(`${id} has no app, so there is nothing to roll back.`);
   const { release, image } = await session.interruption.unless(findImage(environment, session.root, name));
   const stack = await session.synthesize(id, { [ROLLBACK]: { image, release: release.id } });
   session.heed(stack);

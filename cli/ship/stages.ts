@@ -22,7 +22,7 @@ export function deployStages(after: Environment, before = after): StageOf {
     services: SERVERS,
     rejoin: SERVERS,
     release: after.app.migrate ? "Migrate" : "Prepare the release",
-    switch: START,
+    switch: after.isEdgeOnly ? "Write the routes" : START,
   };
   return (address, action) => {
     const [type = "", name = ""] = addressOf(address).split(".");

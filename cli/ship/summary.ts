@@ -41,7 +41,10 @@ export function destroySummaryOf({ environment, resources, dataAtRisk }: Review)
 }
 
 function arrival(environment: Environment): string[] {
-  const { id, engine, join, url } = environment;
+  const { id, engine, join, name } = environment;
+  const url = environment.isEdgeOnly
+    ? `the environments that have edge: { join: "${name}" }`
+    : environment.url;
   const lasting = componentsOf(environment).filter(({ kind }) => kind.lifecycle !== "task" && !kind.isHelper);
   const parts = lasting.map(({ name, replicas }) => (replicas > 1 ? `${name} × ${replicas}` : name));
   return [

@@ -30,8 +30,8 @@ export const appKind: Kind = {
   title: "the app",
   replacement: "new replicas take over once healthy, and the old ones finish their requests",
   traffic: "routed",
-  volumes: () => [
-    { key: "tools", isDisposable: true },
+  volumes: ({ isEdgeOnly }) => [
+    { key: "tools", used: !isEdgeOnly, isDisposable: true },
     // Version 0.1.0 kept every release's secret files here. The block has it removed after their containers.
     { key: "secrets", isDisposable: true, used: false },
   ],
@@ -39,9 +39,16 @@ export const appKind: Kind = {
     if (had.user !== has.user && Object.keys(had.volumes).some((name) => name in has.volumes))
       yield "the app's volumes go to the new `app.user` before the switch, so the serving release may fail to write";
   },
-  describe: (environment) => [
-    { replicas: environment.app.replicas, workload: appWorkload(environment), files: appFiles(environment) },
-  ],
+  describe: (environment) =>
+    environment.isEdgeOnly
+      ? []
+      : [
+          {
+            replicas: environment.app.replicas,
+            workload: appWorkload(environment),
+            files: appFiles(environment),
+          },
+        ],
 };
 
 const appFiles = ({ app }: Environment) => fileVolumes({ id: "app", setting: "app" }, app.volumes, "live");

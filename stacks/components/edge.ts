@@ -9,6 +9,7 @@ import { type PasswordSettings, type Redirect, type Routes, traefikRoutes } from
 import type { Environment } from "../description/environment.ts";
 import { imageVersion } from "../description/images.ts";
 import { edgeCount } from "../description/swarm-conflicts.ts";
+import type { NetworkKey } from "../names.ts";
 import { secret } from "../secrets/names.ts";
 import { expression, literals } from "../terraform/templates.ts";
 import type { Kind, Workload } from "./component.ts";
@@ -16,7 +17,6 @@ import { healthPass, mayLimitHealthPath } from "./health.ts";
 import { VERIFIER_PASSWORD, verifiedPath } from "./verifier.ts";
 
 const GRACE_MS = 10_000;
-const NETWORKS = ["public", "app", "metrics"] as const;
 /** A guest does not know its owner's Traefik, and one unknown option would block every site's changes. */
 const ANY_VERSION = [3, 0, 0];
 
@@ -64,6 +64,10 @@ export function acmeOf({ tls }: Environment) {
   return tls && tls.certificate === "acme" ? tls : undefined;
 }
 
+function edgeNetworks({ isEdgeOnly }: Environment): NetworkKey[] {
+  return isEdgeOnly ? ["public", "metrics"] : ["public", "app", "metrics"];
+}
+
 function edgeWorkload(environment: Environment): Workload {
   const { edge, flood, tls } = environment;
   const acme = acmeOf(environment);
@@ -91,7 +95,7 @@ function edgeWorkload(environment: Environment): Workload {
       ...literals(acme?.dns?.env ?? {}),
       ...Object.fromEntries(dnsSecrets),
     },
-    networks: NETWORKS,
+    networks: edgeNetworks(environment),
     mounts: [
       { volume: "routes", target: EDGE.routesDirectory },
       ...(acme ? [{ volume: "certificates" as const, target: EDGE.certificatesDirectory }] : []),
@@ -130,11 +134,14 @@ export function edgeGate(environment: Environment): Gate {
 
 export function edgeRoutes(environment: Environment, hosts: readonly string[]): Routes {
   const { app, domains, edge, flood, join, ports, swarm, tls } = environment;
-  const subnets = NETWORKS.map((key) => `docker_network.${key}.ipam_config[*].subnet`).join(", ");
+  const subnets = edgeNetworks(environment)
+    .map((key) => `docker_network.${key}.ipam_config[*].subnet`)
+    .join(", ");
   const scrapers = swarm ? undefined : expression(`sort(concat(["${LOOPBACK}/32"], ${subnets}))`);
   const own = { certificate: expression(secret("TLS_CERTIFICATE")), key: expression(secret("TLS_KEY")) };
   return traefikRoutes({
     version: join ? ANY_VERSION : imageVersion(edge.image),
+    isEdgeOnly: environment.isEdgeOnly,
     domains,
     flood,
     redirects: redirectsOf(environment),

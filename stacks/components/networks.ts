@@ -2,6 +2,11 @@ import type { Environment } from "../description/environment.ts";
 import type { NetworkKey, Role } from "../names.ts";
 import { componentsOf } from "./index.ts";
 
+const APP_NETWORKS = [
+  { key: "app", role: "app", internal: true },
+  { key: "data", role: "valkey", internal: true },
+] as const;
+
 /** Of the 253 addresses in a small network. The rest are for tasks, scrapers and the user's own containers. */
 const MOST_CONTAINERS = 230;
 
@@ -15,13 +20,13 @@ export function smallNetworksOf(environment: Environment): NetworkKey[] | undefi
 export function networksOf({
   app,
   accessories,
+  isEdgeOnly,
   join,
 }: Environment): { key: NetworkKey; role: Role; internal?: true }[] {
   const all = Object.values(accessories);
   return [
     ...(join ? [] : [{ key: "public", role: "edge" } as const]),
-    { key: "app", role: "app", internal: true },
-    { key: "data", role: "valkey", internal: true },
+    ...(isEdgeOnly ? [] : APP_NETWORKS),
     // Always there, so that declaring a scraper restarts nothing. Docker resolves a name on the shared
     // network that sorts first, so "app" before "metrics" keeps requests and the edge's proof off this one.
     { key: "metrics", role: "edge", internal: true },

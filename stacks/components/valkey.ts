@@ -19,22 +19,24 @@ export const valkeyKind: Kind = {
   data: { directory: VALKEY.dataDirectory },
   backup: {
     part: "valkey",
-    absence: ({ id, valkey }) =>
-      valkey === "external" ? `${id} uses an external Valkey, ${OWN_BACKUPS}` : undefined,
+    absence: ({ id, isEdgeOnly, valkey }) => {
+      if (isEdgeOnly) return `${id} has no Valkey`;
+      return valkey === "external" ? `${id} uses an external Valkey, ${OWN_BACKUPS}` : undefined;
+    },
   },
   place: "data",
   console: (words) => ({
     command: (words[0] ?? "valkey-cli") === "valkey-cli" ? valkeyCli(...words.slice(1)) : words,
   }),
-  volumes: ({ valkey }) => [{ key: "valkey", used: valkey !== "external" }],
+  volumes: ({ isEdgeOnly, valkey }) => [{ key: "valkey", used: !isEdgeOnly && valkey !== "external" }],
   *dataRisks({ valkey: had }, { valkey: has }) {
     if (typeof had !== typeof has)
       yield "the app gets another Valkey, and no sessions or queues move with it";
     else if (had !== "external" && has !== "external" && has.maxMemoryMb < had.maxMemoryMb)
       yield "Valkey gets less memory, and refuses writes if it already holds more";
   },
-  describe: ({ valkey }) =>
-    valkey === "external" ? [] : [{ image: valkey.image, workload: valkeyWorkload(valkey) }],
+  describe: ({ isEdgeOnly, valkey }) =>
+    isEdgeOnly || valkey === "external" ? [] : [{ image: valkey.image, workload: valkeyWorkload(valkey) }],
 };
 
 function valkeyWorkload({ maxMemoryMb }: Extract<Environment["valkey"], object>): Workload {

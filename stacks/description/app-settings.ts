@@ -21,6 +21,7 @@ import {
   urlPath,
   user,
   variableName,
+  type Written,
   whole,
 } from "./values.ts";
 
@@ -163,6 +164,11 @@ export class AccessorySettings {
   stopTimeout = duration("30s");
 }
 
+/** Typed so that code which reads `description.app?.image` still compiles. */
+const noApp = z.literal(false) as z.ZodType<false, false & Written<AppSettings>>;
+export const appOrNone = z.union([noApp, section(AppSettings)]).prefault({});
+
+export type App = z.output<Section<AppSettings>>;
 export type Build = z.output<Section<BuildSettings>>;
 export type Accessory = z.output<Section<AccessorySettings>>;
 export type Variables = Accessory["env"];

@@ -1,6 +1,7 @@
 import { checkLimits, DEFAULT_LIMITS, type LimitSettings } from "../../middleware/env.ts";
 import { isWildcard } from "../../traefik/hosts.ts";
 import { conflicts } from "./conflicts.ts";
+import { needingApp, WITHOUT_APP } from "./edge-only.ts";
 import { idleSettings, withoutOwnersSettings } from "./guests.ts";
 import { withMachineDefaults } from "./machine-defaults.ts";
 import { origin } from "./origin.ts";
@@ -36,7 +37,12 @@ export function readDescription(id: string, description: unknown): Reading {
   const under = ({ path, message }: Problem) => ({ path: `${id}.${path}`, message });
   return {
     environment,
-    problems: [...problems, ...[...conflicts(environment), ...idleLimits(parsed.data)].map(under)],
+    problems: [
+      ...problems,
+      ...[...needingApp(environment, description), ...conflicts(environment), ...idleLimits(parsed.data)].map(
+        under,
+      ),
+    ],
     missing: Array.from(missing(environment), under),
     warnings: idleSettings(id, parsed.data),
   };
@@ -52,7 +58,7 @@ function limitProblems(id: string, limits: unknown): Problem[] {
 /** An `Environment` always has some, so this goes by what was written. */
 function* idleLimits({ app, limits }: ParsedDescription): Generator<Problem> {
   const { deny: _enforcedByEdge, ...rules } = limits ?? {};
-  if (app.limiter || Object.values(rules).every((value) => value === undefined)) return;
+  if (!app || app.limiter || Object.values(rules).every((value) => value === undefined)) return;
   yield {
     path: "limits",
     message:
@@ -60,7 +66,7 @@ function* idleLimits({ app, limits }: ParsedDescription): Generator<Problem> {
   };
 }
 
-function resolve(id: string, { domain, ...parsed }: ParsedDescription): Environment {
+function resolve(id: string, { app, domain, ...parsed }: ParsedDescription): Environment {
   const isDev = id === "dev";
   // The first gives the URL, which a wildcard cannot.
   const main = domain.filter((name) => !isWildcard(name)).slice(0, 1);
@@ -70,6 +76,7 @@ function resolve(id: string, { domain, ...parsed }: ParsedDescription): Environm
   const host = domains[0] ?? "127.0.0.1";
   return {
     ...parsed,
+    ...(app ? { app } : WITHOUT_APP),
     id,
     isDev,
     domains,
@@ -94,11 +101,13 @@ function withValkeyShare(limits: LimitSettings, maxMemoryMb: number): LimitSetti
   return { ...limits, state: { ...DEFAULT_LIMITS.state, ...limits?.state, valkeyMegabytes } };
 }
 
-function* missing({ app, domains, isDev, join, tls }: Environment): Generator<Problem> {
+function* missing({ app, domains, isDev, isEdgeOnly, join, tls }: Environment): Generator<Problem> {
+  if (isEdgeOnly) return;
   if (!app.image && !app.build)
     yield {
       path: "app.image",
-      message: "Name the app's image, or give app.build a folder with a Dockerfile.",
+      message:
+        "Name the app's image, or give app.build a folder with a Dockerfile. For only an edge, set app: false.",
     };
   if (domains.length === 0 && (!isDev || tls || join))
     yield { path: "domain", message: "Name the domain that points at the host." };

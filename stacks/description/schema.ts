@@ -2,7 +2,7 @@
 import { z } from "zod";
 import type { LimitSettings } from "../../middleware/env.ts";
 import type { FloodLimits } from "../../traefik/routes.ts";
-import { AccessorySettings, AppSettings, WorkerSettings } from "./app-settings.ts";
+import { AccessorySettings, type App, appOrNone, WorkerSettings } from "./app-settings.ts";
 import { DEFAULT_IMAGES } from "./images.ts";
 import { PostgresSettings } from "./postgres-settings.ts";
 import { BasicAuthSettings, redirects } from "./route-settings.ts";
@@ -172,8 +172,8 @@ class Settings {
   basicAuth = section(BasicAuthSettings).optional();
   /** [Asks search engines](routes.md#keeping-out-of-search-engines) to list nothing of the site. @default false */
   noindex = z.boolean().default(false);
-  /** Your web app. */
-  app = section(AppSettings).prefault({});
+  /** Your web app. With `false`, the environment is [only an edge](shared-edge.md#an-owner-with-no-app) for others to join. */
+  app = appOrNone;
   /** Background processes, by name. They are released with the app. @default none */
   workers = z.record(slug, section(WorkerSettings)).default({});
   /** [Commands that run on a timetable](schedules.md), by name, in the app's image. @default none */
@@ -244,6 +244,9 @@ export interface Environment
   readonly name: string;
   /** `edge.join`, where an `Owner` has it. */
   readonly join?: string;
+  /** With `app: false`. `app` then has defaults that nothing runs by, and `url` has no real host. */
+  readonly isEdgeOnly?: true;
+  readonly app: App;
   readonly isDev: boolean;
   readonly domains: readonly string[];
   readonly flood: FloodLimits;

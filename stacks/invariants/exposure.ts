@@ -25,7 +25,8 @@ export function* exposure(stack: StackView): Generator<Violation> {
 }
 
 /** Those that carry requests or data, and must be internal. */
-export function privateNetworks({ graph }: StackView): string[] {
+export function privateNetworks({ environment, graph }: StackView): string[] {
+  if (environment.isEdgeOnly) return [];
   const accessories = "docker_network.accessories";
   return ["docker_network.app", DATA_NETWORK, ...(graph.has(accessories) ? [accessories] : [])];
 }

@@ -20,23 +20,64 @@ import type { Services } from "./services.ts";
 import { type Site, Stage } from "./stage.ts";
 import { creationOf, declareSecretFiles, tenantOf } from "./volumes.ts";
 
+const NO_RELEASE = { healthPass: "", volumePaths: [], isBuilt: false };
+
 /**
  * The app and its workers. In order: migrate, start the new containers beside the old, switch the
- * routes, and only then let Terraform remove the old ones.
+ * routes, and only then let Terraform remove the old ones. With no app, only the routes are written.
  */
 export class Release extends Stage {
-  readonly app: Running;
+  readonly #replicas?: Running;
   readonly workers: readonly Running[];
   /** Done once the new release has the traffic. */
   readonly switched: DataResource;
 
   constructor(scope: Construct, site: Site, services: Services, mayLeaveData: boolean) {
     super(scope, "release", site);
-    const { environment, runtime } = site;
+    const { environment } = site;
+    const { join, swarm, app: settings } = environment;
+    const app = componentsOf(environment).find(({ kind }) => kind.traffic === "routed");
+    const {
+      replicas,
+      others = [],
+      forSwitch = NO_RELEASE,
+    } = app ? this.#start(app, services, mayLeaveData) : {};
+    this.#replicas = replicas?.resource;
+    this.workers = others.map(({ resource }) => resource);
+
+    const [edge, workers] = [join ? undefined : services.edge.id, others.flatMap(({ names }) => names)];
+    const { names = [], hosts = [] } = replicas ?? {};
+    const input = {
+      edge,
+      workers,
+      domains: hostsOf(environment),
+      app: names,
+      replicas: hosts,
+      health: healthTarget(environment),
+      routes: edgeRoutes(environment, hosts),
+      startTimeoutMs: settings.startTimeout,
+      drainTimeoutMs: settings.drainTimeout,
+      secrets: allSecrets(environment),
+      ...forSwitch,
+    };
+    const routes = expression("jsonencode(local.step_switch.routes)");
+    this.switched = this.step("switch", input, {
+      triggersReplace: { routes, edge, edgeNodes: swarm?.edges, workers, join },
+      // Replicas come after the servers, and so does all that names them.
+      dependsOn: app ? undefined : [services.ready],
+    });
+  }
+
+  get app(): Running {
+    if (!this.#replicas) throw new Error(`${this.site.environment.id} has app: false, and so no replicas.`);
+    return this.#replicas;
+  }
+
+  #start(app: Component, services: Services, mayLeaveData: boolean) {
+    const { environment, runtime } = this.site;
     const { name, swarm, app: settings } = environment;
     const components = componentsOf(environment);
     const released = components.filter(({ kind }) => kind.lifecycle === "release");
-    const app = released.find(({ kind }) => kind.traffic === "routed") as Component;
     const task = components.find(({ kind }) => isTask(kind.role));
     const image = this.#image(app.id);
     const secretFiles = settings.secretsAsFiles ? declareSecretFiles(this) : undefined;
@@ -76,32 +117,13 @@ export class Release extends Stage {
 
     const start = (component: Component) => runtime.start(this, component, image, release.id);
     const [replicas, others] = [start(app), released.filter((each) => each !== app).map(start)];
-    this.app = replicas.resource;
-    this.workers = others.map(({ resource }) => resource);
-
-    const [edge, workers] = [
-      environment.join ? undefined : services.edge.id,
-      others.flatMap(({ names }) => names),
-    ];
-    const input = {
-      edge,
-      workers,
-      domains: hostsOf(environment),
-      app: replicas.names,
-      replicas: replicas.hosts,
-      health: healthTarget(environment),
+    const volumePaths = tenant.volumes.map(({ target }) => target);
+    const forSwitch = {
       healthPass: healthPass(environment),
-      routes: edgeRoutes(environment, replicas.hosts),
-      startTimeoutMs: settings.startTimeout,
-      drainTimeoutMs: settings.drainTimeout,
       secretsVolume: secretFiles?.volume,
-      volumePaths: tenant.volumes.map(({ target }) => target),
-      ...shared,
+      volumePaths,
     };
-    const routes = expression("jsonencode(local.step_switch.routes)");
-    this.switched = this.step("switch", input, {
-      triggersReplace: { routes, edge, edgeNodes: swarm?.edges, workers, join: environment.join },
-    });
+    return { replicas, others, forSwitch: { ...forSwitch, isBuilt: shared.isBuilt } };
   }
 
   #image(id: string): PinnedImage {

@@ -65,7 +65,7 @@ export class Services extends Stage {
     });
     const prepare = this.step(
       "prepare",
-      { ...this.#needs([], true), acme, foreign, database, networks },
+      { ...this.#needs([], true), acme, foreign, database, networks, isEdgeOnly: environment.isEdgeOnly },
       { triggersReplace, dependsOn: [history] },
     );
     this.networks = declareNetworks(this, prepare);
@@ -141,7 +141,7 @@ export class Services extends Stage {
     const { context, environment } = this.site;
     return new DataResource(this, "membership", {
       count: environment.join ? 1 : 0,
-      triggersReplace: { name: environment.name, network: this.networks.app.id },
+      triggersReplace: { name: environment.name, network: this.networks.app?.id },
       provisioners: beforeRemoval(this, "leave", context, FORMER),
     });
   }

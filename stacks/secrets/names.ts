@@ -15,7 +15,8 @@ export function allSecrets(environment: Environment): string[] {
 }
 
 /** The secrets that only firsthop's own containers know, so any random text will do. */
-export function randomSecretNames({ app, postgres, valkey }: Environment): string[] {
+export function randomSecretNames({ app, isEdgeOnly, postgres, valkey }: Environment): string[] {
+  if (isEdgeOnly) return [];
   return [
     ...(typeof valkey === "object" ? ["VALKEY_PASSWORD"] : []),
     ...(app.limiter ? ["RATE_LIMIT_SECRET"] : []),

@@ -34,6 +34,7 @@ const NO_FLOOD_LIMIT = "Traefik serves no flood limit, or does not answer.";
 
 /** From the running limiters, which also know the routes and plans that the app's code adds. */
 export async function limitsInForce(host: Host): Promise<LimitsInForce> {
+  refuseEdgeOnly(host);
   if (!host.environment.app.limiter) {
     const flood = await floodLimits(host);
     return { limits: null, flood, warnings: flood ? [] : [NO_FLOOD_LIMIT] };
@@ -59,6 +60,7 @@ export async function limitsInForce(host: Host): Promise<LimitsInForce> {
 
 /** Every replica is asked, because each has blocks and counts in its own memory. */
 export async function budgetsOf(host: Host, action: Budgets["action"], subject: Subject): Promise<Budgets> {
+  refuseEdgeOnly(host);
   const { id, app } = host.environment;
   if (!app.limiter) {
     throw new Failure(
@@ -90,6 +92,11 @@ export async function budgetsOf(host: Host, action: Budgets["action"], subject: 
     });
   }
   return { action, kind: subject.kind, replicas: reached, budgets: [...highest.values()], warnings };
+}
+
+function refuseEdgeOnly({ environment: { id, isEdgeOnly } }: Host): void {
+  if (isEdgeOnly)
+    throw new Failure(`${id} has no app, and so no limiter. Each guest has its own limits: name one.`);
 }
 
 async function askReplicas(host: Host, question: Question) {

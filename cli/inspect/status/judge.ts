@@ -17,7 +17,7 @@ export function judgeStatus(environment: Environment, observed: Observed): Statu
   const valkeyRuns = containers.some(({ role, state }) => role === valkeyKind.role && state === "running");
   return {
     environment: environment.id,
-    url: environment.url,
+    url: environment.isEdgeOnly ? "" : environment.url,
     releases: [...new Set(containers.flatMap(({ release }) => release ?? []))],
     problems: [
       ...nodeFaults,

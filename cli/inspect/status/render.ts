@@ -34,9 +34,10 @@ export function renderStatus(status: Status, now: number): string {
     ...silent.map(({ name, limiterReason }) => `No limiter answers in ${name}: ${limiterReason}`),
   ];
   return [
-    [`${environment} (${url}): ${verdict}`, ...problems.map((problem) => `  - ${printable(problem)}`)].join(
-      "\n",
-    ),
+    [
+      `${environment} (${url || "no app"}): ${verdict}`,
+      ...problems.map((problem) => `  - ${printable(problem)}`),
+    ].join("\n"),
     table([
       ["CONTAINER", "STATE", "UP", "RESTARTS", "LIMITER", "RELEASE", "IMAGE"],
       ...containers.map((container) => row(container, now)),

@@ -17,7 +17,7 @@ const FLOOD_TITLES: Readonly<Record<string, [title: string, unit: string]>> = {
   connections: ["connection limit", "connections at once"],
 };
 /** Derived from other settings, or told in their own way. */
-const UNTOLD = /^(limits|redirects|basicAuth|url|id|join|isDev|postgres\.extensions)(\.|$)/;
+const UNTOLD = /^(limits|redirects|basicAuth|url|id|join|isDev|isEdgeOnly|postgres\.extensions)(\.|$)/;
 
 const REMARKS: Readonly<Record<string, string>> = {
   "tls=false": "traffic is no longer encrypted",
@@ -45,13 +45,17 @@ export function describeChanges(
   const parts = partChanges(before, after);
   const extensions = [...extensionChanges(before, after)];
   if (!before) return [...parts.values(), ...extensions].map(mask);
+  const losesOrGains = before.isEdgeOnly !== after.isEdgeOnly;
+  const isOfApp = ([section = ""]: readonly string[]) => /^(app|valkey|postgres)$/.test(section);
   const isSet = [before, after].some(({ flood }) => flood.connections);
   const told = (each: Environment) =>
     isSet ? { ...each, flood: { ...each.flood, connections: connectionLimit(each) } } : each;
   const others = differences(told(before), told(after)).filter(
-    ({ path }) => !UNTOLD.test(path.join(".")) && !parts.has(path.join(".")),
+    ({ path }) =>
+      !UNTOLD.test(path.join(".")) && !parts.has(path.join(".")) && !(losesOrGains && isOfApp(path)),
   );
   return [
+    ...(losesOrGains ? [after.isEdgeOnly ? "the app and its stores are removed" : "it gets an app"] : []),
     ...(after.app.limiter ? limitChanges : denyChanges)(before.limits, after.limits),
     ...routeChanges(before, after).map(mask),
     ...[...parts.values()].map(mask),

@@ -13,6 +13,7 @@ export interface Check {
     | "health"
     | "password"
     | "redirect"
+    | "unknown-host"
     | "limiter"
     | "forged-address"
     | "true-address"

@@ -21,6 +21,7 @@ import { Failure } from "../../terminal/failure.ts";
 import { type OutputOptions, report } from "../../terminal/report.ts";
 import { table } from "../../terminal/text.ts";
 import { tokenSource, verifierLogin } from "./credentials.ts";
+import { judgeUnknownSite, unknownSite } from "./edge-only.ts";
 import { awaitFirstOrders } from "./first-order.ts";
 import {
   asksForPassword,
@@ -69,7 +70,7 @@ export async function verify(id: string, options: Options): Promise<void> {
   const login = environment.basicAuth && (await verifierLogin(host, containers));
   const engine = engineAddress(environment, (path) => join(project.root, path));
 
-  const sites = sitesOf(environment, verifiedPath(environment));
+  const sites = environment.isEdgeOnly ? [] : sitesOf(environment, verifiedPath(environment));
   const redirects = redirectsOf(environment);
   await awaitFirstOrders(
     environment,
@@ -102,6 +103,12 @@ export async function verify(id: string, options: Options): Promise<void> {
   }
   for (const { source, url, expected } of redirects)
     checks.push(...judgeRedirect(source, expected, await answerOf(url, {}, via)));
+  if (environment.isEdgeOnly) {
+    const unknown = unknownSite(environment, via);
+    const reply = await answerOf(unknown.url, {}, unknown.via);
+    hosts.add(reply.remoteAddress);
+    checks.push(judgeUnknownSite(reply));
+  }
   for (const address of hosts) checks.push(await closedPorts(address, environment, containers));
 
   report(options, {

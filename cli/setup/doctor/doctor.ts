@@ -1,3 +1,4 @@
+import { whereServed } from "../../../stacks/description/edge-only.ts";
 import { lookForOwnImage } from "../../../stacks/engine/own-image.ts";
 import { checkBuilder } from "../../host/engine/docker-command.ts";
 import { findRoot, stackOf, synthesizeProject } from "../../project/project.ts";
@@ -27,7 +28,11 @@ async function* checkEnvironment(root: string, id: string): AsyncGenerator<Check
   try {
     const project = await synthesizeProject(root);
     const { environment } = stackOf(project, id);
-    yield verdict(stage, destinationFaults(environment), `${id}, at ${environment.url}`);
+    yield verdict(
+      stage,
+      destinationFaults(environment),
+      `${id}, ${environment.isEdgeOnly ? "" : "at "}${whereServed(environment)}`,
+    );
     yield checkSecrets(root, environment);
 
     stage = "Builder";

@@ -19,5 +19,5 @@ export function checkSecrets(root: string, environment: Environment): Check {
     const { least, message } = secretRequirement(environment, name);
     return value.length < least ? [message] : [];
   });
-  return verdict("Secrets", faults, `all ${names.length} are set`);
+  return verdict("Secrets", faults, names.length > 0 ? `all ${names.length} are set` : "none is needed");
 }

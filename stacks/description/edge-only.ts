@@ -1,0 +1,49 @@
+/** With `app: false`, an environment is only a Traefik for others to join. */
+import { isObject } from "../terraform/templates.ts";
+import { AppSettings } from "./app-settings.ts";
+import type { Problem } from "./problems.ts";
+import type { Environment } from "./schema.ts";
+import { section } from "./values.ts";
+
+/** What its `Environment` has for the settings that others have. No component is made from them. */
+export const WITHOUT_APP = {
+  isEdgeOnly: true,
+  app: section(AppSettings).parse({ limiter: false, outbound: false }),
+  postgres: false,
+} as const;
+
+const IN_IMAGE = "They run the app's image";
+const REASONS: Readonly<Record<string, string>> = {
+  domain: "Nothing would answer there, as each guest brings its own",
+  workers: IN_IMAGE,
+  schedules: IN_IMAGE,
+  accessories: "Only the app can reach them",
+  valkey: "Only the app can reach it",
+  postgres: "Only the app can reach it",
+  limits: "They are for the app, and each guest has its own",
+  basicAuth: "It guards the app, and each guest has its own",
+  previews: "They are copies of the app",
+  swarm: "A swarm's edge takes no guests",
+};
+
+/** Goes by what was written, as the stores are there by default. */
+export function* needingApp({ isEdgeOnly, join }: Environment, description: unknown): Generator<Problem> {
+  if (!isEdgeOnly || !isObject(description)) return;
+  const refuse = (path: string, reason: string) => ({
+    path,
+    message: `${reason}, and app is false. Remove this setting, or describe an app.`,
+  });
+  const isSet = (value: unknown) =>
+    Boolean(value) && (typeof value !== "object" || Object.values(value as object).some(Boolean));
+  for (const [key, reason] of Object.entries(REASONS)) {
+    // An empty section turns these on.
+    const isOn = /^(valkey|postgres|swarm)$/.test(key) ? description[key] : isSet(description[key]);
+    if (isOn) yield refuse(key, reason);
+  }
+  if (join) yield refuse("edge.join", "A guest has no Traefik, so nothing would run");
+}
+
+/** Where it is served, for a sentence. */
+export function whereServed({ isEdgeOnly, url }: Environment): string {
+  return isEdgeOnly ? "an edge with no app" : url;
+}
