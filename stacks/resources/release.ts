@@ -27,7 +27,8 @@ const NO_RELEASE = { healthPass: "", volumePaths: [], isBuilt: false };
  * routes, and only then let Terraform remove the old ones. With no app, only the routes are written.
  */
 export class Release extends Stage {
-  readonly #replicas?: Running;
+  /** Undefined with `app: false`. The type says otherwise, so that programs which use it still compile. */
+  readonly app: Running;
   readonly workers: readonly Running[];
   /** Done once the new release has the traffic. */
   readonly switched: DataResource;
@@ -42,7 +43,7 @@ export class Release extends Stage {
       others = [],
       forSwitch = NO_RELEASE,
     } = app ? this.#start(app, services, mayLeaveData) : {};
-    this.#replicas = replicas?.resource;
+    this.app = replicas?.resource as Running;
     this.workers = others.map(({ resource }) => resource);
 
     const [edge, workers] = [join ? undefined : services.edge.id, others.flatMap(({ names }) => names)];
@@ -66,11 +67,6 @@ export class Release extends Stage {
       // Replicas come after the servers, and so does all that names them.
       dependsOn: app ? undefined : [services.ready],
     });
-  }
-
-  get app(): Running {
-    if (!this.#replicas) throw new Error(`${this.site.environment.id} has app: false, and so no replicas.`);
-    return this.#replicas;
   }
 
   #start(app: Component, services: Services, mayLeaveData: boolean) {
