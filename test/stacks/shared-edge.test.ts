@@ -1,4 +1,4 @@
-import fc from "fast-check";
+import * as fc from "fast-check";
 import { expect, test } from "vitest";
 import { edgeRoutes } from "../../stacks/components/edge.ts";
 import { clashes } from "../../stacks/description/conflicts.ts";
