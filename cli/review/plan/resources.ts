@@ -82,12 +82,20 @@ function instancesIn(json: StackJson): Map<string, unknown> {
   return new Map(all);
 }
 
+/** Whether a change to this part of a block leaves its resource as it is. */
+function isIdle(block: Readonly<Record<string, unknown>>, key: string): boolean {
+  const ignored = [at(block, "lifecycle", "ignore_changes")].flat();
+  // A network's subnet is read from a step's file, and only as it is created.
+  if (key === "dynamic") return Object.keys(block.dynamic ?? {}).every((name) => ignored.includes(name));
+  return BOOKKEEPING.includes(key);
+}
+
 /** With no provider to ask, a resource counts as replaced if its settings, or anything they use, differ. */
 export function synthesizedChanges(earlier: StackJson, later: StackJson): ResourceChange[] {
   const [before, after] = [instancesIn(earlier), instancesIn(later)];
   const count = (block: unknown) => (block === undefined ? 0 : (at(block, "count") ?? 1));
   const substance = (block: unknown) =>
-    blocks(block).map((each) => Object.entries(each).filter(([key]) => !BOOKKEEPING.includes(key)));
+    blocks(block).map((each) => Object.entries(each).filter(([key]) => !isIdle(each, key)));
   const seen = new Map<string, boolean>();
   const differs = (reference: string): boolean => {
     const address = addressOf(reference);
