@@ -3,6 +3,7 @@ import { Command } from "commander";
 import * as backup from "./commands/backup.ts";
 import * as inspect from "./commands/inspect.ts";
 import * as maintenance from "./commands/maintenance.ts";
+import * as preview from "./commands/preview.ts";
 import * as review from "./commands/review.ts";
 import * as setup from "./commands/setup.ts";
 import * as ship from "./commands/ship.ts";
@@ -18,8 +19,10 @@ const program = new Command("firsthop")
   .addHelpText("after", "\nExit codes: 0 fine, 1 could not do the job, 2 did the job and found something.")
   .showHelpAfterError();
 
-for (const room of [setup, ship, review, inspect, maintenance, backup]) room.register(program);
+for (const room of [setup, ship, preview, review, inspect, maintenance, backup]) room.register(program);
 for (const command of program.commands) {
+  // A command with its own commands would take the option from them.
+  if (command.commands.length > 0) continue;
   if (!command.options.some(({ long }) => long === "--json")) command.option("--json", "print JSON");
 }
 

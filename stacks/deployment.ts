@@ -1,6 +1,7 @@
 import { Annotations, Construct, DataResource, TerraformOutput, TerraformStack } from "./cdktf.ts";
 import { siteOf } from "./components/site.ts";
 import { type Environment, readDescription } from "./description/environment.ts";
+import type { Preview } from "./description/preview-settings.ts";
 import { DescriptionError } from "./description/problems.ts";
 import type { Description } from "./description/schema.ts";
 import { connectEngine } from "./engine/provider.ts";
@@ -30,7 +31,8 @@ export class Deployment extends Construct {
   readonly services: Services;
   readonly release: Release;
 
-  constructor(scope: Construct, description: Description) {
+  /** `preview` is for `synthesize` alone. */
+  constructor(scope: Construct, description: Description, preview?: Preview) {
     super(scope, "firsthop");
     const stackId = TerraformStack.of(this).node.id;
     const {
@@ -38,7 +40,7 @@ export class Deployment extends Construct {
       problems,
       missing,
       warnings = [],
-    } = readDescription(stackId, toDeploy(this, description));
+    } = readDescription(stackId, toDeploy(this, description), preview);
     if (!environment || problems.length + missing.length > 0) {
       throw new DescriptionError([...problems, ...missing]);
     }

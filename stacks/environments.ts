@@ -26,6 +26,8 @@ export const environments = {
     domain: "staging.example.com",
     engine: "ssh://deploy@host.example.com",
     edge: { join: "firsthop-production" },
+    basicAuth: { user: "team", passwordSecret: "SITE_PASSWORD" },
+    previews: { domain: "*.preview.example.com" },
     app: { image: env.APP_IMAGE || undefined, migrate, volumes },
     workers,
     schedules,

@@ -1,5 +1,6 @@
 import type * as app from "./description/app-settings.ts";
 import type { PostgresSettings } from "./description/postgres-settings.ts";
+import type { PreviewSettings } from "./description/preview-settings.ts";
 import type { ScheduleSettings } from "./description/schedule-settings.ts";
 import type * as schema from "./description/schema.ts";
 import type { Written } from "./description/values.ts";
@@ -25,4 +26,5 @@ export type DnsDescription = Written<schema.DnsSettings>;
 export type EdgeDescription = Written<schema.EdgeSettings>;
 export type ValkeyDescription = Written<schema.ValkeySettings>;
 export type PostgresDescription = Written<PostgresSettings>;
+export type PreviewDescription = Written<PreviewSettings>;
 export type WaiverDescription = Written<schema.WaiverSettings>;

@@ -7,6 +7,8 @@ import { withOwnersPorts } from "./description/guests.ts";
 import { DescriptionError } from "./description/problems.ts";
 import type { Description } from "./description/schema.ts";
 import { InvariantError } from "./invariants/enforce.ts";
+import { describePreview } from "./preview-description.ts";
+import { PREVIEW, type PreviewRequest, previewKey } from "./preview-identity.ts";
 import { toDeploy } from "./rollback.ts";
 import { UnfinishedStack } from "./unfinished.ts";
 
@@ -38,8 +40,31 @@ export function addEnvironments(app: App, environments: Environments): Record<st
   return deployments;
 }
 
+/** Adds the preview's stack and no other, so that nothing of the other environments is needed, or touched. */
+export function addPreview(app: App, environments: Environments, { of, id }: PreviewRequest): void {
+  const written = Object.hasOwn(environments, of) && environments[of];
+  if (!written) {
+    const message = `There is no such environment. Use one of: ${Object.keys(environments).join(", ")}.`;
+    throw new DescriptionError([{ path: of, message }]);
+  }
+  const all = Object.entries(environments).flatMap(
+    ([key, each]) => readDescription(key, each).environment ?? [],
+  );
+  const own = all.find((each) => each.id === of);
+  const { environment: parent, problems } = readDescription(of, withOwnersPorts(written, own, all));
+  if (!parent || (id !== undefined && problems.length > 0)) throw new DescriptionError(problems);
+  if (id === undefined) return void new UnfinishedStack(app, of, [], parent);
+
+  const key = previewKey(of, id);
+  const { description, preview } = describePreview(written, parent, id);
+  const { environment, missing } = readDescription(key, description, preview);
+  if (missing.length > 0) new UnfinishedStack(app, key, missing, environment);
+  else new Deployment(new TerraformStack(app, key), description, preview);
+}
+
 /**
- * The whole of a CDKTF app.
+ * The whole of a CDKTF app. `customize` is not called for a preview: what it adds may have a fixed name, or the
+ * environment's data.
  *
  * @example
  * synthesize({ production: { domain: "example.com", app: { image: "team/app:1.4.2" } } });
@@ -50,8 +75,12 @@ export function synthesize(
 ): void {
   try {
     const app = new App({ stackTraces: false });
-    const deployments = addEnvironments(app, environments);
-    customize?.(deployments);
+    const preview: PreviewRequest | undefined = app.node.tryGetContext(PREVIEW);
+    if (preview) addPreview(app, environments, preview);
+    else {
+      const deployments = addEnvironments(app, environments);
+      customize?.(deployments);
+    }
     app.synth();
   } catch (error) {
     if (![DescriptionError, InvariantError, FileInUseError].some((kind) => error instanceof kind))

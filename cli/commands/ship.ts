@@ -1,4 +1,5 @@
 import type { Command } from "commander";
+import { splitPreviewKey } from "../../stacks/preview-identity.ts";
 import type { Session, ShipOptions } from "../ship/session.ts";
 
 export function register(program: Command): void {
@@ -28,10 +29,13 @@ async function open(options: ShipOptions): Promise<Session> {
   return new (await import("../ship/session.ts")).Session(options);
 }
 
-function shipping(name: "deploy" | "destroy") {
+export function shipping(name: "deploy" | "destroy") {
   return async (id: string, options: ShipOptions) => {
     const session = await open(options);
     await session.run(async () => {
+      const preview = splitPreviewKey(id);
+      if (preview && name === "deploy") return (await import("../preview/up.ts")).up(session, id);
+      if (preview) return (await import("../preview/down.ts")).down(session, preview.of, preview.id);
       // The project synthesizes while the Docker client loads.
       const [stack, commands] = await Promise.all([session.synthesize(id), import("../ship/deploy.ts")]);
       return commands[name](session, stack);

@@ -4,7 +4,7 @@ import { siteOf } from "../../stacks/components/site.ts";
 import type { Environment } from "../../stacks/description/environment.ts";
 import { engineAddress } from "../../stacks/engine/address.ts";
 import type { StepContext } from "../../stacks/steps.ts";
-import { type Project, runningStackOf, synthesizeProject } from "../project/project.ts";
+import { contextFor, findRoot, type Project, runningStackOf, synthesizeProject } from "../project/project.ts";
 import { openRuntime } from "./runtimes/open.ts";
 import type { Runtime } from "./runtimes/runtime.ts";
 
@@ -17,7 +17,7 @@ export interface Host extends StepContext {
 }
 
 export async function openHost(id: string, project?: Project): Promise<Host> {
-  const synthesized = project ?? (await synthesizeProject());
+  const synthesized = project ?? (await synthesizeProject(findRoot(), contextFor(id)));
   return connectHost(runningStackOf(synthesized, id).environment, synthesized.root);
 }
 

@@ -4,6 +4,7 @@ import { enableCompileCache } from "node:module";
 import { delimiter, dirname, join, resolve } from "node:path";
 import { claimAlone } from "../../stacks/checkout/claims.ts";
 import type { Environment } from "../../stacks/description/environment.ts";
+import { PREVIEW, PREVIEW_ID, splitPreviewKey, workspaceOf } from "../../stacks/preview-identity.ts";
 import { type DescriptionRecord, REPORT_ONLY, readRecord } from "../../stacks/record.ts";
 import { COMMAND_OUTPUT, PRIVATE_DIRECTORY, rememberOutput } from "../../stacks/secrets/files.ts";
 import { blocks } from "../../stacks/terraform/templates.ts";
@@ -41,6 +42,8 @@ export interface Stack {
   /** Where Terraform runs. */
   readonly directory: string;
   readonly json: StackJson;
+  /** Set where its state is not the backend's default one. */
+  readonly workspace: string | undefined;
   /** Absent for an unfinished environment, and for a stack that is not firsthop's. */
   readonly environment?: Environment;
   /** What its constructs had to say, which cdktf would print. */
@@ -66,6 +69,20 @@ export function findRoot(from = process.cwd()): string {
       );
     }
   }
+}
+
+/** The context in which the project has the stack of this key, which may be a preview's. */
+export function contextFor(key: string): object {
+  const request = splitPreviewKey(key);
+  if (request) checkPreviewId(request.id);
+  return request ? { [PREVIEW]: request } : {};
+}
+
+export function checkPreviewId(id: string): void {
+  if (PREVIEW_ID.test(id)) return;
+  throw new Failure(
+    `${JSON.stringify(id.slice(0, 80))} cannot be the ID of a preview, which starts a host name. Use up to 40 lower-case letters, digits and inner dashes, as in "123".`,
+  );
 }
 
 /** For reports alone: a stack that breaks an invariant is synthesized too. */
@@ -112,7 +129,15 @@ export function lastSynthesized(root: string): Project {
     const directory = join(out, workingDirectory);
     const json = readJson<StackJson>(join(directory, "cdk.tf.json"));
     const record = json.resource?.terraform_data?.description?.input as DescriptionRecord | undefined;
-    return { id, directory, json, annotations, environment: record && readRecord(record) };
+    const environment = record && readRecord(record);
+    return {
+      id,
+      directory,
+      json,
+      annotations,
+      environment,
+      workspace: environment && workspaceOf(environment),
+    };
   });
   return { root, stacks };
 }
@@ -120,6 +145,11 @@ export function lastSynthesized(root: string): Project {
 /** The stack of a finished environment. */
 export function stackOf({ stacks }: Project, id: string): Required<Stack> {
   const stack = stacks.find((each) => each.id === id);
+  if (!stack && splitPreviewKey(id)) {
+    throw new Failure(
+      `${id} names a preview, which this command or this app does not know. "firsthop preview" needs an app that calls synthesize(), and docs/previews.md lists the other commands that take one.`,
+    );
+  }
   if (!stack) {
     throw new Failure(
       `There is no environment "${id}". Use one of: ${stacks.map((each) => each.id).join(", ")}.`,
@@ -135,12 +165,19 @@ export function runningStackOf(project: Project, id: string): Required<Stack> {
   const stack = project.stacks.find((each) => each.id === id);
   const record = (stack?.json.locals as { description?: DescriptionRecord } | undefined)?.description;
   if (!stack || stack.environment || !record) return stackOf(project, id);
-  const environment = readRecord(record);
+  return withBackendAlone(project.root, stack, readRecord(record));
+}
+
+/** Enough of a stack to read the environment's state with. */
+export function withBackendAlone(root: string, stack: Stack, environment: Environment): Required<Stack> {
+  const { id } = environment;
   const { local, ...remote } = environment.backend ?? { local: {} };
-  const path = resolve(project.root, String(local?.path ?? `${PRIVATE_DIRECTORY}/${id}.tfstate`));
+  const path = resolve(root, String(local?.path ?? `${PRIVATE_DIRECTORY}/${id}.tfstate`));
   return {
     ...stack,
+    id,
     environment,
+    workspace: workspaceOf(environment),
     json: { ...stack.json, terraform: { backend: local ? { local: { path } } : remote } },
   };
 }

@@ -36,6 +36,7 @@ export class PublicReferenceSettings {
 }
 
 const value = z.union([text, section(ReferenceSettings)]).optional();
+export const variables = z.record(envName, value).default({});
 const volumes = z.record(slug, containerPath).default({});
 
 export class BuildSettings {
@@ -75,7 +76,7 @@ export class AppSettings {
   /** Whether the image runs [firsthop's limiter](limiter.md). If not, only `flood` limits requests. @default true */
   limiter = z.boolean().default(true);
   /** Plain variables, which show in reviews, and references. @default none */
-  env = z.record(envName, value).default({});
+  env = variables;
   /** Names of variables that come from [secrets](production.md#secrets). @default none */
   secrets = z.array(secretName).default([]);
   /** Give the app `NAME_FILE` in place of `NAME` for each secret. @default false */

@@ -2,6 +2,7 @@
 import { baseOf, isWildcard } from "../../traefik/hosts.ts";
 import { appConflicts } from "./app-conflicts.ts";
 import { guestClashes, guestConflicts, hostsOf, settingOfHost } from "./guests.ts";
+import { previewConflicts } from "./preview-conflicts.ts";
 import type { Problem } from "./problems.ts";
 import { redirectConflicts } from "./redirect-conflicts.ts";
 import type { Environment } from "./schema.ts";
@@ -27,6 +28,7 @@ export function conflicts(environment: Environment): Problem[] {
     redirectConflicts,
     swarmConflicts,
     guestConflicts,
+    previewConflicts,
     backendConflicts,
   ].flatMap((find) => [...find(environment)]);
 }

@@ -1,10 +1,12 @@
 import { checkLimits, DEFAULT_LIMITS, type LimitSettings } from "../../middleware/env.ts";
 import { isWildcard } from "../../traefik/hosts.ts";
+import { previewName } from "../preview-identity.ts";
 import { conflicts } from "./conflicts.ts";
 import { needingApp, WITHOUT_APP } from "./edge-only.ts";
 import { idleSettings, withoutOwnersSettings } from "./guests.ts";
 import { withMachineDefaults } from "./machine-defaults.ts";
 import { origin } from "./origin.ts";
+import type { Preview } from "./preview-settings.ts";
 import { explain, type Problem, problemsOf } from "./problems.ts";
 import { DEFAULT_TLS, type Environment, environmentSchema, type ParsedDescription } from "./schema.ts";
 import { slug } from "./values.ts";
@@ -20,20 +22,24 @@ export interface Reading {
   readonly warnings?: readonly string[];
 }
 
-export function readDescription(id: string, description: unknown): Reading {
+/** A preview has a key and a name that no description may give. */
+export function readDescription(id: string, description: unknown, preview?: Preview): Reading {
   const options = { error: explain, reportInput: true };
   const parsed = environmentSchema.safeParse(
     id === "dev" ? withMachineDefaults(description, process.env) : description,
     options,
   );
   const problems = [
-    ...problemsOf(slug.safeParse(id, options).error?.issues ?? [], [id]),
+    ...problemsOf(slug.safeParse(preview?.of.id ?? id, options).error?.issues ?? [], [id]),
     ...problemsOf(parsed.error?.issues ?? [], [id]),
     ...limitProblems(id, (description as { limits?: unknown } | undefined)?.limits),
   ];
   if (!parsed.success) return { problems, missing: [] };
 
-  const environment = resolve(id, withoutOwnersSettings(parsed.data));
+  const environment = {
+    ...resolve(id, withoutOwnersSettings(parsed.data)),
+    ...(preview && { preview, name: previewName(preview.of.name, preview.id) }),
+  };
   const under = ({ path, message }: Problem) => ({ path: `${id}.${path}`, message });
   return {
     environment,

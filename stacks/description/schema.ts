@@ -5,6 +5,7 @@ import type { FloodLimits } from "../../traefik/routes.ts";
 import { AccessorySettings, type App, appOrNone, WorkerSettings } from "./app-settings.ts";
 import { DEFAULT_IMAGES } from "./images.ts";
 import { PostgresSettings } from "./postgres-settings.ts";
+import { type Preview, PreviewSettings } from "./preview-settings.ts";
 import { BasicAuthSettings, redirects } from "./route-settings.ts";
 import { ScheduleSettings } from "./schedule-settings.ts";
 import {
@@ -187,6 +188,8 @@ class Settings {
   limits = z.custom<LimitSettings>().default({});
   /** What the edge allows each client, before the app is asked. */
   flood = section(FloodSettings).prefault({});
+  /** [Short-lived copies](previews.md) of this environment, such as one for each pull request. @default none */
+  previews = section(PreviewSettings).optional();
   /** The limiter's and the edge's metrics. */
   metrics = section(MetricsSettings).prefault({});
 
@@ -247,6 +250,7 @@ export interface Environment
   /** With `app: false`. `app` then has defaults that nothing runs by, and `url` has no real host. */
   readonly isEdgeOnly?: true;
   readonly app: App;
+  readonly preview?: Preview;
   readonly isDev: boolean;
   readonly domains: readonly string[];
   readonly flood: FloodLimits;

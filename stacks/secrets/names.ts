@@ -1,5 +1,5 @@
-import type { Environment } from "../description/environment.ts";
 import { ownSecretIn, referencesIn } from "../description/references.ts";
+import type { Environment } from "../description/schema.ts";
 import { expression } from "../terraform/templates.ts";
 
 const LEAST_RANDOM_LENGTH = 32;
@@ -26,22 +26,42 @@ export function randomSecretNames({ app, isEdgeOnly, postgres, valkey }: Environ
 }
 
 export function secretNames(environment: Environment): string[] {
-  const { app, accessories, basicAuth, postgres, registries, tls, valkey } = environment;
+  const { postgres, tls, valkey } = environment;
   const names = [
     ...randomSecretNames(environment),
     ...(valkey === "external" ? ["VALKEY_URL"] : []),
     ...(postgres === "external" ? ["DATABASE_URL"] : []),
-    ...(tls && tls.certificate === "own" ? ["TLS_CERTIFICATE", "TLS_KEY"] : []),
     ...(tls === false ? [] : (tls.dns?.secrets ?? [])),
+    ...deploySecretNames(environment),
+    ...describedSecretNames(environment),
+  ];
+  return [...new Set(names)];
+}
+
+/** Those that pull a site's images and put it on an edge. None of the site's own containers gets them. */
+export function deploySecretNames({ basicAuth, registries, tls }: Environment): string[] {
+  return [
+    ...(tls && tls.certificate === "own" ? ["TLS_CERTIFICATE", "TLS_KEY"] : []),
     ...(basicAuth ? [basicAuth.passwordSecret] : []),
     ...registries.map(({ passwordSecret }) => passwordSecret),
+  ];
+}
+
+/** Those that the description gives to the build, the app or an accessory. */
+export function describedSecretNames({ app, accessories }: Environment): string[] {
+  return [
     ...(app.build?.secrets ?? []),
     ...[app, ...Object.values(accessories)].flatMap(({ secrets, env }) => [
       ...secrets,
       ...referencesIn(env).flatMap(([, from]) => ownSecretIn(from) ?? []),
     ]),
   ];
-  return [...new Set(names)];
+}
+
+/** Those that a preview does not take from its environment. */
+export function madeUpSecretNames(environment: Environment): string[] {
+  const { preview } = environment;
+  return preview ? secretNames(environment).filter((name) => !preview.borrowed.includes(name)) : [];
 }
 
 /** What is wrong if the secret is shorter than `least`, and the fix. */

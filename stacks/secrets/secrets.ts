@@ -1,9 +1,10 @@
 import { Construct, DataResource, TerraformVariable } from "../cdktf.ts";
 import type { Environment } from "../description/environment.ts";
+import { PREVIEW_RESOURCE, workspaceOf } from "../preview-identity.ts";
 import { addressed, fromStack, local } from "../terraform/elements.ts";
 import { expression, literal } from "../terraform/templates.ts";
 import { generateSecrets, importSecrets } from "./files.ts";
-import { randomSecretNames, secret, secretNames, secretRequirement } from "./names.ts";
+import { madeUpSecretNames, randomSecretNames, secret, secretNames, secretRequirement } from "./names.ts";
 
 /** The local that holds the largest secret's length where the secrets do not fit, and otherwise -1. */
 export const OVERSIZED_SECRET = "secret_oversized";
@@ -13,7 +14,9 @@ export class Secrets extends Construct {
   constructor(scope: Construct, environment: Environment) {
     super(scope, "secrets");
     const { id, secretsFile, isDev } = environment;
-    const names = secretNames(environment);
+    const madeUp = madeUpSecretNames(environment);
+    if (environment.preview) makeUp(this, environment, madeUp);
+    const names = secretNames(environment).filter((name) => !madeUp.includes(name));
     const files = [
       ...(secretsFile ? [importSecrets(id, secretsFile, names)] : []),
       ...(isDev ? [generateSecrets(id, randomSecretNames(environment))] : []),
@@ -39,4 +42,25 @@ export class Secrets extends Construct {
     });
     new DataResource(this, "secrets", { lifecycle: { precondition } });
   }
+}
+
+/**
+ * A preview's secrets come from a seed that its first deploy draws and its state keeps, so every machine gets the same.
+ * They have no variable, and so no TF_VAR_ can take their place.
+ */
+function makeUp(scope: Construct, environment: Environment, names: readonly string[]): void {
+  const { id, name, engine } = environment;
+  const workspace = workspaceOf(environment);
+  const isApart = {
+    condition: expression(`terraform.workspace == "${workspace}"`),
+    errorMessage: `This is not the state of ${id}. Deploy it with "firsthop preview up".`,
+  };
+  new DataResource(scope, PREVIEW_RESOURCE, {
+    input: { id, name, engine: engine && literal(engine) },
+    triggersReplace: { seed: expression('sensitive(join("", [uuid(), uuid()]))') },
+    lifecycle: { ignoreChanges: ["triggers_replace"], precondition: workspace ? [isApart] : undefined },
+  });
+  const seed = `terraform_data.${PREVIEW_RESOURCE}.triggers_replace.seed`;
+  for (const each of names)
+    local(scope, `secret_${each}`, expression(`sensitive(sha256(join("/", [${seed}, "${each}"])))`));
 }

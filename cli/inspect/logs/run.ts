@@ -13,7 +13,7 @@ import type { SavedLine } from "../../host/history/saved-logs.ts";
 import { type Host, openHost } from "../../host/host.ts";
 import { deployedContainers, isCalled, locate, shortName } from "../../host/locate.ts";
 import { secretsOf } from "../../host/secrets.ts";
-import { type Project, synthesizeProject } from "../../project/project.ts";
+import { contextFor, findRoot, type Project, synthesizeProject } from "../../project/project.ts";
 import { Failure } from "../../terminal/failure.ts";
 import { masker } from "../../terminal/mask.ts";
 import type { OutputOptions } from "../../terminal/report.ts";
@@ -33,7 +33,7 @@ export interface LogOptions extends OutputOptions {
 
 export async function showLogs(id: string, target: string | undefined, options: LogOptions): Promise<void> {
   const { sinceMs, tail } = readRange(options);
-  const project = await synthesizeProject();
+  const project = await synthesizeProject(findRoot(), contextFor(id));
   const host = await openHost(id, project);
   const printer = new Printer(host, options);
   const release =

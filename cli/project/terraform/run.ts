@@ -8,7 +8,7 @@ import { Failure } from "../../terminal/failure.ts";
 import type { Stack } from "../project.ts";
 import { parseState, type State, terraformBinary } from "./state.ts";
 
-export type Place = Pick<Stack, "directory">;
+export type Place = Pick<Stack, "directory" | "workspace">;
 
 export interface RunOptions {
   /** Applied to what Terraform printed, before it goes into an error. */
@@ -18,20 +18,21 @@ export interface RunOptions {
 
 /** Runs Terraform in a stack's folder, with no prompts. It must succeed. */
 export async function runTerraform(
-  { directory }: Place,
+  place: Place,
   args: readonly string[],
   { mask = (text) => text, goodCodes = [0] }: RunOptions = {},
 ): Promise<Outcome> {
   const [command = "", ...rest] = args;
-  const flags = command === "state" ? [] : ["-no-color"];
-  const outcome = await run(terraformBinary(), [command, ...flags, ...rest], unattended({ directory }));
+  const flags = ["state", "workspace"].includes(command) ? [] : ["-no-color"];
+  const outcome = await run(terraformBinary(), [command, ...flags, ...rest], unattended(place));
   if (goodCodes.includes(outcome.code)) return outcome;
   const said = mask(outcome.stderr || outcome.stdout).trim();
   throw new Failure(`${terraformBinary()} ${command} failed:\n${said}`);
 }
 
-export function unattended({ directory }: Place, env: object = {}) {
-  return { cwd: directory, env: { ...process.env, TF_IN_AUTOMATION: "1", TF_INPUT: "0", ...env } };
+export function unattended({ directory, workspace }: Place, env: object = {}) {
+  const own = { TF_IN_AUTOMATION: "1", TF_INPUT: "0", ...(workspace && { TF_WORKSPACE: workspace }) };
+  return { cwd: directory, env: { ...process.env, ...own, ...env } };
 }
 
 /** Initializes a folder unless that was last done for the same `inputs`. Says whether it did. */
@@ -58,11 +59,14 @@ export function backendOf({ json }: Stack): object {
 
 /** Needs no provider, secret or lock. Empty where nothing was deployed. */
 export async function pullState(stack: Stack): Promise<State> {
-  const path = at(stack.json, "terraform", "backend", "local", "path");
-  if (typeof path !== "string") {
-    return parseState((await runTerraform(await backendFolder(stack), ["state", "pull"])).stdout);
+  const file = localStateOf(stack);
+  if (!file) {
+    const { workspace } = stack;
+    const folder = await backendFolder(stack);
+    // Some backends make a workspace that is merely read.
+    if (workspace && !(await workspacesIn(folder)).includes(workspace)) return {};
+    return parseState((await runTerraform({ ...folder, workspace }, ["state", "pull"])).stdout);
   }
-  const file = resolve(stack.directory, path);
   try {
     return parseState(existsSync(file) ? readFileSync(file, "utf8") : "");
   } catch (error) {
@@ -74,13 +78,24 @@ export async function pullState(stack: Stack): Promise<State> {
   }
 }
 
+export function localStateOf({ directory, json }: Stack): string | undefined {
+  const path = at(json, "terraform", "backend", "local", "path");
+  return typeof path === "string" ? resolve(directory, path) : undefined;
+}
+
+export async function workspacesIn(folder: Place): Promise<string[]> {
+  return (await runTerraform(folder, ["workspace", "list"])).stdout.split(/[\s*]+/);
+}
+
 /** A folder that knows the backend alone, as deep as the stack's so that relative paths agree. */
-async function backendFolder(stack: Stack): Promise<Place> {
+export async function backendFolder(stack: Stack): Promise<Place> {
   const directory = resolve(stack.directory, "../../backends", stack.id);
   const required_version = requiredVersion(at(stack.json, "terraform", "backend"));
   const config = JSON.stringify({ terraform: { ...backendOf(stack), required_version } });
   mkdirSync(directory, { recursive: true });
   writeFileSync(join(directory, "backend.tf.json"), config);
-  await initializeFor({ directory }, config);
-  return { directory };
+  // The stack's own workspace may not be there.
+  const folder = { directory, workspace: stack.workspace && "default" };
+  await initializeFor(folder, config);
+  return folder;
 }

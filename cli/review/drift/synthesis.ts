@@ -1,6 +1,7 @@
 import { enableCompileCache } from "node:module";
 import {
   compileCacheOf,
+  contextFor,
   findRoot,
   lastSynthesized,
   runningStackOf,
@@ -18,7 +19,7 @@ export interface Synthesis {
 export function startSynthesis(id: string): Synthesis {
   const root = findRoot();
   const earlier = earlierStack(root, id);
-  const stack = synthesizeForReview(root).then((project) => runningStackOf(project, id));
+  const stack = synthesizeForReview(root, contextFor(id)).then((project) => runningStackOf(project, id));
   // Its failure is reported where it is awaited.
   stack.catch(() => {});
   enableCompileCache(compileCacheOf(root));

@@ -17,7 +17,8 @@ const FLOOD_TITLES: Readonly<Record<string, [title: string, unit: string]>> = {
   connections: ["connection limit", "connections at once"],
 };
 /** Derived from other settings, or told in their own way. */
-const UNTOLD = /^(limits|redirects|basicAuth|url|id|join|isDev|isEdgeOnly|postgres\.extensions)(\.|$)/;
+const UNTOLD =
+  /^(limits|redirects|basicAuth|url|id|join|preview|isDev|isEdgeOnly|postgres\.extensions)(\.|$)/;
 
 const REMARKS: Readonly<Record<string, string>> = {
   "tls=false": "traffic is no longer encrypted",

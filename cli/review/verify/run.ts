@@ -16,7 +16,7 @@ import { VALKEY } from "../../../valkey/config.ts";
 import { nameOf, roleOf } from "../../host/engine/containers.ts";
 import { openHost } from "../../host/host.ts";
 import { deployedContainers } from "../../host/locate.ts";
-import { synthesizeForReview } from "../../project/project.ts";
+import { contextFor, findRoot, synthesizeForReview } from "../../project/project.ts";
 import { Failure } from "../../terminal/failure.ts";
 import { type OutputOptions, report } from "../../terminal/report.ts";
 import { table } from "../../terminal/text.ts";
@@ -61,7 +61,7 @@ export async function verify(id: string, options: Options): Promise<void> {
     throw new Failure(
       `--my-address ${JSON.stringify(stated)} is not an IP address. Write it like 203.0.113.7.`,
     );
-  const project = await synthesizeForReview();
+  const project = await synthesizeForReview(findRoot(), contextFor(id));
   const host = await openHost(id, project);
   const { environment } = host;
   const containers = await deployedContainers(host);
