@@ -54,11 +54,23 @@ jobs:
       - uses: actions/download-artifact@v4
         with:
           name: plan
-      - run: gh pr comment "$NUMBER" --body-file plan.md --edit-last --create-if-none
+      # Found by its mark, as other workflows comment under the same name.
+      - name: Write or update the comment
         env:
           GH_TOKEN: ${{ github.token }}
           GH_REPO: ${{ github.repository }}
           NUMBER: ${{ github.event.pull_request.number }}
+          MARK: <!-- firsthop plan -->
+        shell: bash
+        run: |
+          printf '%s\n' "$MARK" | cat - plan.md >comment.md
+          own='.[] | select(.user.login == "github-actions[bot]" and (.body | startswith(env.MARK))) | .id'
+          id=$(gh api --paginate "repos/$GH_REPO/issues/$NUMBER/comments" --jq "$own" | tail -n 1)
+          if [ -n "$id" ]; then
+            gh api --silent --method PATCH "repos/$GH_REPO/issues/comments/$id" --field body=@comment.md
+          else
+            gh pr comment "$NUMBER" --body-file comment.md
+          fi
 
   # Gives the pull request's code the host and every secret. Give the environment required reviewers
   # before you set the repository variable FIRSTHOP_LIVE_PLAN to true.
