@@ -35,7 +35,12 @@ function runner(RELEASE, { app, ...changes } = {}) {
     ...{ domain: "staging.test", tls: {}, edge: { join: OWNER }, secretsFile: ".env", backend: { pg: {} } },
     basicAuth: { user: "team", passwordSecret: "SITE_PASSWORD" },
     previews: { domain: "*.preview.test", secrets: ["MAPS_KEY"], env: { MAILER: "log" } },
-    app: { migrate: MIGRATE, env: { RELEASE, MAILER: "smtp" }, secrets: ["MAPS_KEY", "PAYMENTS_KEY"], ...app },
+    app: {
+      migrate: MIGRATE,
+      env: { RELEASE, MAILER: "smtp" },
+      secrets: ["MAPS_KEY", "PAYMENTS_KEY"],
+      ...app,
+    },
     ...changes,
   });
   return project.write(".env", `MAPS_KEY=${LISTED}\nPAYMENTS_KEY=${UNLISTED}\n`).describe({ staging });
@@ -44,15 +49,26 @@ function runner(RELEASE, { app, ...changes } = {}) {
 /** The owner: a site that is built on the host, with a local state, and room for one preview. */
 function describeShop(version, changes = {}) {
   const site = tinySite(shop, "shop", 80).write(version);
-  const settings = { domain: "shop.test", tls: pebble.tls, previews: { domain: "*.pr.test", max: 1 }, ...changes };
-  site.describe({ build: { context: "site" }, limiter: false, volumes: { files: "/files" }, ...changes.app }, settings);
+  const settings = {
+    domain: "shop.test",
+    tls: pebble.tls,
+    previews: { domain: "*.pr.test", max: 1 },
+    ...changes,
+  };
+  site.describe(
+    { build: { context: "site" }, limiter: false, volumes: { files: "/files" }, ...changes.app },
+    settings,
+  );
 }
 
 const visit = (host, path = "/", headers = LOGIN) =>
   send(`https://${host}${path}`, { to: HOST, from: newClient(), ca: pebble.root, headers });
-const answers = (host, path, text) => patiently(async () => expect((await visit(host, path)).text).toContain(text));
+const answers = (host, path, text) =>
+  patiently(async () => expect((await visit(host, path)).text).toContain(text));
 const workspaces = async () =>
-  (await sql(postgres.url, "select name from terraform_remote_state.states order by name")).map(({ name }) => name);
+  (await sql(postgres.url, "select name from terraform_remote_state.states order by name")).map(
+    ({ name }) => name,
+  );
 const listed = async (project, id) =>
   JSON.parse(succeeded(await project.firsthop("preview", "list", id, "--json"))).previews;
 const variables = async (name) => envOf((await containers(name, "app"))[0]);
@@ -84,7 +100,9 @@ afterAll(async () => {
 
 step("two projects and a preview serve HTTPS from one Traefik", async () => {
   const project = runner("r1");
-  expect(refusal(await project.firsthop("preview", "up", "staging", "123"))).toContain(`edge.join is "${OWNER}"`);
+  expect(refusal(await project.firsthop("preview", "up", "staging", "123"))).toContain(
+    `edge.join is "${OWNER}"`,
+  );
   expect(await everything(PREVIEW)).toEqual([]);
 
   describeShop("shop-1");
@@ -94,7 +112,7 @@ step("two projects and a preview serve HTTPS from one Traefik", async () => {
   before = await inventory();
 
   const { stdout, ...outcome } = await project.firsthop("preview", "up", "staging", "123", "--verbose");
-  console.log(succeeded(outcome).replace(/^Terraform used.*^Plan: /ms, ""));
+  succeeded(outcome);
   expect(stdout).toContain("The preview staging.123 is up: https://123.preview.test");
   expect(stdout).toContain("Made up, as previews.secrets does not list them: PAYMENTS_KEY.");
   await answers("shop.test", "/", "shop-1");
@@ -102,8 +120,12 @@ step("two projects and a preview serve HTTPS from one Traefik", async () => {
   expect(await docker("ps", "-q", "--filter", "label=firsthop.role=edge")).not.toContain("\n");
   expect(await workspaces()).toEqual(["default", "preview.staging.123"]);
 
-  const [{ data }] = await sql(postgres.url, "select data from terraform_remote_state.states where name like 'preview.%'");
-  const { seed } = JSON.parse(data).resources.find(({ name }) => name === "preview").instances[0].attributes.triggers_replace.value;
+  const [{ data }] = await sql(
+    postgres.url,
+    "select data from terraform_remote_state.states where name like 'preview.%'",
+  );
+  const { seed } = JSON.parse(data).resources.find(({ name }) => name === "preview").instances[0].attributes
+    .triggers_replace.value;
   expect(seed).toHaveLength(72);
   expect(stdout).not.toContain(seed);
   const onHost = JSON.stringify(await containers(PREVIEW));
@@ -113,34 +135,55 @@ step("two projects and a preview serve HTTPS from one Traefik", async () => {
 
 step("it has empty stores, made-up secrets, little memory, noindex and the site's password", async () => {
   expect((await visit("123.preview.test", "/records")).json()).toEqual(["migration r1"]);
-  expect((await visit("123.preview.test", "/healthz")).headers["x-robots-tag"]).toContain("noindex");
-  expect((await visit("123.preview.test", "/page", {})).status).toBe(401);
   const own = await variables(PREVIEW);
   expect(own).toMatchObject({ MAPS_KEY: LISTED, MAILER: "log", BETTER_AUTH_URL: "https://123.preview.test" });
   const madeUp = [own.PAYMENTS_KEY, own.BETTER_AUTH_SECRET, own.EDGE_SECRET];
   for (const value of madeUp) expect(value).toMatch(/^[0-9a-f]{64}$/);
   expect(new Set(madeUp).size).toBe(3);
-  const memory = (await containers(PREVIEW)).filter(({ State }) => State.Running).map(({ HostConfig }) => HostConfig.Memory / 2 ** 20);
+  const memory = (await containers(PREVIEW))
+    .filter(({ State }) => State.Running)
+    .map(({ HostConfig }) => HostConfig.Memory / 2 ** 20);
   expect(memory.sort()).toEqual([128, 256, 256]);
+  expect((await visit("123.preview.test", "/page")).headers["x-robots-tag"]).toContain("noindex");
+  expect((await visit("123.preview.test", "/page", {})).status).toBe(401);
 });
 
 step("another machine releases to it, with its data and secrets, and can look at it", async () => {
   await visit("123.preview.test", "/record?id=of-preview");
-  const [{ BETTER_AUTH_SECRET }, [database]] = [await variables(PREVIEW), await containers(PREVIEW, "postgres")];
+  const [{ BETTER_AUTH_SECRET }, [database]] = [
+    await variables(PREVIEW),
+    await containers(PREVIEW, "postgres"),
+  ];
   const project = runner("r2");
   const events = succeeded(await project.firsthop("preview", "up", "staging", "123", "--json", "--yes"));
-  expect(JSON.parse(events.trim().split("\n").at(-1))).toMatchObject({ changed: true, url: "https://123.preview.test" });
-  expect((await visit("123.preview.test", "/records")).json()).toEqual(["migration r1", "of-preview", "migration r2"]);
+  expect(JSON.parse(events.trim().split("\n").at(-1))).toMatchObject({
+    changed: true,
+    url: "https://123.preview.test",
+  });
+  expect((await visit("123.preview.test", "/records")).json()).toEqual([
+    "migration r1",
+    "of-preview",
+    "migration r2",
+  ]);
   expect((await visit("staging.test", "/records")).json()).toEqual(["migration r1", "of-staging"]);
   expect(await variables(PREVIEW)).toMatchObject({ BETTER_AUTH_SECRET, RELEASE: "r2" });
   expect((await containers(PREVIEW, "postgres"))[0].Id).toBe(database.Id);
   expect(succeeded(await project.firsthop("preview", "up", "staging", "123"))).toContain("is up to date");
 
   const bare = runner("r2", { app: { image: undefined } });
-  expect(await listed(bare, "staging")).toMatchObject([{ id: "123", url: "https://123.preview.test", isUp: true }]);
-  expect(succeeded(await bare.firsthop("exec", "staging.123", "app", "--", "printenv", "RELEASE"))).toContain("r2");
-  expect(succeeded(await bare.firsthop("logs", "staging.123", "postgres"))).toContain("ready to accept connections");
-  console.log(succeeded(await bare.firsthop("status", "staging.123")), succeeded(await bare.firsthop("preview", "list", "staging")));
+  expect(await listed(bare, "staging")).toMatchObject([
+    { id: "123", url: "https://123.preview.test", isUp: true },
+  ]);
+  expect(succeeded(await bare.firsthop("exec", "staging.123", "app", "--", "printenv", "RELEASE"))).toContain(
+    "r2",
+  );
+  expect(succeeded(await bare.firsthop("logs", "staging.123", "postgres"))).toContain(
+    "ready to accept connections",
+  );
+  console.log(
+    succeeded(await bare.firsthop("status", "staging.123")),
+    succeeded(await bare.firsthop("preview", "list", "staging")),
+  );
   succeeded(await project.firsthop("drift", "staging.123"));
   succeeded(await shop.firsthop("drift", "shop"));
 });
@@ -148,49 +191,70 @@ step("another machine releases to it, with its data and secrets, and can look at
 step("without its state, a project of the same name can neither take it over nor remove it", async () => {
   const stranger = runner("r3", { backend: undefined, previews: { domain: "*.other.test" } });
   expect(refusal(await stranger.firsthop("preview", "up", "staging", "123"))).toContain("is empty here");
-  expect(refusal(await stranger.firsthop("preview", "down", "staging", "123"))).toContain("nothing was removed");
+  expect(refusal(await stranger.firsthop("preview", "down", "staging", "123"))).toContain(
+    "nothing was removed",
+  );
   await answers("123.preview.test", "/healthz", "r2");
 });
 
-step("down needs no image, secret or previews setting, and removes the preview and nothing else", async () => {
-  const project = runner("r2", { previews: undefined, app: { image: undefined, build: { context: "gone" } } });
-  project.env = { PG_CONN_STR: project.env.PG_CONN_STR };
-  const lookalike = `${PREVIEW}-notes`;
-  await docker("volume", "create", lookalike);
-  const load = steadyLoad({
-    shop: { everyMs: 50, send: () => visit("shop.test") },
-    staging: { everyMs: 50, send: () => visit("staging.test", "/healthz") },
-  });
-  const outcome = await project.firsthop("preview", "down", "staging", "123").finally(() => load.stop());
-  console.log(succeeded(outcome), `${load.answers.length} requests`);
-  expect(failures(load.answers)).toEqual([]);
-  await docker("volume", "rm", lookalike);
-  expect(await inventory()).toEqual(before);
-  expect(await workspaces()).toEqual(["default"]);
-  expect((await visit("123.preview.test")).status).toBe(404);
+step(
+  "down needs no image, secret or previews setting, and removes the preview and nothing else",
+  async () => {
+    const project = runner("r2", {
+      previews: undefined,
+      app: { image: undefined, build: { context: "gone" } },
+    });
+    project.env = { PG_CONN_STR: project.env.PG_CONN_STR };
+    const lookalike = `${PREVIEW}-notes`;
+    await docker("volume", "create", lookalike);
+    const load = steadyLoad({
+      shop: { everyMs: 50, send: () => visit("shop.test") },
+      staging: { everyMs: 50, send: () => visit("staging.test", "/healthz") },
+    });
+    const outcome = await project.firsthop("preview", "down", "staging", "123").finally(() => load.stop());
+    console.log(succeeded(outcome), `${load.answers.length} requests`);
+    expect(failures(load.answers)).toEqual([]);
+    await docker("volume", "rm", lookalike);
+    expect(await inventory()).toEqual(before);
+    expect(await workspaces()).toEqual(["default"]);
+    expect((await visit("123.preview.test")).status).toBe(404);
 
-  expect(succeeded(await project.firsthop("preview", "down", "staging", "123"))).toContain("There is no preview");
-  const unready = runner("r1").write(".env", "");
-  expect(refusal(await unready.firsthop("preview", "up", "staging", "123"))).toContain("MAPS_KEY is missing");
-  expect([await inventory(), await workspaces()]).toEqual([before, ["default"]]);
-  expect(await runner("r1").ship("staging")).toContain("up to date");
-});
+    expect(succeeded(await project.firsthop("preview", "down", "staging", "123"))).toContain(
+      "There is no preview",
+    );
+    const unready = runner("r1").write(".env", "");
+    expect(refusal(await unready.firsthop("preview", "up", "staging", "123"))).toContain(
+      "MAPS_KEY is missing",
+    );
+    expect([await inventory(), await workspaces()]).toEqual([before, ["default"]]);
+    expect(await runner("r1").ship("staging")).toContain("up to date");
+  },
+);
 
-step("of two that race for the last place one gets it, and one that failed counts until it is down", async () => {
-  describeShop("broken", { app: { env: { CRASH: "1" } } });
-  const outputs = await Promise.all(["a", "b"].map(async (id) => refusal(await shop.firsthop("preview", "up", "shop", id))));
-  console.log(outputs.join("\n"));
-  const isRefused = outputs.map((output) => output.includes("has no room for another preview"));
-  expect(isRefused.toSorted()).toEqual([false, true]);
-  const [winner, loser] = isRefused[0] ? ["b", "a"] : ["a", "b"];
-  expect(await everything(previewName(OWNER, loser))).toEqual([]);
-  expect(await listed(shop, "shop")).toMatchObject([{ id: winner, isUp: false }]);
-  expect(existsSync(shop.path(`.firsthop/shop.${winner}.tfstate`))).toBe(true);
+step(
+  "of two that race for the last place one gets it, and one that failed counts until it is down",
+  async () => {
+    describeShop("broken", { app: { env: { CRASH: "1" } } });
+    const outputs = await Promise.all(
+      ["a", "b"].map(async (id) => refusal(await shop.firsthop("preview", "up", "shop", id))),
+    );
+    console.log(outputs.join("\n"));
+    const isRefused = outputs.map((output) => output.includes("has no room for another preview"));
+    expect(isRefused.toSorted()).toEqual([false, true]);
+    const [winner, loser] = isRefused[0] ? ["b", "a"] : ["a", "b"];
+    expect(await everything(previewName(OWNER, loser))).toEqual([]);
+    expect(await listed(shop, "shop")).toMatchObject([{ id: winner, isUp: false }]);
+    expect(existsSync(shop.path(`.firsthop/shop.${winner}.tfstate`))).toBe(true);
 
-  succeeded(await shop.firsthop("preview", "down", "shop", winner));
-  expect(await inventory()).toEqual(before);
-  expect(globSync(`.firsthop/**/shop.${winner}{,.*}`, { cwd: shop.directory }).filter((path) => !path.includes(".claims"))).toEqual([]);
-});
+    succeeded(await shop.firsthop("preview", "down", "shop", winner));
+    expect(await inventory()).toEqual(before);
+    expect(
+      globSync(`.firsthop/**/shop.${winner}{,.*}`, { cwd: shop.directory }).filter(
+        (path) => !path.includes(".claims"),
+      ),
+    ).toEqual([]);
+  },
+);
 
 step("a preview of the owner is built, and goes even if its state is lost or swapped", async () => {
   describeShop("shop-2");
@@ -202,7 +266,9 @@ step("a preview of the owner is built, and goes even if its state is lost or swa
   renameSync(shop.path(".firsthop/shop.a.tfstate"), shop.path("lost.tfstate"));
   shop.write(".firsthop/shop.a.tfstate", shop.read(".firsthop/shop.tfstate"));
   for (const command of ["up", "down"])
-    expect(refusal(await shop.firsthop("preview", command, "shop", "a"))).toContain("is not that of the preview");
+    expect(refusal(await shop.firsthop("preview", command, "shop", "a"))).toContain(
+      "is not that of the preview",
+    );
   shop.write(".firsthop/shop.a.tfstate", "");
 
   // It has the preview's labels, from the image.

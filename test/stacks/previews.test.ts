@@ -1,4 +1,4 @@
-import fc from "fast-check";
+import * as fc from "fast-check";
 import { afterAll, expect, test } from "vitest";
 import { readDescription } from "../../stacks/description/environment.ts";
 import { environments } from "../../stacks/environments.ts";
@@ -100,7 +100,9 @@ test("no environment can have a preview's name or key", () => {
     fc.property(fc.stringMatching(PREVIEW_ID), (id) => {
       const name = previewName("firsthop-staging", id);
       expect([isPreviewName(name), name.length <= 24]).toEqual([true, true]);
-      expect([previewName("firsthop-other", id), previewName("firsthop-staging", `${id}0`)]).not.toContain(name);
+      expect([previewName("firsthop-other", id), previewName("firsthop-staging", `${id}0`)]).not.toContain(
+        name,
+      );
       expect(readDescription("real", staging({ name })).problems).toMatchObject([{ path: "real.name" }]);
       expect(readDescription(`staging.${id}`, staging({ name: "real" })).problems).toHaveLength(1);
     }),
@@ -110,9 +112,15 @@ test("no environment can have a preview's name or key", () => {
 test.each([
   [{ previews: { domain: "preview.example.com" } }, "has no star"],
   [{ previews: { ...previews, secrets: ["POSTGRES_PASSWORD"] } }, "a name that firsthop generates"],
-  [{ previews: { ...previews, secrets: ["DATABASE_URL"] }, postgres: "external" }, "a name that firsthop generates"],
+  [
+    { previews: { ...previews, secrets: ["DATABASE_URL"] }, postgres: "external" },
+    "a name that firsthop generates",
+  ],
   [{ previews: { ...previews, secrets: ["TYPO"] } }, "TYPO is no secret of this environment"],
-  [{ app: { ...app, secrets: ["SITE"] }, basicAuth: { user: "team", passwordSecret: "SITE" } }, "the real SITE"],
+  [
+    { app: { ...app, secrets: ["SITE"] }, basicAuth: { user: "team", passwordSecret: "SITE" } },
+    "the real SITE",
+  ],
   [{ domain: ["example.com", previews.domain], tls: false }, "itself"],
   [{ backend: { http: { lock_address: "https://state.example.com" } } }, "the http backend holds one"],
   [{ swarm: true }, "a swarm's takes none"],
@@ -132,5 +140,8 @@ test.each([
   [["down", "stage", "1"], "Use one of: staging, production"],
   [["up", "production", "1"], "production.previews"],
 ])("preview %j is refused before the host is asked", async (args, words) => {
-  expect(await project.firsthop("preview", ...args)).toMatchObject({ code: 1, stderr: expect.stringContaining(words) });
+  expect(await project.firsthop("preview", ...args)).toMatchObject({
+    code: 1,
+    stderr: expect.stringContaining(words),
+  });
 });
