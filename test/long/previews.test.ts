@@ -174,9 +174,9 @@ step("another machine releases to it, with its data and secrets, and can look at
   expect(await listed(bare, "staging")).toMatchObject([
     { id: "123", url: "https://123.preview.test", isUp: true },
   ]);
-  expect(succeeded(await bare.firsthop("exec", "staging.123", "app", "--", "node", "-p", "process.env.RELEASE"))).toContain(
-    "r2",
-  );
+  expect(
+    succeeded(await bare.firsthop("exec", "staging.123", "app", "--", "node", "-p", "process.env.RELEASE")),
+  ).toContain("r2");
   expect(succeeded(await bare.firsthop("logs", "staging.123", "postgres"))).toContain(
     "ready to accept connections",
   );
