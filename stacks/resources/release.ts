@@ -112,7 +112,7 @@ export class Release extends Stage {
     const release = this.step("release", { ...content, ...shared, ...files, ...record }, when);
 
     const start = (component: Component) => runtime.start(this, component, image, release.id);
-    const [replicas, others] = [start(app), released.filter((each) => each !== app).map(start)];
+    const [replicas, others] = [start(app), released.filter(({ id }) => id !== app.id).map(start)];
     const volumePaths = tenant.volumes.map(({ target }) => target);
     const forSwitch = {
       healthPass: healthPass(environment),
