@@ -1,5 +1,5 @@
 /** `firsthop plan`'s review, as few lines of plain text. */
-import { componentsOf } from "../../stacks/components/index.ts";
+import { componentsOf, isTask } from "../../stacks/components/index.ts";
 import type { Environment } from "../../stacks/description/environment.ts";
 import { type Review, summary } from "../review/plan/render.ts";
 import type { ResourceChange } from "../review/plan/resources.ts";
@@ -45,7 +45,7 @@ function arrival(environment: Environment): string[] {
   const url = environment.isEdgeOnly
     ? `the environments that have edge: { join: "${name}" }`
     : environment.url;
-  const lasting = componentsOf(environment).filter(({ kind }) => kind.lifecycle !== "task" && !kind.isHelper);
+  const lasting = componentsOf(environment).filter(({ kind }) => !isTask(kind.role) && !kind.isHelper);
   const parts = lasting.map(({ name, replicas }) => (replicas > 1 ? `${name} × ${replicas}` : name));
   return [
     `Plan for ${id}: the whole environment is new.`,

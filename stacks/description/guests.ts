@@ -35,9 +35,10 @@ export function withoutOwnersSettings(parsed: ParsedDescription): ParsedDescript
 /** Only a warning, as environments often share a part of their description. Another image is harmless. */
 export function idleSettings(id: string, parsed: ParsedDescription): string[] {
   const kept = withoutOwnersSettings(parsed);
-  const differing = (["edge", "flood", "tls"] as const).flatMap((section) =>
-    Object.entries(parsed[section] || {})
-      .filter(([key, value]) => key !== "image" && !isDeepStrictEqual(value, Object(kept[section])[key]))
+  const { edge, flood, tls } = parsed;
+  const differing = Object.entries({ edge, flood, tls }).flatMap(([section, settings]) =>
+    Object.entries(settings || {})
+      .filter(([key, value]) => key !== "image" && !isDeepStrictEqual(value, Object(kept)[section]?.[key]))
       .map(([key]) => `${section}.${key}`),
   );
   const idle = [...differing, ...(parsed.ipv6 === kept.ipv6 ? [] : ["ipv6"])];

@@ -6,7 +6,7 @@ import { SUBNETS_FOLDER } from "../steps.ts";
 import { at, blocks, expression } from "../terraform/templates.ts";
 import type { Stage } from "./stage.ts";
 
-export type Networks = Record<"public" | "app" | "data" | "metrics", Network> &
+export type Networks = Record<Exclude<NetworkKey, "outbound" | "accessories">, Network> &
   Partial<Record<NetworkKey, Network>>;
 
 /** An engine numbers each overlay, and adds its default-network-opts. */

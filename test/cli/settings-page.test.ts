@@ -33,6 +33,7 @@ const NEEDED = {
   "workers-job": { command: ["work"] },
   "schedules-job": { cron: "0 3 * * *", command: ["work"] },
   "accessories-job": { image: "team/search:1.2.3" },
+  previews: { domain: "*.preview.example.com" },
   dns: { provider: "cloudflare" },
 };
 const describing = (path, value) =>

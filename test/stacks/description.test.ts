@@ -42,7 +42,7 @@ test.for([
   [scheduled({ cron: "0 0 30 2 *" }), /job.cron: .* would never run/],
   [scheduled({ timeZone: "Europe/Lisboa" }), /job.timeZone: "Europe\/Lisboa" is not a time zone/],
   [scheduled({ timeZone: "IST" }), /job.timeZone: "IST" is not a time zone/],
-  [{ replicas: 2 }, /production.replicas: There is no such setting.*domain, app/],
+  [{ replicas: 2 }, /production.replicas: There is no such setting.*domain, .*app/],
   [withApp({ replicas: "2" }), /app.replicas: "2" is not allowed here. Use a number/],
   [withApp({ drainTimeout: "30 seconds" }), /app.drainTimeout: "30 seconds" is not a duration.*"30s"/],
   [withApp({ image: "team/app:latest" }), /app.image: "team\/app:latest" has a floating tag.*Pin/],
