@@ -267,12 +267,14 @@ describe("the workflows", () => {
   });
 
   test("use only options that the commands have", async () => {
-    const calls = files.flatMap((file) => [...readFileSync(file, "utf8").matchAll(/-- firsthop (\w+)(.*)/g)]);
+    const calls = files.flatMap((file) => [
+      ...readFileSync(file, "utf8").matchAll(/-- firsthop (\w+(?: \w+)?)(.*)/g),
+    ]);
     const withOptions = calls.flatMap(([, command, rest]) =>
       (rest.match(/--[\w-]+/g) ?? []).map((option) => [command, option]),
     );
     expect(withOptions.length).toBeGreaterThan(0);
     for (const [command, option] of withOptions)
-      expect(await must("firsthop", [command, "--help"])).toContain(option);
+      expect(await must("firsthop", [...command.split(" "), "--help"])).toContain(option);
   });
 });

@@ -74,7 +74,7 @@ ENV npm_config_offline=true npm_config_audit=false npm_config_cache=/opt/cache n
     expect((await this.run("node", ["--version"], { env })).stdout).toMatch(/^v24\./);
     expect(existsSync(this.path("node_modules/cdktf-cli"))).toBe(false);
     const printed = succeeded(await this.run("firsthop", ["deploy", "dev", "--yes"], { env }));
-    expect(printed).toMatch(/RUN npm ci|COPY runtime/);
+    expect(printed).toMatch(/RUN .*npm ci|COPY runtime/);
     expect(printed).toMatch(/✓ Build the image.*✓ Switch the routes.*dev is deployed: http/s);
 
     const from = newClient();
