@@ -134,7 +134,9 @@ export function edgeGate(environment: Environment): Gate {
 
 export function edgeRoutes(environment: Environment, hosts: readonly string[]): Routes {
   const { app, domains, edge, flood, join, ports, swarm, tls } = environment;
+  // No other container is on the public one, and with IPv6 the state's list of its subnets changes at a refresh.
   const subnets = edgeNetworks(environment)
+    .filter((key) => key !== "public")
     .map((key) => `docker_network.${key}.ipam_config[*].subnet`)
     .join(", ");
   const scrapers = swarm ? undefined : expression(`sort(concat(["${LOOPBACK}/32"], ${subnets}))`);

@@ -25,7 +25,8 @@ const FORMER = { [FORMER_VARIABLE]: expression("jsonencode(self.triggers_replace
 /** The edge, the stores and the accessories: each under a fixed name, and stopped before it is replaced. */
 export class Services extends Stage {
   readonly networks: Networks;
-  readonly #edge?: Running;
+  /** Undefined for a guest. The type says otherwise, so that programs which use it still compile. */
+  readonly edge: Running;
   readonly valkey?: Running;
   readonly postgres?: Running;
   /** By name. */
@@ -75,7 +76,7 @@ export class Services extends Stage {
       const env = { ...workload.env, [REVISION_VARIABLE]: revision };
       running[server.id] = runtime.serve(this, { ...server, workload: { ...workload, env } }, pinned);
     }
-    this.#edge = running.edge;
+    this.edge = running.edge as Running;
     this.valkey = running.valkey;
     this.postgres = running.postgres;
     this.accessories = Object.fromEntries(
@@ -106,12 +107,6 @@ export class Services extends Stage {
       { services: awaited, database, secrets: allSecrets(environment) },
       when,
     );
-  }
-
-  get edge(): Running {
-    const { id, join } = this.site.environment;
-    if (!this.#edge) throw new Error(`${id} has no Traefik of its own: it joins that of ${join}.`);
-    return this.#edge;
   }
 
   /** Terraform removes the old container before it pulls the new image. This goes first, and can refuse. */

@@ -141,7 +141,7 @@ describe("changes to running containers", () => {
       [Id, Name, State.Status, State.StartedAt],
       [HostConfig, NetworkSettings.Networks],
     ]),
-    files: await docker("exec", `${site.name}-edge`, "sh", "-c", "sha256sum /routes/*"),
+    files: await docker("exec", `${site.name}-edge`, "sh", "-c", "sha256sum /routes/*.yml"),
     valkey: await site.valkey("CONFIG", "GET", "maxmemory-policy"),
   });
   const step = story();
