@@ -91,11 +91,10 @@ step("two deploys at once share the last pool, and their plans are empty on any 
   ]);
 
   const routes = JSON.parse(await docker("exec", "firsthop-host-edge", "sh", "-c", "cat /routes/*.yml"));
-  const { public: outer, app, metrics } = await subnetsOf("firsthop-host");
-  expect(routes.http.middlewares.scrapers.ipAllowList.sourceRange.toSorted()).toEqual([
-    ...["127.0.0.1/32", outer, app, metrics].sort(),
-    expect.stringMatching(/^fd.*::\/64$/),
-  ]);
+  const { app, metrics } = await subnetsOf("firsthop-host");
+  expect(routes.http.middlewares.scrapers.ipAllowList.sourceRange.toSorted()).toEqual(
+    ["127.0.0.1/32", app, metrics].sort(),
+  );
   expect((await host.run("ls", ["cdktf.out/stacks/host/.terraform"])).stdout).not.toContain("subnets");
   expect(await host.pendingChanges("host")).toBe("");
 });
