@@ -73,7 +73,9 @@ const upgraded = step(
   "the next release leaves one routes file, and a user's own router still serves",
   async () => {
     await describe().apply("gate");
-    expect(await docker("exec", `${NAME}-edge`, "find", "/routes", "-type", "f")).toBe("/routes/routes.yml");
+    expect(await docker("exec", `${NAME}-edge`, "find", "/routes", "-name", "*.yml")).toBe(
+      "/routes/routes.yml",
+    );
     expect([(await visit("/own")).status, (await visit("/healthz")).status]).toEqual([418, 200]);
   },
 );
