@@ -31,10 +31,6 @@ const visit = (url) => send(url, { to: HOST, from: newClient(), ca: pebble.root 
 const answers = (url, status) =>
   vi.waitFor(async () => expect((await visit(url)).status).toBe(status), { timeout: 90_000, interval: 250 });
 const refusal = ({ code, stderr }) => (code === 1 ? stderr : `It exited with ${code}.`);
-const shown = (outcome) => {
-  console.log(outcome.output);
-  return succeeded(outcome);
-};
 
 beforeAll(async () => {
   [pebble] = await Promise.all([startPebble(), buildFixture()]);
@@ -47,7 +43,9 @@ afterAll(async () => {
 });
 
 step("it deploys with no domain and no secret, and answers 404", async () => {
-  expect(shown(await describeFront().startShipping("deploy", "front").done)).toContain("an edge with no app");
+  expect(succeeded(await describeFront().startShipping("deploy", "front").done)).toContain(
+    "an edge with no app",
+  );
   expect((await everything(NAME)).sort()).toEqual(ONLY_AN_EDGE);
   await answers("http://blog.test/", 404);
   await answers("https://old.test/a?b", 301);
@@ -63,9 +61,9 @@ step("it serves a guest", async () => {
 
 step("the commands work, or say why there is nothing to do", async () => {
   front.env.NODE_EXTRA_CA_CERTS = front.write("root.pem", pebble.root).path("root.pem");
-  expect(shown(await run("status"))).toMatch(/^front \(no app\): up.*Guest firsthop-blog: blog.test/s);
-  shown(await run("drift"));
-  expect(shown(await run("verify", "--connect", HOST))).toMatch(/passed +unknown-host/);
+  expect(succeeded(await run("status"))).toMatch(/^front \(no app\): up.*Guest firsthop-blog: blog.test/s);
+  succeeded(await run("drift"));
+  expect(succeeded(await run("verify", "--connect", HOST))).toMatch(/passed +unknown-host/);
   expect((await run("doctor")).stdout).toMatch(/^ok +Secrets: none is needed.*^ok +Ports/ms);
   expect(succeeded(await run("logs"))).toContain("Traefik");
   expect(refusal(await run("rollback", "--yes"))).toContain("has no app");
@@ -74,8 +72,8 @@ step("the commands work, or say why there is nothing to do", async () => {
 });
 
 step("its backup holds the guests' certificates", async () => {
-  expect(shown(await run("backup", "saved"))).toContain("Backed up certificates of front");
-  shown(await run("restore", "saved", "--yes"));
+  expect(succeeded(await run("backup", "saved"))).toContain("Backed up certificates of front");
+  succeeded(await run("restore", "saved", "--yes"));
   await answers("https://blog.test/healthz", 200);
 });
 
@@ -87,7 +85,7 @@ step("it can get an app, and lose it only with allowDataLoss", async () => {
 
   expect(refusal(await describeFront().startShipping("deploy", "front").done)).toMatch(/valkey.* holds data/);
   expect(await containers(NAME)).toHaveLength(3);
-  shown(await describeFront({ allowDataLoss: true }).startShipping("deploy", "front").done);
+  succeeded(await describeFront({ allowDataLoss: true }).startShipping("deploy", "front").done);
   expect((await everything(NAME)).sort()).toEqual(ONLY_AN_EDGE);
   await answers("http://app.test/healthz", 404);
   await answers("https://blog.test/healthz", 200);

@@ -180,9 +180,11 @@ step("another machine releases to it, with its data and secrets, and can look at
   expect(succeeded(await bare.firsthop("logs", "staging.123", "postgres"))).toContain(
     "ready to accept connections",
   );
-  console.log(
-    succeeded(await bare.firsthop("status", "staging.123")),
-    succeeded(await bare.firsthop("preview", "list", "staging")),
+  expect(succeeded(await bare.firsthop("status", "staging.123"))).toContain(
+    "Edge: the Traefik of firsthop-shop",
+  );
+  expect(succeeded(await bare.firsthop("preview", "list", "staging"))).toMatch(
+    /^123 +up .*https:\/\/123.preview.test$/m,
   );
   succeeded(await project.firsthop("drift", "staging.123"));
   succeeded(await shop.firsthop("drift", "shop"));
@@ -212,7 +214,7 @@ step(
       staging: { everyMs: 50, send: () => visit("staging.test", "/healthz") },
     });
     const outcome = await project.firsthop("preview", "down", "staging", "123").finally(() => load.stop());
-    console.log(succeeded(outcome), `${load.answers.length} requests`);
+    expect(succeeded(outcome)).toContain("The preview staging.123 is removed");
     expect(failures(load.answers)).toEqual([]);
     await docker("volume", "rm", lookalike);
     expect(await inventory()).toEqual(before);
@@ -238,7 +240,6 @@ step(
     const outputs = await Promise.all(
       ["a", "b"].map(async (id) => refusal(await shop.firsthop("preview", "up", "shop", id))),
     );
-    console.log(outputs.join("\n"));
     const isRefused = outputs.map((output) => output.includes("has no room for another preview"));
     expect(isRefused.toSorted()).toEqual([false, true]);
     const [winner, loser] = isRefused[0] ? ["b", "a"] : ["a", "b"];

@@ -50,7 +50,8 @@ function describe({ shop, blog } = {}) {
       redirects: { "www.blog.test": "blog.test" },
       tls: {},
       edge: { join: "firsthop-shop" },
-      app: { replicas: 1, limiter: false, healthPath: "/healthz?deep=1" },
+      // In production the fixture's limiter would not start without its secret.
+      app: { replicas: 1, limiter: false, healthPath: "/healthz?deep=1", env: { NODE_ENV: "test" } },
       basicAuth,
       noindex: true,
       flood: { perSecond: 5 },
@@ -157,7 +158,6 @@ step("every answer passes the flood limit, and has noindex", async () => {
 
 step("verify needs no secret, and says when this machine is denied", async () => {
   const output = succeeded(await verify("blog"));
-  console.log(output);
   for (const line of [/passed +password +blog/, /passed +health +blog/, /passed +redirect +www.blog/])
     expect(output).toMatch(line);
   expect(await verify("shop")).toMatchObject({ code: 1, stderr: expect.stringContaining("limits.deny") });

@@ -106,7 +106,7 @@ step("guests arrive and release with no failed request for anyone, while others 
       wiki.describe("w1").project.deploy("wiki"),
       shop.describe("s2").ship(),
     ]);
-    console.log(output);
+    expect(output).toContain("through the Traefik of firsthop-shop");
     await Promise.all([blog.serves("b1"), wiki.serves("w1")]);
   });
   await undisturbed([shop, blog, wiki], () =>
@@ -276,7 +276,7 @@ step("a guest gets an edge of its own and goes back, with its data", async () =>
   await blog.visit("/record?id=kept");
   const apart = { edge: {}, tls: false, ports: { http: 8240 } };
   await undisturbed([shop], async () => {
-    console.log(await blog.describe("b3", apart).ship());
+    await blog.describe("b3", apart).ship();
     expect((await blog.visit("/records", {}, "http://blog.test:8240")).json()).toContain("kept");
     expect((await blog.visit("/", {}, "http://blog.test")).status).toBe(404);
     expect(await edgeNetworks()).not.toContain("firsthop-blog-app");
@@ -285,7 +285,7 @@ step("a guest gets an edge of its own and goes back, with its data", async () =>
     expect(refusal(wildcard)).toContain("needs the DNS challenge");
     await blog.serves("b3", {}, "http://blog.test:8240");
 
-    console.log(await blog.describe("b4").ship());
+    await blog.describe("b4").ship();
     await blog.serves("b4");
   });
   expect((await blog.visit("/records")).json()).toContain("kept");

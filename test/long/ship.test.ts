@@ -77,7 +77,6 @@ step("a first deploy asks before it changes anything, and a missing secret is na
   expect(plans()).toEqual([]);
 
   const output = succeeded(await project.run("node", [MAIN, "deploy", ID], { input: "Y\r\n" }));
-  console.log(output);
   expect(output).toContain("keeps its state, secrets included, unencrypted");
   expect(await serving()).toBe("r0");
 });
@@ -85,7 +84,6 @@ step("a first deploy asks before it changes anything, and a missing secret is na
 step("a release prints at most 25 lines, and fails no request", async () => {
   await site.withoutLosingRequests(async () => {
     const output = await site.describe("r1").ship(ID);
-    console.log(output);
     expect(linesOf(output).length).toBeLessThanOrEqual(25);
     expect(output).toContain("`app.env.RELEASE` `r0` → `r1`");
     expect(output.match(/(?<=^✓ )\D+(?= +\d+\.\d s$)/gm).map((title) => title.trim())).toEqual([
@@ -119,7 +117,6 @@ step("what is missing from the host is put back, although the plan trusts the st
 
 step("a failure gives its cause once, and then what is serving", async () => {
   const crash = await site.describe("broken", { BEHAVIOUR: "crash" }).startShipping("deploy", ID).done;
-  console.log(crash.output);
   expect(crash.code).toBe(1);
   expect(crash.output.match(/Its last log lines/g)).toHaveLength(1);
   expect(crash.output).toMatch(/✗ Start the release.*crashed.*Cannot start with redis:\/\/app:\*\*\*@/s);
@@ -215,7 +212,6 @@ step("a rollback under load needs no source, runs no migration and fails no requ
 
   await site.withoutLosingRequests(async () => {
     const output = succeeded(await project.startShipping("rollback", ID).done);
-    console.log(output);
     expect(output).not.toMatch(/built|Build|Migrate|app\.build/);
     expect(await version()).toBe("v2");
     succeeded(await project.startShipping("rollback", ID).done);
@@ -266,7 +262,6 @@ step("with OpenTofu, a destroy spares the data unless it may go", async () => {
   expect(await version()).toBe("v3");
 
   const output = succeeded(await built(3, { allowDataLoss: true }).startShipping("destroy", ID).done);
-  console.log(output);
   expect(output).toContain("would be DELETED");
   expect(await everything(site.name)).toEqual([]);
 });
