@@ -101,6 +101,8 @@ export class Services extends Stage {
     const when = {
       triggersReplace: { prepare: prepare.id, extensions },
       dependsOn: Object.values(this.networks),
+      // Replicas pass this on to all that they depend on. Without it, removing the last of them is a cycle.
+      lifecycle: environment.isEdgeOnly ? { createBeforeDestroy: true } : undefined,
     };
     this.ready = this.step(
       "services",

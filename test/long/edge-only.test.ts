@@ -1,10 +1,12 @@
 /** An owner with no app, and a guest on it, with certificates from a real ACME server. */
+import { symlinkSync } from "node:fs";
 import { afterAll, beforeAll, expect, vi } from "vitest";
 import { buildFixture, fixtureEnvironment, SECRETS } from "../deployed/fixture/index.ts";
 import { startPebble } from "../support/certificates.ts";
 import { send } from "../support/http.ts";
 import { containers, everything, HOST, IMAGES, newClient, wipe } from "../support/lab.ts";
 import { Project, succeeded } from "../support/project.ts";
+import { REPO } from "../support/run.ts";
 import { story } from "../support/story.ts";
 
 const NAME = "firsthop-front";
@@ -33,6 +35,7 @@ const answers = (url, status) =>
 const refusal = ({ code, stderr }) => (code === 1 ? stderr : `It exited with ${code}.`);
 
 beforeAll(async () => {
+  symlinkSync(`${REPO}/node_modules`, front.path("node_modules"));
   [pebble] = await Promise.all([startPebble(), buildFixture()]);
 });
 
@@ -49,6 +52,8 @@ step("it deploys with no domain and no secret, and answers 404", async () => {
   expect((await everything(NAME)).sort()).toEqual(ONLY_AN_EDGE);
   await answers("http://blog.test/", 404);
   await answers("https://old.test/a?b", 301);
+  await front.synth();
+  await front.terraform("front", "init");
   expect(await front.pendingChanges("front")).toBe("");
 });
 
