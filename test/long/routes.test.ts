@@ -149,9 +149,10 @@ step("every answer passes the flood limit, and has noindex", async () => {
   ];
   for (const [url, status, options] of cases) {
     const from = newClient();
-    const answers = await Promise.all(Array.from({ length: 50 }, () => visit(url, { from, ...options })));
+    // The port that only redirects takes 25 connections from one address.
+    const answers = await Promise.all(Array.from({ length: 24 }, () => visit(url, { from, ...options })));
     expect(Object.keys(tally(answers.map((answer) => answer.status)))).toEqual([`${status}`, "429"]);
-    expect(tally(answers.map(({ headers }) => headers["x-robots-tag"]))).toEqual({ noindex: 50 });
+    expect(tally(answers.map(({ headers }) => headers["x-robots-tag"]))).toEqual({ noindex: 24 });
   }
   expect((await visit("https://shop.test/healthz")).headers).not.toHaveProperty("x-robots-tag");
 });
