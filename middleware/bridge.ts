@@ -1,15 +1,16 @@
 /** What the adapters need from a limiter, beyond its public methods. */
-import type { Account, AccountResolver } from "./credentials/accounts.ts";
-import type { Outcome } from "./credentials/attempts.ts";
+import type { Account, Accounts } from "./credentials/accounts.ts";
+import type { Outcome } from "./credentials/outcome.ts";
 import { LimiterError, show } from "./errors.ts";
 import type { Admission } from "./gate.ts";
 import type { Target } from "./request/scope.ts";
+import type { Visits } from "./visits.ts";
 
 export type { Account, AccountResolver } from "./credentials/accounts.ts";
 
-export const BRIDGE = Symbol.for("firsthop.bridge.1");
+export const BRIDGE = Symbol.for("firsthop.bridge.2");
 
-export interface Attempt {
+export interface ChargedCall {
   readonly refusal?: Response | undefined;
   /** Reports the outcome, and gives the `Set-Cookie` value it earned. Only the first report counts. */
   settle(outcome: Outcome): Promise<string | undefined>;
@@ -29,14 +30,17 @@ export interface Bridge {
    * Charges a call to a credential endpoint made on behalf of `request`; undefined for any other endpoint.
    * If `handle` or `guard` has charged this request for this endpoint, that attempt is returned instead, once.
    */
-  charge(request: Request, call: DirectCall): Promise<Attempt | undefined>;
+  charge(request: Request, call: DirectCall): Promise<ChargedCall | undefined>;
   /** Says how to find the account behind a session cookie, a two-factor cookie or a reset token. */
-  resolveAccountsWith(resolver: AccountResolver): void;
+  resolveAccountsWith(resolver: Accounts["resolver"]): void;
+  normalizeUsernamesWith(normalize: Accounts["normalizeUsername"]): void;
   /** The `Set-Cookie` value for a caller who has just proved to own this account. Charges nothing. */
-  vouch(request: Request, account: Account): string | undefined;
+  vouch(request: Request, account: Account): Promise<string | undefined>;
   readonly screensEveryRequest: boolean;
-  targetOf(method: string, path: string): Target | undefined;
-  admit(request: Request, target: Target | undefined): Promise<Admission>;
+  readonly visits: Visits;
+  targetOf(method: string, path: string, isUpgrade?: boolean): Target | undefined;
+  /** The caller must settle the admission's attempt, if `isWatched`. */
+  admit(request: Request, target: Target | undefined, isWatched: boolean): Admission | Promise<Admission>;
 }
 
 export function bridgeOf(limiter: object): Bridge {
@@ -47,15 +51,4 @@ export function bridgeOf(limiter: object): Bridge {
     `${show(limiter)} is not a limiter.`,
     "Pass what createLimiter() returns.",
   );
-}
-
-export function attemptOf({ refusal, settle }: Admission): Attempt {
-  return {
-    refusal,
-    async settle(outcome) {
-      const { cookie, recorded } = settle?.(outcome) ?? {};
-      await recorded;
-      return cookie;
-    },
-  };
 }

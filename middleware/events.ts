@@ -15,6 +15,7 @@ export type LimiterEvent =
   | { readonly type: "lookup-error"; readonly error: string }
   | { readonly type: "settings-overridden"; readonly names: readonly string[] }
   | { readonly type: "no-metrics"; readonly reason: string }
+  | { readonly type: "report-ignored" }
   | { readonly type: "no-secret" };
 
 export type Refusal = Extract<LimiterEvent, { rule: string }>;
@@ -69,13 +70,15 @@ function describe(event: Warning): string {
     case "no-client-ip":
       return `A request has no usable client address: ${event.reason}. All such requests share ONE budget.`;
     case "state-full":
-      return `Counters have reached limits.state.${event.store}Megabytes. New keys share budgets until old ones expire.`;
+      return `Counters have reached limits.state.${event.store}Megabytes. A flooded rule counts its new keys roughly until old ones expire.`;
     case "lookup-error":
       return `Looking up a caller threw ${event.error}. The request counts as anonymous.`;
     case "settings-overridden":
       return `RATE_LIMITS overrides these limits in code: ${event.names.join(", ")}. Set them in the environment's description.`;
     case "no-metrics":
       return `The metrics listener cannot start (${event.reason}). Give this process a RATE_LIMIT_METRICS_PORT of its own.`;
+    case "report-ignored":
+      return "reportSignIn() got a request that the limiter did not admit as a sign-in. Give its route `account` and `signIn`, and pass the very request that the limiter was given.";
     case "no-secret":
       return "RATE_LIMIT_SECRET is not set, so one is derived from the Valkey connection. Production needs its own.";
   }

@@ -1,38 +1,46 @@
+import { setTimeout as sleep } from "node:timers/promises";
 import type { Config } from "./config.ts";
 import { Accounts } from "./credentials/accounts.ts";
-import { Attempts, type Settle } from "./credentials/attempts.ts";
-import { type Fields, readFields } from "./credentials/body.ts";
+import type { Attempt } from "./credentials/attempt.ts";
+import { type Arrival, Attempts } from "./credentials/attempts.ts";
+import type { Fields } from "./credentials/body.ts";
 import { DeviceCookies } from "./credentials/device-cookies.ts";
+import type { Endpoint } from "./credentials/endpoints.ts";
 import { readEnv } from "./env.ts";
 import type { Reporter } from "./events.ts";
-import type { Identity, LimiterOptions } from "./options.ts";
+import type { LimiterOptions } from "./options.ts";
 import { AddressList } from "./request/address.ts";
-import { Callers } from "./request/callers.ts";
+import { Callers, type Client } from "./request/callers.ts";
 import type { AddressSource } from "./request/client-address.ts";
 import { Hammering } from "./request/hammering.ts";
 import { healthCheckRecognizer } from "./request/health-checks.ts";
+import { forPreflight, isPreflight } from "./request/preflight.ts";
 import type { Target } from "./request/scope.ts";
 import { denied, type HeaderList, rateLimitHeaders, tooManyRequests, wholeSeconds } from "./responses.ts";
 import { Rules } from "./rules.ts";
-import { addChecks, type Check, EXCEEDED, longestWait, type RuleStore, type Verdict } from "./store/meter.ts";
+import { type Check, isExceeded, longestWait, type RuleStore, type Verdict } from "./store/meter.ts";
 import type { Stores } from "./store/open.ts";
 
 /** Requests with no usable address are all counted as this one client. */
 const NO_ADDRESS = "unknown";
+/** A sign-in behind others on its account that may yet lock it asks again after each of these. */
+const PENDING_PAUSES_MS = [25, 50, 100, 125, 200, 250, 250, 500, 500];
 
 export interface Admission {
   readonly refusal?: Response;
   /** For the response to an admitted request. */
-  readonly headers?: HeaderList;
+  readonly headers?: HeaderList | undefined;
   /** Present on an admitted credential request. */
-  readonly settle?: Settle | undefined;
+  readonly attempt?: Attempt | undefined;
 }
+
+const ADMITTED: Admission = {};
 
 /** Gathers the checks that a request falls under, and has the store decide them together. */
 export class Gate {
+  readonly rules: Rules;
   readonly accounts: Accounts;
   readonly attempts: Attempts;
-  readonly #rules: Rules;
   readonly #store: RuleStore;
   readonly #callers: Callers;
   readonly #hammering: Hammering;
@@ -53,13 +61,14 @@ export class Gate {
   ) {
     // Behind a proxy that ends TLS, the request's own URL says http.
     const isHttps = /^https:/i.test(readEnv(config.env, "BETTER_AUTH_URL") ?? "");
-    const devices = new DeviceCookies(config.hash, config.now, isHttps);
-    this.#rules = new Rules(config.limits, config.hash);
+    const devices = new DeviceCookies(config.hash, config.now, isHttps, stores.revocations);
+    const ownFields = new Set(Object.values(config.limits.routes).flatMap(({ account }) => account ?? []));
+    this.rules = new Rules(config.limits, config.hash);
     this.#store = stores.rules;
-    this.#callers = new Callers(options, this.#rules.failedLookups, stores.lookups, report);
+    this.#callers = new Callers(options, this.rules.failedLookups, stores.lookups, report);
     this.#hammering = new Hammering(config.now);
-    this.accounts = new Accounts(config.hash, this.#callers);
-    this.attempts = new Attempts(this.#rules, stores.rules, devices, this.accounts);
+    this.accounts = new Accounts(config.hash, this.#callers, [...ownFields]);
+    this.attempts = new Attempts(this.rules, { store: stores.rules, devices, accounts: this.accounts });
     this.#source = source;
     this.#isHealthCheck = healthCheckRecognizer(config.env);
     this.#allow = new AddressList(config.limits.allow);
@@ -74,92 +83,118 @@ export class Gate {
     return !this.#deny.isEmpty;
   }
 
-  /** `parsedBody` is for a direct call to an endpoint, whose arguments are not the request's body. */
-  async admit(request: Request, target: Target | undefined, parsedBody?: Fields): Promise<Admission> {
+  /** `isWatched` and `body` are those of an `Arrival`. */
+  admit(
+    request: Request,
+    covered: Target | undefined,
+    isWatched: boolean,
+    body?: Fields,
+  ): Admission | Promise<Admission> {
+    const target = covered && isPreflight(request) ? forPreflight(covered) : covered;
     const reading = this.#source.read(request);
     const address = typeof reading === "string" ? undefined : reading;
     if (typeof reading === "string" && target) {
       // Only here: what comes through the edge has an address, so it neither pays for this nor gains by it.
-      if (this.#isHealthCheck(request)) return {};
+      if (this.#isHealthCheck(request)) return ADMITTED;
       this.#report({ type: "no-client-ip", reason: reading });
     }
     if (this.#deny.includes(address)) {
       this.#observer?.denied();
       return { refusal: denied() };
     }
-    if (!target) return {};
-    const { endpoint, routes, general } = target;
-    const ip = address?.subject ?? NO_ADDRESS;
-    const checks: Check[] = [];
-
-    let settle: Settle | undefined;
-    if (endpoint) {
-      const body = parsedBody ?? (await readFields(request, endpoint));
-      if (body instanceof Response) return { refusal: body };
-      const names = await this.accounts.find(request, ip, endpoint, body);
-      if (typeof names === "number") return { refusal: tooManyRequests(names) };
-      settle = this.attempts.begin(checks, request, endpoint, names);
-    }
-
-    let sender: string | undefined;
-    let identity: Identity | undefined;
-    if (!this.#allow.includes(address)) {
-      if (this.#callers.canIdentify && (general || routes.some((route) => route.byCaller))) {
-        const print = this.#callers.fingerprintOf(request);
-        sender = print && print + ip;
-        const refused = sender && this.#refuseUnverified(sender, checks, target, ip);
-        if (refused) return refused;
-        identity = (await this.#callers.identify(request, ip, print)).found;
-      }
-      this.#addCallerChecks(checks, target, identity, ip);
-    }
-    if (checks.length === 0) return { settle };
-
-    const verdict = await this.#store.decide(checks);
-    if (!verdict.admitted && sender && identity) this.#hammering.noteRefusal(sender, identity);
-    return this.#conclude(checks, verdict, settle);
+    if (!target) return ADMITTED;
+    const client = { ip: address?.subject ?? NO_ADDRESS, isExempt: this.#allow.includes(address) };
+    return target.endpoint
+      ? this.#admitAttempt(target, target.endpoint, { request, client, isWatched, body })
+      : this.#admitCaller(request, target, client);
   }
 
-  /** Spares the look-up of a caller who is hammering away at a limit. */
-  #refuseUnverified(
-    sender: string,
-    others: readonly Check[],
+  async #admitAttempt(target: Target, endpoint: Endpoint, arrival: Arrival): Promise<Admission> {
+    const { request, client } = arrival;
+    if (endpoint.lookUp) {
+      // A request that is sure to be refused is not worth a look-up.
+      const checks = endpoint.lookUp === "cookie" ? this.attempts.guess(endpoint, arrival).checks : [];
+      const refused = this.#refuseIfKnown(
+        client.isExempt ? checks : this.rules.addAddressChecks(checks, target, client.ip),
+      );
+      if (refused) return refused;
+    }
+    const attempt = await this.attempts.begin(endpoint, arrival);
+    return attempt instanceof Response
+      ? { refusal: attempt }
+      : this.#admitCaller(request, target, client, attempt);
+  }
+
+  #admitCaller(request: Request, target: Target, client: Client, attempt?: Attempt): Promise<Admission> {
+    const { rules } = this;
+    const checks = attempt ? [...attempt.checks] : [];
+    if (client.isExempt) return this.#decide(checks, attempt);
+    rules.addAddressChecks(checks, target, client.ip);
+    if (this.#callers.canIdentify && rules.countsCaller(target)) {
+      return this.#admitIdentified(request, target, client, checks, attempt);
+    }
+    return this.#decide(rules.addCallerChecks(checks, target, rules.caller(undefined, client.ip)), attempt);
+  }
+
+  async #admitIdentified(
+    request: Request,
     target: Target,
-    ip: string,
-  ): Admission | undefined {
-    const identity = this.#hammering.identityOf(sender);
-    if (!identity) return undefined;
-    const checks = [...others];
-    this.#addCallerChecks(checks, target, identity, ip);
+    client: Client,
+    checks: Check[],
+    attempt: Attempt | undefined,
+  ): Promise<Admission> {
+    const { rules } = this;
+    const print = this.#callers.fingerprintOf(request);
+    const sender = print && print + client.ip;
+    // A caller who is hammering away at a limit is spared the look-up.
+    const hammerer = sender && this.#hammering.identityOf(sender);
+    const refused =
+      hammerer &&
+      this.#refuseIfKnown(rules.addCallerChecks([...checks], target, rules.caller(hammerer, client.ip)));
+    if (refused) return refused;
+    const identity = (await this.#callers.identify(request, client, print)).found;
+    const admission = await this.#decide(
+      rules.addCallerChecks(checks, target, rules.caller(identity, client.ip)),
+      attempt,
+    );
+    if (admission.refusal && sender && identity) this.#hammering.noteRefusal(sender, identity);
+    return admission;
+  }
+
+  async #decide(checks: readonly Check[], attempt: Attempt | undefined): Promise<Admission> {
+    if (checks.length === 0) return { attempt };
+    let verdict = await this.#store.decide(checks);
+    if (!attempt) return this.#conclude(checks, verdict);
+    for (const pauseMs of PENDING_PAUSES_MS) {
+      if (verdict.admitted || longestWait(checks, verdict) > 0) break;
+      await sleep(pauseMs);
+      verdict = await this.#store.decide(checks);
+    }
+    if (verdict.admitted) await attempt.admit(checks, verdict);
+    return this.#conclude(checks, verdict, attempt);
+  }
+
+  #refuseIfKnown(checks: readonly Check[]): Admission | undefined {
     const verdict = this.#store.knownRefusal(checks);
     return verdict && this.#conclude(checks, verdict);
   }
 
-  #addCallerChecks(checks: Check[], target: Target, identity: Identity | undefined, ip: string): void {
-    const { endpoint, routes, general } = target;
-    const caller = this.#rules.caller(identity, ip);
-    if (general) addChecks(checks, caller.meters, caller.subject);
-    if (endpoint) addChecks(checks, this.#rules.credentialIp, ip);
-    if (endpoint?.mail || routes.some((route) => route.mail)) addChecks(checks, this.#rules.mailIp, ip);
-    for (const route of routes) addChecks(checks, route.meters, route.byCaller ? caller.subject : ip);
-  }
-
-  #conclude(checks: readonly Check[], verdict: Verdict, settle?: Settle): Admission {
+  #conclude(checks: readonly Check[], verdict: Verdict, attempt?: Attempt): Admission {
     this.#observer?.decided(checks, verdict);
     this.#reportExceeded(checks, verdict);
     const headers = this.#sendsHeaders ? rateLimitHeaders(checks, verdict) : undefined;
-    return verdict.admitted
-      ? { headers, settle }
-      : { refusal: tooManyRequests(longestWait(checks, verdict), headers) };
+    if (!verdict.admitted) return { refusal: tooManyRequests(longestWait(checks, verdict), headers) };
+    return headers || attempt ? { headers, attempt } : ADMITTED;
   }
 
   /** A shadow rule is reported only when it would have made the difference. */
-  #reportExceeded(checks: readonly Check[], { admitted, left, waitMs }: Verdict): void {
-    if (!left.includes(EXCEEDED)) return;
-    checks.forEach(({ meter, key }, index) => {
-      if (left[index] !== EXCEEDED || meter.shadow !== admitted) return;
+  #reportExceeded(checks: readonly Check[], verdict: Verdict): void {
+    const { admitted, waitMs } = verdict;
+    for (let index = 0; index < checks.length; index++) {
+      const { meter, key } = checks[index] as Check;
+      if (!isExceeded(verdict, index) || meter.shadow !== admitted) continue;
       const retryAfter = wholeSeconds(waitMs[index] ?? 0);
       this.#report({ type: admitted ? "shadow-refused" : "refused", rule: meter.rule, key, retryAfter });
-    });
+    }
   }
 }

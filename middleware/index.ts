@@ -1,3 +1,4 @@
+export type { SignInResult } from "./credentials/outcome.ts";
 export { LimiterError } from "./errors.ts";
 export type { LimiterEvent } from "./events.ts";
 export { createLimiter, type Limiter } from "./limiter.ts";

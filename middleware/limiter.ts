@@ -1,26 +1,45 @@
+import type { IncomingMessage } from "node:http";
 import type { Redis } from "ioredis";
-import { attemptOf, BRIDGE, type Bridge } from "./bridge.ts";
+import { BRIDGE, type Bridge } from "./bridge.ts";
 import { readConfig } from "./config.ts";
-import type { Endpoint } from "./credentials/endpoints.ts";
+import type { Account } from "./credentials/accounts.ts";
+import type { SignInResult } from "./credentials/outcome.ts";
+import { directCalls } from "./direct-calls.ts";
 import { createReporter } from "./events.ts";
 import { type Admission, Gate } from "./gate.ts";
 import { Budgets } from "./monitor/budgets.ts";
 import { listenerFor, watched } from "./monitor/watch.ts";
-import { checkOptions, LIMITER_OPTIONS, type LimiterOptions } from "./options.ts";
+import {
+  ACCOUNT_NAMES,
+  checkArgument,
+  checkOptions,
+  LIMITER_OPTIONS,
+  type LimiterOptions,
+  SIGN_IN_RESULT,
+} from "./options.ts";
 import { createProber } from "./probe.ts";
 import { RefusalLog } from "./refusal-log.ts";
 import { addressSource } from "./request/client-address.ts";
 import { pathOf } from "./request/path.ts";
 import { Scope, type Target } from "./request/scope.ts";
-import { withHeaders } from "./responses.ts";
-import { isRecord } from "./settings/shapes.ts";
 import { openStores } from "./store/open.ts";
+import { Visits } from "./visits.ts";
+import { watchResponse } from "./watch-response.ts";
 
 export interface Limiter {
   /** Answers with a refusal, or calls `next` and learns from its response: lockout and device cookies need this. */
   handle(request: Request, next: (request: Request) => Response | Promise<Response>): Promise<Response>;
   /** The refusal, or undefined if the request may go on. It sees no outcome and sets no cookie. */
   guard(request: Request): Promise<Response | undefined>;
+  /**
+   * Says how a sign-in on one of the app's own routes went, where its status does not tell. Call it before answering.
+   *
+   * @example
+   * await limiter.reportSignIn(request, user ? "success" : "failure");
+   */
+  reportSignIn(request: Request | IncomingMessage, result: SignInResult): Promise<void>;
+  /** Revokes an account's device cookies. Call it when a password changes; the Better Auth plugin does. */
+  forgetDevices(account: Omit<Account, "user">): Promise<void>;
   /** The client's address, if the limiter believes it. */
   clientAddress(request: Request): string | undefined;
   /** Resolves when the first attempt to reach Valkey has succeeded or failed. */
@@ -53,46 +72,32 @@ export function createLimiter(options: LimiterOptions = {}): Limiter {
   const probe = createProber(config, source, stores.rules);
   counters?.declare(config.limits);
   const unwatch = listener?.watch(
-    watched(config, stores.client, new Budgets(config, scope.routes, gate.accounts, stores)),
+    watched(config, stores.client, new Budgets(config, scope.routes, gate, stores)),
     report,
   );
-  const charged = new WeakMap<Request, { endpoint: Endpoint; admission: Admission }>();
+  const visits = new Visits();
 
-  function admit(request: Request, target: Target | undefined): Promise<Admission> {
+  function admit(request: Request, target: Target | undefined, isWatched: boolean) {
+    // Like a refusal, the probe's answer is sent in place of the app's.
     const probed = target && probe(request);
-    // Like a refusal, the answer is sent in place of the app's.
-    if (probed) return probed.then((refusal) => ({ refusal }));
-    const endpoint = target?.endpoint;
-    if (!endpoint) return gate.admit(request, target);
-    return gate.admit(request, target).then((admission) => {
-      if (!admission.refusal) charged.set(request, { endpoint, admission });
-      return admission;
-    });
+    return probed?.then((refusal): Admission => ({ refusal })) ?? gate.admit(request, target, isWatched);
   }
 
   const bridge: Bridge = {
     basePath: config.authBasePath,
     clientIpHeader: source.header,
     screensEveryRequest,
-    targetOf: (method, path) => scope.targetOf(method, path),
+    visits,
+    targetOf: (method, path, isUpgrade) => scope.targetOf(method, path, isUpgrade),
     admit,
-    vouch: (request, account) => gate.attempts.cookieFor(request, [], account),
+    vouch: (request, account) => gate.attempts.vouch(request, account),
     resolveAccountsWith(resolver) {
       gate.accounts.resolver = resolver;
     },
-    async charge(request, { path, body, method }) {
-      const targets = (method ? [method] : ["POST", "GET"]).map((verb) =>
-        scope.targetOf(verb, config.authBasePath + path),
-      );
-      const target = targets.find((candidate) => candidate?.endpoint);
-      if (!target) return undefined;
-      const earlier = charged.get(request);
-      if (earlier && earlier.endpoint.path === target.endpoint?.path) {
-        charged.delete(request);
-        return attemptOf(earlier.admission);
-      }
-      return attemptOf(await gate.admit(request, target, isRecord(body) ? body : {}));
+    normalizeUsernamesWith(normalize) {
+      gate.accounts.normalizeUsername = normalize;
     },
+    charge: directCalls(scope, config.authBasePath, gate, visits),
   };
 
   const limiter: Limiter = {
@@ -108,14 +113,37 @@ export function createLimiter(options: LimiterOptions = {}): Limiter {
     async handle(request, next) {
       const target = scope.targetOf(request.method, pathOf(request.url));
       if (!target && !screensEveryRequest) return next(request);
-      const admission = await admit(request, target);
+      const earlier = visits.of(request);
+      if (earlier?.stage === "watched") return next(request);
+      const admission = earlier?.stage === "guarded" ? earlier.admission : await admit(request, target, true);
       if (admission.refusal) return admission.refusal;
-      return admission.settle || admission.headers ? finish(admission, () => next(request)) : next(request);
+      const visit = visits.begin(request, admission, "watched");
+      try {
+        const isPlain = !admission.attempt && !admission.headers;
+        return await (isPlain ? next(request) : watchResponse(admission, () => next(request)));
+      } finally {
+        visit.stage = "over";
+      }
     },
 
     async guard(request) {
       const target = scope.targetOf(request.method, pathOf(request.url));
-      return target || screensEveryRequest ? (await admit(request, target)).refusal : undefined;
+      if ((!target && !screensEveryRequest) || visits.of(request)?.stage === "watched") return undefined;
+      const admission = await admit(request, target, false);
+      visits.begin(request, admission, admission.refusal ? "over" : "guarded");
+      return admission.refusal;
+    },
+
+    async reportSignIn(request, result) {
+      checkArgument("reportSignIn", result, SIGN_IN_RESULT);
+      const visit = visits.of(request);
+      if (!visit?.admission.attempt) report({ type: "report-ignored" });
+      await visit?.admission.attempt?.report(result);
+    },
+
+    async forgetDevices(account) {
+      checkArgument("forgetDevices", account, ACCOUNT_NAMES);
+      await gate.attempts.forgetDevices(account);
     },
 
     clientAddress(request) {
@@ -124,20 +152,4 @@ export function createLimiter(options: LimiterOptions = {}): Limiter {
     },
   };
   return Object.assign(limiter, { [BRIDGE]: bridge });
-}
-
-async function finish(admission: Admission, next: () => Response | Promise<Response>): Promise<Response> {
-  const attempt = attemptOf(admission);
-  let response: Response;
-  try {
-    response = await next();
-  } catch (thrown) {
-    // Several frameworks let a handler throw its 401, as a Response or as an error with a status.
-    const status = isRecord(thrown) ? Number(thrown.statusCode ?? thrown.status) : Number.NaN;
-    if (status >= 400) await attempt.settle({ status });
-    throw thrown;
-  }
-  const cookie = await attempt.settle({ status: response.status });
-  const headers = admission.headers ?? [];
-  return withHeaders(response, cookie ? [...headers, ["Set-Cookie", cookie]] : headers);
 }

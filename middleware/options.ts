@@ -1,4 +1,5 @@
 import type { Redis } from "ioredis";
+import { SIGN_IN_RESULTS } from "./credentials/outcome.ts";
 import type { Env } from "./env.ts";
 import { LimiterError } from "./errors.ts";
 import type { LimiterEvent } from "./events.ts";
@@ -73,14 +74,30 @@ export const LIMITER_OPTIONS: Record<Exclude<keyof LimiterOptions, "env">, Shape
   onEvent: callback,
 };
 
+export const SIGN_IN_RESULT = expecting("a result", `Pass one of: ${SIGN_IN_RESULTS.join(", ")}.`, (value) =>
+  SIGN_IN_RESULTS.some((result) => result === value),
+);
+
+export const ACCOUNT_NAMES = expecting(
+  "an account",
+  "Pass an object with its email, username or phoneNumber.",
+  (value) =>
+    isRecord(value) &&
+    [value.email, value.username, value.phoneNumber].some((name) => name && typeof name === "string"),
+);
+
 export function checkOptions(caller: string, options: unknown, fields: Record<string, Shape>): void {
   const env = expecting("an object", "Pass process.env, or leave it out.", isRecord);
-  const problems = objectOf({ env, ...fields })(options, "");
+  checkArgument(caller, options, objectOf({ env, ...fields }), "options");
+}
+
+export function checkArgument(caller: string, value: unknown, shape: Shape, name = "argument"): void {
+  const problems = shape(value, "");
   if (problems.length === 0) return;
-  const list = describeProblems("options", problems);
+  const list = describeProblems(name, problems);
   throw new LimiterError(
     "BAD_OPTION",
-    `${caller}() cannot use its options:${list}\n`,
+    `${caller}() cannot use its ${name}:${list}\n`,
     "See docs/limiter.md.",
   );
 }

@@ -1,4 +1,4 @@
-import { type Check, EXCEEDED, type Verdict } from "./store/meter.ts";
+import type { Check, Verdict } from "./store/meter.ts";
 
 export type HeaderList = [name: string, value: string][];
 
@@ -42,7 +42,7 @@ export function rateLimitHeaders(checks: readonly Check[], verdict: Verdict): He
     const window = wholeSeconds(meter.windowMs);
     const several = checks.some((other) => other.meter !== meter && other.meter.rule === meter.rule);
     const name = several ? `"${meter.rule}-${window}"` : `"${meter.rule}"`;
-    const left = verdict.left[index] === EXCEEDED ? 0 : verdict.left[index];
+    const left = Math.max(0, verdict.left[index] ?? 0);
     policies.push(`${name};q=${meter.limit};w=${window}`);
     states.push(`${name};r=${left};t=${Math.ceil((verdict.waitMs[index] ?? 0) / 1000)}`);
   });

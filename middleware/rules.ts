@@ -1,10 +1,13 @@
 import type { KeyedHash } from "./config.ts";
+import type { Endpoint } from "./credentials/endpoints.ts";
 import { LimiterError } from "./errors.ts";
 import type { Identity } from "./options.ts";
+import type { Target } from "./request/scope.ts";
 import { checkRule } from "./settings/check.ts";
+import { ENDPOINT_RULES } from "./settings/defaults.ts";
 import { describeProblems } from "./settings/shapes.ts";
-import type { Limits, Rule } from "./settings/types.ts";
-import { type LockMeters, lockMeters, type Meter, windowMeters } from "./store/meter.ts";
+import { type Limits, type Rule, type RuleName, refundsOnSuccess } from "./settings/types.ts";
+import { addChecks, type Check, type LockMeter, lockMeter, type Meter, windowMeters } from "./store/meter.ts";
 import { Recent } from "./store/recent.ts";
 
 const CACHED_KEY_LIMITS = 1000;
@@ -16,16 +19,48 @@ export interface Caller {
   readonly meters: readonly Meter[];
 }
 
+/** The rules that a credential endpoint brings. A shadow route has a set of its own, so that it spends no real budget. */
+export class CredentialRules {
+  readonly credentialIp: readonly Meter[];
+  readonly refundedOnSuccess: readonly Meter[];
+  readonly mailIp: readonly Meter[];
+  /** Devices have tags of their own, so that past the state cap they share no sketch with invented emails. */
+  readonly account: Readonly<
+    Record<"signIn" | "recovery" | "invitation" | "signInDevice" | "recoveryDevice" | "session", Meter[]>
+  >;
+  readonly lockout: LockMeter;
+
+  constructor(limits: Limits, shadow?: true) {
+    const tagged = (tag: string) => (shadow ? `s.${tag}` : tag);
+    const meters = (name: RuleName, tag: string) => windowMeters(name, tagged(tag), limits[name], shadow);
+    const account = (tag: string) => meters("credentialAccount", tag);
+    this.credentialIp = meters("credentialIp", "ci");
+    this.refundedOnSuccess = refundsOnSuccess(limits.credentialIp) ? this.credentialIp : [];
+    this.mailIp = meters("mailIp", "mi");
+    this.account = {
+      signIn: account("as"),
+      recovery: account("ar"),
+      invitation: account("ai"),
+      signInDevice: account("ds"),
+      recoveryDevice: account("dr"),
+      session: account("au"),
+    };
+    this.lockout = lockMeter(tagged("lock"), limits.lockout, shadow);
+  }
+
+  budgetOf({ lookUp, budget = "signIn" }: Endpoint, onKnownDevice: boolean): readonly Meter[] {
+    if (lookUp) return this.account.session;
+    return this.account[onKnownDevice && budget !== "invitation" ? (`${budget}Device` as const) : budget];
+  }
+}
+
 /** The built-in rules as meters. Their tags are part of stored keys, and short because every key repeats one. */
 export class Rules {
-  readonly credentialIp: readonly Meter[];
-  readonly mailIp: readonly Meter[];
+  readonly credentials: CredentialRules;
+  readonly shadowCredentials: CredentialRules;
+  readonly usernameChecks = windowMeters("usernameChecks", "un", ENDPOINT_RULES.usernameChecks);
+  readonly invitations = windowMeters("invitations", "in", ENDPOINT_RULES.invitations);
   readonly failedLookups: readonly Meter[];
-  /** Devices have tags of their own, so that past the state cap they share no budget with invented emails. */
-  readonly account: Readonly<
-    Record<"signIn" | "recovery" | "signInDevice" | "recoveryDevice" | "session", Meter[]>
-  >;
-  readonly lockout: LockMeters;
   readonly #writeIp: readonly Meter[];
   readonly #writeUser: readonly Meter[];
   readonly #apiKey: readonly Meter[];
@@ -35,23 +70,45 @@ export class Rules {
   readonly #hash: KeyedHash;
 
   constructor(limits: Limits, hash: KeyedHash) {
-    const account = (tag: string) => windowMeters("credentialAccount", tag, limits.credentialAccount);
-    this.credentialIp = windowMeters("credentialIp", "ci", limits.credentialIp);
-    this.mailIp = windowMeters("mailIp", "mi", limits.mailIp);
+    this.credentials = new CredentialRules(limits);
+    this.shadowCredentials = new CredentialRules(limits, true);
     this.failedLookups = windowMeters("failedLookups", "fl", limits.failedLookups);
-    this.account = {
-      signIn: account("as"),
-      recovery: account("ar"),
-      signInDevice: account("ds"),
-      recoveryDevice: account("dr"),
-      session: account("au"),
-    };
-    this.lockout = lockMeters(limits.lockout);
     this.#writeIp = windowMeters("writeIp", "wi", limits.writeIp);
     this.#writeUser = windowMeters("writeUser", "wu", limits.writeUser);
     this.#apiKey = apiKeyMeters(limits.apiKey);
     this.#plans = new Map(Object.entries(limits.plans).map(([plan, rule]) => [plan, apiKeyMeters(rule)]));
     this.#hash = hash;
+  }
+
+  credentialsOf(endpoint: Endpoint): CredentialRules {
+    return endpoint.shadow ? this.shadowCredentials : this.credentials;
+  }
+
+  /** Whether it matters who is calling. */
+  countsCaller({ general, endpoint, routes }: Target): boolean {
+    return general || endpoint?.rule === "invitations" || routes.some((route) => route.byCaller);
+  }
+
+  addAddressChecks(checks: Check[], { endpoint, routes, isLoosened }: Target, ip: string): Check[] {
+    const builtIn = isLoosened ? undefined : endpoint;
+    if (builtIn?.rule === "usernameChecks") addChecks(checks, this.usernameChecks, ip);
+    if (builtIn && !builtIn.rule) addChecks(checks, this.credentialsOf(builtIn).credentialIp, ip);
+    if (builtIn?.mail || routes.some(({ mail, shadow }) => mail && !shadow)) {
+      addChecks(checks, this.credentials.mailIp, ip);
+    } else if (routes.some(({ mail }) => mail)) addChecks(checks, this.shadowCredentials.mailIp, ip);
+    for (const route of routes) if (!route.byCaller) addChecks(checks, route.meters, ip);
+    return checks;
+  }
+
+  addCallerChecks(
+    checks: Check[],
+    { endpoint, routes, general, isLoosened }: Target,
+    caller: Caller,
+  ): Check[] {
+    if (general) addChecks(checks, caller.meters, caller.subject);
+    if (endpoint?.rule === "invitations" && !isLoosened) addChecks(checks, this.invitations, caller.subject);
+    for (const route of routes) if (route.byCaller) addChecks(checks, route.meters, caller.subject);
+    return checks;
   }
 
   caller(identity: Identity | undefined, address: string): Caller {

@@ -21,7 +21,24 @@ export function accountResolver(context: AuthContext): AccountResolver {
     if (path === "/reset-password")
       return ownerOfResetToken(body.token || new URL(url).searchParams.get("token"));
     const user =
-      (await sessions.throughPlugins(headers))?.user.id ?? (await sessions.challengedUser(headers));
+      (await sessions.ofApiKey(headers))?.id ??
+      (await sessions.throughPlugins(headers))?.user.id ??
+      (await sessions.challengedUser(headers));
     return user ? { user } : undefined;
+  };
+}
+
+/** The username plugin's, unless that is the default, which lower-cases as the limiter does. */
+export function usernameNormalizer({ options }: AuthContext): ((username: string) => string) | undefined {
+  const normalize = options.plugins?.find(({ id }) => id === "username")?.options?.usernameNormalization;
+  if (normalize === false) return (username) => username;
+  if (typeof normalize !== "function") return undefined;
+  return (username) => {
+    // Better Auth checks a name before it normalizes it, and the limiter is given any text.
+    try {
+      return String(normalize(username));
+    } catch {
+      return username;
+    }
   };
 }

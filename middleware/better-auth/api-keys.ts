@@ -22,6 +22,12 @@ interface Row extends Omit<ApiKey, "permissions"> {
 
 type Owner = User & { banned?: boolean | null; banExpires?: Date | null };
 
+export const API_KEY_PLUGIN = "api-key";
+
+export function bearerToken(header: string | null): string | undefined {
+  return /^bearer +(\S+)$/i.exec(header ?? "")?.[1];
+}
+
 const hasPassed = (date: Date | null | undefined) => date != null && date.getTime() <= Date.now();
 
 /** Reads and never writes. The plugin's own `verifyApiKey` updates the key's row twice on every call. */

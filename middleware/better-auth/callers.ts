@@ -1,6 +1,6 @@
 import type { Identity } from "../options.ts";
 import { cookieValues } from "../request/cookies.ts";
-import { type ApiKey, findApiKey } from "./api-keys.ts";
+import { API_KEY_PLUGIN, type ApiKey, bearerToken, findApiKey } from "./api-keys.ts";
 import { sessionReader } from "./read-session.ts";
 import type { AuthContext } from "./types.ts";
 
@@ -22,7 +22,7 @@ export interface Caller<Session extends SignedIn> {
 }
 
 export interface CallerOptions<Session extends SignedIn> {
-  /** Default: `x-api-key`. */
+  /** Default: `x-api-key`. A key may also come as `Authorization: Bearer`. */
   readonly apiKeyHeader?: string;
   /** Names the entry of `limits.plans` for a key. Take it from something that the key's owner cannot edit. */
   readonly plan?: (key: { apiKey: ApiKey; user?: Session["user"] }) => Plan | Promise<Plan>;
@@ -72,14 +72,22 @@ export function createCallers<Session extends SignedIn>(
 
   async function lookUp({ headers }: Request): Promise<Caller<Session>> {
     const { context, sessions } = await loaded;
-    const presented = context.hasPlugin("api-key") && headers.get(apiKeyHeader);
-    if (presented) {
-      // A bad key does not fall back to the cookie, or a session would pay for any number of guesses.
-      const key = await findApiKey(context, presented);
-      return key ? { user: key.user, apiKey: { ...key.apiKey, plan: (await plan?.(key)) ?? undefined } } : {};
-    }
-    if (headers.has("authorization")) return (await sessions.throughPlugins(headers)) ?? {};
+    const takesKeys = context.hasPlugin(API_KEY_PLUGIN);
+    const authorization = headers.get("authorization");
+    const token = takesKeys && bearerToken(authorization);
+    const presented = takesKeys && headers.get(apiKeyHeader);
+    // A bad key does not fall back to the cookie, or a session would pay for any number of guesses.
+    if (presented && !bearerToken(presented)) return (await withKey(context, presented)) ?? {};
+    // A bearer token may also be a session's, or be meant for something else.
+    const keyHolder = token && (await withKey(context, token));
+    if (keyHolder) return keyHolder;
+    if (authorization !== null) return (await sessions.throughPlugins(headers)) ?? {};
     return (headers.has("cookie") && (await sessions.fromCookie(headers))) || {};
+  }
+
+  async function withKey(context: AuthContext, presented: string): Promise<Caller<Session> | undefined> {
+    const key = await findApiKey(context, presented);
+    return key && { user: key.user, apiKey: { ...key.apiKey, plan: (await plan?.(key)) ?? undefined } };
   }
 
   function of(request: Request): Promise<Caller<Session>> {

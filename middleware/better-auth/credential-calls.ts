@@ -1,12 +1,12 @@
 import { APIError, createAuthMiddleware, isAPIError } from "better-auth/api";
-import type { Attempt, Bridge } from "../bridge.ts";
+import type { Bridge, ChargedCall } from "../bridge.ts";
 import { findEndpoint } from "../credentials/endpoints.ts";
 import { accountOf } from "./accounts.ts";
 import { requestScope } from "./request-scope.ts";
 
 /** Left on a call's context by the first hook for the second. */
 interface Pending {
-  firsthop?: { settle: Attempt["settle"]; startedAt: number };
+  firsthop?: { settle: ChargedCall["settle"]; startedAt: number };
 }
 
 interface Call {
@@ -47,9 +47,13 @@ export function credentialHooks(bridge: Bridge) {
     // `newSession` is also set when an old session is extended, which proves nothing.
     const signedIn =
       status < 400 && newSession && newSession.session.createdAt.getTime() >= pending.startedAt;
+    // The change has revoked the account's device cookies, and this browser has just given the password.
+    const changer = status < 400 && call.path === "/change-password" && call.context.session;
+    const proved = signedIn ? newSession : changer;
     const cookie = await pending.settle({
       status,
-      account: signedIn ? accountOf(newSession.user) : undefined,
+      code: isAPIError(returned) ? returned.body?.code : undefined,
+      account: proved ? accountOf(proved.user) : undefined,
     });
     if (cookie) call.responseHeaders.append("set-cookie", cookie);
   });
@@ -70,7 +74,7 @@ function requestBehind({ request, headers }: Call, served = request): Request {
 }
 
 /** The limiter learns the outcome from the status. Only Better Auth knows whom a link or a sign-up signed in. */
-function alreadyCharged(bridge: Bridge, request: Request, path: string): Attempt | undefined {
+function alreadyCharged(bridge: Bridge, request: Request, path: string): ChargedCall | undefined {
   if (!findEndpoint(request.method, path)) return undefined;
   return { settle: async ({ account }) => account && bridge.vouch(request, account) };
 }

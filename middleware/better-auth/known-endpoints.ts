@@ -42,8 +42,5 @@ export const ORDINARY_ENDPOINTS: readonly string[] = [
 /** Endpoints for which the credential list's catch-all entries are known to be enough. */
 export const CAUGHT_ENDPOINTS: readonly string[] = [
   ...under("/sign-in", "social anonymous"),
-  ...under(
-    "/two-factor",
-    "enable disable get-totp-uri verify-totp verify-otp verify-backup-code generate-backup-codes",
-  ),
+  ...under("/two-factor", "enable disable get-totp-uri generate-backup-codes"),
 ];

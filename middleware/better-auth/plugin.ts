@@ -1,13 +1,14 @@
 import type { BetterAuthPlugin } from "better-auth";
 import { bridgeOf } from "../bridge.ts";
 import type { Limiter } from "../limiter.ts";
-import { accountResolver } from "./accounts.ts";
+import { accountResolver, usernameNormalizer } from "./accounts.ts";
 import { cacheSessions } from "./cached-sessions.ts";
 import { ChangeLog, changeLogSchema } from "./change-log.ts";
 import { checkSettings } from "./check-settings.ts";
 import { copyStore } from "./copy-store.ts";
 import { credentialHooks } from "./credential-calls.ts";
 import { listEverySession } from "./every-session.ts";
+import { forgetDevicesOnChange } from "./password-changes.ts";
 import { confirmSignOut } from "./sign-out.ts";
 import type { AuthContext, InternalAdapter } from "./types.ts";
 
@@ -36,9 +37,16 @@ export function firsthop(limiter: Limiter) {
       checkSettings(context, bridge);
       const changes = new ChangeLog(context.adapter);
       wrapInternalAdapter(context, (inner) =>
-        cacheSessions(listEverySession(inner, context), context, changes, copies),
+        cacheSessions(
+          listEverySession(forgetDevicesOnChange(inner, limiter), context),
+          context,
+          changes,
+          copies,
+        ),
       );
       bridge.resolveAccountsWith(accountResolver(context));
+      const normalize = usernameNormalizer(context);
+      if (normalize) bridge.normalizeUsernamesWith(normalize);
       return {
         context: {
           rateLimit: { ...context.rateLimit, enabled: context.options.rateLimit?.enabled ?? false },

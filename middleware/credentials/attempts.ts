@@ -1,74 +1,74 @@
+import type { Client } from "../request/callers.ts";
+import { tooManyRequests } from "../responses.ts";
 import type { Rules } from "../rules.ts";
-import { addChecks, type Check, type Meter, type Store } from "../store/meter.ts";
-import type { Account, Accounts } from "./accounts.ts";
-import type { DeviceCookies } from "./device-cookies.ts";
+import type { Account } from "./accounts.ts";
+import { Attempt, type AttemptContext } from "./attempt.ts";
+import { type Fields, readFields } from "./body.ts";
 import type { Endpoint } from "./endpoints.ts";
 
-export interface Outcome {
-  readonly status: number;
-  /** Vouches that the caller has just proved to own this account, whatever the status. */
-  readonly account?: Account | undefined;
+export interface Arrival {
+  readonly request: Request;
+  readonly client: Client;
+  /** Whether the limiter will be shown the response. */
+  readonly isWatched: boolean;
+  /** For a direct call to an endpoint, whose arguments are not the request's body. */
+  readonly body?: Fields | undefined;
 }
 
-/** The cookie is known at once, because Node's `writeHead` cannot wait. `recorded` never rejects. */
-export type Settle = (outcome: Outcome) => { readonly cookie?: string; readonly recorded?: unknown };
-
-/** What an attempt on an account is charged, and what its outcome changes. */
+/** Works out which account and device a credential request is from, and which devices an account knows. */
 export class Attempts {
   readonly #rules: Rules;
-  readonly #store: Store;
-  readonly #devices: DeviceCookies;
-  readonly #accounts: Accounts;
+  readonly #context: AttemptContext;
 
-  constructor(rules: Rules, store: Store, devices: DeviceCookies, accounts: Accounts) {
+  constructor(rules: Rules, context: AttemptContext) {
     this.#rules = rules;
-    this.#store = store;
-    this.#devices = devices;
-    this.#accounts = accounts;
+    this.#context = context;
   }
 
-  /** Adds the account's checks. A known device is charged in place of the account, so strangers cannot touch it. */
-  begin(checks: Check[], request: Request, endpoint: Endpoint, names: readonly string[]): Settle {
-    const { lockout } = this.#rules;
-    let lockKey: string | undefined;
-    for (const name of endpoint.budget ? names : []) {
-      const device = endpoint.field && this.#devices.deviceOf(request, name);
-      // The account comes first, so that a reset can find its devices.
-      const subject = device ? `${name}.${device}` : name;
-      addChecks(checks, this.#budget(endpoint, Boolean(device)), subject);
-      if (!endpoint.locks) continue;
-      lockKey = lockout.lock.prefix + subject;
-      checks.push({ meter: lockout.lock, key: lockKey });
-    }
-
-    let settled = false;
-    return ({ status, account: vouched }) => {
-      if (settled) return {};
-      settled = true;
-      const succeeded = vouched !== undefined || (endpoint.proves && status >= 200 && status < 300);
-      const meter = succeeded ? lockout.success : isFailure(status) ? lockout.failure : undefined;
-      const recorded = meter && lockKey && this.#store.decide([{ meter, key: lockKey }]);
-      return {
-        recorded,
-        cookie: this.cookieFor(request, succeeded && endpoint.proves ? names : [], vouched),
-      };
-    };
+  /** A response is a refusal. */
+  async begin(endpoint: Endpoint, arrival: Arrival): Promise<Attempt | Response> {
+    const { request, client } = arrival;
+    const { accounts, devices } = this.#context;
+    const body = arrival.body ?? (await readFields(request, endpoint));
+    if (body instanceof Response) return endpoint.shadow ? this.#on([], endpoint, arrival) : body;
+    const names = await accounts.find(request, client, endpoint, body);
+    if (typeof names === "number") return tooManyRequests(names);
+    await devices.revocations.load(
+      endpoint.field ? names.filter((name) => devices.claims(request, name)) : [],
+    );
+    return this.#on(names, endpoint, arrival);
   }
 
-  cookieFor(request: Request, names: readonly string[], account: Account | undefined): string | undefined {
-    const proved = new Set([...names, ...(account ? this.#accounts.signInNames(account) : [])]);
-    return proved.size > 0 ? this.#devices.issue(request, [...proved]) : undefined;
+  /** The attempt as far as it is known without a look-up. */
+  guess(endpoint: Endpoint, arrival: Arrival): Attempt {
+    return this.#on(this.#context.accounts.lastFound(arrival.request, arrival.client), endpoint, arrival);
   }
 
-  #budget({ lookUp, budget }: Endpoint, onKnownDevice: boolean): readonly Meter[] {
-    const { account } = this.#rules;
-    if (lookUp) return account.session;
-    if (budget === "recovery") return onKnownDevice ? account.recoveryDevice : account.recovery;
-    return onKnownDevice ? account.signInDevice : account.signIn;
+  /** The `Set-Cookie` value for a caller who has just proved to own this account. */
+  async vouch(request: Request, account: Account): Promise<string | undefined> {
+    const names = await this.load(account);
+    return names.length > 0 ? this.#context.devices.issue(request, names) : undefined;
   }
-}
 
-/** 403 is the answer to a foreign origin or an unverified email, neither of which is a wrong guess. */
-function isFailure(status: number): boolean {
-  return status >= 400 && status < 500 && status !== 403 && status !== 429;
+  /** Reads the account's revocations, which a new cookie must outlast. Gives its names. */
+  async load(account: Account): Promise<string[]> {
+    const names = this.#context.accounts.signInNames(account);
+    await this.#context.devices.revocations.load(names);
+    return names;
+  }
+
+  /** Makes strangers of the browsers that have signed in under these names, on any route. */
+  async forgetDevices({ email, username, phoneNumber }: Account): Promise<void> {
+    const { accounts, devices } = this.#context;
+    const account = { email, username, phoneNumber };
+    const own = Object.values(account).flatMap((name) => (name ? accounts.ownNames(name) : []));
+    const names = [...new Set([...accounts.signInNames(account), ...own])];
+    await devices.revocations.load(names);
+    await devices.revocations.revoke(names);
+  }
+
+  #on(names: readonly string[], endpoint: Endpoint, { request, isWatched }: Arrival): Attempt {
+    const rules = this.#rules.credentialsOf(endpoint);
+    return new Attempt(this.#context, { request, endpoint, rules, names, isWatched });
+  }
 }

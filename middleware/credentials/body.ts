@@ -5,6 +5,9 @@ import type { Endpoint } from "./endpoints.ts";
 
 export const MAX_BODY_BYTES = 64 * 1024;
 
+/** How deep lists and objects may nest in the field that names the account, on the app's own routes. */
+export const MAX_NESTING = 8;
+
 const JSON_TYPE = /^application\/([a-z0-9.+-]*\+)?json/i;
 const FORM_TYPE = /application\/x-www-form-urlencoded|multipart\/form-data/i;
 
@@ -28,6 +31,9 @@ export async function readFields(request: Request, endpoint: Endpoint): Promise<
 
   const type = request.headers.get("content-type") ?? "";
   const json = parseJson(bytes);
+  if (endpoint.custom && endpoint.field && nestsDeeperThan(MAX_NESTING, json?.[endpoint.field])) {
+    return badBody(`The request body's ${endpoint.field} is nested more than ${MAX_NESTING} deep.`);
+  }
   if (JSON_TYPE.test(type) || !FORM_TYPE.test(type)) return json ?? {};
   const form = await new Response(bytes, { headers: { "content-type": type } })
     .formData()
@@ -39,6 +45,11 @@ export async function readFields(request: Request, endpoint: Endpoint): Promise<
     if (named.size > 1) return badBody(`The request body gives more than one ${endpoint.field}.`);
   }
   return { ...json, ...Object.fromEntries(form ?? []) };
+}
+
+function nestsDeeperThan(depth: number, value: unknown): boolean {
+  if (typeof value !== "object" || value === null) return false;
+  return depth === 0 || Object.values(value).some((inner) => nestsDeeperThan(depth - 1, inner));
 }
 
 /** Express's parsers undo compression and other charsets, which would hide the account from this one. */

@@ -1,4 +1,5 @@
 import { pathMatcher } from "../request/path.ts";
+import type { ENDPOINT_RULES } from "../settings/defaults.ts";
 import type { RouteRule } from "../settings/types.ts";
 
 export interface Endpoint {
@@ -10,14 +11,22 @@ export interface Endpoint {
   /** The account is found from the session or two-factor cookie, or from a token. */
   readonly lookUp?: "cookie" | "token";
   /** The budget of `credentialAccount` that is charged. */
-  readonly budget?: "signIn" | "recovery";
-  /** A 2xx shows that the caller owns the account, and earns a device cookie. */
+  readonly budget?: "signIn" | "recovery" | "invitation";
+  /** Applies in place of `credentialIp` and `mailIp`. */
+  readonly rule?: keyof typeof ENDPOINT_RULES;
+  /** Only the right secret gets a 2xx. That earns a device cookie, if the account's names are known. */
   readonly proves?: boolean;
+  /** The statuses that show this, in place of 2xx. */
+  readonly successes?: readonly number[] | undefined;
+  /** A success replaces the account's password. */
+  readonly resets?: boolean;
   /** Failures count towards lockout. */
   readonly locks?: boolean;
   readonly mail?: boolean;
   /** One of the app's own routes, whose way of parsing a body is unknown. */
   readonly custom?: boolean;
+  /** Its route is a shadow, so none of the rules that come with it may refuse. */
+  readonly shadow?: boolean;
 }
 
 type Traits = Omit<Endpoint, "path" | "method">;
@@ -37,7 +46,8 @@ export const CREDENTIAL_ENDPOINTS: readonly Endpoint[] = [
   ...post({ field: "phoneNumber", ...signIn }, "/sign-in/phone-number"),
   // These can answer 200 to a stranger, so they prove nothing.
   ...post({ field: "email", budget: "signIn" }, "/sign-up/email", "/sign-in/sso"),
-  ...post({ field: "username", budget: "signIn" }, "/is-username-available"),
+  ...post({ rule: "usernameChecks" }, "/is-username-available"),
+  ...post({ field: "email", budget: "invitation", rule: "invitations" }, "/organization/invite-member"),
 
   ...post(
     { field: "email", ...sendsCode },
@@ -48,7 +58,6 @@ export const CREDENTIAL_ENDPOINTS: readonly Endpoint[] = [
     "/sign-in/magic-link",
     "/email-otp/send-verification-otp",
     "/email-otp/request-password-reset",
-    "/organization/invite-member",
   ),
   ...post({ field: "newEmail", ...sendsCode }, "/change-email", "/email-otp/request-email-change"),
   ...post(
@@ -56,14 +65,22 @@ export const CREDENTIAL_ENDPOINTS: readonly Endpoint[] = [
     "/phone-number/send-otp",
     "/phone-number/request-password-reset",
   ),
-  ...post({ field: "email", ...takesCode }, "/email-otp/verify-email", "/email-otp/reset-password"),
+  ...post({ field: "email", ...takesCode }, "/email-otp/verify-email"),
+  ...post({ field: "email", ...takesCode, resets: true }, "/email-otp/reset-password"),
   ...post({ field: "email", budget: "recovery" }, "/email-otp/check-verification-otp"),
   ...post({ field: "newEmail", budget: "recovery" }, "/email-otp/change-email"),
-  ...post({ field: "phoneNumber", ...takesCode }, "/phone-number/verify", "/phone-number/reset-password"),
+  ...post({ field: "phoneNumber", ...takesCode }, "/phone-number/verify"),
+  ...post({ field: "phoneNumber", ...takesCode, resets: true }, "/phone-number/reset-password"),
   // Not charged to the account: a stranger who used up its recovery budget could stop the owner's link.
   ...post({ lookUp: "token", proves: true }, "/reset-password"),
 
   ...post({ lookUp: "cookie", budget: "signIn", mail: true }, "/two-factor/send-otp", "/delete-user"),
+  ...post(
+    { lookUp: "cookie", budget: "signIn", proves: true },
+    "/two-factor/verify-totp",
+    "/two-factor/verify-otp",
+    "/two-factor/verify-backup-code",
+  ),
   ...post(
     { lookUp: "cookie", budget: "signIn" },
     "/verify-password",
@@ -73,14 +90,8 @@ export const CREDENTIAL_ENDPOINTS: readonly Endpoint[] = [
     "/device/deny",
   ),
 
-  ...post(
-    {},
-    "/one-time-token/verify",
-    "/passkey/verify-authentication",
-    "/siwe/verify",
-    "/sign-in/*",
-    "/sign-up/*",
-  ),
+  ...post({ proves: true }, "/passkey/verify-authentication"),
+  ...post({}, "/one-time-token/verify", "/siwe/verify", "/sign-in/*", "/sign-up/*"),
   ...get("/verify-email", "/reset-password/:token", "/magic-link/verify", "/delete-user/callback", "/device"),
 ];
 
@@ -96,5 +107,7 @@ export function findEndpoint(method: string, path: string): Endpoint | undefined
 export function routeEndpoint(route: RouteRule): Endpoint | undefined {
   if (route.account === undefined) return undefined;
   const traits = route.signIn ? signIn : ({ budget: route.mail ? "recovery" : "signIn" } as const);
-  return { path: route.path, method: "POST", field: route.account, custom: true, ...traits };
+  const successes = typeof route.signIn === "object" ? route.signIn.success : undefined;
+  const { path, account: field, shadow } = route;
+  return { path, method: "POST", field, custom: true, shadow, successes, ...traits };
 }

@@ -3,7 +3,7 @@ import type { Config } from "../config.ts";
 import type { Accounts } from "../credentials/accounts.ts";
 import { parseAddress } from "../request/address.ts";
 import type { Route } from "../request/scope.ts";
-import { Rules } from "../rules.ts";
+import type { Rules } from "../rules.ts";
 import type { Selection } from "../store/inspect.ts";
 import type { Meter } from "../store/meter.ts";
 import type { Stores } from "../store/open.ts";
@@ -22,9 +22,14 @@ export class Budgets {
   readonly #accounts: Accounts;
   readonly #stores: Stores;
 
-  constructor(config: Config, routes: readonly Route[], accounts: Accounts, stores: Stores) {
+  constructor(
+    config: Config,
+    routes: readonly Route[],
+    { rules, accounts }: { rules: Rules; accounts: Accounts },
+    stores: Stores,
+  ) {
     this.#config = config;
-    this.#rules = new Rules(config.limits, config.hash);
+    this.#rules = rules;
     this.#routes = routes;
     this.#accounts = accounts;
     this.#stores = stores;
@@ -59,17 +64,18 @@ export class Budgets {
   }
 
   #ofAddress(address: string): Named[] {
-    const { credentialIp, mailIp, failedLookups } = this.#rules;
+    const { credentials, usernameChecks, invitations, failedLookups } = this.#rules;
+    const builtIn = [...credentials.credentialIp, ...credentials.mailIp, ...usernameChecks, ...invitations];
     const general = this.#rules.caller(undefined, address).meters;
     const ownRules = this.#routes.flatMap(({ meters }) => meters);
-    return select([...credentialIp, ...mailIp, ...general, ...failedLookups, ...ownRules], address);
+    return select([...builtIn, ...general, ...failedLookups, ...ownRules], address);
   }
 
   #ofUser(user: string): Named[] {
     const { subject, meters } = this.#rules.caller({ user }, "");
     return [
-      ...select([...meters, ...this.#routesByCaller()], subject),
-      ...select([...this.#rules.account.session, this.#rules.lockout.lock], subject, "signed in"),
+      ...select([...meters, ...this.#othersByCaller()], subject),
+      ...select(this.#rules.credentials.account.session, subject, "signed in"),
     ];
   }
 
@@ -77,7 +83,7 @@ export class Budgets {
   #ofKey(apiKey: string): Named[] {
     const { subject, meters } = this.#rules.caller({ apiKey }, "");
     return [
-      ...select([...meters, ...this.#routesByCaller()], subject),
+      ...select([...meters, ...this.#othersByCaller()], subject),
       ...Object.keys(this.#config.limits.plans).flatMap((plan) =>
         select(this.#rules.caller({ apiKey, plan }, "").meters, subject, `if on plan ${plan}`),
       ),
@@ -85,26 +91,25 @@ export class Budgets {
   }
 
   #ofAccount(field: string, value: string): Named[] {
-    const { account, lockout } = this.#rules;
-    // The app's own sign-in routes count apart, under whichever body field they name.
-    const ownFields = new Set(this.#routes.flatMap(({ endpoint }) => endpoint?.field ?? []));
-    const names = [
-      ...this.#accounts.signInNames({ [field]: value }),
-      ...[...ownFields].map((own) => this.#config.hash(`account.own.${own}`, value.trim().toLowerCase())),
-    ];
+    const { account, lockout } = this.#rules.credentials;
+    const names = [...this.#accounts.signInNames({ [field]: value }), ...this.#accounts.ownNames(value)];
     return names.flatMap((name) => [
       ...select(account.signIn, name, "sign-in"),
       ...select(account.recovery, name, "recovery"),
+      ...select(account.invitation, name, "invitations"),
       ...[
         ...select(account.signInDevice, name, "sign-in"),
         ...select(account.recoveryDevice, name, "recovery"),
-        ...select([lockout.lock], name),
+        ...select([lockout], name),
       ].map((selection) => ({ ...selection, withDevices: true })),
     ]);
   }
 
-  #routesByCaller(): Meter[] {
-    return this.#routes.flatMap(({ byCaller, meters }) => (byCaller ? meters : []));
+  #othersByCaller(): Meter[] {
+    return [
+      ...this.#rules.invitations,
+      ...this.#routes.flatMap(({ byCaller, meters }) => (byCaller ? meters : [])),
+    ];
   }
 }
 

@@ -1,7 +1,8 @@
 import type { LimiterEvent } from "../events.ts";
 import type { Observer } from "../observer.ts";
+import { ENDPOINT_RULES } from "../settings/defaults.ts";
 import { type Limits, RULE_NAMES } from "../settings/types.ts";
-import { type Check, EXCEEDED, type Verdict } from "../store/meter.ts";
+import { type Check, isExceeded, type Verdict } from "../store/meter.ts";
 import { type Family, Histogram } from "./exposition.ts";
 
 const LATENCY_BOUNDS = [0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1];
@@ -18,15 +19,17 @@ export class Counters implements Observer {
   /** Series start at zero, or Prometheus would miss the first increase of each. */
   declare({ routes }: Limits): void {
     const ownRules = Object.keys(routes).map((name) => `routes.${name}`);
-    for (const rule of [...RULE_NAMES, "lockout", "deny", ...ownRules]) this.#outcomesOf(rule);
+    for (const rule of [...RULE_NAMES, ...Object.keys(ENDPOINT_RULES), "lockout", "deny", ...ownRules])
+      this.#outcomesOf(rule);
   }
 
-  decided(checks: readonly Check[], { admitted, left }: Verdict): void {
+  decided(checks: readonly Check[], verdict: Verdict): void {
+    const { admitted } = verdict;
     this.#requests[admitted ? "admitted" : "refused"]++;
     checks.forEach(({ meter: { rule, shadow } }, index) => {
       // A rule with several windows, or an account with several names, is still one decision.
       if (checks.findIndex(({ meter }) => meter.rule === rule) < index) return;
-      const exceeded = checks.some(({ meter }, at) => meter.rule === rule && left[at] === EXCEEDED);
+      const exceeded = checks.some(({ meter }, at) => meter.rule === rule && isExceeded(verdict, at));
       if (admitted) this.#outcomesOf(rule)[exceeded ? "shadow_refused" : "admitted"]++;
       else if (exceeded && !shadow) this.#outcomesOf(rule).refused++;
     });

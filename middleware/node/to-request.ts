@@ -1,5 +1,5 @@
 import type { IncomingMessage } from "node:http";
-import { MAX_BODY_BYTES } from "../credentials/body.ts";
+import { MAX_BODY_BYTES, MAX_NESTING } from "../credentials/body.ts";
 import { LimiterError } from "../errors.ts";
 import { peekBody } from "./peek-body.ts";
 
@@ -62,12 +62,22 @@ async function bodyOf(
   // A body parser has been here first, and has already undone any compression.
   headers.delete("content-encoding");
   if (typeof body === "string" || body instanceof Uint8Array) return body;
+  // The body itself is one level, and one more must be left for the limiter to refuse.
+  const shallow = cutAt(MAX_NESTING + 2, body);
   if (/x-www-form-urlencoded/i.test(headers.get("content-type") ?? "")) {
     headers.set("content-type", "application/x-www-form-urlencoded");
-    return toForm(body ?? {});
+    return toForm(shallow ?? {});
   }
   headers.set("content-type", "application/json");
-  return JSON.stringify(body);
+  return JSON.stringify(shallow);
+}
+
+/** Writing out a body thousands of levels deep would overflow the stack. */
+function cutAt(depth: number, value: unknown): unknown {
+  if (typeof value !== "object" || value === null) return value;
+  if (depth === 0) return null;
+  if (Array.isArray(value)) return value.map((inner) => cutAt(depth - 1, inner));
+  return Object.fromEntries(Object.entries(value).map(([key, inner]) => [key, cutAt(depth - 1, inner)]));
 }
 
 /** A parser turns a repeated key into a list, which Better Auth's Node handler turns back into a repeated key. */

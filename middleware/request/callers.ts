@@ -1,12 +1,19 @@
 import { hash } from "node:crypto";
 import type { Reporter } from "../events.ts";
 import type { Identity, LimiterOptions } from "../options.ts";
-import type { MemoryStore } from "../store/memory.ts";
 import { addChecks, type Meter } from "../store/meter.ts";
+import type { MemoryStore } from "../store/process/memory.ts";
 import { Recent } from "../store/recent.ts";
 
 /** Credentials remembered as verified. */
 const REMEMBERED = 10_000;
+
+export interface Client {
+  /** What its address is counted under. */
+  readonly ip: string;
+  /** It is on the allow list. */
+  readonly isExempt: boolean;
+}
 
 export interface Lookup<T> {
   readonly found?: T | undefined;
@@ -48,30 +55,32 @@ export class Callers {
     return fingerprint(this.credentialOf(request));
   }
 
-  identify(
-    request: Request,
-    address: string,
-    print = this.fingerprintOf(request),
-  ): Promise<Lookup<Identity>> {
+  /** The same only for requests from one address with all the same credentials. */
+  senderOf(request: Request, { ip }: Client): string {
+    return `${fingerprint(`${usualCredentials(request)}\n${this.credentialOf(request)}`)}${ip}`;
+  }
+
+  identify(request: Request, client: Client, print = this.fingerprintOf(request)): Promise<Lookup<Identity>> {
     const identify = this.#identify;
     const attempt = () => this.#attempt(() => identify?.(request), ifNamed);
-    return identify && print ? this.#withinBudget(address, print, attempt) : attempt();
+    return identify && print ? this.#withinBudget(client, print, attempt) : attempt();
   }
 
   lookUp<T>(
-    address: string,
+    client: Client,
     credential: string | undefined,
     find: () => Promise<T | undefined>,
   ): Promise<Lookup<T>> {
-    return this.#withinBudget(address, fingerprint(credential), () => this.#attempt(find, (found) => found));
+    return this.#withinBudget(client, fingerprint(credential), () => this.#attempt(find, (found) => found));
   }
 
   /** A credential that verified before skips the budget, so a stranger behind the same NAT cannot demote its owner. */
   async #withinBudget<T>(
-    address: string,
+    { ip: address, isExempt }: Client,
     print: string | undefined,
     attempt: () => Promise<Lookup<T>>,
   ): Promise<Lookup<T>> {
+    if (isExempt) return attempt();
     const trusted = print && this.#verified.get(print);
     const waitMs = trusted ? 0 : await this.#enter(address);
     if (waitMs > 0) return { waitMs };
@@ -99,7 +108,9 @@ export class Callers {
   async #enter(address: string): Promise<number> {
     const checks = addChecks([], this.#meters, address);
     for (;;) {
-      const { room, waitMs } = this.#failures.peek(checks);
+      const { left, waitMs: waits } = this.#failures.peek(checks);
+      const room = Math.max(0, Math.min(...left));
+      const waitMs = Math.max(...waits.filter((_, index) => (left[index] as number) < 0));
       const shadow = this.#meters[0]?.shadow;
       if (room === 0) {
         const type = shadow ? "shadow-refused" : "refused";

@@ -1,12 +1,16 @@
 import { type Endpoint, findEndpoint, routeEndpoint } from "../credentials/endpoints.ts";
-import type { Limits } from "../settings/types.ts";
+import type { Limits, RouteRule } from "../settings/types.ts";
 import { type Meter, windowMeters } from "../store/meter.ts";
 import { canonicalPath, isSpeltAs, isUnder, pathMatcher, spellingsOf } from "./path.ts";
 
 export interface Route {
   readonly meters: readonly Meter[];
   readonly byCaller: boolean;
+  readonly shadow: boolean;
   readonly replaces: boolean;
+  /** Its path has no `*` and no parameter. */
+  readonly isExact: boolean;
+  readonly namesOptions: boolean;
   readonly mail: boolean;
   readonly endpoint: Endpoint | undefined;
   matches(method: string, path: string): boolean;
@@ -18,46 +22,29 @@ export interface Target {
   readonly routes: readonly Route[];
   /** Whether one of `apiKey`, `writeUser` and `writeIp` applies. */
   readonly general: boolean;
+  /** A route takes the place of the endpoint's rules for an address. */
+  readonly isLoosened?: boolean;
 }
 
 const NO_ROUTES: readonly Route[] = [];
 const GENERAL: Target = { endpoint: undefined, routes: NO_ROUTES, general: true };
 
 export class Scope {
+  readonly routes: readonly Route[];
   readonly #authBasePath: string;
   readonly #writtenBasePath: string;
-  readonly #routes: readonly Route[];
 
   constructor(routes: Limits["routes"], authBasePath: string) {
     this.#writtenBasePath = authBasePath;
     this.#authBasePath = canonicalPath(authBasePath).replace(/\/$/, "");
-    this.#routes = Object.entries(routes).map(([name, route]) => {
-      const matchesPath = pathMatcher(route.path);
-      const methods = route.method
-        ? [route.method].flat().map((method) => method.trim().toUpperCase())
-        : undefined;
-      // Frameworks answer HEAD with the GET handler.
-      if (methods?.includes("GET")) methods.push("HEAD");
-      return {
-        meters: windowMeters(`routes.${name}`, `r.${name}`, route),
-        byCaller: route.by === "caller",
-        replaces: route.replace === true,
-        mail: route.mail === true,
-        endpoint: routeEndpoint(route),
-        matches: (method, path) => (!methods || methods.includes(method)) && matchesPath(path),
-      };
-    });
+    this.routes = Object.entries(routes).map(([name, route]) => routeOf(name, route));
   }
 
-  get routes(): readonly Route[] {
-    return this.#routes;
-  }
-
-  /** Undefined for a request that no rule covers. */
-  targetOf(rawMethod: string, path: string): Target | undefined {
+  /** Undefined for a request that no rule covers. An upgrade is no page load, whatever its path. */
+  targetOf(rawMethod: string, path: string, isUpgrade = false): Target | undefined {
     const method = rawMethod.toUpperCase();
     const spellings = spellingsOf(path);
-    let covered = method !== "GET" && method !== "HEAD";
+    let covered = isUpgrade || (method !== "GET" && method !== "HEAD");
     let endpoint: Endpoint | undefined;
     for (const spelling of spellings) {
       const isAuth = isUnder(spelling, this.#authBasePath);
@@ -67,15 +54,18 @@ export class Scope {
     const routes = this.#routesFor(method, spellings);
     if (routes.length === 0 && !endpoint) return covered ? GENERAL : undefined;
 
-    if (method !== "OPTIONS") endpoint ??= routes.find((route) => route.endpoint)?.endpoint;
     // A replacing rule may be looser, so it must match however the path is read.
-    const replaced = routes.some(
+    const replacing = routes.filter(
       (route) => route.replaces && spellings.every((spelling) => route.matches(method, spelling)),
     );
+    const isLoosened = endpoint && replacing.some((route) => route.isExact);
+    const own = method === "OPTIONS" ? [] : routes.flatMap((route) => route.endpoint ?? []);
+    endpoint ??= own.find(({ shadow }) => !shadow) ?? own[0];
     // A catch-all page may answer 200 to an odd spelling. That must not pass for a sign-in.
     if (endpoint?.proves && !this.#surelyReaches(endpoint, method, path))
       endpoint = { ...endpoint, proves: false };
-    return { endpoint, routes, general: covered && !endpoint && !replaced };
+    const hasOwnRules = (endpoint && !endpoint.shadow) || replacing.length > 0;
+    return { endpoint, routes, general: covered && !hasOwnRules, isLoosened };
   }
 
   #surelyReaches(endpoint: Endpoint, method: string, path: string): boolean {
@@ -84,7 +74,29 @@ export class Scope {
   }
 
   #routesFor(method: string, spellings: readonly string[]): readonly Route[] {
-    if (this.#routes.length === 0) return NO_ROUTES;
-    return this.#routes.filter((route) => spellings.some((spelling) => route.matches(method, spelling)));
+    if (this.routes.length === 0) return NO_ROUTES;
+    return this.routes.filter((route) => spellings.some((spelling) => route.matches(method, spelling)));
   }
+}
+
+function routeOf(name: string, route: RouteRule): Route {
+  const matchesPath = pathMatcher(route.path);
+  const methods = route.method
+    ? [route.method].flat().map((method) => method.trim().toUpperCase())
+    : undefined;
+  // Frameworks answer HEAD with the GET handler.
+  if (methods?.includes("GET")) methods.push("HEAD");
+  const shadow = route.shadow === true;
+  return {
+    meters: windowMeters(`routes.${name}`, `r.${name}`, route),
+    byCaller: route.by === "caller",
+    shadow,
+    // A rule that refuses nothing cannot stand in for one that does.
+    replaces: route.replace === true && !shadow,
+    isExact: !/\/[:*]/.test(route.path),
+    namesOptions: Boolean(methods?.includes("OPTIONS")),
+    mail: route.mail === true,
+    endpoint: routeEndpoint(route),
+    matches: (method, path) => (!methods || methods.includes(method)) && matchesPath(path),
+  };
 }

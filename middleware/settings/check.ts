@@ -69,8 +69,23 @@ function ruleWith(fields: Record<string, Shape>, required: readonly string[] = [
   return (value, path) => (isRecord(value) && "windows" in value ? several : single)(value, path);
 }
 
-const ruleObject = ruleWith({});
-export const checkRule: Shape = (value, path) => (Array.isArray(value) ? windows : ruleObject)(value, path);
+function listOr(object: Shape): Shape {
+  return (value, path) => (Array.isArray(value) ? windows : object)(value, path);
+}
+
+export const checkRule = listOr(ruleWith({}));
+
+const successStatus = expecting(
+  "a status from 200 to 399",
+  "Write what the route answers to the right credentials, such as 303, without quotes.",
+  (value) => Number.isInteger(value) && (value as number) >= 200 && (value as number) < 400,
+);
+const successes = objectOf({ success: listOf(successStatus) }, ["success"]);
+const signInFlag = expecting(
+  "true, false or a list of successes",
+  "Write true, or { success: [303] }.",
+  (value) => typeof value === "boolean",
+);
 
 const routeFields = ruleWith(
   {
@@ -84,7 +99,7 @@ const routeFields = ruleWith(
       'Name the body field that holds the account, such as "email".',
       (value) => typeof value === "string" && value !== "",
     ),
-    signIn: flag,
+    signIn: (value, path) => (isRecord(value) ? successes : signInFlag)(value, path),
     mail: flag,
   },
   ["path"],
@@ -92,7 +107,7 @@ const routeFields = ruleWith(
 
 const route: Shape = (value, path) => {
   const problems = routeFields(value, path);
-  if (!isRecord(value) || value.signIn !== true) return problems;
+  if (!isRecord(value) || (value.signIn !== true && !isRecord(value.signIn))) return problems;
   const refuse = (message: string, fix: string) =>
     problems.push({ path: child(path, "signIn"), message, fix });
   if (value.account === undefined) {
@@ -124,6 +139,7 @@ const lockout: Shape = (value, path) => {
 
 const limits = objectOf({
   ...Object.fromEntries(RULE_NAMES.map((name) => [name, checkRule])),
+  credentialIp: listOr(ruleWith({ refundOnSuccess: flag })),
   plans: namedEntries(checkRule),
   routes: namedEntries(route),
   allow: listOf(range),

@@ -16,6 +16,14 @@ export const DEFAULT_LIMITS: Limits = {
   state: { processMegabytes: 48, valkeyMegabytes: 64 },
 };
 
+/** For single endpoints of Better Auth, in place of `credentialIp` and `mailIp`. A route with `replace` changes one. */
+export const ENDPOINT_RULES = {
+  /** For each address. A form may ask at every keystroke. */
+  usernameChecks: { limit: 60, window: "60s" },
+  /** For each caller. */
+  invitations: { limit: 100, window: "1h" },
+} as const;
+
 /** Later layers win. Routes, plans and denied ranges add up, as an environment need not know the app's own. */
 export function resolveLimits(...layers: readonly LimitSettings[]): Limits {
   return layers.reduce<Limits>(overlay, DEFAULT_LIMITS);

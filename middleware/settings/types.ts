@@ -14,6 +14,14 @@ type RuleObject = (WindowLimit | { readonly windows: readonly WindowLimit[] }) &
 /** One window, or several that must all have room. */
 export type Rule = RuleObject | readonly WindowLimit[];
 
+/** `credentialIp`, which may spare the people who get in. */
+export type CredentialIpRule =
+  | Rule
+  | (RuleObject & {
+      /** A sign-in that succeeds gives back its own charge, for offices behind one address. Default: `false`. */
+      readonly refundOnSuccess?: boolean;
+    });
+
 /** A rule for one of the app's own routes, on top of the built-in rules. */
 export type RouteRule = RuleObject & {
   /** `:name` matches one segment, and a final `*` the rest. */
@@ -22,12 +30,15 @@ export type RouteRule = RuleObject & {
   readonly method?: string | readonly string[];
   /** `"caller"` is the API key, else the user, else the address. Default: `"ip"`. */
   readonly by?: "ip" | "caller";
-  /** Apply this rule in place of `writeIp`, `writeUser` and `apiKey`. */
+  /**
+   * Apply this rule in place of `writeIp`, `writeUser` and `apiKey`. With the exact path of one of Better Auth's
+   * credential endpoints, in place of that endpoint's rules for an address.
+   */
   readonly replace?: boolean;
   /** The body field that names an account. It makes the route a credential endpoint. */
   readonly account?: string;
-  /** The route answers 2xx only to the right credentials, so lockout and device cookies apply. */
-  readonly signIn?: boolean;
+  /** Brings lockout and device cookies. Only the right credentials may get a 2xx, or a status in `success`. */
+  readonly signIn?: boolean | { readonly success: readonly number[] };
   /** The route sends mail, so `mailIp` applies. */
   readonly mail?: boolean;
 };
@@ -61,6 +72,7 @@ export type RuleName = (typeof RULE_NAMES)[number];
 
 /** What goes under `limits`, in code and in an environment's description. */
 export interface LimitSettings extends Readonly<Partial<Record<RuleName, Rule>>> {
+  readonly credentialIp?: CredentialIpRule;
   /** Rules for API keys, by the plan that `identify` names. */
   readonly plans?: Readonly<Record<string, Rule>>;
   readonly routes?: Readonly<Record<string, RouteRule>>;
@@ -81,6 +93,10 @@ export interface Limits extends Required<LimitSettings> {
 export function windowsOf(rule: Rule): readonly WindowLimit[] {
   if ("length" in rule) return rule;
   return "windows" in rule && rule.windows ? rule.windows : [rule as WindowLimit];
+}
+
+export function refundsOnSuccess(rule: CredentialIpRule): boolean {
+  return "refundOnSuccess" in rule && rule.refundOnSuccess === true;
 }
 
 export function isShadow(rule: Rule): boolean {

@@ -26,7 +26,6 @@ export class StoreHealth {
     this.#client = client;
     client.on("error", (error: Error) => this.#markDown(error));
     client.on("close", () => this.#markDown(new Error("The connection closed")));
-    client.on("close", () => cancelSocketTimeout(client));
     client.on("ready", () => void this.#probeUntilUp());
     this.settled = this.#firstConnection();
   }
@@ -103,13 +102,6 @@ export class StoreHealth {
   }
 }
 
-/** ioredis leaves a closed connection's `socketTimeout` running, and it would end the next connection. */
-function cancelSocketTimeout(client: Redis): void {
-  const inner = client as unknown as { socketTimeoutTimer?: NodeJS.Timeout };
-  clearTimeout(inner.socketTimeoutTimer);
-  inner.socketTimeoutTimer = undefined;
-}
-
 const healthByClient = new WeakMap<Redis, StoreHealth>();
 
 export function healthOf(client: Redis): StoreHealth {
@@ -132,8 +124,14 @@ export function withDeadline<T>(
       onFailure?.(error);
       reject(error);
     };
-    // Timers run before sockets are read. After a stall of this process, the reply may already be waiting.
-    const timer = setTimeout(() => setImmediate(() => fail(new Error(`No reply within ${ms} ms`))), ms);
+    // Timers run before sockets are read, and the reply may already be waiting.
+    const giveUp = () => setImmediate(() => fail(new Error(`No reply within ${ms} ms`)));
+    const startedAt = performance.now();
+    // A timer that is very late shows a stall of this process, in which the command may not even have been sent.
+    let timer = setTimeout(() => {
+      if (performance.now() - startedAt < 2 * ms) giveUp();
+      else timer = setTimeout(giveUp, ms);
+    }, ms);
     reply.then((value) => {
       done = true;
       clearTimeout(timer);

@@ -4,12 +4,12 @@ import type * as Flexible from "rate-limiter-flexible";
 import CompatibleAbstract from "rate-limiter-flexible/lib/RateLimiterCompatibleAbstract.js";
 // @ts-expect-error The package types this class, but exports it only from lib/.
 import InsuredAbstract from "rate-limiter-flexible/lib/RateLimiterInsuredAbstract.js";
-import type { Reporter } from "../events.ts";
 import { type Batch, Batcher } from "./batcher.ts";
 import { healthOf, type StoreHealth } from "./health.ts";
-import type { MemoryStore } from "./memory.ts";
-import type { Check, RuleStore, Verdict } from "./meter.ts";
-import { ValkeyStore } from "./valkey.ts";
+import type { Change, ChargedAt, Check, RuleStore, Verdict } from "./meter.ts";
+import type { Asked } from "./process/known-blocks.ts";
+import type { Mirror } from "./process/mirror.ts";
+import type { ValkeyStore } from "./valkey.ts";
 
 /** rate-limiter-flexible passes its options through untouched, so they carry a whole batch of requests. */
 interface Consumer {
@@ -26,85 +26,78 @@ class MirrorInsurance extends Compatible implements Consumer {
   readonly keyPrefix = "";
   blockDuration = 0;
   execEvenly = false;
-  readonly #memory: MemoryStore;
+  readonly #mirror: Mirror;
 
-  constructor(memory: MemoryStore) {
+  constructor(mirror: Mirror) {
     super();
-    this.#memory = memory;
+    this.#mirror = mirror;
   }
 
   async consume(_key: string, _points: number, batch: Batch): Promise<Verdict[]> {
-    return batch.map((checks) => this.#memory.decide(checks));
+    return batch.map((checks) => this.#mirror.decideAlone(checks));
   }
 }
 
 /** The library calls `_consume`, and hands the batch to the insurance if that fails. */
 class SlidingLimiter extends Insured {
   readonly #valkey: ValkeyStore;
-  readonly #memory: MemoryStore;
-  readonly #now: () => number;
+  readonly #mirror: Mirror;
 
-  constructor(valkey: ValkeyStore, memory: MemoryStore, now: () => number) {
-    super({ points: 1, duration: 0, insuranceLimiter: new MirrorInsurance(memory) });
+  constructor(valkey: ValkeyStore, mirror: Mirror) {
+    super({ points: 1, duration: 0, insuranceLimiter: new MirrorInsurance(mirror) });
     this.#valkey = valkey;
-    this.#memory = memory;
-    this.#now = now;
+    this.#mirror = mirror;
   }
 
   async _consume(_key: string, _points: number, batch: Batch): Promise<Verdict[]> {
-    const memory = this.#memory;
-    const { epoch } = memory;
-    const at = this.#now();
-    const verdicts = await this.#valkey.decideAll(batch);
-    const asked = { at, epoch, latencyMs: Math.max(0, this.#now() - at) };
-    return verdicts.map((verdict, index) => {
-      const checks = batch[index] as readonly Check[];
-      // Requests in flight together were all let by before any of them was counted.
-      if (verdict.admitted && memory.isBlockedByOutage(checks, at)) {
-        return memory.knownRefusal(checks, at) ?? verdict;
-      }
-      memory.mirror(checks, verdict, asked);
-      return verdict;
-    });
+    const mirror = this.#mirror;
+    const [at, epoch] = [mirror.now(), mirror.blocks.epoch];
+    const verdicts = await this.#valkey.decideAll(batch, at);
+    const asked = answered(mirror, at, epoch);
+    return verdicts.map((verdict, index) => mirror.learn(batch[index] as readonly Check[], verdict, asked));
   }
 }
 
-export interface InsuredStoreOptions {
-  readonly client: Redis;
-  readonly memory: MemoryStore;
-  readonly capBytes: number;
-  readonly clock: (() => number) | undefined;
-  readonly report: Reporter;
-  /** Told how long each call to Valkey took to be answered, or to fail. */
-  readonly onCall?: ((ms: number) => void) | undefined;
+function answered(mirror: Mirror, at: number, epoch: number): Asked {
+  return { at, epoch, latencyMs: Math.max(0, mirror.now() - at) };
 }
 
 /** Valkey while it answers, and this process's mirror of it while it does not. */
 export class InsuredStore implements RuleStore {
   readonly #health: StoreHealth;
-  readonly #memory: MemoryStore;
+  readonly #valkey: ValkeyStore;
+  readonly #mirror: Mirror;
   readonly #batcher: Batcher;
 
-  constructor({ client, memory, capBytes, clock, report, onCall }: InsuredStoreOptions) {
-    const health = healthOf(client);
-    const timed = <T>(command: () => Promise<T>) => {
-      const start = performance.now();
-      return health.run(command).finally(() => onCall?.(performance.now() - start));
-    };
-    const onFull = () => report({ type: "state-full", store: "valkey" });
-    const valkey = new ValkeyStore(client, { capBytes, clock, onFull, run: onCall ? timed : health.run });
-    const limiter = new SlidingLimiter(valkey, memory, clock ?? (() => Date.now()));
-    this.#health = health;
-    this.#memory = memory;
+  constructor(client: Redis, valkey: ValkeyStore, mirror: Mirror) {
+    const limiter = new SlidingLimiter(valkey, mirror);
+    this.#health = healthOf(client);
+    this.#valkey = valkey;
+    this.#mirror = mirror;
     this.#batcher = new Batcher((batch) => limiter.consume("", 1, batch));
   }
 
   decide(checks: readonly Check[]): Verdict | Promise<Verdict> {
-    if (!this.#health.isUp) return this.#memory.decide(checks);
-    return this.#memory.knownRefusal(checks) ?? this.#batcher.decide(checks);
+    if (!this.#health.isUp) return this.#mirror.decideAlone(checks);
+    return this.#mirror.knownRefusal(checks, true) ?? this.#batcher.decide(checks);
   }
 
   knownRefusal(checks: readonly Check[]): Verdict | undefined {
-    return this.#memory.knownRefusal(checks);
+    return this.#mirror.knownRefusal(checks, this.#health.isUp);
+  }
+
+  async settle(changes: readonly Change[], chargedAt: ChargedAt): Promise<void> {
+    const mirror = this.#mirror;
+    const [at, epoch] = [mirror.now(), mirror.blocks.epoch];
+    // Room is made here at once, as the client's next request may come before Valkey's answer.
+    const makingRoom = changes.filter(({ kind }) => kind !== "failure");
+    mirror.settle(makingRoom, chargedAt);
+    // Valkey has nothing to give back of what was charged during an outage.
+    const shared = changes.filter(({ kind }) => kind !== "refund" || chargedAt.valkey !== undefined);
+    if (shared.length === 0) return;
+    const failures = await this.#valkey.settle(shared, chargedAt).catch(() => undefined);
+    shared.forEach(({ kind, check }, index) => {
+      if (kind === "failure") mirror.fail(check, failures?.[index] || undefined, answered(mirror, at, epoch));
+    });
   }
 }

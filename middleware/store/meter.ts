@@ -4,35 +4,62 @@ import { isShadow, type LockoutSettings, type Rule, windowsOf } from "../setting
 /** The digit is the version of the keys and of their values. */
 export const KEY_PREFIX = "fh1:";
 /** Up to this limit every hit is remembered. Above it, hits are grouped into `SLOTS` slots per window. */
-export const EXACT_UP_TO = 1000;
-export const SLOTS = 100;
-/** Past the state cap, the new keys of each meter share this many budgets. A power of 16. */
-export const SHARED_BUDGETS = 256;
-/** Every key is charged for this many log entries, so it may have them even past the cap. */
-export const PREPAID_ENTRIES = 4;
+const EXACT_UP_TO = 1000;
+const SLOTS = 100;
 
-/** One thing a store can be asked about a key. `failure` and `success` report a sign-in to its `lock`. */
-export interface Meter {
-  readonly kind: "window" | "lock" | "failure" | "success";
+interface Metered {
   readonly rule: string;
   /** Ends in the key's last colon. */
   readonly prefix: string;
-  /** For a lock, the failures that start it. */
-  readonly limit: number;
-  /** For a lock, how long failures are remembered. */
-  readonly windowMs: number;
-  readonly slotMs: number;
-  readonly firstLockMs: number;
-  readonly maxLockMs: number;
   readonly shadow: boolean;
 }
 
-export interface Check {
-  readonly meter: Meter;
-  readonly key: string;
+/** At most `limit` hits in any span of `windowMs`. */
+export interface WindowMeter extends Metered {
+  readonly kind: "window";
+  readonly limit: number;
+  readonly windowMs: number;
+  readonly slotMs: number;
 }
 
-export const EXCEEDED = -1;
+/** Locks after `limit` failures in a row, and remembers them for `windowMs`. */
+export interface LockMeter extends Metered {
+  readonly kind: "lock";
+  readonly limit: number;
+  readonly windowMs: number;
+  readonly firstLockMs: number;
+  readonly maxLockMs: number;
+}
+
+export type Meter = WindowMeter | LockMeter;
+
+export interface Check<Kind extends Meter = Meter> {
+  readonly meter: Kind;
+  readonly key: string;
+  /** For a window, the hits: at least 1. For a lock, 1 if the attempt is pending until a refund, else 0. */
+  readonly cost: number;
+}
+
+/** By the clock of each store that was charged. A refund finds its hits by this. */
+export interface ChargedAt {
+  readonly process?: number;
+  readonly valkey?: number;
+}
+
+/** A store's answer. The lists line up with the checks. */
+export interface Verdict {
+  readonly admitted: boolean;
+  /** Room left after this decision. Below zero where the cost did not fit: the room less the cost. */
+  readonly left: readonly number[];
+  /** Until the cost would fit or, if it did, until the oldest hit leaves. Zero behind a lock's pending attempts. */
+  readonly waitMs: readonly number[];
+  readonly chargedAt: ChargedAt;
+}
+
+/** What the outcome of an admitted request does to one of its checks. */
+export type Change =
+  | { readonly kind: "refund"; readonly check: Check }
+  | { readonly kind: "failure" | "success"; readonly check: Check<LockMeter> };
 
 export interface Count {
   /** Hits in the window or, for a lock, failures. */
@@ -41,69 +68,59 @@ export interface Count {
   readonly waitMs: number;
 }
 
-/** A store's answer. The lists line up with the checks. */
-export interface Verdict {
-  readonly admitted: boolean;
-  /** Hits left after this decision, or `EXCEEDED`. For a `failure`, the failures so far. */
-  readonly left: readonly number[];
-  /** Until the key next gains room, or its lock ends. */
-  readonly waitMs: readonly number[];
-}
-
 export interface Store {
   /** Charges every check or, if any that is not a shadow has no room, none. */
   decide(checks: readonly Check[]): Verdict | Promise<Verdict>;
 }
 
 export interface RuleStore extends Store {
+  /** Applies the changes together. Never rejects. */
+  settle(changes: readonly Change[], chargedAt: ChargedAt): void | Promise<void>;
   /** The refusal that this process can give by itself, if there is one. Charges nothing. */
   knownRefusal(checks: readonly Check[]): Verdict | undefined;
 }
 
-export type LockMeters = Readonly<Record<"lock" | "failure" | "success", Meter>>;
-
 /** The limit is no part of a key, so that changing it keeps the count. */
-export function windowMeters(name: string, tag: string, rule: Rule): Meter[] {
+export function windowMeters(name: string, tag: string, rule: Rule, shadow = isShadow(rule)): WindowMeter[] {
   return windowsOf(rule).map(({ limit, window }) => {
     const windowMs = milliseconds(window);
-    return {
-      kind: "window",
-      rule: name,
-      prefix: `${KEY_PREFIX}${tag}:${windowMs.toString(36)}:`,
-      limit,
-      windowMs,
-      slotMs: limit > EXACT_UP_TO ? Math.ceil(windowMs / SLOTS) : 1,
-      firstLockMs: 0,
-      maxLockMs: 0,
-      shadow: isShadow(rule),
-    };
+    const prefix = `${KEY_PREFIX}${tag}:${windowMs.toString(36)}:`;
+    const slotMs = limit > EXACT_UP_TO ? Math.ceil(windowMs / SLOTS) : 1;
+    return { kind: "window", rule: name, prefix, shadow, limit, windowMs, slotMs };
   });
 }
 
-export function lockMeters(settings: LockoutSettings): LockMeters {
-  const meter = (kind: Meter["kind"]): Meter => ({
-    kind,
+export function lockMeter(tag: string, settings: LockoutSettings, shadow = settings.shadow): LockMeter {
+  return {
+    kind: "lock",
     rule: "lockout",
-    prefix: `${KEY_PREFIX}lock:`,
+    prefix: `${KEY_PREFIX}${tag}:`,
+    shadow,
     limit: settings.after,
     windowMs: milliseconds(settings.forgetAfter),
-    slotMs: 1,
     firstLockMs: milliseconds(settings.first),
     maxLockMs: milliseconds(settings.max),
-    shadow: settings.shadow,
-  });
-  return { lock: meter("lock"), failure: meter("failure"), success: meter("success") };
+  };
 }
 
-export function addChecks(checks: Check[], meters: readonly Meter[], subject: string): Check[] {
-  for (const meter of meters) checks.push({ meter, key: meter.prefix + subject });
+export function addChecks(checks: Check[], meters: readonly Meter[], subject: string, cost = 1): Check[] {
+  for (const meter of meters) checks.push({ meter, key: meter.prefix + subject, cost });
   return checks;
+}
+
+export function isExceeded({ left }: Verdict, index: number): boolean {
+  return (left[index] as number) < 0;
 }
 
 /** How long until every rule that refused has room. */
 export function longestWait(checks: readonly Check[], verdict: Verdict): number {
   const waits = checks.map(({ meter }, index) =>
-    verdict.left[index] === EXCEEDED && !meter.shadow ? (verdict.waitMs[index] ?? 0) : 0,
+    isExceeded(verdict, index) && !meter.shadow ? (verdict.waitMs[index] ?? 0) : 0,
   );
   return Math.max(...waits);
+}
+
+/** How long a lock lasts after this many failures in a row. */
+export function lockMs({ limit, firstLockMs, maxLockMs }: LockMeter, failures: number): number {
+  return failures < limit ? 0 : Math.min(maxLockMs, firstLockMs * 2 ** (failures - limit));
 }

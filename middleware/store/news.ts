@@ -1,6 +1,6 @@
 import type { Redis } from "ioredis";
-import type { MemoryStore } from "./memory.ts";
-import { LEDGER_KEY } from "./script.ts";
+import type { KnownBlocks } from "./process/known-blocks.ts";
+import { LEDGER_KEY } from "./scripts.ts";
 
 /** Valkey tells a connection that has turned tracking on about FLUSHALL here. */
 const FLUSHES = "__redis__:invalidate";
@@ -13,27 +13,27 @@ export function newsChannel({ options }: Redis): string {
 }
 
 /**
- * Hears of blocks that other replicas start or lift, so that `memory` can refuse without asking Valkey.
+ * Hears of blocks that other replicas start or lift, so that this one can refuse without asking Valkey.
  * A subscriber needs a connection of its own, which is open only while the main one is. Returns how to stop.
  */
-export function followNews(client: Redis, memory: MemoryStore): () => void {
+export function followNews(client: Redis, blocks: KnownBlocks): () => void {
   let listener: Redis | undefined;
 
   function hangUp(): void {
     listener?.disconnect();
     listener = undefined;
-    memory.hearsNews(false);
+    blocks.hearsNews(false);
   }
 
   function hear(channel: string, message: string): void {
     if (channel === FLUSHES) {
-      memory.hearsNews(true);
+      blocks.hearsNews(true);
       return;
     }
     const prefixLength = client.options.keyPrefix?.length ?? 0;
     try {
       for (const [key, waitMs, limit] of JSON.parse(message) as NewsItem[]) {
-        memory.hear(key.slice(prefixLength), Number(waitMs), Number(limit));
+        blocks.hear(key.slice(prefixLength), Number(waitMs), Number(limit));
       }
     } catch {
       // Anyone on this Valkey can publish. What is not news is no reason to stop the app.
@@ -47,12 +47,12 @@ export function followNews(client: Redis, memory: MemoryStore): () => void {
     const subscribe = async () => {
       await own.call("CLIENT", "TRACKING", "ON", "REDIRECT", await own.client("ID"));
       await own.subscribe(newsChannel(client), FLUSHES);
-      if (listener === own) memory.hearsNews(true);
+      if (listener === own) blocks.hearsNews(true);
     };
     // Without news, blocks are simply confirmed more often. The main connection reports outages.
     own.on("error", () => {});
     own.on("ready", () => subscribe().catch(() => {}));
-    own.on("close", () => listener === own && memory.hearsNews(false));
+    own.on("close", () => listener === own && blocks.hearsNews(false));
     own.on("message", hear);
   }
 

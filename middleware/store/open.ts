@@ -4,21 +4,25 @@ import type { Reporter } from "../events.ts";
 import type { LimiterOptions } from "../options.ts";
 import { milliseconds } from "../settings/duration.ts";
 import { connectValkey } from "./connection.ts";
-import { healthOf } from "./health.ts";
+import { healthOf, type StoreHealth } from "./health.ts";
 import { Inspector } from "./inspect.ts";
 import { InsuredStore } from "./insured.ts";
-import { MemoryStore } from "./memory.ts";
 import type { RuleStore } from "./meter.ts";
 import { followNews } from "./news.ts";
+import { MemoryStore } from "./process/memory.ts";
+import { Mirror } from "./process/mirror.ts";
+import { Revocations } from "./revocations.ts";
+import { ValkeyStore } from "./valkey.ts";
 
 const MEGABYTE = 1024 * 1024;
 /** Failed look-ups are counted apart, in this share of the process's cap. */
 const LOOKUP_SHARE = 1 / 8;
-const SURVIVORS = Symbol.for("firsthop.memory-stores.1");
+const SURVIVORS = Symbol.for("firsthop.memory-stores.2");
 
 export interface Stores extends Pick<Inspector, "usage" | "reset"> {
   readonly rules: RuleStore;
   readonly lookups: MemoryStore;
+  readonly revocations: Revocations;
   readonly client: Redis | undefined;
   readonly ready: Promise<void>;
   close(): void;
@@ -26,20 +30,22 @@ export interface Stores extends Pick<Inspector, "usage" | "reset"> {
 
 export function openStores(options: LimiterOptions, config: Config, report: Reporter): Stores {
   const { state } = config.limits;
-  const inMemory = (share: number) => new MemoryStore(state.processMegabytes * MEGABYTE * share, config.now);
-  const lookups = inMemory(LOOKUP_SHARE);
+  const processBytes = state.processMegabytes * MEGABYTE;
+  const ruleBytes = processBytes * (1 - LOOKUP_SHARE);
+  const lookups = new MemoryStore(processBytes - ruleBytes, config.now);
   const onFull = () => report({ type: "state-full", store: "process" });
   const client = options.client ?? connectValkey({ env: config.env, timeout: options.timeout });
+  const revocations = new Revocations(client, config.now);
 
   if (!client) {
     const survivors = options.clock ? new Map<string, MemoryStore>() : storesThatSurviveReload();
     const identity = config.hash("limits", JSON.stringify(config.limits));
-    const rules = survivors.get(identity) ?? inMemory(1 - LOOKUP_SHARE);
+    const rules = survivors.get(identity) ?? new MemoryStore(ruleBytes, config.now);
     rules.onFull = onFull;
     survivors.set(identity, rules);
     const { usage, reset } = new Inspector([rules, lookups]);
     const close = () => survivors.delete(identity);
-    return { rules, lookups, usage, reset, client, ready: Promise.resolve(), close };
+    return { rules, lookups, revocations, usage, reset, client, ready: Promise.resolve(), close };
   }
 
   const health = healthOf(client);
@@ -48,26 +54,40 @@ export function openStores(options: LimiterOptions, config: Config, report: Repo
     report(up ? { type: "store-up" } : { type: "store-down", reason });
   if (!health.isUp) onChange(false, health.reason);
   const unsubscribe = health.subscribe(onChange);
-  const memory = inMemory(1 - LOOKUP_SHARE);
+  const mirror = new Mirror(ruleBytes, config.now);
+  const { memory, blocks } = mirror;
   memory.onFull = onFull;
-  const clock = options.clock && config.now;
-  const { observer } = config;
-  const onCall = observer && ((ms: number) => observer.storeCalled(ms));
-  const capBytes = state.valkeyMegabytes * MEGABYTE;
-  const { usage, reset } = new Inspector([memory, lookups], client, clock);
-  const stopFollowing = followNews(client, memory);
+  const valkey = new ValkeyStore(client, {
+    capBytes: state.valkeyMegabytes * MEGABYTE,
+    clock: options.clock && config.now,
+    run: timedRun(health, config),
+    onFull: () => report({ type: "state-full", store: "valkey" }),
+  });
+  const { usage, reset } = new Inspector([memory, lookups], { client, valkey, blocks });
+  const stopFollowing = followNews(client, blocks);
   return {
-    rules: new InsuredStore({ client, memory, capBytes, clock, report, onCall }),
+    rules: new InsuredStore(client, valkey, mirror),
     lookups,
+    revocations,
     usage,
     reset,
     client,
     ready: health.settled,
     close() {
       unsubscribe();
+      revocations.close();
       stopFollowing();
       if (!options.client) client.disconnect();
     },
+  };
+}
+
+function timedRun(health: StoreHealth, { observer }: Config): StoreHealth["run"] {
+  if (!observer) return health.run;
+  return (command) => {
+    if (!health.isUp) return health.run(command);
+    const start = performance.now();
+    return health.run(command).finally(() => observer.storeCalled(performance.now() - start));
   };
 }
 

@@ -1,104 +1,89 @@
 import type { Redis } from "ioredis";
-import { type Batch, Batcher } from "./batcher.ts";
-import { type Check, EXCEEDED, type Meter, type Store, type Verdict } from "./meter.ts";
-import { DECIDE_SCRIPT, LEDGER_KEY, meterFields } from "./script.ts";
-
-const COMMAND = "firsthopDecide1";
-/** The script's input has four numbers before the first meter, and Lua counts from 1. */
-const FIRST_METER_AT = 5;
-
-type ScriptedClient = Redis & { [COMMAND](args: readonly string[]): Promise<number[]> };
+import type { Batch } from "./batcher.ts";
+import type { Change, ChargedAt, Check, Count, Verdict } from "./meter.ts";
+import { ScriptInput, Scripts } from "./scripts.ts";
 
 export interface ValkeyStoreOptions {
   readonly capBytes: number;
   /** Replaces Valkey's clock. */
   readonly clock?: (() => number) | undefined;
-  /** Wraps each round trip. */
+  /** Wraps each round trip that writes. */
   readonly run?: <T>(command: () => Promise<T>) => Promise<T>;
   readonly onFull?: () => void;
 }
 
-/** Has the script decide, many requests to a call. */
-export class ValkeyStore implements Store {
-  readonly #client: ScriptedClient;
-  readonly #options: ValkeyStoreOptions;
-  readonly #batcher = new Batcher((batch) => this.decideAll(batch));
+/** The counters that all replicas share. A connection with `stringNumbers` set replies in strings. */
+export class ValkeyStore {
+  readonly #scripts: Scripts;
+  readonly #run: NonNullable<ValkeyStoreOptions["run"]>;
+  readonly #onFull: ValkeyStoreOptions["onFull"];
 
-  constructor(client: Redis, options: ValkeyStoreOptions) {
-    client.defineCommand(COMMAND, { lua: DECIDE_SCRIPT });
-    this.#client = client as ScriptedClient;
-    this.#options = options;
+  constructor(client: Redis, { capBytes, clock, run = (command) => command(), onFull }: ValkeyStoreOptions) {
+    this.#scripts = new Scripts(client, capBytes, clock);
+    this.#run = run;
+    this.#onFull = onFull;
   }
 
-  decide(checks: readonly Check[]): Promise<Verdict> {
-    return this.#batcher.decide(checks);
-  }
-
-  async decideAll(batch: Batch): Promise<Verdict[]> {
-    const send = () => this.#send(batch);
-    const reply = await (this.#options.run?.(send) ?? send());
-    // A connection with `stringNumbers` set returns strings.
-    if (Number(reply[0]) === 1) this.#options.onFull?.();
-    let at = 1;
+  /** `mirroredAt` is the time under which this process will record the same hits. */
+  async decideAll(batch: Batch, mirroredAt?: number): Promise<Verdict[]> {
+    const reply = await this.#run(() => {
+      const input = new ScriptInput();
+      return this.#scripts.run("decide", input, `"runs":[${encodeRuns(batch, input)}]`);
+    });
+    const chargedAt = { valkey: Number(reply[0]), process: mirroredAt };
+    if (Number(reply[1]) === 1) this.#onFull?.();
+    let at = 2;
     return batch.map((checks) => {
       const left = new Array<number>(checks.length);
       const waitMs = new Array<number>(checks.length);
       let admitted = true;
       for (let index = 0; index < checks.length; index++) {
-        left[index] = Number(reply[at++]);
+        const room = Number(reply[at++]);
+        left[index] = room;
         waitMs[index] = Number(reply[at++]);
-        if (left[index] === EXCEEDED && !checks[index]?.meter.shadow) admitted = false;
+        if (room < 0 && !checks[index]?.meter.shadow) admitted = false;
       }
-      return { admitted, left, waitMs };
+      return { admitted, left, waitMs, chargedAt };
     });
   }
 
-  #send(batch: Batch): Promise<number[]> {
-    const args = ["", LEDGER_KEY];
-    for (const checks of batch) for (const { key } of checks) args.push(key);
-    args[0] = String(args.length - 1);
-    const { clock, capBytes } = this.#options;
-    args.push(`[${clock?.() ?? -1},${capBytes},${this.#client.options.db ?? 0},${encodePlan(batch)}]`);
-    return this.#client[COMMAND](args);
+  /** Gives, for each change, the failures so far or 0. */
+  async settle(changes: readonly Change[], { valkey = 0 }: ChargedAt): Promise<number[]> {
+    const input = new ScriptInput();
+    const checks = changes.map(({ kind, check }) => ({ ...described(check, input), change: kind }));
+    const fields = `"chargedAt":${valkey},"checks":${JSON.stringify(checks)}`;
+    return (await this.#run(() => this.#scripts.run("settle", input, fields))).map(Number);
+  }
+
+  async count(checks: readonly Check[]): Promise<Count[]> {
+    const input = new ScriptInput();
+    const fields = `"checks":${JSON.stringify(checks.map((check) => described(check, input)))}`;
+    const reply = (await this.#scripts.run("count", input, fields)) as unknown[][];
+    return reply.map(([used, waitMs]) => ({ used: Number(used), waitMs: Number(waitMs) }));
   }
 }
 
-function encodePlan(batch: Batch): string {
-  const meters: Meter[] = [];
-  const positions: number[] = [];
-  let end = FIRST_METER_AT;
-  let fields = "";
-  let plan = "";
+function described(check: Check, input: ScriptInput): object {
+  input.addKey(check);
+  return { meter: input.indexOf(check.meter), cost: check.cost };
+}
+
+/** Requests in a row that differ only in their keys are described once. */
+function encodeRuns(batch: Batch, input: ScriptInput): string {
+  for (const checks of batch) for (const check of checks) input.addKey(check);
+  const runs: string[] = [];
   for (let first = 0, next = 1; first < batch.length; first = next++) {
     const checks = batch[first] as readonly Check[];
-    while (next < batch.length && haveSameMeters(checks, batch[next] as readonly Check[])) next++;
-    plan += `,${next - first},${checks.length}`;
-    for (const { meter } of checks) {
-      if (!meters.includes(meter)) {
-        const { text, length } = encodeMeter(meter);
-        meters.push(meter);
-        positions.push(end);
-        end += length;
-        fields += text;
-      }
-      plan += `,${positions[meters.indexOf(meter)]}`;
-    }
+    while (next < batch.length && areAlike(checks, batch[next] as readonly Check[])) next++;
+    const each = checks.map(({ meter, cost }) => `{"meter":${input.indexOf(meter)},"cost":${cost}}`);
+    runs.push(`{"count":${next - first},"checks":[${each.join()}]}`);
   }
-  return end + fields + plan;
+  return runs.join();
 }
 
-function haveSameMeters(one: readonly Check[], other: readonly Check[]): boolean {
-  return one.length === other.length && one.every(({ meter }, index) => meter === other[index]?.meter);
-}
-
-const encodedMeters = new WeakMap<Meter, { text: string; length: number }>();
-
-function encodeMeter(meter: Meter): { text: string; length: number } {
-  let encoded = encodedMeters.get(meter);
-  if (encoded === undefined) {
-    const fields = meterFields(meter);
-    encoded = { text: `,${fields}`, length: fields.length };
-    encodedMeters.set(meter, encoded);
-  }
-  return encoded;
+function areAlike(one: readonly Check[], other: readonly Check[]): boolean {
+  return (
+    one.length === other.length &&
+    one.every(({ meter, cost }, index) => meter === other[index]?.meter && cost === other[index].cost)
+  );
 }

@@ -1,12 +1,15 @@
 import { once } from "node:events";
 import { createServer, request as httpRequest } from "node:http";
+import { connect } from "node:net";
 import { text } from "node:stream/consumers";
 import { setTimeout as sleep } from "node:timers/promises";
 import express from "express";
 import { Hono } from "hono";
-import { describe, expect, onTestFinished, test } from "vitest";
-import { nodeLimiter } from "../../middleware/node/index.ts";
-import { inTurn, SIGN_IN, setUp } from "./harness.ts";
+import { cors } from "hono/cors";
+import { describe, expect, onTestFinished, test, vi } from "vitest";
+import { WebSocket, WebSocketServer } from "ws";
+import { limitUpgrades, nodeLimiter } from "../../middleware/node/index.ts";
+import { inTurn, request, SIGN_IN, setUp } from "./harness.ts";
 import { expectFullForm } from "./over-http.ts";
 
 const single = { limit: 1, window: "60s" };
@@ -59,6 +62,47 @@ describe("Express", () => {
     const attempt = async (n) =>
       (await raw(origin, SIGN_IN, { headers, chunks: [`email=decoy${n}&email=ann`] })).status;
     expect(await inTurn(2, attempt)).toEqual([200, 429]);
+  });
+
+  test("mounted on the app and on a router, charges once", async () => {
+    const limit = nodeLimiter((await setUp({ limits: { writeIp: { limit: 2, window: "60s" } } })).limiter);
+    const origin = await serve(
+      express()
+        .use(limit)
+        .use("/api", limit, (_, response) => response.end()),
+    );
+    expect(await inTurn(3, async () => (await raw(origin, "/api/things")).status)).toEqual([200, 200, 429]);
+  });
+
+  describe("on an own sign-in route", () => {
+    async function loginApp() {
+      const routes = { login: { path: "/login", limit: 50, window: "1m", account: "email", signIn: true } };
+      const { limiter } = await setUp({ limits: { routes, lockout: { after: 1 } } });
+      const app = express().use(express.json(), nodeLimiter(limiter), async (request, response) => {
+        await limiter.reportSignIn(request, request.body.password === "right" ? "success" : "failure");
+        response.redirect("/");
+      });
+      const origin = await serve(app);
+      return (body) =>
+        raw(origin, "/login", { headers: { "content-type": "application/json" }, chunks: [body] });
+    }
+
+    test("takes the handler's report", async () => {
+      const post = await loginApp();
+      const answers = await inTurn(3, (n) =>
+        post(JSON.stringify({ email: "ann", password: n === 0 && "right" })),
+      );
+      expect(answers.map(({ status, headers }) => [status, "set-cookie" in headers])).toEqual([
+        [302, true],
+        [302, false],
+        [429, false],
+      ]);
+    });
+
+    test("refuses a parsed account that is 10,000 deep", async () => {
+      const post = await loginApp();
+      expect((await post(`{"email":${"[".repeat(10_000)}${"]".repeat(10_000)}}`)).status).toBe(400);
+    });
   });
 
   test("passes on an error if the body has been consumed and thrown away", async () => {
@@ -121,14 +165,88 @@ describe("node:http", () => {
   });
 });
 
-test("the Hono recipe runs the full form", async () => {
-  const { limiter } = await setUp();
-  const app = new Hono();
+describe("limitUpgrades", () => {
+  async function chat(options) {
+    const { limiter } = await setUp(options);
+    const server = createServer().listen(0, "127.0.0.1");
+    limitUpgrades(server, limiter);
+    limitUpgrades(server, limiter);
+    const sockets = new WebSocketServer({ server }).on("connection", (socket) => socket.close(1000, "hello"));
+    onTestFinished(() => {
+      sockets.close();
+      server.close();
+    });
+    await once(server, "listening");
+    return (path, ip = "10.0.0.1") =>
+      new Promise((resolve) => {
+        new WebSocket(`ws://127.0.0.1:${server.address().port}${path}`, { headers: { "x-real-ip": ip } })
+          .on("close", (_, reason) => resolve(String(reason)))
+          .on("unexpected-response", async (_, response) =>
+            resolve([response.statusCode, JSON.parse(await text(response)).error]),
+          );
+      });
+  }
 
-  app.post(SIGN_IN, async (c) => {
-    const body = await c.req.json();
-    return c.text(body.email, statusFor(body));
+  test("counts a handshake once, on any path, and refuses denied addresses", async () => {
+    const open = await chat({ limits: { writeIp: { limit: 2, window: "60s" }, deny: ["10.9.0.0/16"] } });
+    expect(await inTurn(3, () => open("/chat"))).toEqual(["hello", "hello", [429, "too_many_requests"]]);
+    expect(await open("/chat", "10.9.1.1")).toEqual([403, "address_denied"]);
   });
-  const server = { fetch: (request, env) => limiter.handle(request, () => app.fetch(request, env)) };
-  await expectFullForm("http://app.test", (url, init) => server.fetch(new Request(url, init)));
+
+  test("applies a route's rule", async () => {
+    const open = await chat({ limits: { routes: { chat: { method: "GET", path: "/chat", ...single } } } });
+    expect([await open("/chat"), (await open("/chat"))[0], await open("/feed")]).toEqual([
+      "hello",
+      429,
+      "hello",
+    ]);
+  });
+
+  test("outlives a client that resets its connection while it is looked up", async () => {
+    const { limiter } = await setUp({ identify: () => sleep(100) });
+    const server = createServer().listen(0, "127.0.0.1");
+    const upgraded = vi.fn();
+    limitUpgrades(server.on("upgrade", upgraded), limiter);
+    onTestFinished(() => server.close());
+    await once(server, "listening");
+    const client = connect(server.address().port, "127.0.0.1");
+    client.write("GET / HTTP/1.1\r\nHost: app.test\r\nConnection: Upgrade\r\nUpgrade: websocket\r\n\r\n");
+    await sleep(30);
+    client.resetAndDestroy();
+    await sleep(200);
+    expect(upgraded).not.toHaveBeenCalled();
+  });
+});
+
+describe("the Hono recipe", () => {
+  const origin = "https://pages.test";
+
+  async function honoApp(options) {
+    const { limiter } = await setUp(options);
+    const app = new Hono();
+    app.use(cors({ origin, exposeHeaders: ["Retry-After"] }));
+    app.use(async (c, next) => {
+      c.res = await limiter.handle(c.req.raw, () => next().then(() => c.res));
+    });
+    return app;
+  }
+
+  test("runs the full form", async () => {
+    const app = (await honoApp()).post(SIGN_IN, async (c) => {
+      const body = await c.req.json();
+      return c.text(body.email, statusFor(body));
+    });
+    await expectFullForm("http://app.test", (url, init) => app.fetch(new Request(url, init)));
+  });
+
+  test("lets a page on another origin read the 429", async () => {
+    const app = (await honoApp({ limits: { writeIp: single } })).post("/things", (c) => c.text("made"));
+    const [, { status, headers }] = await inTurn(2, () =>
+      app.fetch(request("/things", { headers: { origin } })),
+    );
+    expect([
+      status,
+      ...["allow-origin", "expose-headers"].map((name) => headers.get(`access-control-${name}`)),
+    ]).toEqual([429, origin, "Retry-After"]);
+  });
 });

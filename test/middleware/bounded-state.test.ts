@@ -29,29 +29,87 @@ describe.each([
   const capped = (limits) =>
     setUp({ env: { VALKEY_URL: url() }, limits: { ...limits, state: { [`${store}Megabytes`]: 1 } } });
 
-  test("new keys share bounded budgets, a blocked key stays blocked, and room returns", async () => {
+  const bare = (path, headers, json) => ({
+    method: "POST",
+    url: `http://app.test${path}`,
+    headers: new Map(Object.entries(headers)),
+    clone: () => new Response(JSON.stringify(json)),
+  });
+
+  test("new keys are still limited, a blocked key stays blocked, and room returns", async () => {
     const { limiter, status, advance, eventsOf } = await capped({ writeIp: { limit: 2, window: "60s" } });
     await inTurn(2, () => status());
     await spray(limiter, 9000);
     expect(eventsOf("state-full")[0]).toEqual({ type: "state-full", store });
     advance(5000);
-    expect(count(await spray(limiter, 500, 100_000), 200)).toBeLessThan(20);
-    expect(await status()).toBe(429);
-    advance(90_000);
-    expect(count(await spray(limiter, 1000, 200_000), 200)).toBe(1000);
+    const rounds = await inTurn(3, async () => count(await spray(limiter, 500, 100_000), 200));
+    // A sketch may count too many, and at five times the cap it does for a few.
+    expect(rounds[0]).toBeGreaterThan(475);
+    expect(rounds[1]).toBeGreaterThan(375);
+    expect([rounds[2], await status()]).toEqual([0, 429]);
+    advance(61_000);
+    expect(count(await spray(limiter, 1000, 100_000), 200)).toBe(1000);
   });
 
-  test("a known browser shares no budget with invented emails", async () => {
-    const { limiter, send, status } = await capped({ credentialAccount: { limit: 1, window: "15m" } });
-    const json = { email: "ann@x.test" };
-    const cookie = (await send(SIGN_IN, { json })).headers.get("set-cookie").split(";")[0];
-    await spray(limiter, 8000);
-    const invented = await atOnce(400, (n) =>
-      status(SIGN_IN, { ip: nthIp(n), json: { email: `${n}@x.test` } }, 401),
-    );
-    expect(count(invented, 401)).toBeLessThanOrEqual(256);
-    expect(await status(SIGN_IN, { json, headers: { cookie } })).toBe(200);
+  test("a flood of one rule leaves another exact", async () => {
+    const { limiter, status, advance } = await capped({ credentialIp: { limit: 3, window: "10s" } });
+    await spray(limiter, 12_000);
+    const steady = await inTurn(30, () => {
+      advance(3334);
+      return status(SIGN_IN, { json: {} });
+    });
+    expect(count(steady, 200)).toBe(30);
   });
+
+  test.each(["1m", "30d"])(
+    "a minute at the cap, filled with keys of %s, has no effect a day later",
+    async (window) => {
+      const plans = { small: { limit: 100, window: "30d" }, large: { limit: 1_000_000, window: "30d" } };
+      const { limiter, advance, eventsOf } = await setUp({
+        env: { VALKEY_URL: url() },
+        identify: ({ headers }) =>
+          headers.has("x-plan") && { apiKey: headers.get("x-key"), plan: headers.get("x-plan") },
+        limits: { plans, writeIp: { limit: 100, window }, state: { [`${store}Megabytes`]: 1 } },
+      });
+      const call = (plan, n) =>
+        limiter.guard(bare("/x", { "x-real-ip": "10.0.0.1", "x-plan": plan, "x-key": plan + n }));
+      await spray(limiter, 9000);
+      // So many that some have no room even in the rule's own reserve.
+      await atOnce(600, (n) => call("large", 1000 + n));
+      await inTurn(120, () => atOnce(30, (n) => call("large", n)));
+      expect(eventsOf("state-full")).not.toEqual([]);
+      advance(86_400_000);
+      expect((await atOnce(300, (n) => call("small", n))).filter(Boolean)).toEqual([]);
+    },
+  );
+
+  test("real sign-ins pass during a flood of invented emails at four times the cap", async () => {
+    const { limiter, send, status, advance, eventsOf } = await capped({});
+    const known = { email: "ann@x.test" };
+    const cookie = (await send(SIGN_IN, { json: known })).headers.get("set-cookie").split(";")[0];
+    const wrong = new Response(null, { status: 401 });
+    let [sent, sentAtCap] = [0, Infinity];
+    while (sent < 4 * sentAtCap) {
+      advance(3400);
+      await atOnce(256, (n) =>
+        limiter.handle(
+          bare(SIGN_IN, { "x-real-ip": `2001:db8:${n}::1` }, { email: `${sent++}@x.test` }),
+          () => wrong,
+        ),
+      );
+      if (eventsOf("state-full").length > 0) sentAtCap = Math.min(sentAtCap, sent);
+    }
+    const real = await atOnce(100, (n) =>
+      status(SIGN_IN, { ip: nthIp(n), json: { email: `real${n}@x.test` } }),
+    );
+    expect([count(real, 200), await status(SIGN_IN, { json: known, headers: { cookie } })]).toEqual([
+      100, 200,
+    ]);
+    const guesses = await inTurn(15, (n) =>
+      status(SIGN_IN, { ip: nthIp(n), json: { email: "bob@x.test" } }, 401),
+    );
+    expect(count(guesses, 401)).toBeLessThanOrEqual(10);
+  }, 90_000);
 });
 
 test("jobs still enqueue during a key spray that would otherwise fill Valkey", async () => {
@@ -77,7 +135,7 @@ test("keys that already exist cannot grow past the Valkey cap", async () => {
     env: { VALKEY_URL: valkey.url },
     limits: { state: { valkeyMegabytes: 1 } },
   });
-  await spray(limiter, 7000);
+  await spray(limiter, 8000);
   await inTurn(20, () => {
     advance(1);
     return spray(limiter, 500);

@@ -1,6 +1,6 @@
 /** Refusals that a process gives by itself: what they cost, what they say, and how they end. */
 import { expect, onTestFinished, test, vi } from "vitest";
-import { RECHECK_MS, RECHECK_WITH_NEWS_MS } from "../../middleware/store/memory.ts";
+import { RECHECK_MS, RECHECK_WITH_NEWS_MS } from "../../middleware/store/process/known-blocks.ts";
 import { count, inTurn, nthIp, request, SIGN_IN, scriptCalls, setUp, valkeyForFile } from "./harness.ts";
 
 const valkey = valkeyForFile();
@@ -44,11 +44,10 @@ test("Retry-After from memory covers a lock that another replica has started sin
 test("a sign-in that succeeds on one replica lifts the lock that another remembers", async () => {
   const [here, there] = await replicas(2, { lockout: { after: 1, first: "5m" } });
   const json = { email: "ann@x.test" };
-  await there.limiter.handle(request(SIGN_IN, { json, ip: nthIp(1) }), async () => {
-    expect(await inTurn(2, () => here.status(SIGN_IN, { json }, 401))).toEqual([401, 429]);
-    return new Response();
-  });
-  here.advance(RECHECK_MS);
+  const slow = request(SIGN_IN, { json, ip: nthIp(1) });
+  await there.limiter.guard(slow);
+  expect(await inTurn(2, () => here.status(SIGN_IN, { json }, 401))).toEqual([401, 429]);
+  await there.limiter.reportSignIn(slow, "success");
   await eventually(async () => expect(await here.status(SIGN_IN, { json })).toBe(200));
 });
 

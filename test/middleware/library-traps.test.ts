@@ -3,7 +3,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { Redis } from "ioredis";
 import { RateLimiterMemory, RateLimiterRedis, RateLimiterUnion } from "rate-limiter-flexible";
 import { expect, onTestFinished, test, vi } from "vitest";
-import { RECHECK_MS } from "../../middleware/store/memory.ts";
+import { RECHECK_MS } from "../../middleware/store/process/known-blocks.ts";
 import { atOnce, count, inTurn, nthIp, request, SIGN_IN, setUp, valkeyForFile } from "./harness.ts";
 
 const valkey = valkeyForFile();

@@ -1,53 +1,10 @@
 import * as fc from "fast-check";
-import { Redis } from "ioredis";
-import { describe, expect, onTestFinished, test } from "vitest";
-import { healthOf } from "../../middleware/store/health.ts";
-import { InsuredStore } from "../../middleware/store/insured.ts";
-import { MemoryStore } from "../../middleware/store/memory.ts";
-import { addChecks, EXCEEDED, lockMeters, longestWait, windowMeters } from "../../middleware/store/meter.ts";
-import { ValkeyStore } from "../../middleware/store/valkey.ts";
+import { describe, expect, test } from "vitest";
+import { addChecks, lockMeter, longestWait, windowMeters } from "../../middleware/store/meter.ts";
 import { valkeyForFile } from "./harness.ts";
+import { connect, Model, ROOMY, START, STORES, summary } from "./reference.ts";
 
 const valkey = valkeyForFile();
-const START = 1_800_000_000_000;
-const ROOMY = 2 ** 30;
-
-/** The reference: keep every admitted hit, and count. */
-class Model {
-  hits = new Map();
-
-  within({ meter, key }, now) {
-    return (this.hits.get(key) ?? []).filter((time) => time > now - meter.windowMs);
-  }
-
-  wait(check, now) {
-    const blocking = this.within(check, now).at(-check.meter.limit);
-    return blocking === undefined ? 0 : blocking + check.meter.windowMs - now;
-  }
-
-  record({ key }, now) {
-    this.hits.set(key, [...(this.hits.get(key) ?? []), now]);
-  }
-
-  decide(checks, now) {
-    const wait = Math.max(
-      0,
-      ...checks.filter(({ meter }) => !meter.shadow).map((check) => this.wait(check, now)),
-    );
-    if (wait > 0) return { admitted: false, wait };
-    const left = checks.map((check) => {
-      if (this.wait(check, now) > 0) return EXCEEDED;
-      this.record(check, now);
-      return check.meter.limit - this.within(check, now).length;
-    });
-    return { admitted: true, left };
-  }
-}
-
-const summary = (checks, verdict) =>
-  verdict.admitted
-    ? { admitted: true, left: verdict.left }
-    : { admitted: false, wait: longestWait(checks, verdict) };
 
 const window = fc.record({
   limit: fc.integer({ min: 1, max: 8 }),
@@ -57,31 +14,48 @@ const rule = fc.record({
   windows: fc.uniqueArray(window, { minLength: 1, maxLength: 2, selector: (each) => each.window }),
   shadow: fc.constantFrom(false, false, false, true),
 });
-const call = fc.uniqueArray(fc.record({ rule: fc.nat(2), subject: fc.nat(2) }), {
-  minLength: 1,
-  selector: (each) => each.rule,
-});
+const call = fc.uniqueArray(
+  fc.record({ rule: fc.nat(2), subject: fc.nat(2), cost: fc.constantFrom(1, 1, 1, 1, 1, 2, 3) }),
+  {
+    minLength: 1,
+    selector: (each) => each.rule,
+  },
+);
 const pause = fc.oneof(fc.constantFrom(0, 1, 49, 50, 999, 1000, 3000), fc.nat(400));
+/** Which of the latest charges to give back, if any. */
+const refund = fc.oneof({ weight: 4, arbitrary: fc.constant(null) }, fc.nat(2), fc.nat(40));
 const scenario = fc.record({
   rules: fc.array(rule, { minLength: 3, maxLength: 3 }),
-  steps: fc.array(fc.record({ pause, calls: fc.array(call, { minLength: 1, maxLength: 6 }) }), {
+  steps: fc.array(fc.record({ pause, calls: fc.array(call, { minLength: 1, maxLength: 6 }), refund }), {
     minLength: 10,
     maxLength: 40,
   }),
 });
 
-const stores = {
-  memory: (_, clock, capBytes) => new MemoryStore(capBytes, clock),
-  Valkey: (client, clock, capBytes) => new ValkeyStore(client, { capBytes, clock }),
-  "Valkey behind its mirror": (client, clock, capBytes) =>
-    new InsuredStore({ client, clock, capBytes, memory: new MemoryStore(capBytes, clock), report() {} }),
-};
+/** One busy key, whose log is long enough to have pages. Its limit changes, as an API key's plan does. */
+const busyScenario = fc.record({
+  rules: fc.constant([60, 45, 20].map((limit) => ({ limit, window: "1s", tag: "busy" }))),
+  steps: fc.array(
+    fc.record({
+      pause: fc.oneof({ weight: 60, arbitrary: fc.nat(25) }, fc.nat(1100)),
+      calls: fc.tuple(
+        fc.tuple(
+          fc.record({
+            rule: fc.constantFrom(0, 0, 0, 0, 0, 0, 1, 2),
+            subject: fc.constant(0),
+            cost: fc.oneof({ weight: 12, arbitrary: fc.constant(1) }, fc.integer({ min: 2, max: 30 })),
+          }),
+        ),
+      ),
+      refund,
+    }),
+    { minLength: 300, maxLength: 300 },
+  ),
+});
 
-describe.each(Object.entries(stores))("%s", (name, makeStore) => {
-  function connect() {
-    const client = new Redis(valkey.url);
-    healthOf(client).timeoutMs = 5000;
-    onTestFinished(() => client.disconnect());
+describe.each(Object.entries(STORES))("%s", (name, makeStore) => {
+  function opener() {
+    const client = connect(valkey);
     return async (capBytes) => {
       await valkey.admin.flushall();
       const clock = { now: START };
@@ -89,56 +63,69 @@ describe.each(Object.entries(stores))("%s", (name, makeStore) => {
     };
   }
 
-  /** Runs a scenario, each step's calls at once, and shows every verdict to `judge` in order. */
-  async function play({ clock, store }, { rules, steps }, judge) {
-    const meters = rules.map((each, index) => windowMeters("rule", `t${index}`, each));
+  /** Runs a scenario, each step's calls at once. `judge` sees every verdict in order, and `model` every refund. */
+  async function play({ clock, store }, { rules, steps }, model, judge) {
+    const meters = rules.map((each, index) => windowMeters("rule", each.tag ?? `t${index}`, each));
+    const charges = [];
     for (const step of steps) {
       clock.now += step.pause;
       const calls = step.calls.map((parts) =>
-        parts.flatMap((part) => addChecks([], meters[part.rule], `s${part.subject}`)),
+        parts.flatMap((part) => addChecks([], meters[part.rule], `s${part.subject}`, part.cost)),
       );
       // The mirror refuses from what it knew when asked, so its waits are exact only one call at a time.
       for (const batch of name.includes("mirror") ? calls.map((each) => [each]) : [calls]) {
         const verdicts = await Promise.all(batch.map((checks) => store.decide(checks)));
-        for (const [index, checks] of batch.entries()) judge(checks, verdicts[index], clock.now);
+        for (const [index, checks] of batch.entries()) {
+          const { admitted, left, chargedAt } = verdicts[index];
+          judge(checks, verdicts[index], clock.now);
+          const charged = checks.filter((_, at) => admitted && left[at] >= 0);
+          charges.unshift(...charged.map((check) => ({ check, chargedAt, time: clock.now })));
+        }
+      }
+      for (const { check, chargedAt, time } of step.refund === null ? [] : charges.splice(step.refund, 1)) {
+        await store.settle([{ kind: "refund", check }], chargedAt);
+        model.refund(check, time);
       }
     }
   }
 
-  test("gives the reference model's verdicts, counts and waits", async () => {
-    const fresh = connect();
+  test.each([
+    ["short logs", scenario, 40],
+    ["long logs", busyScenario, 12],
+  ])("gives the reference model's verdicts, counts and waits, on %s", async (_, scenarios, numRuns) => {
+    const fresh = opener();
     const seen = { true: 0, false: 0 };
-    const property = fc.asyncProperty(scenario, async (input) => {
+    const property = fc.asyncProperty(scenarios, async (input) => {
       const model = new Model();
-      await play(await fresh(ROOMY), input, (checks, verdict, now) => {
+      await play(await fresh(ROOMY), input, model, (checks, verdict, now) => {
         seen[verdict.admitted] += 1;
         expect(summary(checks, verdict)).toEqual(model.decide(checks, now));
       });
     });
-    await fc.assert(property, { seed: 20_261_225, numRuns: 40 });
+    await fc.assert(property, { seed: 20_261_225, numRuns, endOnFailure: true });
     expect(Math.min(seen.true, seen.false)).toBeGreaterThan(300);
   });
 
   test("never over-admits when it is at its cap", async () => {
-    const fresh = connect();
+    const fresh = opener();
     const property = fc.asyncProperty(
-      scenario,
+      fc.oneof({ weight: 5, arbitrary: scenario }, busyScenario),
       fc.integer({ min: 1, max: 3000 }),
       async (input, capBytes) => {
         const model = new Model();
-        await play(await fresh(capBytes), input, (checks, verdict, now) => {
-          for (const check of verdict.admitted ? checks.filter(({ meter }) => !meter.shadow) : []) {
+        await play(await fresh(capBytes), input, model, (checks, verdict, now) => {
+          for (const check of checks.filter((_, at) => verdict.admitted && verdict.left[at] >= 0)) {
             expect(model.wait(check, now)).toBe(0);
             model.record(check, now);
           }
         });
       },
     );
-    await fc.assert(property, { seed: 7, numRuns: 30 });
+    await fc.assert(property, { seed: 7, numRuns: 40, endOnFailure: true });
   });
 
   test("a large quota never over-admits, and frees a hit at most 1% of the window late", async () => {
-    const { clock, store } = await connect()(ROOMY);
+    const { clock, store } = await opener()(ROOMY);
     const [meter] = windowMeters("quota", "q", { limit: 1200, window: "30d" });
     const [check] = addChecks([], [meter], "key");
     const stretched = { ...check, meter: { ...meter, windowMs: meter.windowMs * 1.01 } };
@@ -157,29 +144,43 @@ describe.each(Object.entries(stores))("%s", (name, makeStore) => {
       }
     }
     expect(refusals).toBeGreaterThan(100);
-    expect(await valkey.admin.strlen(check.key)).toBeLessThanOrEqual(5 + 102 * 10);
+    expect(await valkey.admin.strlen(check.key)).toBeLessThanOrEqual(4 + 14 * 10);
   });
 
-  test("locks as the reference model does", async () => {
-    const fresh = connect();
-    const meters = lockMeters({ after: 3, first: "100ms", max: "700ms", forgetAfter: "2s", shadow: false });
-    const step = fc.record({ pause, outcome: fc.constantFrom(...Array(7).fill("failure"), "success") });
+  test("locks as the reference model does, with several attempts pending", async () => {
+    const fresh = opener();
+    const meter = lockMeter("lock", {
+      after: 3,
+      first: "100ms",
+      max: "700ms",
+      forgetAfter: "2s",
+      shadow: false,
+    });
+    const [check] = addChecks([], [meter], "account");
+    const outcome = fc.constantFrom(...Array(7).fill("failure"), "success", undefined);
+    const step = fc.record({ pause, outcomes: fc.array(outcome, { minLength: 1, maxLength: 4 }) });
     let locks = 0;
     const property = fc.asyncProperty(fc.array(step, { minLength: 30, maxLength: 60 }), async (steps) => {
       const { clock, store } = await fresh(ROOMY);
       let failures = 0;
       let lockedUntil = 0;
-      for (const { pause, outcome } of steps) {
+      for (const { pause, outcomes } of steps) {
         clock.now += pause;
         if (clock.now >= lockedUntil + 2000) failures = 0;
-        const checks = addChecks([], [meters.lock], "account");
-        const wait = longestWait(checks, await store.decide(checks));
-        expect(wait).toBe(Math.max(0, lockedUntil - clock.now));
+        const wait = Math.max(0, lockedUntil - clock.now);
+        const room = wait > 0 ? 0 : Math.max(1, 3 - failures);
+        const verdicts = await Promise.all(outcomes.map(() => store.decide([check])));
+        expect(verdicts.map((verdict) => [verdict.admitted, longestWait([check], verdict)])).toEqual(
+          outcomes.map((_, index) => [index < room, wait]),
+        );
         locks += Number(wait > 0);
-        if (wait > 0) continue;
-        await store.decide(addChecks([], [meters[outcome]], "account"));
-        failures = outcome === "success" ? 0 : failures + 1;
-        lockedUntil = clock.now + (failures < 3 ? 0 : Math.min(700, 100 * 2 ** (failures - 3)));
+        for (const [index, kind] of outcomes.slice(0, room).entries()) {
+          const changes = [{ kind: "refund", check }, ...(kind ? [{ kind, check }] : [])];
+          await store.settle(changes, verdicts[index].chargedAt);
+          if (!kind) continue;
+          failures = kind === "success" ? 0 : failures + 1;
+          lockedUntil = clock.now + (failures < 3 ? 0 : Math.min(700, 100 * 2 ** (failures - 3)));
+        }
       }
     });
     await fc.assert(property, { seed: 11, numRuns: 15 });

@@ -1,19 +1,21 @@
+import { readFileSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
 import { expect, test, vi } from "vitest";
 import { connectValkey } from "../../middleware/index.ts";
+import { embeddedLua, MODULE } from "../../scripts/embed-lua.ts";
 import { atOnce, count, inTurn, nthIp, SIGN_IN, scriptCalls, setUp, valkeyForFile } from "./harness.ts";
 
 const valkey = valkeyForFile();
 const withValkey = (options) => setUp({ env: { VALKEY_URL: valkey.url }, ...options });
 
-test("a page load and a key over its limit cost no call, and a sign-in's rules cost one", async () => {
+test("a page load and a key over its limit cost no call, and a sign-in costs one and its outcome another", async () => {
   const { status } = await withValkey();
   const before = await scriptCalls(valkey);
   await inTurn(5, () => status("/page", { method: "GET" }));
   expect(await scriptCalls(valkey)).toBe(before);
   const signIn = () => status(SIGN_IN, { json: { email: "a@b.c" } }, 302);
   expect(count(await inTurn(20, signIn), 429)).toBe(17);
-  expect(await scriptCalls(valkey)).toBe(before + 3);
+  expect(await scriptCalls(valkey)).toBe(before + 2 * 3);
 });
 
 test("the requests of one event-loop turn share a call", async () => {
@@ -124,4 +126,26 @@ test("close() ends the limiter's own connection and leaves a shared one open", a
   expect([await client.ping(), own.events]).toEqual(["PONG", []]);
   client.disconnect();
   expect(connectValkey({ env: {} })).toBeUndefined();
+});
+
+test("a hit writes as little near a limit of 1,000 as near one of 50, and pages expire with their key", async () => {
+  const aofBytes = async () =>
+    Number(/aof_current_size:(\d+)/.exec(await valkey.admin.info("persistence"))[1]);
+  for (const limit of [50, 1000]) {
+    const { status, advance } = await withValkey({ limits: { writeIp: { limit, window: `${limit}s` } } });
+    const hit = () => status().finally(() => advance(1000));
+    await inTurn(limit, hit);
+    const before = await aofBytes();
+    expect(count(await inTurn(300, hit), 200)).toBe(300);
+    expect(((await aofBytes()) - before) / 300).toBeLessThan(250);
+  }
+  const pages = await valkey.admin.keys("*+");
+  expect(await Promise.all(pages.map(async (key) => (await valkey.admin.pttl(key)) > 0))).toEqual([
+    true,
+    true,
+  ]);
+});
+
+test("the scripts are the Lua files, as `npm run lua` would embed them", () => {
+  expect(readFileSync(MODULE, "utf8")).toBe(embeddedLua());
 });

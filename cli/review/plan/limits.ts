@@ -1,6 +1,7 @@
 /** Changes to the limiter's settings, each with whether it lets more through. */
 import { resolveLimits } from "../../../middleware/settings/defaults.ts";
 import { milliseconds } from "../../../middleware/settings/duration.ts";
+import { isRecord } from "../../../middleware/settings/shapes.ts";
 import {
   isShadow,
   type LimitSettings,
@@ -9,6 +10,7 @@ import {
   RULE_NAMES,
   type Rule,
   type RuleName,
+  refundsOnSuccess,
   windowsOf,
 } from "../../../middleware/settings/types.ts";
 import { exactly } from "../../terminal/text.ts";
@@ -40,6 +42,7 @@ export function limitChanges(earlier: LimitSettings, later: LimitSettings): stri
   ];
   return [
     ...RULE_NAMES.flatMap((name) => ruleChange(RULE_TITLES[name], before[name], after[name])),
+    ...refundChanges(before, after),
     // A key on a plan with no rule of its own gets the API key limit.
     ...names("plans").flatMap((name) =>
       ruleChange(
@@ -62,6 +65,14 @@ export function limitChanges(earlier: LimitSettings, later: LimitSettings): stri
 /** The edge enforces these, with a limiter or without. */
 export function denyChanges(before: LimitSettings, after: LimitSettings): string[] {
   return [...listChanges("deny", resolveLimits(before).deny, resolveLimits(after).deny)];
+}
+
+function refundChanges(before: Limits, after: Limits): string[] {
+  const refunds = refundsOnSuccess(after.credentialIp);
+  if (refunds === refundsOnSuccess(before.credentialIp)) return [];
+  return [
+    `${RULE_TITLES.credentialIp} ${refunds ? "no longer counts" : "counts"} successes: ${direction(refunds)}`,
+  ];
 }
 
 function spans(rule: Rule) {
@@ -97,19 +108,21 @@ function routeChanges(name: string, before?: RouteRule, after?: RouteRule): stri
     const scope = differences(before, after).filter(
       ({ path }) => !/^(limit|windows?|shadow)$/.test(path[0] ?? ""),
     );
-    const shown = (value: unknown) => (value === undefined ? "not set" : code(String(value)));
+    const shown = (value: unknown) =>
+      value === undefined ? "not set" : code(isRecord(value) ? JSON.stringify(value) : String(value));
     return [
       ...ruleChange(title, before, after),
       ...scope.map(
-        (change) => `${title}: ${change.path[0]} ${shown(change.before)} → ${shown(change.after)}`,
+        (change) => `${title}: ${change.path.join(".")} ${shown(change.before)} → ${shown(change.after)}`,
       ),
     ];
   }
   const rule = before ?? after;
   if (!rule) return [];
-  const verdict = rule.replace
-    ? `the built-in limits ${after ? "no longer apply" : "apply again"} there`
-    : direction(!after);
+  const verdict =
+    rule.replace && !rule.shadow
+      ? `the built-in limits ${after ? "no longer apply" : "apply again"} there`
+      : direction(!after);
   return [`${title} (${code(rule.path)}, ${described(rule)}) is ${after ? "new" : "removed"}: ${verdict}`];
 }
 

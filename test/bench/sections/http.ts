@@ -7,10 +7,12 @@ import { newEmail, PASSWORD, Visitor } from "../../auth/visitor.ts";
 import { must, REPO } from "../../support/run.ts";
 import { getRequest, openConnection } from "../support/connection.ts";
 import { PEERS } from "../support/peers.ts";
-import { interleave, median, pick, ratios, spread } from "../support/samples.ts";
+import { interleave, median, pick, quantile, ratios, spread } from "../support/samples.ts";
 import { commandCount, describeValkey, nthAddress } from "../support/valkey.ts";
 
 const NONE = "no limiter";
+/** Any wait for I/O makes Node serve a turn's requests together, which by itself is faster. */
+const CONTROLS = [NONE, "no limiter, in bursts"];
 const [CONNECTIONS, USERS, ADDRESSES] = [64, 16, 5000];
 const ROUND_MS = 400;
 const ROUNDS = { rounds: 9, warmUps: 1 };
@@ -43,7 +45,7 @@ async function startApps(example) {
     PEER_RULE: JSON.stringify(RULE),
   };
   const apps = {};
-  for (const name of [NONE, "firsthop", ...Object.keys(PEERS)]) {
+  for (const name of [...CONTROLS, "firsthop", ...Object.keys(PEERS)]) {
     apps[name] = await example.startApp({ ...env, LIMITER: name });
   }
   return apps;
@@ -93,8 +95,11 @@ async function runRound(valkey, app, { requests, expected }, goesOn = (_sent, ms
 }
 
 function judge(kind, rates) {
-  const [peer] = Object.keys(PEERS).toSorted((a, b) => median(rates[b]) - median(rates[a]));
-  const [share, lead] = [NONE, peer].map((other) => ratios(rates.firsthop, rates[other]));
+  const fastest = (names) => names.toSorted((a, b) => median(rates[b]) - median(rates[a]))[0];
+  const peer = fastest(Object.keys(PEERS));
+  const [share, lead] = [fastest(CONTROLS), peer].map((other) => ratios(rates.firsthop, rates[other]));
+  if (quantile(share, 0.25) > 1)
+    throw new Error(`${kind}: a limiter came out faster than none, so the controls are unfair.`);
   return [
     {
       measure: `${kind}, against no limiter`,

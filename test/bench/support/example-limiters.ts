@@ -22,5 +22,7 @@ function peer(name) {
 export function limitRequests(limiter) {
   const name = process.env.LIMITER;
   if (name === "firsthop") return firsthop(limiter);
-  return name === "no limiter" ? ({ next }) => next() : peer(name);
+  if (name === "no limiter") return ({ next }) => next();
+  if (name === "no limiter, in bursts") return ({ next }) => new Promise(setImmediate).then(() => next());
+  return peer(name);
 }

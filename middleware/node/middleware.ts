@@ -1,0 +1,62 @@
+import type { IncomingMessage, ServerResponse } from "node:http";
+import { type Bridge, bridgeOf } from "../bridge.ts";
+import type { Limiter } from "../limiter.ts";
+import type { Target } from "../request/scope.ts";
+import { badHost } from "../responses.ts";
+import { findTarget } from "./find-target.ts";
+import { hidesPathInOrigin, toRequest } from "./to-request.ts";
+import { watchOutgoing } from "./watch-outgoing.ts";
+
+type Next = (error?: unknown) => void;
+
+/**
+ * The limiter as middleware for Express, Connect or plain `node:http`. It is the full form: it sees the
+ * response's status and sets device cookies. If `next` gets an error, the request must not be served.
+ *
+ * @example
+ * app.use(nodeLimiter(createLimiter()));
+ */
+export function nodeLimiter(
+  limiter: Limiter,
+): (request: IncomingMessage, response: ServerResponse, next: Next) => void {
+  const bridge = bridgeOf(limiter);
+  return (incoming, outgoing, next) => {
+    if (hidesPathInOrigin(incoming)) return void refuse(badHost(), incoming, outgoing).catch(next);
+    const target = findTarget(bridge, incoming);
+    if (!target && !bridge.screensEveryRequest) return next();
+    // Between two mounts, the app may have rewritten the URL to that of a credential endpoint.
+    const earlier = bridge.visits.of(incoming)?.admission;
+    if (earlier && earlier.attempt?.endpoint.path === target?.endpoint?.path) return next();
+    admit(bridge, target, incoming, outgoing).then((admitted) => admitted && next(), next);
+  };
+}
+
+async function admit(
+  bridge: Bridge,
+  target: Target | undefined,
+  incoming: IncomingMessage,
+  outgoing: ServerResponse,
+): Promise<boolean> {
+  const request = await toRequest(incoming, target?.endpoint !== undefined);
+  if (!request) return false;
+  const admission = await bridge.admit(request, target, true);
+  const { refusal, headers = [], attempt } = admission;
+  if (refusal) {
+    await refuse(refusal, incoming, outgoing);
+    return false;
+  }
+  for (const [name, value] of headers) outgoing.appendHeader(name, value);
+  if (attempt) watchOutgoing(outgoing, attempt);
+  bridge.visits.begin(incoming, admission, "watched");
+  return true;
+}
+
+async function refuse(refusal: Response, incoming: IncomingMessage, outgoing: ServerResponse): Promise<void> {
+  const body = await refusal.text();
+  outgoing.statusCode = refusal.status;
+  for (const [name, value] of refusal.headers) outgoing.setHeader(name, value);
+  // The rest of an oversized body is not worth receiving.
+  if (refusal.status === 413) outgoing.setHeader("Connection", "close");
+  outgoing.end(body);
+  incoming.resume();
+}

@@ -1,0 +1,91 @@
+-- An account's lockout. The value is its failures (4 bytes), the lock's end (6) and its expiry (6).
+-- Attempts whose outcome is not yet known are at the key plus "+": their number (4) and their expiry (6).
+-- They may all fail, so no more run at once than there are failures left.
+local Call, Ledger, News = require("call"), require("ledger"), require("news")
+local LOCK_LENGTH, PENDING_LENGTH, BOOKED_LENGTH = 16, 10, 44
+-- For attempts whose process has died.
+local PENDING_FOR = 30000
+local Lock = {}
+local now = Call.now
+
+-- Gives the attempts that may start, or -1 during a lock. An earlier check of this call may have changed the values.
+function Lock.read(check)
+  local lock, pending = unpack(redis.call("MGET", check.key, check.key .. "+"))
+  check.failures, check.lockedUntil, check.expiry, check.pending, check.pendingUntil = 0, 0, 0, 0, 0
+  if lock and #lock == LOCK_LENGTH and struct.unpack(">I6", lock, 11) > now then
+    check.failures, check.lockedUntil, check.expiry = struct.unpack(">I4I6I6", lock)
+  end
+  if pending and #pending == PENDING_LENGTH and struct.unpack(">I6", pending, 5) > now then
+    check.pending, check.pendingUntil = struct.unpack(">I4I6", pending)
+  end
+  if check.lockedUntil > now then
+    return -1
+  end
+  return math.max(0, math.max(1, check.meter.limit - check.failures) - check.pending)
+end
+
+-- Zero if only pending attempts are in the way.
+function Lock.wait(check)
+  return math.max(0, check.lockedUntil - now)
+end
+
+local function setPending(check, pending, expiry)
+  if pending > 0 then
+    redis.call("SET", check.key .. "+", struct.pack(">I4I6", pending, expiry), "PX", Call.ttl(expiry))
+  else
+    redis.call("DEL", check.key .. "+")
+  end
+end
+
+function Lock.charge(check)
+  if check.cost > 0 then
+    setPending(check, check.pending + check.cost, now + PENDING_FOR)
+  end
+  return 0
+end
+
+function Lock.refund(check)
+  setPending(check, check.pending - check.cost, check.pendingUntil)
+end
+
+local function unbook(check)
+  if check.failures > 0 then
+    Ledger.book(-1, check.key, check.meter, BOOKED_LENGTH, check.expiry)
+  end
+end
+
+-- Gives the failures so far, or 0 if there is no room to count them.
+function Lock.failure(check)
+  local key, meter, failures = check.key, check.meter, check.failures + 1
+  if failures == 1 and not Ledger.hasRoom(key, meter) then
+    return 0
+  end
+  local excess = failures - meter.limit
+  local lockFor = excess < 0 and 0 or math.min(meter.maxLock, meter.firstLock * 2 ^ excess)
+  local expiry = now + lockFor + meter.window
+  unbook(check)
+  Ledger.book(1, key, meter, BOOKED_LENGTH, expiry)
+  redis.call("SET", key, struct.pack(">I4I6I6", failures, now + lockFor, expiry), "PX", Call.ttl(expiry))
+  if lockFor > 0 then
+    News.add(key, lockFor, meter)
+  end
+  return failures
+end
+
+function Lock.success(check)
+  if check.failures > 0 then
+    unbook(check)
+    redis.call("DEL", check.key)
+  end
+  if check.lockedUntil > now then
+    News.add(check.key, 0, check.meter)
+  end
+end
+
+-- The failures, and the wait during a lock. Writes nothing.
+function Lock.count(check)
+  Lock.read(check)
+  return check.failures, Lock.wait(check)
+end
+
+return Lock

@@ -1,0 +1,42 @@
+-- New logs wait here until the call ends, as one command for many keys is much cheaper than one for each.
+local Call, Ledger = require("call"), require("ledger")
+-- `logs` has the latest of each key.
+local Writes = { logs = {} }
+local logs, keysByWindow = Writes.logs, {}
+
+function Writes.set(key, log, window)
+  if not logs[key] then
+    local keys = keysByWindow[window] or {}
+    keysByWindow[window], keys[#keys + 1] = keys, key
+  end
+  logs[key] = log
+end
+
+local function setAll(keys, ttl)
+  if #keys == 1 or (redis.VALKEY_VERSION_NUM or 0) < 0x090100 then
+    for _, key in ipairs(keys) do
+      redis.call("SET", key, logs[key], "PX", ttl)
+    end
+    return
+  end
+  local arguments = {}
+  for index = 1, #keys do
+    arguments[2 * index - 1] = keys[index]
+    arguments[2 * index] = logs[keys[index]]
+  end
+  arguments[2 * #keys + 1] = "PX"
+  arguments[2 * #keys + 2] = ttl
+  redis.call("MSETEX", #keys, unpack(arguments))
+end
+
+function Writes.finish()
+  for window, keys in pairs(keysByWindow) do
+    setAll(keys, Call.ttl(Call.now + window))
+  end
+  Ledger.save()
+  if Call.news then
+    require("news").publish()
+  end
+end
+
+return Writes
