@@ -1,4 +1,5 @@
 import type { Budget } from "../../../middleware/monitor/protocol.ts";
+import { ENDPOINT_RULES } from "../../../middleware/settings/defaults.ts";
 import { type Duration, milliseconds } from "../../../middleware/settings/duration.ts";
 import {
   isShadow,
@@ -7,13 +8,14 @@ import {
   RULE_NAMES,
   type Rule,
   type RuleName,
+  refundsOnSuccess,
   windowsOf,
 } from "../../../middleware/settings/types.ts";
 import type { FloodLimits } from "../../../traefik/routes.ts";
 import { exactly, printable, roughly, table } from "../../terminal/text.ts";
 import type { Budgets, LimitsInForce } from "./gather.ts";
 
-const COUNTED: Record<RuleName, string> = {
+const COUNTED: Record<RuleName | keyof typeof ENDPOINT_RULES, string> = {
   credentialIp: "sign-in and recovery, per address",
   credentialAccount: "sign-in and recovery, per account",
   mailIp: "requests that send mail, per address",
@@ -21,6 +23,8 @@ const COUNTED: Record<RuleName, string> = {
   writeUser: "writes and /api, per user",
   apiKey: "writes and /api, per key",
   failedLookups: "unknown credentials, per address and replica",
+  usernameChecks: "checks of a username, per address",
+  invitations: "invitations, per caller",
 };
 
 const span = (duration: Duration) => exactly(milliseconds(duration));
@@ -50,6 +54,11 @@ function ruleRows(limits: Limits): string[][] {
   const { lockout } = limits;
   return [
     ...RULE_NAMES.map((name) => [name, describeRule(limits[name]), COUNTED[name]]),
+    ...Object.entries(ENDPOINT_RULES).map(([name, rule]) => [
+      name,
+      describeRule(rule),
+      COUNTED[name as RuleName],
+    ]),
     ...Object.entries(limits.plans).map(([name, rule]) => [
       `plans.${name}`,
       describeRule(rule),
@@ -76,7 +85,7 @@ function addressLists(limits: Limits): string[] {
 
 function describeRule(rule: Rule): string {
   const windows = windowsOf(rule).map(({ limit, window }) => `${limit} per ${span(window)}`);
-  return windows.join(", ") + shadowed(isShadow(rule));
+  return windows.join(", ") + shadowed(isShadow(rule)) + (refundsOnSuccess(rule) ? ", successes free" : "");
 }
 
 function describeRoute({ method, path, by }: RouteRule): string {

@@ -56,31 +56,37 @@ async function sizes(valkey) {
 }
 
 /** Compares the last 100,000 of a million addresses with the first. */
-async function spray(url, state, through) {
-  const output = await must(process.execPath, ["--expose-gc", SPRAY, url, state, through]);
+async function spray(url, state) {
+  const output = await must(process.execPath, ["--expose-gc", SPRAY, url, state]);
   const { retainedBytes, stretches } = JSON.parse(output.split("\n").at(-1));
   const [first, last] = [stretches.slice(0, 5), stretches.slice(-5)];
   const [early, late] = [first, last].map((part) => part.map(({ micros }) => micros));
   const refused = last.reduce((sum, stretch) => sum + stretch.refused, 0);
   const slowdown = median(late) / median(early);
   const times = `${slowdown.toFixed(2)}×: ${spread(late, 1, " µs")} against ${spread(early, 1, " µs")}`;
-  return { retainedBytes, slowdown, times, refusedPercent: Math.round(refused / 1000) };
+  return { retainedBytes, slowdown, times, refused };
 }
 
-function judge(state, { decision, guard }) {
+function judge(state, { retainedBytes, times, slowdown, refused }) {
   const cap = DEFAULT_LIMITS.state.processMegabytes;
   return [
     {
       measure: `Heap retained, Valkey ${state}`,
-      result: `${(guard.retainedBytes / MEGABYTE).toFixed(1)} MB`,
+      result: `${(retainedBytes / MEGABYTE).toFixed(1)} MB`,
       target: `the cap, ${cap} MB`,
-      met: guard.retainedBytes <= cap * MEGABYTE,
+      met: retainedBytes <= cap * MEGABYTE,
     },
     {
       measure: `Time a decision, Valkey ${state}`,
-      result: decision.times,
+      result: times,
       target: "1.5× that at 100,000",
-      met: decision.slowdown <= 1.5,
+      met: slowdown <= 1.5,
+    },
+    {
+      measure: `Refused of the last 100,000, Valkey ${state}`,
+      result: `${refused}`,
+      target: "5%",
+      met: refused <= 5000,
     },
   ];
 }
@@ -88,24 +94,16 @@ function judge(state, { decision, guard }) {
 export const measure = () =>
   withValkey(async (valkey) => {
     const bytes = await sizes(valkey);
-    const up = {};
-    let before;
-    for (const through of ["decision", "guard"]) {
-      await valkey.admin.flushall("SYNC");
-      before = await usedMemory(valkey);
-      up[through] = await spray(valkey.url, "up", through);
-    }
+    await valkey.admin.flushall("SYNC");
+    const before = await usedMemory(valkey);
+    const up = await spray(valkey.url, "up");
     const [keys, grown] = [await valkey.admin.dbsize(), (await usedMemory(valkey)) - before];
     await valkey.stop("SIGKILL");
-    const down = {
-      decision: await spray(valkey.url, "down", "decision"),
-      guard: await spray(valkey.url, "down", "guard"),
-    };
     const overStock = bytes[1] / bytes.stock;
     return {
       targets: [
         ...judge("up", up),
-        ...judge("down", down),
+        ...judge("down", await spray(valkey.url, "down")),
         {
           measure: "Valkey bytes for a key with one hit",
           result: `${overStock.toFixed(2)}×: ${bytes[1].toFixed(0)} B against ${bytes.stock.toFixed(0)} B`,
@@ -114,14 +112,6 @@ export const measure = () =>
         },
       ],
       tables: [
-        [
-          ["Whole `guard()`", "Time at a million, against 100,000", "Refused by then"],
-          ...Object.entries({ up, down }).map(([state, { guard }]) => [
-            `Valkey ${state}`,
-            guard.times,
-            `${guard.refusedPercent}%`,
-          ]),
-        ],
         [
           ["In Valkey", "Size"],
           ...[10, 100].map((hits) => [`A key with ${hits} hits`, `${bytes[hits].toFixed(0)} B`]),

@@ -1,13 +1,12 @@
-/** node --expose-gc spray.ts VALKEY_URL up|down decision|guard: one write from each of a million addresses. Prints JSON. */
+/** node --expose-gc spray.ts VALKEY_URL up|down: one write from each of a million addresses. Prints JSON. */
 import { createLimiter } from "../../../middleware/index.ts";
-import { openDecider } from "./decider.ts";
 import { drive } from "./samples.ts";
 import { limiterEnv, nthAddress, PATIENT } from "./valkey.ts";
 
 const [STRETCH, STRETCHES] = [20_000, 50];
 /** Nothing expires during the run. */
 const RULE = { limit: 100, window: "1h" };
-const [url, state, through] = process.argv.slice(2);
+const [url, state] = process.argv.slice(2);
 let wasDown = false;
 const options = {
   env: limiterEnv(url),
@@ -17,16 +16,10 @@ const options = {
   },
 };
 
-async function openGuard() {
-  const limiter = createLimiter({ ...options, limits: { writeIp: RULE } });
-  await limiter.ready();
-  // Bare objects, because building a Request takes longer than deciding it.
-  const write = (address) => ({ method: "POST", url: "/x", headers: new Map([["x-real-ip", address]]) });
-  return {
-    decide: async (address) => ({ admitted: !(await limiter.guard(write(address))) }),
-    close: limiter.close,
-  };
-}
+const limiter = createLimiter({ ...options, limits: { writeIp: RULE } });
+await limiter.ready();
+// Bare objects, because building a Request takes longer than deciding it.
+const write = (address) => ({ method: "POST", url: "/x", headers: new Map([["x-real-ip", address]]) });
 
 function retained() {
   globalThis.gc();
@@ -34,7 +27,6 @@ function retained() {
   return heapUsed + arrayBuffers;
 }
 
-const { decide, close } = await (through === "guard" ? openGuard() : openDecider(options, RULE));
 // Node loads Response on first use, which is not the limiter's memory.
 await new Response("").text();
 const before = retained();
@@ -42,10 +34,10 @@ const stretches = [];
 for (let sent = 0; sent < STRETCH * STRETCHES; ) {
   let refused = 0;
   const ms = await drive(STRETCH, 64, async () => {
-    if (!(await decide(nthAddress(sent++))).admitted) refused += 1;
+    if (await limiter.guard(write(nthAddress(sent++)))) refused += 1;
   });
   stretches.push({ refused, micros: (ms * 1000) / STRETCH });
 }
 if (wasDown !== (state === "down")) throw new Error(`Valkey was meant to be ${state} throughout.`);
 console.log(JSON.stringify({ retainedBytes: retained() - before, stretches }));
-await close();
+await limiter.close();
