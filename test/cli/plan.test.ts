@@ -34,6 +34,10 @@ describe("a review", () => {
       { routes: { search: { path: "/search", limit: 5, window: "1s" } } },
       /route `search`.* is new: stricter$/,
     ],
+    [
+      { credentialIp: { limit: 3, window: "10s", refundOnSuccess: true } },
+      "sign-in limit no longer counts successes: looser",
+    ],
     [{ allow: ["192.0.2.0/24"] }, "allow list gains `192.0.2.0/24`: looser"],
     [{ lockout: { max: "2h" } }, "longest lockout 1 h → 2 h: stricter"],
   ])("says which way %j goes", ([limits, sentence]) => {

@@ -6,6 +6,8 @@ type Handler = (request: Request) => Promise<Response>;
 declare const createLimiter: typeof import("firsthop/middleware").createLimiter;
 declare const nodeLimiter: typeof import("firsthop/node").nodeLimiter;
 declare const limiter: import("firsthop/middleware").Limiter;
+declare const request: Request;
+declare const user: object | undefined;
 declare const findCaller: (request: Request) => Promise<import("firsthop/middleware").Identity | undefined>;
 
 declare const app: import("express").Express & import("hono").Hono & Handler;
