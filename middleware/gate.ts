@@ -34,7 +34,7 @@ export interface Admission {
   readonly attempt?: Attempt | undefined;
 }
 
-const ADMITTED: Admission = {};
+export const ADMITTED: Admission = {};
 
 /** Gathers the checks that a request falls under, and has the store decide them together. */
 export class Gate {
@@ -90,7 +90,7 @@ export class Gate {
     isWatched: boolean,
     body?: Fields,
   ): Admission | Promise<Admission> {
-    const target = covered && isPreflight(request) ? forPreflight(covered) : covered;
+    const target = covered?.isOptions && isPreflight(request) ? forPreflight(covered) : covered;
     const reading = this.#source.read(request);
     const address = typeof reading === "string" ? undefined : reading;
     if (typeof reading === "string" && target) {

@@ -1,4 +1,4 @@
-import type { Admission } from "./gate.ts";
+import { ADMITTED, type Admission } from "./gate.ts";
 
 /** What a limiter has done with one request. */
 export interface Visit {
@@ -9,6 +9,9 @@ export interface Visit {
   isClaimed?: boolean;
 }
 
+/** Shared by most guarded requests. It has no attempt to claim, and `handle` begins a visit of its own. */
+const PLAINLY_GUARDED: Visit = { admission: ADMITTED, stage: "guarded" };
+
 /** Notes visits on the requests themselves, which is much cheaper than a WeakMap. Each limiter has its own. */
 export class Visits {
   readonly #mark = Symbol("firsthop");
@@ -18,7 +21,7 @@ export class Visits {
   }
 
   begin(request: object, admission: Admission, stage: Visit["stage"]): Visit {
-    const visit = { admission, stage };
+    const visit = admission === ADMITTED && stage === "guarded" ? PLAINLY_GUARDED : { admission, stage };
     (request as Record<symbol, Visit>)[this.#mark] = visit;
     return visit;
   }

@@ -3,9 +3,9 @@ import type { Target } from "./scope.ts";
 /** A browser's preflight has none of these, so a request that does is at best dressed as one. */
 const NEVER_SENT = ["authorization", "cookie", "x-api-key", "transfer-encoding"];
 
-export function isPreflight({ method, headers }: Request): boolean {
+/** For an OPTIONS request. */
+export function isPreflight({ headers }: Request): boolean {
   return (
-    method === "OPTIONS" &&
     headers.has("origin") &&
     headers.has("access-control-request-method") &&
     !NEVER_SENT.some((name) => headers.has(name)) &&

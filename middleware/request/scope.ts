@@ -24,6 +24,7 @@ export interface Target {
   readonly general: boolean;
   /** A route takes the place of the endpoint's rules for an address. */
   readonly isLoosened?: boolean;
+  readonly isOptions?: boolean;
 }
 
 const NO_ROUTES: readonly Route[] = [];
@@ -52,20 +53,21 @@ export class Scope {
       covered ||= (isAuth && this.#authBasePath !== "") || isUnder(spelling, "/api");
     }
     const routes = this.#routesFor(method, spellings);
-    if (routes.length === 0 && !endpoint) return covered ? GENERAL : undefined;
+    const isOptions = method === "OPTIONS";
+    if (routes.length === 0 && !endpoint && !isOptions) return covered ? GENERAL : undefined;
 
     // A replacing rule may be looser, so it must match however the path is read.
     const replacing = routes.filter(
       (route) => route.replaces && spellings.every((spelling) => route.matches(method, spelling)),
     );
     const isLoosened = endpoint && replacing.some((route) => route.isExact);
-    const own = method === "OPTIONS" ? [] : routes.flatMap((route) => route.endpoint ?? []);
+    const own = isOptions ? [] : routes.flatMap((route) => route.endpoint ?? []);
     endpoint ??= own.find(({ shadow }) => !shadow) ?? own[0];
     // A catch-all page may answer 200 to an odd spelling. That must not pass for a sign-in.
     if (endpoint?.proves && !this.#surelyReaches(endpoint, method, path))
       endpoint = { ...endpoint, proves: false };
     const hasOwnRules = (endpoint && !endpoint.shadow) || replacing.length > 0;
-    return { endpoint, routes, general: covered && !hasOwnRules, isLoosened };
+    return { endpoint, routes, general: covered && !hasOwnRules, isLoosened, isOptions };
   }
 
   #surelyReaches(endpoint: Endpoint, method: string, path: string): boolean {

@@ -15,7 +15,7 @@ local SUMMARY_IS_FIRST = HEAD + ENTRY + 1
 -- A value at its longest, and the list's own key and bookkeeping.
 local FIXED_LENGTH = 400
 local Pages = {}
-local find, sub = string.find, string.sub
+local find, read, sub = string.find, struct.unpack, string.sub
 
 function Pages.markIn(log)
   local at = find(log, MARK, SUMMARY_IS_FIRST, true)
@@ -27,7 +27,7 @@ function Pages.markIn(log)
 end
 
 local function bookedPages(log, mark)
-  return (struct.unpack(">I2", log, mark + #MARK))
+  return (read(">I2", log, mark + #MARK))
 end
 
 function Pages.bookedLength(log, mark)
@@ -35,7 +35,7 @@ function Pages.bookedLength(log, mark)
 end
 
 function Pages.summaryTime(log, mark)
-  return (struct.unpack(">I6", log, mark - ENTRY))
+  return (read(">I6", log, mark - ENTRY))
 end
 
 -- Puts entries before the summary, which goes once it stands for no more. If the list is lost, the summary stays.
@@ -58,7 +58,7 @@ function Pages.refill(key, log, mark, cutoff)
     return sub(log, mark + ENTRY - HEAD), false
   end
   local tookPages = false
-  while mark and (mark == SUMMARY_IS_FIRST or struct.unpack(">I6", log, mark - 2 * ENTRY) <= cutoff) do
+  while mark and (mark == SUMMARY_IS_FIRST or read(">I6", log, mark - 2 * ENTRY) <= cutoff) do
     local withoutFront = sub(log, mark - ENTRY - HEAD)
     log, tookPages = unfold(withoutFront, SUMMARY_IS_FIRST, redis.call("LPOP", key .. "+") or ""), true
     mark = Pages.markIn(log)

@@ -10,21 +10,27 @@ local PREPAID = 4 * ENTRY
 -- The shortest log that can have pages, and the longest that needs none.
 local MAY_BE_PAGED, NEEDS_NO_PAGES = HEAD + 3 * ENTRY, HEAD + 12 * ENTRY
 local Window = {}
-local now, unsaved = Call.now, Writes.logs
+local now, unsaved, max = Call.now, Writes.logs, math.max
+-- Set up by the first log that is long enough to need it.
+local Pages
 
 local function markIn(log)
-  return #log >= MAY_BE_PAGED and require("pages").markIn(log)
+  if #log < MAY_BE_PAGED then
+    return false
+  end
+  Pages = Pages or require("pages")
+  return Pages.markIn(log)
 end
 
 local function bookedLength(log, mark)
-  return mark and require("pages").bookedLength(log, mark) or #log + (HEAD - #log) % PREPAID
+  return mark and Pages.bookedLength(log, mark) or #log + (HEAD - #log) % PREPAID
 end
 
 local function save(check, log, mark, newest)
   local key, meter = check.key, check.meter
   local expiry = newest + meter.window
   if mark or #log > NEEDS_NO_PAGES then
-    log, mark = require("pages").fold(key, log, mark, expiry)
+    log, mark = Pages.fold(key, log, mark, expiry)
   end
   local length = bookedLength(log, mark)
   if not check.booked then
@@ -56,7 +62,7 @@ function Window.read(check, stored)
   check.newest, check.count, check.isEmptied = newest, count, isEmptied
   check.booked = isOwn and bookedLength(log, mark)
   if mark then
-    log, tookPages = require("pages").refill(key, log, mark, cutoff)
+    log, tookPages = Pages.refill(key, log, mark, cutoff)
   end
   log, check.used, check.oldest = Log.since(log, cutoff, count)
   check.hasAged = tookPages or #log < length
@@ -67,7 +73,7 @@ function Window.read(check, stored)
   if tookPages then
     save(check, log, mark, newest)
   end
-  return math.max(0, meter.limit - check.used)
+  return max(0, meter.limit - check.used)
 end
 
 -- Until the check's cost would fit or, if it does, until the oldest hit leaves.
@@ -78,7 +84,7 @@ function Window.wait(check)
   end
   local time, at = Log.leaving(log, check.count, meter.limit - check.cost)
   if at + ENTRY == check.mark then
-    time = Log.leaving(require("pages").whole(check.key, log, check.mark), check.count, meter.limit - check.cost)
+    time = Log.leaving(Pages.whole(check.key, log, check.mark), check.count, meter.limit - check.cost)
   end
   return time + meter.window - now
 end
@@ -94,7 +100,7 @@ function Window.charge(check)
 
   local time, oldest = now, now
   if log then
-    time = math.max(now, check.newest)
+    time = max(now, check.newest)
     -- A hit that gets no entry of its own joins the last one and makes it younger, which never over-admits.
     local isCramped = not hasRoom and not check.hasAged and #log > PREPAID
     if isCramped or check.isEmptied or time - time % meter.slot <= check.newest then
@@ -119,8 +125,8 @@ function Window.refund(check, time)
     return
   end
   local meter, log, mark = check.meter, check.log, check.mark
-  if mark and require("pages").summaryTime(log, mark) >= time then
-    log, mark = require("pages").whole(check.key, log, mark), false
+  if mark and Pages.summaryTime(log, mark) >= time then
+    log, mark = Pages.whole(check.key, log, mark), false
   end
   local slotEnd = time - time % meter.slot + meter.slot - 1
   local refunded = Log.withoutHits(log, mark and mark + ENTRY or HEAD + 1, check.cost, time, slotEnd)
@@ -139,7 +145,7 @@ function Window.count(check, log)
     return 0, 0
   end
   local mark = markIn(log)
-  local live, used = Log.since(mark and require("pages").whole(check.key, log, mark) or log, now - meter.window, count)
+  local live, used = Log.since(mark and Pages.whole(check.key, log, mark) or log, now - meter.window, count)
   return used, used < meter.limit and 0 or Log.leaving(live, count, meter.limit - 1) + meter.window - now
 end
 

@@ -6,8 +6,12 @@ local logs, keysByWindow = Writes.logs, {}
 
 function Writes.set(key, log, window)
   if not logs[key] then
-    local keys = keysByWindow[window] or {}
-    keysByWindow[window], keys[#keys + 1] = keys, key
+    local keys = keysByWindow[window]
+    if keys then
+      keys[#keys + 1] = key
+    else
+      keysByWindow[window] = { key }
+    end
   end
   logs[key] = log
 end

@@ -53,11 +53,12 @@ async function openContenders(url) {
   const onEvent = (event) => faults.push(event);
 
   /** Near the limit, the clock moves so that each key's window stays 98% full, and hits age out as others come. */
-  async function firsthop({ rules, keys, hits, isNearLimit }) {
+  async function firsthop({ rules, keys, isNearLimit }) {
     const [{ limit, seconds }] = rules;
     const perWindow = Math.min(limit, 2000);
     let sent = 0;
-    const clock = () => Date.UTC(2027, 0) + Math.floor(sent / keys) * Math.ceil((1020 * seconds) / perWindow);
+    const clock = () =>
+      Date.UTC(2027, 0) + Math.floor(sent / keys) * Math.ceil((1000 * seconds) / (0.98 * perWindow - 1));
     const writeIp = rules.map((rule) => ({ limit: rule.limit, window: `${rule.seconds}s` }));
     const limiter = createLimiter({
       env,
@@ -67,20 +68,10 @@ async function openContenders(url) {
       ...(isNearLimit && { clock }),
     });
     await limiter.ready();
-    const write = (n) => writeFrom(nthAddress(n % keys));
-    const guard = (request) => {
-      const refusal = limiter.guard(request);
-      sent += 1;
-      return refusal;
-    };
-    const filler = Array.from({ length: isNearLimit ? keys : 0 }, (_, n) => write(n));
-    await drive(
-      filler.length * perWindow,
-      Math.min(keys, 64),
-      admitting(async (n) => !(await guard(filler[n % keys]))),
-    );
-    const requests = Array.from({ length: keys * hits }, (_, n) => write(n));
-    return { decide: async (n) => !(await guard(requests[n])), close: limiter.close };
+    const requests = Array.from({ length: keys }, (_, n) => writeFrom(nthAddress(n)));
+    const decide = async () => !(await limiter.guard(requests[sent++ % keys]));
+    if (isNearLimit) await drive(keys * perWindow, 64, admitting(decide));
+    return { decide, close: limiter.close };
   }
 
   const contenders = { [OURS]: firsthop };
