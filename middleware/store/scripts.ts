@@ -15,8 +15,8 @@ function link(script: Script): string {
   const { loader, ...files } = LUA;
   const modules = Object.entries(files)
     .filter(([name]) => !(name in SHEBANGS))
-    .map(([name, code]) => `function modules.${name}()\n${code}\nend`);
-  return [SHEBANGS[script], loader, ...modules, files[script]].join("\n");
+    .map(([name, code]) => `${name} = function()\n${code}\nend,`);
+  return [SHEBANGS[script], loader, "modules = {", ...modules, "}", files[script]].join("\n");
 }
 
 /** The keys and meters of one call, as they are gathered. */

@@ -4,14 +4,14 @@
 local Call, Ledger, Writes = require("call"), require("ledger"), require("writes")
 local KEYS = KEYS
 local stored = redis.call("MGET", unpack(KEYS))
-local reply, keyAt = { Call.now, 0 }, 1
+local reply, keyAt = { Call.now, 0, 0, 0 }, 1
 
-local function decide(checks)
+local function decide(checks, kinds)
   local admitted = true
   for index = 1, #checks do
     local check = checks[index]
     check.key = KEYS[keyAt + index]
-    check.room = check.kind.read(check, stored[keyAt + index])
+    check.room = kinds[index].read(check, stored[keyAt + index])
     admitted = admitted and (check.room >= check.cost or check.meter.shadow)
   end
   for index = 1, #checks do
@@ -19,18 +19,20 @@ local function decide(checks)
     local fits = check.room >= check.cost
     keyAt = keyAt + 1
     reply[2 * keyAt - 1] = fits and not admitted and check.room or check.room - check.cost
-    reply[2 * keyAt] = fits and admitted and check.kind.charge(check) or check.kind.wait(check)
+    reply[2 * keyAt] = fits and admitted and kinds[index].charge(check) or kinds[index].wait(check)
   end
 end
 
 Ledger.open(stored[1])
 for _, run in ipairs(Call.runs) do
-  for _, check in ipairs(run.checks) do
-    check.meter = Call.meters[check.meter]
-    check.kind = require(check.meter.kind)
+  local checks, kinds = run.checks, {}
+  for index, given in ipairs(checks) do
+    local meter = Call.meters[given.meter]
+    kinds[index] = require(meter.kind)
+    checks[index] = kinds[index].newCheck(meter, given.cost)
   end
   for _ = 1, run.count do
-    decide(run.checks)
+    decide(checks, kinds)
   end
 end
 Writes.finish()

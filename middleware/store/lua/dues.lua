@@ -1,15 +1,14 @@
 -- Bytes by the time at which they will have expired. Valkey does not tell a script that a key is gone.
 local Call = require("call")
-local Dues = {}
 
 -- A table from a stored value, empty if that is missing or damaged.
-function Dues.unpack(packed)
+local function read(packed)
   local readable, value = pcall(cmsgpack.unpack, packed or "")
   return readable and type(value) == "table" and value or {}
 end
 
 -- Drops what has expired. Gives the bytes that are left, and the first and last times at which some are due.
-function Dues.sum(dues)
+local function sum(dues)
   local used, firstDue, lastDue = 0, math.huge, 0
   for due, bytes in pairs(dues) do
     if due <= Call.now or bytes <= 0 then
@@ -21,4 +20,4 @@ function Dues.sum(dues)
   return used, firstDue, lastDue
 end
 
-return Dues
+return { read = read, sum = sum }

@@ -5,11 +5,24 @@ local Call, Ledger, News = require("call"), require("ledger"), require("news")
 local LOCK_LENGTH, PENDING_LENGTH, BOOKED_LENGTH = 16, 10, 44
 -- For attempts whose process has died.
 local PENDING_FOR = 30000
-local Lock = {}
 local now = Call.now
 
+local function newCheck(meter, cost)
+  return {
+    meter = meter,
+    cost = cost,
+    key = false,
+    room = 0,
+    failures = 0,
+    lockedUntil = 0,
+    expiry = 0,
+    pending = 0,
+    pendingUntil = 0,
+  }
+end
+
 -- Gives the attempts that may start, or -1 during a lock. An earlier check of this call may have changed the values.
-function Lock.read(check)
+local function read(check)
   local lock, pending = unpack(redis.call("MGET", check.key, check.key .. "+"))
   check.failures, check.lockedUntil, check.expiry, check.pending, check.pendingUntil = 0, 0, 0, 0, 0
   if lock and #lock == LOCK_LENGTH and struct.unpack(">I6", lock, 11) > now then
@@ -25,7 +38,7 @@ function Lock.read(check)
 end
 
 -- Zero if only pending attempts are in the way.
-function Lock.wait(check)
+local function wait(check)
   return math.max(0, check.lockedUntil - now)
 end
 
@@ -37,14 +50,14 @@ local function setPending(check, pending, expiry)
   end
 end
 
-function Lock.charge(check)
+local function charge(check)
   if check.cost > 0 then
     setPending(check, check.pending + check.cost, now + PENDING_FOR)
   end
   return 0
 end
 
-function Lock.refund(check)
+local function refund(check)
   setPending(check, check.pending - check.cost, check.pendingUntil)
 end
 
@@ -55,7 +68,7 @@ local function unbook(check)
 end
 
 -- Gives the failures so far, or 0 if there is no room to count them.
-function Lock.failure(check)
+local function failure(check)
   local key, meter, failures = check.key, check.meter, check.failures + 1
   if failures == 1 and not Ledger.hasRoom(key, meter) then
     return 0
@@ -72,7 +85,7 @@ function Lock.failure(check)
   return failures
 end
 
-function Lock.success(check)
+local function success(check)
   if check.failures > 0 then
     unbook(check)
     redis.call("DEL", check.key)
@@ -82,10 +95,12 @@ function Lock.success(check)
   end
 end
 
--- The failures, and the wait during a lock. Writes nothing.
-function Lock.count(check)
-  Lock.read(check)
-  return check.failures, Lock.wait(check)
-end
-
-return Lock
+return {
+  newCheck = newCheck,
+  read = read,
+  wait = wait,
+  charge = charge,
+  refund = refund,
+  failure = failure,
+  success = success,
+}

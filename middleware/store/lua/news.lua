@@ -1,16 +1,15 @@
 -- Tells every replica of blocks that start and end.
 local Call = require("call")
-local News = {}
 
 -- A wait of 0 lifts a block.
-function News.add(key, wait, meter)
+local function add(key, wait, meter)
   Call.news = Call.news or {}
   Call.news[#Call.news + 1] = { key, wait, meter.limit }
 end
 
 -- Decisions do not depend on the news, so an ACL that forbids the channel must not fail them.
-function News.publish()
+local function publish()
   redis.pcall("PUBLISH", KEYS[1] .. ":" .. Call.database, cjson.encode(Call.news))
 end
 
-return News
+return { add = add, publish = publish }

@@ -14,10 +14,9 @@ local MARK = "\0\255\255\255"
 local SUMMARY_IS_FIRST = HEAD + ENTRY + 1
 -- A value at its longest, and the list's own key and bookkeeping.
 local FIXED_LENGTH = 400
-local Pages = {}
-local find, read, sub = string.find, struct.unpack, string.sub
+local find, decode, sub = string.find, struct.unpack, string.sub
 
-function Pages.markIn(log)
+local function markIn(log)
   local at = find(log, MARK, SUMMARY_IS_FIRST, true)
   -- Counts can spell the same bytes, but never at the start of an entry.
   while at and at % ENTRY ~= HEAD + 1 do
@@ -27,15 +26,15 @@ function Pages.markIn(log)
 end
 
 local function bookedPages(log, mark)
-  return (read(">I2", log, mark + #MARK))
+  return (decode(">I2", log, mark + #MARK))
 end
 
-function Pages.bookedLength(log, mark)
+local function bookedLength(log, mark)
   return FIXED_LENGTH + PAGE * bookedPages(log, mark)
 end
 
-function Pages.summaryTime(log, mark)
-  return (read(">I6", log, mark - ENTRY))
+local function summaryTime(log, mark)
+  return (decode(">I6", log, mark - ENTRY))
 end
 
 -- Puts entries before the summary, which goes once it stands for no more. If the list is lost, the summary stays.
@@ -48,30 +47,26 @@ local function unfold(log, mark, entries)
 end
 
 -- Every entry. It reads the whole list, which an ordinary hit never needs.
-function Pages.whole(key, log, mark)
+local function whole(key, log, mark)
   return unfold(log, mark, table.concat(redis.call("LRANGE", key .. "+", 0, -1)))
 end
 
--- The log with an entry after `cutoff` before its summary, or with no summary. Also whether pages were taken.
-function Pages.refill(key, log, mark, cutoff)
-  if Pages.summaryTime(log, mark) <= cutoff then
-    return sub(log, mark + ENTRY - HEAD), false
+-- The log with an entry after `cutoff` before its summary, or with no summary.
+local function refill(key, log, mark, cutoff)
+  if summaryTime(log, mark) <= cutoff then
+    return sub(log, mark + ENTRY - HEAD)
   end
-  local tookPages = false
-  while mark and (mark == SUMMARY_IS_FIRST or read(">I6", log, mark - 2 * ENTRY) <= cutoff) do
+  while mark and (mark == SUMMARY_IS_FIRST or decode(">I6", log, mark - 2 * ENTRY) <= cutoff) do
     local withoutFront = sub(log, mark - ENTRY - HEAD)
-    log, tookPages = unfold(withoutFront, SUMMARY_IS_FIRST, redis.call("LPOP", key .. "+") or ""), true
-    mark = Pages.markIn(log)
+    log = unfold(withoutFront, SUMMARY_IS_FIRST, redis.call("LPOP", key .. "+") or "")
+    mark = markIn(log)
   end
-  return log, tookPages
+  return log
 end
 
 -- Moves full pages from the back to the list. The newest entry stays, as the next hit may join it.
-function Pages.fold(key, log, mark, expiry)
+local function fold(key, log, mark, expiry)
   local back = mark and mark + ENTRY or HEAD + PAGE + 1
-  if #log - back < PAGE then
-    return log, mark
-  end
   local list, front, pages = key .. "+", sub(log, 1, mark and mark - ENTRY - 1 or back - 1), {}
   while #log - back >= PAGE do
     pages[#pages + 1], back = sub(log, back, back + PAGE - 1), back + PAGE
@@ -92,4 +87,12 @@ function Pages.fold(key, log, mark, expiry)
   return front .. summary .. newMark .. sub(log, back), #front + ENTRY + 1
 end
 
-return Pages
+return {
+  SUMMARY_IS_FIRST = SUMMARY_IS_FIRST,
+  markIn = markIn,
+  bookedLength = bookedLength,
+  summaryTime = summaryTime,
+  whole = whole,
+  refill = refill,
+  fold = fold,
+}

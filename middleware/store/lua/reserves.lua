@@ -2,11 +2,10 @@
 -- Its record, at the meter's prefix plus "~", has the dues booked while the cap was reached, and its sketches.
 local Call, Dues = require("call"), require("dues")
 local SHARE_OF_CAP = 1 / 16
-local Reserves = {}
 local opened = {}
 
 local function open(name)
-  local record = Dues.unpack(redis.call("GET", name))
+  local record = Dues.read(redis.call("GET", name))
   local reserve = { name = name, dues = record.dues or {}, sketches = {} }
   reserve.used = Dues.sum(reserve.dues)
   for sketchName, sketch in pairs(record.sketches or {}) do
@@ -16,7 +15,7 @@ local function open(name)
   return reserve
 end
 
-function Reserves.of(key, meter)
+local function of(key, meter)
   if not meter.reserve then
     local name = string.match(key, "^.*:") .. "~"
     meter.reserve = opened[name] or open(name)
@@ -24,19 +23,19 @@ function Reserves.of(key, meter)
   return meter.reserve
 end
 
-function Reserves.hasRoom(key, meter)
-  return Reserves.of(key, meter).used < Call.cap * SHARE_OF_CAP
+local function hasRoom(key, meter)
+  return of(key, meter).used < Call.cap * SHARE_OF_CAP
 end
 
 -- What is taken back may have been booked before the cap was reached, and so not here.
-function Reserves.book(key, meter, bytes, due)
-  local reserve = Reserves.of(key, meter)
+local function book(key, meter, bytes, due)
+  local reserve = of(key, meter)
   local before = reserve.dues[due] or 0
   reserve.dues[due] = math.max(0, before + bytes)
   reserve.used, reserve.changed = reserve.used + reserve.dues[due] - before, true
 end
 
-function Reserves.save()
+local function save()
   for name, reserve in pairs(opened) do
     if reserve.changed then
       local _, _, expiry = Dues.sum(reserve.dues)
@@ -49,4 +48,4 @@ function Reserves.save()
   end
 end
 
-return Reserves
+return { of = of, hasRoom = hasRoom, book = book, save = save }

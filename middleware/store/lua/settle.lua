@@ -7,11 +7,14 @@ local stored = redis.call("MGET", unpack(KEYS))
 local reply = {}
 
 Ledger.open(stored[1])
-for index, check in ipairs(Call.checks) do
-  check.key, check.meter = KEYS[index + 1], Call.meters[check.meter]
-  local kind = require(check.meter.kind)
+for index, given in ipairs(Call.checks) do
+  local meter = Call.meters[given.meter]
+  local kind = require(meter.kind)
+  local check = kind.newCheck(meter, given.cost)
+  check.key = KEYS[index + 1]
   kind.read(check, stored[index + 1])
-  reply[index] = kind[check.change](check, Call.chargedAt) or 0
+  local changes = meter.kind == "window" and require("refunds") or kind
+  reply[index] = changes[given.change](check, Call.chargedAt) or 0
 end
 Writes.finish()
 return reply

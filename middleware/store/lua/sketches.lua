@@ -3,7 +3,6 @@
 -- sketch's hits are held until a window after its last.
 local Call, Ledger, Log, Reserves = require("call"), require("ledger"), require("log"), require("reserves")
 local SHARE_OF_CAP = 1 / 32
-local Sketches = {}
 
 local function cellsOf(hash, sketch)
   local one, other = tonumber(string.sub(hash, 1, 8), 16), tonumber(string.sub(hash, 9, 16), 16)
@@ -16,7 +15,7 @@ local function readCells(name, sketch, hash)
 end
 
 -- The key's hits as a log, or false.
-function Sketches.logOf(key, meter)
+local function logOf(key, meter)
   local reserve, hash, entries = Reserves.of(key, meter), redis.sha1hex(key), {}
   for name, sketch in pairs(reserve.sketches) do
     local hits = math.min(readCells(name, sketch, hash))
@@ -51,7 +50,7 @@ local function current(reserve, meter)
   return name, reserve.sketches[name]
 end
 
-function Sketches.add(key, meter, hits)
+local function add(key, meter, hits)
   local reserve, hash = Reserves.of(key, meter), redis.sha1hex(key)
   local name, sketch = current(reserve, meter)
   if sketch.heldUntil < Call.now + meter.window then
@@ -69,4 +68,4 @@ function Sketches.add(key, meter, hits)
   Call.overflowed = true
 end
 
-return Sketches
+return { logOf = logOf, add = add }

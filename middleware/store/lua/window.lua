@@ -1,15 +1,10 @@
--- A sliding window. `read` notes on the check what the other functions need:
---   log, mark      The hits in the window, or false, and where its mark is if it has pages.
---   used, oldest   Their number and the time of the first, and `hasAged` if older ones have just left.
---   newest, count  The last entry, and `isEmptied` if a refund has left it no hits.
---   booked         The length booked in the ledger, or false if the key has no log of its own.
+-- A sliding window. Call `read` first: it notes on the check what the other functions need.
 local Call, Ledger, Log, Writes = require("call"), require("ledger"), require("log"), require("writes")
 local HEAD, ENTRY = Log.HEAD, Log.ENTRY
 -- Room is booked for several entries at a time, which a key may fill even past the cap.
 local PREPAID = 4 * ENTRY
--- The shortest log that can have pages, and the longest that needs none.
-local MAY_BE_PAGED, NEEDS_NO_PAGES = HEAD + 3 * ENTRY, HEAD + 12 * ENTRY
-local Window = {}
+-- The shortest log that can have pages, the longest that needs none, and the most that may follow a mark's start.
+local MAY_BE_PAGED, NEEDS_NO_PAGES, LONGEST_BACK = HEAD + 3 * ENTRY, HEAD + 12 * ENTRY, 7 * ENTRY
 local now, unsaved, max = Call.now, Writes.logs, math.max
 -- Set up by the first log that is long enough to need it.
 local Pages
@@ -26,13 +21,36 @@ local function bookedLength(log, mark)
   return mark and Pages.bookedLength(log, mark) or #log + (HEAD - #log) % PREPAID
 end
 
+local function newCheck(meter, cost)
+  return {
+    meter = meter,
+    cost = cost,
+    key = false,
+    room = 0,
+    -- The hits in the window, or false, and where its mark is if it has pages.
+    log = false,
+    mark = false,
+    -- Their number, the time of the first, and whether older ones have just left.
+    used = 0,
+    oldest = 0,
+    hasAged = false,
+    -- The last entry's time, running count and hits.
+    newest = 0,
+    count = 0,
+    newestHits = 0,
+    -- The length booked in the ledger, or false if the key has no log of its own.
+    booked = false,
+  }
+end
+
 local function save(check, log, mark, newest)
   local key, meter = check.key, check.meter
-  local expiry = newest + meter.window
-  if mark or #log > NEEDS_NO_PAGES then
+  local expiry, length = newest + meter.window, mark and check.booked
+  if #log > (mark and mark + LONGEST_BACK or NEEDS_NO_PAGES) then
     log, mark = Pages.fold(key, log, mark, expiry)
+    length = false
   end
-  local length = bookedLength(log, mark)
+  length = length or bookedLength(log, mark)
   if not check.booked then
     Ledger.book(1, key, meter, length, expiry)
   elseif length ~= check.booked or expiry - expiry % meter.grain > check.newest + meter.window then
@@ -44,40 +62,35 @@ local function save(check, log, mark, newest)
 end
 
 -- Gives the hits that would fit.
-function Window.read(check, stored)
+local function read(check, stored)
   local key, meter = check.key, check.meter
   local cutoff, log = now - meter.window, unsaved[key] or stored
-  local newest, count, isEmptied = Log.newest(log)
+  local newest, count, newestHits = Log.newest(log)
   local isOwn = newest and newest > cutoff
-  if not isOwn and Ledger.overflowUntil > now then
+  if not isOwn and Ledger.hasOverflowed() then
     log = require("sketches").logOf(key, meter)
-    newest, count, isEmptied = Log.newest(log)
+    newest, count, newestHits = Log.newest(log)
   end
   if not newest or newest <= cutoff then
     check.log, check.booked, check.used = false, false, 0
     return meter.limit
   end
 
-  local mark, length, tookPages = markIn(log), #log, false
-  check.newest, check.count, check.isEmptied = newest, count, isEmptied
+  local mark = markIn(log)
+  check.newest, check.count, check.newestHits = newest, count, newestHits
   check.booked = isOwn and bookedLength(log, mark)
-  if mark then
-    log, tookPages = Pages.refill(key, log, mark, cutoff)
+  local live, used, oldest = Log.since(log, cutoff, count)
+  check.log, check.mark, check.hasAged = live, mark and mark - (#log - #live), #live < #log
+  if mark and check.mark <= Pages.SUMMARY_IS_FIRST then
+    live, used, oldest = Log.since(Pages.refill(key, log, mark, cutoff), cutoff, count)
+    save(check, live, markIn(live), newest)
   end
-  log, check.used, check.oldest = Log.since(log, cutoff, count)
-  check.hasAged = tookPages or #log < length
-  if mark and check.hasAged then
-    mark = markIn(log)
-  end
-  check.log, check.mark = log, mark
-  if tookPages then
-    save(check, log, mark, newest)
-  end
-  return max(0, meter.limit - check.used)
+  check.used, check.oldest = used, oldest
+  return max(0, meter.limit - used)
 end
 
 -- Until the check's cost would fit or, if it does, until the oldest hit leaves.
-function Window.wait(check)
+local function wait(check)
   local meter, log = check.meter, check.log
   if not log or check.cost > meter.limit then
     return check.cost > meter.limit and meter.window or 0
@@ -90,7 +103,7 @@ function Window.wait(check)
 end
 
 -- Gives the time until the oldest hit leaves.
-function Window.charge(check)
+local function charge(check)
   local key, meter, log, cost = check.key, check.meter, check.log, check.cost
   local hasRoom = Ledger.hasRoom(key, meter)
   if not hasRoom and not check.booked then
@@ -103,8 +116,8 @@ function Window.charge(check)
     time = max(now, check.newest)
     -- A hit that gets no entry of its own joins the last one and makes it younger, which never over-admits.
     local isCramped = not hasRoom and not check.hasAged and #log > PREPAID
-    if isCramped or check.isEmptied or time - time % meter.slot <= check.newest then
-      log = Log.withoutNewest(log)
+    if isCramped or check.newestHits == 0 or time - time % meter.slot <= check.newest then
+      log = string.sub(log, 1, -ENTRY - 1)
     end
     oldest = #log == HEAD and time or check.oldest
     save(check, Log.append(log, time, check.count + cost), check.mark, time)
@@ -112,41 +125,11 @@ function Window.charge(check)
     save(check, Log.first(now, cost), false, now)
   end
 
-  local wait = oldest + meter.window - now
+  local leavesIn = oldest + meter.window - now
   if check.used + cost == meter.limit then
-    require("news").add(key, wait, meter)
+    require("news").add(key, leavesIn, meter)
   end
-  return wait
+  return leavesIn
 end
 
--- Gives back what was charged at `time`, if that entry is still there. A sketch gives nothing back.
-function Window.refund(check, time)
-  if not check.booked then
-    return
-  end
-  local meter, log, mark = check.meter, check.log, check.mark
-  if mark and Pages.summaryTime(log, mark) >= time then
-    log, mark = Pages.whole(check.key, log, mark), false
-  end
-  local slotEnd = time - time % meter.slot + meter.slot - 1
-  local refunded = Log.withoutHits(log, mark and mark + ENTRY or HEAD + 1, check.cost, time, slotEnd)
-  if refunded ~= log then
-    save(check, refunded, mark, check.newest)
-    if check.used >= meter.limit then
-      require("news").add(check.key, 0, meter)
-    end
-  end
-end
-
--- The hits in the window, and the wait if they fill it. Writes nothing.
-function Window.count(check, log)
-  local meter, newest, count = check.meter, Log.newest(log)
-  if not newest or newest + meter.window <= now then
-    return 0, 0
-  end
-  local mark = markIn(log)
-  local live, used = Log.since(mark and Pages.whole(check.key, log, mark) or log, now - meter.window, count)
-  return used, used < meter.limit and 0 or Log.leaving(live, count, meter.limit - 1) + meter.window - now
-end
-
-return Window
+return { newCheck = newCheck, save = save, read = read, wait = wait, charge = charge }

@@ -1,10 +1,9 @@
 -- New logs wait here until the call ends, as one command for many keys is much cheaper than one for each.
 local Call, Ledger = require("call"), require("ledger")
 -- `logs` has the latest of each key.
-local Writes = { logs = {} }
-local logs, keysByWindow = Writes.logs, {}
+local logs, keysByWindow = {}, {}
 
-function Writes.set(key, log, window)
+local function set(key, log, window)
   if not logs[key] then
     local keys = keysByWindow[window]
     if keys then
@@ -33,7 +32,7 @@ local function setAll(keys, ttl)
   redis.call("MSETEX", #keys, unpack(arguments))
 end
 
-function Writes.finish()
+local function finish()
   for window, keys in pairs(keysByWindow) do
     setAll(keys, Call.ttl(Call.now + window))
   end
@@ -43,4 +42,4 @@ function Writes.finish()
   end
 end
 
-return Writes
+return { logs = logs, set = set, finish = finish }
