@@ -3,7 +3,6 @@ import type { Redis } from "ioredis";
 import { BRIDGE, type Bridge } from "./bridge.ts";
 import { readConfig } from "./config.ts";
 import type { Account } from "./credentials/accounts.ts";
-import type { SignInResult } from "./credentials/outcome.ts";
 import { directCalls } from "./direct-calls.ts";
 import { createReporter } from "./events.ts";
 import { type Admission, Gate } from "./gate.ts";
@@ -16,6 +15,7 @@ import {
   LIMITER_OPTIONS,
   type LimiterOptions,
   SIGN_IN_RESULT,
+  type SignInResult,
 } from "./options.ts";
 import { createProber } from "./probe.ts";
 import { RefusalLog } from "./refusal-log.ts";

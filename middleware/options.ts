@@ -1,5 +1,4 @@
 import type { Redis } from "ioredis";
-import { SIGN_IN_RESULTS } from "./credentials/outcome.ts";
 import type { Env } from "./env.ts";
 import { LimiterError } from "./errors.ts";
 import type { LimiterEvent } from "./events.ts";
@@ -73,6 +72,10 @@ export const LIMITER_OPTIONS: Record<Exclude<keyof LimiterOptions, "env">, Shape
   clock: callback,
   onEvent: callback,
 };
+
+const SIGN_IN_RESULTS = ["success", "failure", "unchecked"] as const;
+/** `"unchecked"`: the request was turned away before any secret was looked at. */
+export type SignInResult = (typeof SIGN_IN_RESULTS)[number];
 
 export const SIGN_IN_RESULT = expecting("a result", `Pass one of: ${SIGN_IN_RESULTS.join(", ")}.`, (value) =>
   SIGN_IN_RESULTS.some((result) => result === value),

@@ -1,3 +1,4 @@
+import type { SignInResult } from "../options.ts";
 import type { CredentialRules } from "../rules.ts";
 import {
   addChecks,
@@ -11,7 +12,7 @@ import {
 import type { Accounts } from "./accounts.ts";
 import type { DeviceCookies } from "./device-cookies.ts";
 import type { Endpoint } from "./endpoints.ts";
-import { type Outcome, resultOf, type SignInResult } from "./outcome.ts";
+import { type Outcome, resultOf } from "./outcome.ts";
 
 export interface AttemptContext {
   readonly store: RuleStore;

@@ -1,10 +1,7 @@
 /** What the answer to a credential request says of the secret in it. */
+import type { SignInResult } from "../options.ts";
 import type { Account } from "./accounts.ts";
 import type { Endpoint } from "./endpoints.ts";
-
-/** `"unchecked"`: the request was turned away before any secret was looked at. */
-export const SIGN_IN_RESULTS = ["success", "failure", "unchecked"] as const;
-export type SignInResult = (typeof SIGN_IN_RESULTS)[number];
 
 export interface Outcome {
   readonly status: number;
