@@ -152,7 +152,8 @@ step(
       return imageId(image);
     };
     const local = await site.image("local", "team/by-hand:1.0.0");
-    await ship(local);
+    // The interrupted migration's container holds its image until the next migration.
+    await site.describe({ image: local, migrate: ["true"] }).apply(ID);
     const [plain, moved, tagged, used, shared] = [{}, {}, {}, {}, {}];
     for (const [version, each] of Object.entries({ plain, moved, tagged, used, shared })) {
       each.name = await pushed(version, `1.0.0-${version}`);
