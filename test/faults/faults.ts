@@ -96,8 +96,9 @@ export const FAULTS = {
         for (const socket of sockets) if (socket.writable) socket.write(" ");
       }, 2000);
       try {
-        for (const localAddress of Array.from({ length: 10 }, newClient)) {
-          const more = Array.from({ length: 100 }, (_, index) => {
+        // Under the connection limit, as the visitors come from these addresses too.
+        for (const localAddress of Array.from({ length: 20 }, newClient)) {
+          const more = Array.from({ length: 50 }, (_, index) => {
             const socket = connect({ host: stack.host, port: stack.port, localAddress });
             const opened = performance.now();
             socket.on("close", () => lifetimes.push(performance.now() - opened));
@@ -107,7 +108,7 @@ export const FAULTS = {
           });
           sockets.push(...more);
           await Promise.all(more.map((socket) => once(socket, "connect")));
-          // A pile-up, not a flood: each replica catches up before the next hundred.
+          // A pile-up, not a flood: each replica catches up before the next fifty.
           for (let replica = 0; replica < REPLICAS; replica++) await stack.visit("/healthz");
         }
         await meanwhile();
