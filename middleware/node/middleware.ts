@@ -47,7 +47,7 @@ async function admit(
   }
   for (const [name, value] of headers) outgoing.appendHeader(name, value);
   if (attempt) watchOutgoing(outgoing, attempt);
-  bridge.visits.begin(incoming, admission, "watched");
+  if (target) bridge.visits.begin(incoming, admission, "watched");
   return true;
 }
 

@@ -121,6 +121,19 @@ describe("node:http", () => {
     },
   );
 
+  test("a mount that only screened a page load does not excuse the next, after a rewrite", async () => {
+    const limit = nodeLimiter((await setUp({ limits: { writeIp: single, deny: ["10.9.0.0/16"] } })).limiter);
+    const origin = await serve((request, response) =>
+      limit(request, response, () => {
+        request.url = "/api/things";
+        limit(request, response, () => response.end());
+      }),
+    );
+    expect(await inTurn(2, async () => (await raw(origin, "/things", { method: "GET" })).status)).toEqual([
+      200, 429,
+    ]);
+  });
+
   test("refuses a chunked body past the cap", async () => {
     const chunks = [" ".repeat(40_000), " ".repeat(40_000)];
     expect((await raw(await plainApp(), SIGN_IN, { chunks })).status).toBe(413);
