@@ -41,7 +41,7 @@ export function addEnvironments(app: App, environments: Environments): Record<st
 }
 
 /** Adds the preview's stack and no other, so that nothing of the other environments is needed, or touched. */
-export function addPreview(app: App, environments: Environments, { of, id }: PreviewRequest): void {
+function addPreview(app: App, environments: Environments, { of, id }: PreviewRequest): void {
   const written = Object.hasOwn(environments, of) && environments[of];
   if (!written) {
     const message = `There is no such environment. Use one of: ${Object.keys(environments).join(", ")}.`;

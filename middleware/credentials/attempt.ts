@@ -3,6 +3,7 @@ import type { CredentialRules } from "../rules.ts";
 import {
   addChecks,
   type Change,
+  type ChargedAt,
   type Check,
   isExceeded,
   type LockMeter,
@@ -38,7 +39,9 @@ export class Attempt {
   readonly #context: AttemptContext;
   readonly #on: AttemptOn;
   #lock: Check<LockMeter> | undefined;
-  #admitted: { checks: readonly Check[]; verdict: Verdict } | undefined;
+  /** Of all the request's checks, those that the store charged. */
+  #charged: readonly Check[] = [];
+  #chargedAt: ChargedAt = {};
   #recorded: Promise<unknown> | undefined;
   #proved: readonly string[] = [];
 
@@ -60,7 +63,8 @@ export class Attempt {
 
   /** `checks` are all of the request's, as the store decided them. */
   async admit(checks: readonly Check[], verdict: Verdict): Promise<void> {
-    this.#admitted = { checks, verdict };
+    this.#charged = checks.filter(({ cost }, index) => cost > 0 && !isExceeded(verdict, index));
+    this.#chargedAt = verdict.chargedAt;
     // A cookie that this attempt earns must outlast the account's revocations.
     if (this.#earnsCookie) await this.#context.devices.revocations.load(this.#on.names);
   }
@@ -73,9 +77,8 @@ export class Attempt {
     const isProof = result === "success" && (endpoint.proves || endpoint.locks);
     if (isProof && this.#earnsCookie) this.#proved = names;
     const changes = this.#changesFor(result, Boolean(isProof));
-    const chargedAt = this.#admitted?.verdict.chargedAt ?? {};
     this.#recorded = Promise.all([
-      changes.length > 0 && store.settle(changes, chargedAt),
+      changes.length > 0 && store.settle(changes, this.#chargedAt),
       isProof && endpoint.resets && devices.revocations.revoke(names),
     ]);
     return this.#recorded;
@@ -100,17 +103,12 @@ export class Attempt {
   }
 
   #changesFor(result: SignInResult | undefined, isProof: boolean): Change[] {
-    const { checks, verdict } = this.#admitted ?? { checks: [] };
     const { refundedOnSuccess } = this.#on.rules;
     const isGivenBack = (check: Check) =>
       check === this.#lock ||
       (result === "unchecked" && this.checks.includes(check)) ||
       (isProof && refundedOnSuccess.includes(check.meter));
-    const changes = checks
-      .filter(
-        (check, index) => check.cost > 0 && verdict && !isExceeded(verdict, index) && isGivenBack(check),
-      )
-      .map((check): Change => ({ kind: "refund", check }));
+    const changes = this.#charged.filter(isGivenBack).map((check): Change => ({ kind: "refund", check }));
     if (this.#lock && (result === "success" || result === "failure"))
       changes.push({ kind: result, check: this.#lock });
     return changes;
