@@ -2,13 +2,14 @@
 import type { Account, Accounts } from "./credentials/accounts.ts";
 import type { Outcome } from "./credentials/outcome.ts";
 import { LimiterError, show } from "./errors.ts";
+import type { Reporter } from "./events.ts";
 import type { Admission } from "./gate.ts";
 import type { Target } from "./request/scope.ts";
 import type { Visits } from "./visits.ts";
 
 export type { Account, AccountResolver } from "./credentials/accounts.ts";
 
-export const BRIDGE = Symbol.for("firsthop.bridge.2");
+export const BRIDGE = Symbol.for("firsthop.bridge.4");
 
 export interface ChargedCall {
   readonly refusal?: Response | undefined;
@@ -31,6 +32,11 @@ export interface Bridge {
    * If `handle` or `guard` has charged this request for this endpoint, that attempt is returned instead, once.
    */
   charge(request: Request, call: DirectCall): Promise<ChargedCall | undefined>;
+  /** Whether a limiter in this process has charged this request to a credential endpoint. True only once. */
+  wasCharged(request: Request, path: string): boolean;
+  /** The refusal of a request that has reached Better Auth's handler with no limiter in front. */
+  screen(request: Request): Promise<Response | undefined>;
+  readonly report: Reporter;
   /** Says how to find the account behind a session cookie, a two-factor cookie or a reset token. */
   resolveAccountsWith(resolver: Accounts["resolver"]): void;
   normalizeUsernamesWith(normalize: Accounts["normalizeUsername"]): void;
@@ -39,7 +45,7 @@ export interface Bridge {
   readonly screensEveryRequest: boolean;
   readonly visits: Visits;
   targetOf(method: string, path: string, isUpgrade?: boolean): Target | undefined;
-  /** The caller must settle the admission's attempt, if `isWatched`. */
+  /** The caller must settle the admission's attempt and release its slots, if `isWatched`. */
   admit(request: Request, target: Target | undefined, isWatched: boolean): Admission | Promise<Admission>;
 }
 

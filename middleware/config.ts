@@ -5,6 +5,7 @@ import { LimiterError } from "./errors.ts";
 import type { Reporter } from "./events.ts";
 import type { Observer } from "./observer.ts";
 import type { LimiterOptions } from "./options.ts";
+import { processWide } from "./process-wide.ts";
 import { assertLimits } from "./settings/check.ts";
 import { resolveLimits } from "./settings/defaults.ts";
 import { decodeRateLimits } from "./settings/encoding.ts";
@@ -14,7 +15,6 @@ import { type KeyedHash, keyedHash } from "./signing.ts";
 export type { KeyedHash } from "./signing.ts";
 
 const SHORTEST_SECRET = 16;
-const PROCESS_SECRET = Symbol.for("firsthop.process-secret");
 
 /** Options and environment, checked and merged. */
 export interface Config {
@@ -76,7 +76,5 @@ function readSecret(env: Env, valkey: string | undefined, report: Reporter): str
     report({ type: "no-secret" });
     return `firsthop:${valkey}`;
   }
-  const holder = globalThis as { [PROCESS_SECRET]?: string };
-  holder[PROCESS_SECRET] ??= randomBytes(32).toString("base64url");
-  return holder[PROCESS_SECRET];
+  return processWide("process-secret", () => randomBytes(32).toString("base64url"));
 }

@@ -10,7 +10,8 @@ export type LimiterErrorCode =
   | "ENV_FILE"
   | "NO_CLIENT_IP"
   | "NO_SECRET"
-  | "NO_VALKEY";
+  | "NO_VALKEY"
+  | "UNKNOWN_BUDGET";
 
 /** A mistake in the limiter's set-up. Each `code` is stable and is explained in docs/limiter-errors.md. */
 export class LimiterError extends Error {

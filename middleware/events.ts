@@ -16,6 +16,7 @@ export type LimiterEvent =
   | { readonly type: "settings-overridden"; readonly names: readonly string[] }
   | { readonly type: "no-metrics"; readonly reason: string }
   | { readonly type: "report-ignored" }
+  | { readonly type: "no-session-table" }
   | { readonly type: "no-secret" };
 
 export type Refusal = Extract<LimiterEvent, { rule: string }>;
@@ -28,7 +29,7 @@ const REPEAT_AFTER_MS = 60_000;
 /** Warnings that a flood could repeat are logged once a minute. `onEvent` sees every event. */
 export function createReporter(
   onEvent: Reporter | undefined,
-  refusals: { add(refusal: Refusal): void },
+  logs: readonly { add(refusal: Refusal): void }[],
   counters?: { happened: Reporter },
 ): Reporter {
   const lastLogged = new Map<string, number>();
@@ -42,7 +43,7 @@ export function createReporter(
   };
   return (event) => {
     counters?.happened(event);
-    if ("rule" in event) refusals.add(event);
+    if ("rule" in event) for (const log of logs) log.add(event);
     else if (isDue(event)) logEvent(event);
     try {
       const result: unknown = onEvent?.(event);
@@ -79,6 +80,8 @@ function describe(event: Warning): string {
       return `The metrics listener cannot start (${event.reason}). Give this process a RATE_LIMIT_METRICS_PORT of its own.`;
     case "report-ignored":
       return "reportSignIn() got a request that the limiter did not admit as a sign-in. Give its route `account` and `signIn`, and pass the very request that the limiter was given.";
+    case "no-session-table":
+      return "The table sessionChange cannot be read, so every sign-out will fail. Generate Better Auth's schema again, with the firsthop plugin listed, and migrate.";
     case "no-secret":
       return "RATE_LIMIT_SECRET is not set, so one is derived from the Valkey connection. Production needs its own.";
   }

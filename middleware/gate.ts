@@ -8,6 +8,7 @@ import { DeviceCookies } from "./credentials/device-cookies.ts";
 import type { Endpoint } from "./credentials/endpoints.ts";
 import { readEnv } from "./env.ts";
 import type { Reporter } from "./events.ts";
+import { reportExceeded } from "./exceeded.ts";
 import type { LimiterOptions } from "./options.ts";
 import { AddressList } from "./request/address.ts";
 import { Callers, type Client } from "./request/callers.ts";
@@ -16,9 +17,9 @@ import { Hammering } from "./request/hammering.ts";
 import { healthCheckRecognizer } from "./request/health-checks.ts";
 import { forPreflight, isPreflight } from "./request/preflight.ts";
 import type { Target } from "./request/scope.ts";
-import { denied, type HeaderList, rateLimitHeaders, tooManyRequests, wholeSeconds } from "./responses.ts";
+import { denied, type HeaderList, rateLimitHeaders, tooManyRequests } from "./responses.ts";
 import { Rules } from "./rules.ts";
-import { type Check, isExceeded, longestWait, type RuleStore, type Verdict } from "./store/meter.ts";
+import { type Check, longestWait, type RuleStore, type Verdict } from "./store/meter.ts";
 import type { Stores } from "./store/open.ts";
 
 /** Requests with no usable address are all counted as this one client. */
@@ -32,6 +33,8 @@ export interface Admission {
   readonly headers?: HeaderList | undefined;
   /** Present on an admitted credential request. */
   readonly attempt?: Attempt | undefined;
+  /** Present while the request holds a route's slot. Call it when the response ends or the client leaves. */
+  readonly release?: (() => Promise<void>) | undefined;
 }
 
 export const ADMITTED: Admission = {};
@@ -42,6 +45,8 @@ export class Gate {
   readonly accounts: Accounts;
   readonly attempts: Attempts;
   readonly #store: RuleStore;
+  readonly #leases: Stores["leases"];
+  readonly #bans: Stores["bans"];
   readonly #callers: Callers;
   readonly #hammering: Hammering;
   readonly #source: AddressSource;
@@ -65,6 +70,8 @@ export class Gate {
     const ownFields = new Set(Object.values(config.limits.routes).flatMap(({ account }) => account ?? []));
     this.rules = new Rules(config.limits, config.hash);
     this.#store = stores.rules;
+    this.#leases = stores.leases;
+    this.#bans = stores.bans;
     this.#callers = new Callers(options, this.rules.failedLookups, stores.lookups, report);
     this.#hammering = new Hammering(config.now);
     this.accounts = new Accounts(config.hash, this.#callers, [...ownFields]);
@@ -78,9 +85,9 @@ export class Gate {
     this.#sendsHeaders = options.headers === true;
   }
 
-  /** With a deny list, even a request that no rule covers has to be looked at. */
+  /** With a deny list or a ban, even a request that no rule covers has to be looked at. */
   get screensEveryRequest(): boolean {
-    return !this.#deny.isEmpty;
+    return !this.#deny.isEmpty || !this.#bans.isEmpty;
   }
 
   /** `isWatched` and `body` are those of an `Arrival`. */
@@ -98,15 +105,17 @@ export class Gate {
       if (this.#isHealthCheck(request)) return ADMITTED;
       this.#report({ type: "no-client-ip", reason: reading });
     }
-    if (this.#deny.includes(address)) {
-      this.#observer?.denied();
+    const barredBy = this.#deny.includes(address) ? "deny" : this.#bans.includes(address) && "ban";
+    if (barredBy) {
+      this.#observer?.denied(barredBy);
       return { refusal: denied() };
     }
     if (!target) return ADMITTED;
     const client = { ip: address?.subject ?? NO_ADDRESS, isExempt: this.#allow.includes(address) };
-    return target.endpoint
+    const admission = target.endpoint
       ? this.#admitAttempt(target, target.endpoint, { request, client, isWatched, body })
       : this.#admitCaller(request, target, client);
+    return isWatched || target.routes.length === 0 ? admission : admission.then(released);
   }
 
   async #admitAttempt(target: Target, endpoint: Endpoint, arrival: Arrival): Promise<Admission> {
@@ -181,20 +190,16 @@ export class Gate {
 
   #conclude(checks: readonly Check[], verdict: Verdict, attempt?: Attempt): Admission {
     this.#observer?.decided(checks, verdict);
-    this.#reportExceeded(checks, verdict);
+    reportExceeded(this.#report, checks, verdict);
     const headers = this.#sendsHeaders ? rateLimitHeaders(checks, verdict) : undefined;
     if (!verdict.admitted) return { refusal: tooManyRequests(longestWait(checks, verdict), headers) };
-    return headers || attempt ? { headers, attempt } : ADMITTED;
+    const release = this.#leases.keep(checks, verdict);
+    return headers || attempt || release ? { headers, attempt, release } : ADMITTED;
   }
+}
 
-  /** A shadow rule is reported only when it would have made the difference. */
-  #reportExceeded(checks: readonly Check[], verdict: Verdict): void {
-    const { admitted, waitMs } = verdict;
-    for (let index = 0; index < checks.length; index++) {
-      const { meter, key } = checks[index] as Check;
-      if (!isExceeded(verdict, index) || meter.shadow !== admitted) continue;
-      const retryAfter = wholeSeconds(waitMs[index] ?? 0);
-      this.#report({ type: admitted ? "shadow-refused" : "refused", rule: meter.rule, key, retryAfter });
-    }
-  }
+/** Nobody would see this request end, so it may not keep a slot. */
+async function released(admission: Admission): Promise<Admission> {
+  await admission.release?.();
+  return admission;
 }

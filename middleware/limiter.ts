@@ -1,12 +1,17 @@
 import type { IncomingMessage } from "node:http";
 import type { Redis } from "ioredis";
+import { authCalls } from "./auth-calls.ts";
 import { BRIDGE, type Bridge } from "./bridge.ts";
+import type { CostOptions, PlanOption, Subject } from "./budgets/arguments.ts";
+import { Budgets } from "./budgets/budgets.ts";
+import type { Hold, Slot, Taken } from "./budgets/results.ts";
 import { readConfig } from "./config.ts";
 import type { Account } from "./credentials/accounts.ts";
-import { directCalls } from "./direct-calls.ts";
 import { createReporter } from "./events.ts";
 import { type Admission, Gate } from "./gate.ts";
-import { Budgets } from "./monitor/budgets.ts";
+import { holdingSlots } from "./hold-slots.ts";
+import { ClientCounts } from "./monitor/client-counts.ts";
+import { TopRefused } from "./monitor/top.ts";
 import { listenerFor, watched } from "./monitor/watch.ts";
 import {
   ACCOUNT_NAMES,
@@ -18,10 +23,12 @@ import {
   type SignInResult,
 } from "./options.ts";
 import { createProber } from "./probe.ts";
+import { Receipts } from "./receipts.ts";
 import { RefusalLog } from "./refusal-log.ts";
 import { addressSource } from "./request/client-address.ts";
 import { pathOf } from "./request/path.ts";
 import { Scope, type Target } from "./request/scope.ts";
+import { requestScope } from "./request-scope.ts";
 import { openStores } from "./store/open.ts";
 import { Visits } from "./visits.ts";
 import { watchResponse } from "./watch-response.ts";
@@ -29,8 +36,25 @@ import { watchResponse } from "./watch-response.ts";
 export interface Limiter {
   /** Answers with a refusal, or calls `next` and learns from its response: lockout and device cookies need this. */
   handle(request: Request, next: (request: Request) => Response | Promise<Response>): Promise<Response>;
-  /** The refusal, or undefined if the request may go on. It sees no outcome and sets no cookie. */
+  /** The refusal, or undefined if the request may go on. It sees no outcome, sets no cookie and keeps no slot. */
   guard(request: Request): Promise<Response | undefined>;
+  /**
+   * Charges one of `limits.budgets`, if the cost fits.
+   *
+   * @example
+   * const taken = await limiter.take("chat", user.id);
+   * if (!taken.ok) return taken.response();
+   */
+  take(budget: string, subject: Subject, options?: CostOptions): Promise<Taken>;
+  /** Charges an estimate, for a cost that is known only afterwards. A hold that is never settled stays charged. */
+  reserve(budget: string, subject: Subject, options?: CostOptions): Promise<Hold>;
+  /**
+   * Takes a slot of a budget that has `concurrent`.
+   *
+   * @example
+   * await using slot = await limiter.acquire("exports", user.id);
+   */
+  acquire(budget: string, subject: Subject, options?: PlanOption): Promise<Slot>;
   /**
    * Says how a sign-in on one of the app's own routes went, where its status does not tell. Call it before answering.
    *
@@ -44,7 +68,7 @@ export interface Limiter {
   clientAddress(request: Request): string | undefined;
   /** Resolves when the first attempt to reach Valkey has succeeded or failed. */
   ready(): Promise<void>;
-  /** Closes the connection, unless it was passed in. Without Valkey, a new limiter then counts from zero. */
+  /** Releases its slots, and closes the connection, unless it was passed in. Without Valkey, a new limiter then counts from zero. */
   close(): Promise<void>;
   /** The connection in use; undefined without Valkey. */
   readonly client: Redis | undefined;
@@ -62,31 +86,42 @@ export function createLimiter(options: LimiterOptions = {}): Limiter {
   const refusals = new RefusalLog();
   const listener = listenerFor(options.env ?? process.env);
   const counters = listener?.counters;
-  const report = createReporter(options.onEvent, refusals, counters);
+  const top = new TopRefused(options.clock ?? Date.now);
+  const report = createReporter(options.onEvent, listener ? [refusals, top] : [refusals], counters);
   const config = { ...readConfig(options, report), observer: counters };
   const source = addressSource(config.env, options.socketAddress);
   const scope = new Scope(config.limits.routes, config.authBasePath);
   const stores = openStores(options, config, report);
   const gate = new Gate(options, config, source, stores, report);
-  const { screensEveryRequest } = gate;
+  const budgets = new Budgets(config, gate.rules.users, stores, report);
   const probe = createProber(config, source, stores.rules);
   counters?.declare(config.limits);
   const unwatch = listener?.watch(
-    watched(config, stores.client, new Budgets(config, scope.routes, gate, stores)),
+    watched(config, stores, new ClientCounts(config, { routes: scope.routes, budgets }, gate, stores), top),
     report,
   );
   const visits = new Visits();
+  const receipts = new Receipts(source.header);
 
   function admit(request: Request, target: Target | undefined, isWatched: boolean) {
     // Like a refusal, the probe's answer is sent in place of the app's.
     const probed = target && probe(request);
-    return probed?.then((refusal): Admission => ({ refusal })) ?? gate.admit(request, target, isWatched);
+    if (probed) return probed.then((refusal): Admission => ({ refusal }));
+    return target?.isAuth ? admitToAuth(request, target, isWatched) : gate.admit(request, target, isWatched);
+  }
+
+  async function admitToAuth(request: Request, target: Target, isWatched: boolean) {
+    const admission = await gate.admit(request, target, isWatched);
+    if (!admission.refusal) receipts.issue(request, target);
+    return admission;
   }
 
   const bridge: Bridge = {
     basePath: config.authBasePath,
     clientIpHeader: source.header,
-    screensEveryRequest,
+    get screensEveryRequest() {
+      return gate.screensEveryRequest;
+    },
     visits,
     targetOf: (method, path, isUpgrade) => scope.targetOf(method, path, isUpgrade),
     admit,
@@ -97,30 +132,36 @@ export function createLimiter(options: LimiterOptions = {}): Limiter {
     normalizeUsernamesWith(normalize) {
       gate.accounts.normalizeUsername = normalize;
     },
-    charge: directCalls(scope, config.authBasePath, gate, visits),
+    report,
+    ...authCalls({ scope, basePath: config.authBasePath, gate, visits, receipts }),
   };
 
   const limiter: Limiter = {
     client: stores.client,
     ready: () => stores.ready,
+    take: budgets.take,
+    reserve: budgets.reserve,
+    acquire: budgets.acquire,
 
     async close() {
       refusals.flush();
       unwatch?.();
-      stores.close();
+      await stores.close();
     },
 
     async handle(request, next) {
       const target = scope.targetOf(request.method, pathOf(request.url));
-      if (!target && !screensEveryRequest) return next(request);
+      if (!target && !gate.screensEveryRequest) return next(request);
       const earlier = visits.of(request);
       if (earlier?.stage === "watched") return next(request);
       const admission = earlier?.stage === "guarded" ? earlier.admission : await admit(request, target, true);
       if (admission.refusal) return admission.refusal;
       const visit = visits.begin(request, admission, "watched");
       try {
-        const isPlain = !admission.attempt && !admission.headers;
-        return await (isPlain ? next(request) : watchResponse(admission, () => next(request)));
+        const { attempt, headers, release } = admission;
+        const answer = () =>
+          attempt || headers ? watchResponse(admission, () => next(request)) : next(request);
+        return await (release ? holdingSlots(request, release, answer) : answer());
       } finally {
         visit.stage = "over";
       }
@@ -128,7 +169,7 @@ export function createLimiter(options: LimiterOptions = {}): Limiter {
 
     async guard(request) {
       const target = scope.targetOf(request.method, pathOf(request.url));
-      if ((!target && !screensEveryRequest) || visits.of(request)?.stage === "watched") return undefined;
+      if ((!target && !gate.screensEveryRequest) || visits.of(request)?.stage === "watched") return undefined;
       const admission = await admit(request, target, false);
       visits.begin(request, admission, admission.refusal ? "over" : "guarded");
       return admission.refusal;
@@ -136,7 +177,8 @@ export function createLimiter(options: LimiterOptions = {}): Limiter {
 
     async reportSignIn(request, result) {
       checkArgument("reportSignIn", result, SIGN_IN_RESULT);
-      const visit = visits.of(request);
+      // Next.js hands a route a Request of its own making, and a Server Action none.
+      const visit = visits.of(request) ?? visits.of(requestScope.getStore()?.request ?? request);
       if (!visit?.admission.attempt) report({ type: "report-ignored" });
       await visit?.admission.attempt?.report(result);
     },

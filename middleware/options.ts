@@ -8,9 +8,13 @@ import { describeProblems, expecting, flag, isRecord, objectOf, type Shape } fro
 import type { LimitSettings, Rule } from "./settings/types.ts";
 
 /** A caller whom the app has verified. A key's own `limit` wins over its plan's. */
-export type Identity =
+export type Identity = (
   | { readonly user: string }
-  | { readonly apiKey: string; readonly plan?: string | undefined; readonly limit?: Rule | undefined };
+  | { readonly apiKey: string; readonly plan?: string | undefined; readonly limit?: Rule | undefined }
+) & {
+  /** An organization that the caller is verified to belong to. */
+  readonly org?: string | null | undefined;
+};
 
 export interface LimiterOptions {
   /** Default: `process.env`. */

@@ -13,6 +13,11 @@ export function tooManyRequests(waitMs: number, headers: HeaderList = []): Respo
   return refusal(429, body, [["Retry-After", String(retryAfter)], ...headers]);
 }
 
+/** No wait would help, so it has no `Retry-After`. */
+export function beyondBudget(): Response {
+  return refusal(429, { error: "too_many_requests", message: "This costs more than the whole allowance." });
+}
+
 export function tooLarge(maxBytes: number): Response {
   return refusal(413, { error: "body_too_large", message: `The request body is over ${maxBytes} bytes.` });
 }
@@ -38,9 +43,11 @@ export function rateLimitHeaders(checks: readonly Check[], verdict: Verdict): He
   const policies: string[] = [];
   const states: string[] = [];
   checks.forEach(({ meter }, index) => {
-    if (meter.shadow || PRIVATE_RULES.has(meter.rule)) return;
+    if (meter.shadow || meter.kind === "slots" || PRIVATE_RULES.has(meter.rule)) return;
     const window = wholeSeconds(meter.windowMs);
-    const several = checks.some((other) => other.meter !== meter && other.meter.rule === meter.rule);
+    const several = checks.some(
+      (other) => other.meter !== meter && other.meter.kind === meter.kind && other.meter.rule === meter.rule,
+    );
     const name = several ? `"${meter.rule}-${window}"` : `"${meter.rule}"`;
     const left = Math.max(0, verdict.left[index] ?? 0);
     policies.push(`${name};q=${meter.limit};w=${window}`);

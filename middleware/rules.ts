@@ -8,15 +8,15 @@ import { ENDPOINT_RULES } from "./settings/defaults.ts";
 import { describeProblems } from "./settings/shapes.ts";
 import { type Limits, type Rule, type RuleName, refundsOnSuccess } from "./settings/types.ts";
 import { addChecks, type Check, type LockMeter, lockMeter, type Meter, windowMeters } from "./store/meter.ts";
-import { Recent } from "./store/recent.ts";
+import { Subjects } from "./subjects.ts";
 
 const CACHED_KEY_LIMITS = 1000;
-const CACHED_USERS = 5000;
 
 /** Whom a request is counted against, and under which of the general rules. */
 export interface Caller {
   readonly subject: string;
   readonly meters: readonly Meter[];
+  readonly org?: string | undefined;
 }
 
 /** The rules that a credential endpoint brings. A shadow route has a set of its own, so that it spends no real budget. */
@@ -61,18 +61,23 @@ export class Rules {
   readonly usernameChecks = windowMeters("usernameChecks", "un", ENDPOINT_RULES.usernameChecks);
   readonly invitations = windowMeters("invitations", "in", ENDPOINT_RULES.invitations);
   readonly failedLookups: readonly Meter[];
+  readonly writeOrg: readonly Meter[];
+  readonly users: Subjects;
+  readonly orgs: Subjects;
   readonly #writeIp: readonly Meter[];
   readonly #writeUser: readonly Meter[];
   readonly #apiKey: readonly Meter[];
   readonly #plans: ReadonlyMap<string | undefined, readonly Meter[]>;
   readonly #keyLimits = new Map<string, readonly Meter[]>();
-  readonly #userSubjects = new Recent<string>(CACHED_USERS);
   readonly #hash: KeyedHash;
 
   constructor(limits: Limits, hash: KeyedHash) {
     this.credentials = new CredentialRules(limits);
     this.shadowCredentials = new CredentialRules(limits, true);
     this.failedLookups = windowMeters("failedLookups", "fl", limits.failedLookups);
+    this.writeOrg = windowMeters("writeOrg", "wo", limits.writeOrg ?? []);
+    this.users = new Subjects(hash, "user");
+    this.orgs = new Subjects(hash, "org");
     this.#writeIp = windowMeters("writeIp", "wi", limits.writeIp);
     this.#writeUser = windowMeters("writeUser", "wu", limits.writeUser);
     this.#apiKey = apiKeyMeters(limits.apiKey);
@@ -86,7 +91,7 @@ export class Rules {
 
   /** Whether it matters who is calling. */
   countsCaller({ general, endpoint, routes }: Target): boolean {
-    return general || endpoint?.rule === "invitations" || routes.some((route) => route.byCaller);
+    return general || endpoint?.rule === "invitations" || routes.some(({ by }) => by !== "ip");
   }
 
   addAddressChecks(checks: Check[], { endpoint, routes, isLoosened }: Target, ip: string): Check[] {
@@ -96,7 +101,7 @@ export class Rules {
     if (builtIn?.mail || routes.some(({ mail, shadow }) => mail && !shadow)) {
       addChecks(checks, this.credentials.mailIp, ip);
     } else if (routes.some(({ mail }) => mail)) addChecks(checks, this.shadowCredentials.mailIp, ip);
-    for (const route of routes) if (!route.byCaller) addChecks(checks, route.meters, ip);
+    for (const route of routes) if (route.by === "ip") addChecks(checks, route.meters, ip);
     return checks;
   }
 
@@ -107,28 +112,25 @@ export class Rules {
   ): Check[] {
     if (general) addChecks(checks, caller.meters, caller.subject);
     if (endpoint?.rule === "invitations" && !isLoosened) addChecks(checks, this.invitations, caller.subject);
-    for (const route of routes) if (route.byCaller) addChecks(checks, route.meters, caller.subject);
+    if (general && caller.org) addChecks(checks, this.writeOrg, caller.org);
+    for (const { by, meters } of routes) {
+      if (by !== "ip") addChecks(checks, meters, (by === "org" && caller.org) || caller.subject);
+    }
     return checks;
   }
 
   caller(identity: Identity | undefined, address: string): Caller {
+    const org = identity?.org ? this.orgs.of(String(identity.org)) : undefined;
     if (identity && "apiKey" in identity && identity.apiKey) {
       const meters = identity.limit
         ? this.#ownLimit(identity.limit)
         : (this.#plans.get(identity.plan) ?? this.#apiKey);
-      return { subject: this.#hash("apiKey", String(identity.apiKey)), meters };
+      return { subject: this.#hash("apiKey", String(identity.apiKey)), meters, org };
     }
     if (identity && "user" in identity) {
-      return { subject: this.#userSubject(String(identity.user)), meters: this.#writeUser };
+      return { subject: this.users.of(String(identity.user)), meters: this.#writeUser, org };
     }
     return { subject: address, meters: this.#writeIp };
-  }
-
-  /** The keyed hash costs as much as the rest of a decision. API keys are secrets, and are not kept. */
-  #userSubject(user: string): string {
-    const subject = this.#userSubjects.get(user) ?? this.#hash("user", user);
-    this.#userSubjects.set(user, subject);
-    return subject;
   }
 
   #ownLimit(rule: Rule): readonly Meter[] {

@@ -15,6 +15,7 @@ import { Route as SignInRouteImport } from './routes/sign-in'
 import { Route as SignUpRouteImport } from './routes/sign-up'
 import { Route as ApiEventsRouteImport } from './routes/api/events'
 import { Route as ApiNotesRouteImport } from './routes/api/notes'
+import { Route as ApiReadingRouteImport } from './routes/api/reading'
 import { Route as ApiWhoamiRouteImport } from './routes/api/whoami'
 import { Route as UploadsIdRouteImport } from './routes/uploads/$id'
 import { Route as ApiAuthSplatRouteImport } from './routes/api/auth/$'
@@ -49,6 +50,11 @@ const ApiNotesRoute = ApiNotesRouteImport.update({
   path: '/api/notes',
   getParentRoute: () => rootRouteImport,
 } as any)
+const ApiReadingRoute = ApiReadingRouteImport.update({
+  id: '/api/reading',
+  path: '/api/reading',
+  getParentRoute: () => rootRouteImport,
+} as any)
 const ApiWhoamiRoute = ApiWhoamiRouteImport.update({
   id: '/api/whoami',
   path: '/api/whoami',
@@ -72,6 +78,7 @@ export interface FileRoutesByFullPath {
   '/sign-up': typeof SignUpRoute
   '/api/events': typeof ApiEventsRoute
   '/api/notes': typeof ApiNotesRoute
+  '/api/reading': typeof ApiReadingRoute
   '/api/whoami': typeof ApiWhoamiRoute
   '/uploads/$id': typeof UploadsIdRoute
   '/api/auth/$': typeof ApiAuthSplatRoute
@@ -83,6 +90,7 @@ export interface FileRoutesByTo {
   '/sign-up': typeof SignUpRoute
   '/api/events': typeof ApiEventsRoute
   '/api/notes': typeof ApiNotesRoute
+  '/api/reading': typeof ApiReadingRoute
   '/api/whoami': typeof ApiWhoamiRoute
   '/uploads/$id': typeof UploadsIdRoute
   '/api/auth/$': typeof ApiAuthSplatRoute
@@ -95,6 +103,7 @@ export interface FileRoutesById {
   '/sign-up': typeof SignUpRoute
   '/api/events': typeof ApiEventsRoute
   '/api/notes': typeof ApiNotesRoute
+  '/api/reading': typeof ApiReadingRoute
   '/api/whoami': typeof ApiWhoamiRoute
   '/uploads/$id': typeof UploadsIdRoute
   '/api/auth/$': typeof ApiAuthSplatRoute
@@ -108,6 +117,7 @@ export interface FileRouteTypes {
     | '/sign-up'
     | '/api/events'
     | '/api/notes'
+    | '/api/reading'
     | '/api/whoami'
     | '/uploads/$id'
     | '/api/auth/$'
@@ -119,6 +129,7 @@ export interface FileRouteTypes {
     | '/sign-up'
     | '/api/events'
     | '/api/notes'
+    | '/api/reading'
     | '/api/whoami'
     | '/uploads/$id'
     | '/api/auth/$'
@@ -130,6 +141,7 @@ export interface FileRouteTypes {
     | '/sign-up'
     | '/api/events'
     | '/api/notes'
+    | '/api/reading'
     | '/api/whoami'
     | '/uploads/$id'
     | '/api/auth/$'
@@ -142,6 +154,7 @@ export interface RootRouteChildren {
   SignUpRoute: typeof SignUpRoute
   ApiEventsRoute: typeof ApiEventsRoute
   ApiNotesRoute: typeof ApiNotesRoute
+  ApiReadingRoute: typeof ApiReadingRoute
   ApiWhoamiRoute: typeof ApiWhoamiRoute
   UploadsIdRoute: typeof UploadsIdRoute
   ApiAuthSplatRoute: typeof ApiAuthSplatRoute
@@ -191,6 +204,13 @@ declare module '@tanstack/react-router' {
       preLoaderRoute: typeof ApiNotesRouteImport
       parentRoute: typeof rootRouteImport
     }
+    '/api/reading': {
+      id: '/api/reading'
+      path: '/api/reading'
+      fullPath: '/api/reading'
+      preLoaderRoute: typeof ApiReadingRouteImport
+      parentRoute: typeof rootRouteImport
+    }
     '/api/whoami': {
       id: '/api/whoami'
       path: '/api/whoami'
@@ -222,6 +242,7 @@ const rootRouteChildren: RootRouteChildren = {
   SignUpRoute: SignUpRoute,
   ApiEventsRoute: ApiEventsRoute,
   ApiNotesRoute: ApiNotesRoute,
+  ApiReadingRoute: ApiReadingRoute,
   ApiWhoamiRoute: ApiWhoamiRoute,
   UploadsIdRoute: UploadsIdRoute,
   ApiAuthSplatRoute: ApiAuthSplatRoute,

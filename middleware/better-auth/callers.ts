@@ -19,6 +19,8 @@ export interface Caller<Session extends SignedIn> {
   readonly user?: Session["user"];
   readonly session?: Session["session"];
   readonly apiKey?: ApiKey & { readonly plan: string | undefined };
+  /** The ID of the organization that owns the key, or of the session's active one if the user is a member now. */
+  readonly org?: string;
 }
 
 export interface CallerOptions<Session extends SignedIn> {
@@ -43,9 +45,23 @@ export interface Callers<Session extends SignedIn> {
 const NOBODY = Promise.resolve(Object.freeze({}));
 const NO_IDENTITY = Promise.resolve(undefined);
 
-function identityOf({ apiKey, user }: Caller<SignedIn>): Identity | undefined {
-  if (apiKey) return { apiKey: apiKey.id, plan: apiKey.plan };
-  return user && { user: user.id };
+function identityOf({ apiKey, user, org }: Caller<SignedIn>): Identity | undefined {
+  const identity = apiKey ? { apiKey: apiKey.id, plan: apiKey.plan } : user && { user: user.id };
+  return identity && org ? { ...identity, org } : identity;
+}
+
+/** A session goes on naming an organization after its user has been removed from it. */
+async function withOrg<Found extends SignedIn>(
+  context: AuthContext,
+  signedIn: Found | null | undefined,
+): Promise<(Found & { org?: string }) | Record<string, never>> {
+  const { activeOrganizationId: org } = (signedIn?.session ?? {}) as { activeOrganizationId?: string | null };
+  if (!signedIn || !org || !context.hasPlugin("organization")) return signedIn ?? {};
+  const where = [
+    { field: "organizationId", value: org },
+    { field: "userId", value: signedIn.user.id },
+  ];
+  return (await context.adapter.findOne({ model: "member", where })) ? { ...signedIn, org } : signedIn;
 }
 
 /**
@@ -81,13 +97,15 @@ export function createCallers<Session extends SignedIn>(
     // A bearer token may also be a session's, or be meant for something else.
     const keyHolder = token && (await withKey(context, token));
     if (keyHolder) return keyHolder;
-    if (authorization !== null) return (await sessions.throughPlugins(headers)) ?? {};
-    return (headers.has("cookie") && (await sessions.fromCookie(headers))) || {};
+    if (authorization !== null) return withOrg(context, await sessions.throughPlugins(headers));
+    return headers.has("cookie") ? withOrg(context, await sessions.fromCookie(headers)) : {};
   }
 
   async function withKey(context: AuthContext, presented: string): Promise<Caller<Session> | undefined> {
     const key = await findApiKey(context, presented);
-    return key && { user: key.user, apiKey: { ...key.apiKey, plan: (await plan?.(key)) ?? undefined } };
+    if (!key) return undefined;
+    const apiKey = { ...key.apiKey, plan: (await plan?.(key)) ?? undefined };
+    return key.user ? { user: key.user, apiKey } : { apiKey, org: apiKey.referenceId };
   }
 
   function of(request: Request): Promise<Caller<Session>> {

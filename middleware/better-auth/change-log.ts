@@ -1,7 +1,8 @@
 import { createHash } from "node:crypto";
 import { setTimeout as sleep } from "node:timers/promises";
-import { type BetterAuthPlugin, getCurrentAdapter } from "better-auth";
+import type { BetterAuthPlugin } from "better-auth";
 import type { AuthContext } from "./types.ts";
+import { getCurrentAdapter } from "./version.ts";
 
 /** How long a session read from the database may be served from Valkey. */
 export const COPY_LIFETIME_MS = 5 * 60_000;
@@ -63,6 +64,16 @@ export class ChangeLog {
     await database.create({ model: MODEL, data: change });
     this.#note(change);
     this.#prune();
+  }
+
+  /** A database that is down, or that has no tables at all, is plain to see without this. */
+  async isMissing(): Promise<boolean> {
+    const canRead = (model: string) =>
+      this.#database.findMany({ model, limit: 1 }).then(
+        () => true,
+        () => false,
+      );
+    return (await canRead("session")) && !(await canRead(MODEL));
   }
 
   has(name: string): boolean {

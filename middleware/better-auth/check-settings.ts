@@ -1,11 +1,18 @@
 import type { Bridge } from "../bridge.ts";
 import { LimiterError, show } from "../errors.ts";
+import { type Duration, milliseconds } from "../settings/duration.ts";
 import type { AuthContext } from "./types.ts";
+
+const DEFAULT_CACHE_SECONDS = 300;
 
 const tidyPath = (path: string) => path.toLowerCase().replace(/^\/*/, "/").replace(/\/+$/, "");
 
 /** Refuses Better Auth settings under which a limit or the sign-out guarantee would silently not hold. */
-export function checkSettings({ options, baseURL }: AuthContext, bridge: Bridge): void {
+export function checkSettings(
+  { options, baseURL }: AuthContext,
+  bridge: Bridge,
+  acceptedDelay?: Duration,
+): void {
   const refuse = (problem: string, fix: string) => {
     throw new LimiterError("BAD_OPTION", problem, fix);
   };
@@ -18,10 +25,12 @@ export function checkSettings({ options, baseURL }: AuthContext, bridge: Bridge)
       "Remove it: the firsthop plugin keeps sessions in Valkey itself.",
     );
   }
-  if (options.session?.cookieCache?.enabled) {
+  const { enabled, maxAge } = options.session?.cookieCache ?? {};
+  const cachedSeconds = enabled ? maxAge || DEFAULT_CACHE_SECONDS : 0;
+  if (cachedSeconds * 1000 > (acceptedDelay ? milliseconds(acceptedDelay) : 0)) {
     refuse(
-      "Better Auth's `session.cookieCache` is enabled, which keeps a copied cookie working after sign-out.",
-      "Turn it off.",
+      `Better Auth's \`session.cookieCache\` is enabled, which keeps a copied cookie working for ${cachedSeconds} s after a sign-out or a ban.`,
+      `Turn it off, or accept that: firsthop(limiter, { acceptSignOutDelay: "${cachedSeconds}s" }).`,
     );
   }
   const basePath = tidyPath(baseURL ? new URL(baseURL).pathname : (options.basePath ?? ""));

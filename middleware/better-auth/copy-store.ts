@@ -1,7 +1,9 @@
-import { redisStorage } from "@better-auth/redis-storage";
 import type { Redis } from "ioredis";
 import { healthOf } from "../store/health.ts";
 import { COPY_LIFETIME_MS } from "./change-log.ts";
+
+/** That of Better Auth's Redis storage. Installing that package can give an app a second version of Better Auth's core. */
+const PREFIX = "better-auth:";
 
 /** Session copies in Valkey. Nothing here throws: a failure is a miss, and the limiter reports the outage. */
 export interface CopyStore {
@@ -12,18 +14,17 @@ export interface CopyStore {
 }
 
 export function copyStore(client: Redis | undefined): CopyStore {
-  const storage = client && redisStorage({ client });
   const health = client && healthOf(client);
 
   // Sharing the limiter's view of the connection means that a request waits for one time-out, not one each.
-  async function attempt(command: (store: NonNullable<typeof storage>) => Promise<unknown>) {
-    return storage && health?.run(() => command(storage)).catch(() => undefined);
+  async function attempt(command: (valkey: Redis) => Promise<unknown>) {
+    return client && health?.run(() => command(client)).catch(() => undefined);
   }
 
   return {
     isUsable: () => health?.isUp ?? false,
-    get: (name) => attempt((store) => store.get(name)),
-    set: (name, sealed) => attempt((store) => store.set(name, sealed, COPY_LIFETIME_MS / 1000)),
-    delete: (name) => attempt((store) => store.delete(name)),
+    get: (name) => attempt((valkey) => valkey.get(PREFIX + name)),
+    set: (name, sealed) => attempt((valkey) => valkey.setex(PREFIX + name, COPY_LIFETIME_MS / 1000, sealed)),
+    delete: (name) => attempt((valkey) => valkey.del(PREFIX + name)),
   };
 }

@@ -1,8 +1,9 @@
-import { APIError, createAuthMiddleware, isAPIError } from "better-auth/api";
+import { APIError, createAuthMiddleware } from "better-auth/api";
 import type { Bridge, ChargedCall } from "../bridge.ts";
 import { findEndpoint } from "../credentials/endpoints.ts";
+import { requestScope } from "../request-scope.ts";
 import { accountOf } from "./accounts.ts";
-import { requestScope } from "./request-scope.ts";
+import { isAPIError } from "./version.ts";
 
 /** Left on a call's context by the first hook for the second. */
 interface Pending {
@@ -26,9 +27,10 @@ export function credentialHooks(bridge: Bridge) {
       ? { ...call.body, token: call.body?.token || call.query.token }
       : call.body;
 
-    // Outside Start, the limiter has charged an HTTP call already, perhaps under another Request object.
+    const wasCharged = overHttp && call.request && bridge.wasCharged(call.request, call.path);
+    // Under Start and Next.js, `charge` takes over the limiter's own attempt, and so gives it the exact outcome.
     const attempt =
-      overHttp && !scope
+      wasCharged && !(scope && bridge.visits.of(request))
         ? alreadyCharged(bridge, request, call.path)
         : await bridge.charge(request, { path: call.path, body, method });
 

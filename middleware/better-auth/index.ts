@@ -1,3 +1,3 @@
 export { type Caller, createCallers } from "./callers.ts";
 export { checkEndpoints } from "./check-endpoints.ts";
-export { firsthop } from "./plugin.ts";
+export { firsthop, type PluginOptions } from "./plugin.ts";

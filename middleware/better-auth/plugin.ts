@@ -1,6 +1,11 @@
 import type { BetterAuthPlugin } from "better-auth";
 import { bridgeOf } from "../bridge.ts";
 import type { Limiter } from "../limiter.ts";
+import { checkArgument } from "../options.ts";
+import { requestScope } from "../request-scope.ts";
+import { duration } from "../settings/check.ts";
+import type { Duration } from "../settings/duration.ts";
+import { objectOf } from "../settings/shapes.ts";
 import { accountResolver, usernameNormalizer } from "./accounts.ts";
 import { cacheSessions } from "./cached-sessions.ts";
 import { ChangeLog, changeLogSchema } from "./change-log.ts";
@@ -11,18 +16,25 @@ import { listEverySession } from "./every-session.ts";
 import { forgetDevicesOnChange } from "./password-changes.ts";
 import { confirmSignOut } from "./sign-out.ts";
 import type { AuthContext, InternalAdapter } from "./types.ts";
+import { checkVersion } from "./version.ts";
 
 export const PLUGIN_ID = "firsthop";
 
+export interface PluginOptions {
+  /** Keeps `session.cookieCache`, with which a copied cookie outlives a sign-out. At least its `maxAge`. */
+  readonly acceptSignOutDelay?: Duration;
+}
+
 /**
- * The Better Auth plugin: limits `auth.api.*` calls, keeps sessions in the limiter's Valkey, and makes
- * sign-out hold. List it before a framework's cookie plugin. It adds one table, `sessionChange`.
+ * The Better Auth plugin: limits `auth.api.*` calls and any request that the limiter has not seen, keeps sessions
+ * in the limiter's Valkey, and makes sign-out hold. List it before a framework's cookie plugin. It adds one table, `sessionChange`.
  *
  * @example
  * betterAuth({ database, plugins: [firsthop(limiter), tanstackStartCookies()] });
  */
-export function firsthop(limiter: Limiter) {
+export function firsthop(limiter: Limiter, options: PluginOptions = {}) {
   const bridge = bridgeOf(limiter);
+  checkArgument("firsthop", options, objectOf({ acceptSignOutDelay: duration }), "options");
   const credentials = credentialHooks(bridge);
   const copies = copyStore(limiter.client);
   // Pathless endpoints exist only on the server, and none is a credential endpoint.
@@ -34,8 +46,13 @@ export function firsthop(limiter: Limiter) {
     options: { limiter: () => limiter },
 
     init(context) {
-      checkSettings(context, bridge);
+      checkVersion(context.version);
+      checkSettings(context, bridge, options.acceptSignOutDelay);
       const changes = new ChangeLog(context.adapter);
+      // On a timer, so that a script which only imports the app's auth opens no connection.
+      setTimeout(async () => {
+        if (await changes.isMissing()) bridge.report({ type: "no-session-table" });
+      }, 100).unref();
       wrapInternalAdapter(context, (inner) =>
         cacheSessions(
           listEverySession(forgetDevicesOnChange(inner, limiter), context),
@@ -66,6 +83,11 @@ export function firsthop(limiter: Limiter) {
           },
         },
       };
+    },
+
+    async onRequest(request) {
+      const response = requestScope.getStore() ? undefined : await bridge.screen(request);
+      return response && { response };
     },
 
     hooks: {

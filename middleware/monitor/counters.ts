@@ -12,20 +12,31 @@ type Outcomes = Record<"admitted" | "refused" | "shadow_refused", number>;
 /** What a process has counted. Every label comes from the settings, and none from a request. */
 export class Counters implements Observer {
   readonly #rules = new Map<string, Outcomes>();
+  readonly #amounts = new Map<string, { charged: number; refunded: number }>();
   readonly #requests = { admitted: 0, refused: 0 };
   readonly #warnings = { "store-down": 0, "no-client-ip": 0, "state-full": 0, "lookup-error": 0 };
   readonly #latency = new Histogram(LATENCY_BOUNDS);
 
   /** Series start at zero, or Prometheus would miss the first increase of each. */
-  declare({ routes }: Limits): void {
-    const ownRules = Object.keys(routes).map((name) => `routes.${name}`);
-    for (const rule of [...RULE_NAMES, ...Object.keys(ENDPOINT_RULES), "lockout", "deny", ...ownRules])
+  declare({ routes, budgets = {}, writeOrg }: Limits): void {
+    const named = (kind: string, entries: object) => Object.keys(entries).map((name) => `${kind}.${name}`);
+    const ownRules = [
+      ...(writeOrg ? ["writeOrg"] : []),
+      ...named("routes", routes),
+      ...named("budgets", budgets),
+    ];
+    for (const rule of named("budgets", budgets)) this.spent(rule, 0);
+    for (const rule of [...RULE_NAMES, ...Object.keys(ENDPOINT_RULES), "lockout", "deny", "ban", ...ownRules])
       this.#outcomesOf(rule);
   }
 
   decided(checks: readonly Check[], verdict: Verdict): void {
+    this.#requests[verdict.admitted ? "admitted" : "refused"]++;
+    this.asked(checks, verdict);
+  }
+
+  asked(checks: readonly Check[], verdict: Verdict): void {
     const { admitted } = verdict;
-    this.#requests[admitted ? "admitted" : "refused"]++;
     checks.forEach(({ meter: { rule, shadow } }, index) => {
       // A rule with several windows, or an account with several names, is still one decision.
       if (checks.findIndex(({ meter }) => meter.rule === rule) < index) return;
@@ -35,9 +46,15 @@ export class Counters implements Observer {
     });
   }
 
-  denied(): void {
+  denied(rule: string): void {
     this.#requests.refused++;
-    this.#outcomesOf("deny").refused++;
+    this.#outcomesOf(rule).refused++;
+  }
+
+  spent(rule: string, amount: number): void {
+    const amounts = this.#amounts.get(rule) ?? { charged: 0, refunded: 0 };
+    amounts[amount < 0 ? "refunded" : "charged"] += Math.abs(amount);
+    this.#amounts.set(rule, amounts);
   }
 
   storeCalled(milliseconds: number): void {
@@ -67,6 +84,12 @@ export class Counters implements Observer {
         type: "counter",
         help: "Decisions by rule. A refused request counts only under the rules that refused it.",
         samples: [...this.#rules].flatMap(([rule, outcomes]) => by("outcome", outcomes, { rule })),
+      },
+      {
+        name: "firsthop_limiter_budget_amount_total",
+        type: "counter",
+        help: "What budgets were charged and given back, in each one's own unit.",
+        samples: [...this.#amounts].flatMap(([rule, amounts]) => by("change", amounts, { rule })),
       },
       {
         name: "firsthop_limiter_events_total",

@@ -6,7 +6,7 @@ import { Counters } from "./counters.ts";
 import { EXPOSITION_TYPE, exposition, type Family } from "./exposition.ts";
 import { type Answer, OPERATOR_HEADER, OPERATOR_PATH, type Question, type StoreState } from "./protocol.ts";
 
-const LISTENERS = Symbol.for("firsthop.listeners.1");
+const LISTENERS = Symbol.for("firsthop.listeners.2");
 const MAX_QUESTION_BYTES = 8192;
 const REQUEST_TIMEOUT_MS = 5000;
 const MAX_CONNECTIONS = 64;

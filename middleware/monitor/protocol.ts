@@ -1,11 +1,12 @@
 /** What the command line and a replica's limiter say to each other, on the container's loopback. */
 import type { Limits } from "../settings/types.ts";
+import type { Ban } from "../store/bans.ts";
 
 /** The digit is the protocol's version. */
 export const OPERATOR_PATH = "/operator/1";
 export const OPERATOR_HEADER = "x-firsthop-operator";
 
-export const SUBJECT_KINDS = ["ip", "email", "username", "phone", "user", "key"] as const;
+export const SUBJECT_KINDS = ["ip", "email", "username", "phone", "user", "key", "org"] as const;
 
 export interface Subject {
   readonly kind: (typeof SUBJECT_KINDS)[number];
@@ -13,7 +14,26 @@ export interface Subject {
 }
 
 export type Question =
-  { readonly action: "state" } | { readonly action: "usage" | "reset"; readonly subject: Subject };
+  | { readonly action: "state" | "top" }
+  | { readonly action: "usage" | "reset"; readonly subject: Subject }
+  | {
+      readonly action: "ban";
+      readonly range: string;
+      readonly forMs: number;
+      readonly reason?: string | undefined;
+    }
+  | { readonly action: "unban"; readonly range: string };
+
+export const TOP_PERIOD_MS = 60_000;
+export const LONGEST_REASON = 200;
+
+export interface Refused {
+  readonly rule: string;
+  /** An address as it is counted, or a keyed hash. */
+  readonly subject: string;
+  readonly count: number;
+  readonly shadow: boolean;
+}
 
 export interface StoreState {
   /** `memory` is a limiter that was given no Valkey. */
@@ -30,6 +50,7 @@ export interface Budget {
   /** For a lockout, failed sign-ins. */
   readonly used: number;
   readonly limit: number;
+  /** Zero for things at once. */
   readonly windowMs: number;
   /** Zero unless the next request would be over the limit. */
   readonly waitMs: number;
@@ -40,6 +61,11 @@ export interface Answer extends StoreState {
   readonly limits: Limits;
   /** The subject's budgets that are in use; for a reset, as they were before it. */
   readonly budgets?: readonly Budget[];
-  /** Whether the read or the reset reached every place where counts are kept. */
+  /** Those in force. An older limiter has none. */
+  readonly bans?: readonly Ban[];
+  /** The ban that an `unban` ended. */
+  readonly lifted?: Ban | undefined;
+  readonly top?: readonly Refused[];
+  /** Whether the read or the change reached every place where counts are kept. */
   readonly complete?: boolean;
 }

@@ -1,12 +1,14 @@
-import type { Redis } from "ioredis";
 import type { Config } from "../config.ts";
 import { type Env, readEnv } from "../env.ts";
 import { LimiterError, show } from "../errors.ts";
+import { bannedRange } from "../request/address.ts";
 import { readToken } from "../signing.ts";
 import { healthOf } from "../store/health.ts";
-import type { Budgets } from "./budgets.ts";
+import type { Stores } from "../store/open.ts";
+import type { ClientCounts } from "./client-counts.ts";
 import { type Listener, listenerOn, type Watched } from "./listener.ts";
-import { type StoreState, SUBJECT_KINDS } from "./protocol.ts";
+import { type Answer, LONGEST_REASON, type Question, type StoreState, SUBJECT_KINDS } from "./protocol.ts";
+import type { TopRefused } from "./top.ts";
 import { valkeyMemory } from "./valkey-memory.ts";
 
 /** Undefined where no port is set. Nothing listens until it is given a limiter to watch. */
@@ -22,22 +24,55 @@ export function listenerFor(env: Env): Listener | undefined {
   );
 }
 
-export function watched({ hash, limits, now }: Config, client: Redis | undefined, budgets: Budgets): Watched {
+export function watched(
+  { hash, limits, now }: Config,
+  { client, bans }: Stores,
+  counts: ClientCounts,
+  top: TopRefused,
+): Watched {
   const state = (): StoreState => {
     if (!client) return { store: "memory" };
     const { isUp, reason } = healthOf(client);
     return isUp ? { store: "shared" } : { store: "fallback", reason };
   };
+
+  async function act(question: Question): Promise<Partial<Answer> | undefined> {
+    switch (question.action) {
+      case "state":
+        return {};
+      case "top":
+        return { top: top.list() };
+      case "usage":
+      case "reset": {
+        const { subject } = question;
+        const isSound = SUBJECT_KINDS.includes(subject?.kind) && typeof subject.value === "string";
+        return isSound ? counts[question.action](subject) : undefined;
+      }
+      case "ban": {
+        const { forMs, reason = "" } = question;
+        const range = bannedRange(String(question.range));
+        if (!range || !Number.isSafeInteger(forMs) || forMs < 1) return undefined;
+        bans.add(range, forMs, String(reason).slice(0, LONGEST_REASON) || undefined);
+        return { complete: (await bans.sync()) || !client };
+      }
+      case "unban": {
+        const range = bannedRange(String(question.range));
+        const lifted = bans.inForce().find((ban) => ban.range === range);
+        if (range) bans.lift(range);
+        return range ? { lifted, complete: (await bans.sync()) || !client } : undefined;
+      }
+      default:
+        return undefined;
+    }
+  }
+
   return {
     state,
     valkeyMemory: valkeyMemory(client),
     accepts: (token) => readToken(hash, "operator", token, now()) !== undefined,
     async answer(question) {
-      if (question.action === "state") return { ...state(), limits };
-      const { action, subject } = question;
-      const isSound = SUBJECT_KINDS.includes(subject?.kind) && typeof subject.value === "string";
-      if (!isSound || (action !== "usage" && action !== "reset")) return undefined;
-      return { ...(await budgets[action](subject)), ...state(), limits };
+      const done = await act(question);
+      return done && { ...done, ...state(), limits, bans: bans.inForce() };
     },
   };
 }

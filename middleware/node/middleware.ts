@@ -1,4 +1,5 @@
 import type { IncomingMessage, ServerResponse } from "node:http";
+import { finished } from "node:stream";
 import { type Bridge, bridgeOf } from "../bridge.ts";
 import type { Limiter } from "../limiter.ts";
 import type { Target } from "../request/scope.ts";
@@ -8,6 +9,7 @@ import { hidesPathInOrigin, toRequest } from "./to-request.ts";
 import { watchOutgoing } from "./watch-outgoing.ts";
 
 type Next = (error?: unknown) => void;
+type Refuse = typeof sendRefusal;
 
 /**
  * The limiter as middleware for Express, Connect or plain `node:http`. It is the full form: it sees the
@@ -19,7 +21,10 @@ type Next = (error?: unknown) => void;
 export function nodeLimiter(
   limiter: Limiter,
 ): (request: IncomingMessage, response: ServerResponse, next: Next) => void {
-  const bridge = bridgeOf(limiter);
+  return limitIncoming(bridgeOf(limiter), sendRefusal);
+}
+
+export function limitIncoming(bridge: Bridge, refuse: Refuse): ReturnType<typeof nodeLimiter> {
   return (incoming, outgoing, next) => {
     if (hidesPathInOrigin(incoming)) return void refuse(badHost(), incoming, outgoing).catch(next);
     const target = findTarget(bridge, incoming);
@@ -27,7 +32,7 @@ export function nodeLimiter(
     // Between two mounts, the app may have rewritten the URL to that of a credential endpoint.
     const earlier = bridge.visits.of(incoming)?.admission;
     if (earlier && earlier.attempt?.endpoint.path === target?.endpoint?.path) return next();
-    admit(bridge, target, incoming, outgoing).then((admitted) => admitted && next(), next);
+    admit(bridge, target, incoming, outgoing, refuse).then((admitted) => admitted && next(), next);
   };
 }
 
@@ -36,22 +41,29 @@ async function admit(
   target: Target | undefined,
   incoming: IncomingMessage,
   outgoing: ServerResponse,
+  refuse: Refuse,
 ): Promise<boolean> {
   const request = await toRequest(incoming, target?.endpoint !== undefined);
   if (!request) return false;
   const admission = await bridge.admit(request, target, true);
-  const { refusal, headers = [], attempt } = admission;
+  const { refusal, headers = [], attempt, release } = admission;
   if (refusal) {
     await refuse(refusal, incoming, outgoing);
     return false;
   }
+  // The client may have left while the store was deciding.
+  if (release) finished(outgoing, release);
   for (const [name, value] of headers) outgoing.appendHeader(name, value);
   if (attempt) watchOutgoing(outgoing, attempt);
   if (target) bridge.visits.begin(incoming, admission, "watched");
   return true;
 }
 
-async function refuse(refusal: Response, incoming: IncomingMessage, outgoing: ServerResponse): Promise<void> {
+export async function sendRefusal(
+  refusal: Response,
+  incoming: IncomingMessage,
+  outgoing: ServerResponse,
+): Promise<void> {
   const body = await refusal.text();
   outgoing.statusCode = refusal.status;
   for (const [name, value] of refusal.headers) outgoing.setHeader(name, value);

@@ -17,7 +17,7 @@ export function peekBody(
     const finish = (body?: Buffer<ArrayBuffer>) => {
       incoming.off("readable", onReadable).off("close", onClose);
       // In the same tick as the last read, which is what keeps "end" from being emitted.
-      if (body?.length) incoming.unshift(body);
+      if (body?.length) putBack(incoming, body);
       resolve(body);
     };
     const onClose = () => finish();
@@ -31,4 +31,11 @@ export function peekBody(
     };
     incoming.on("readable", onReadable).on("close", onClose);
   });
+}
+
+/** `new Request` refuses a stream that has been read from, and Next.js gives it this one. */
+function putBack(incoming: IncomingMessage, body: Buffer): void {
+  incoming.unshift(body);
+  const get = () => incoming.readableEnded;
+  Object.defineProperty(incoming, "readableDidRead", { get, configurable: true });
 }

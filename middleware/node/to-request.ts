@@ -30,12 +30,26 @@ export function urlOf(incoming: NodeRequest): URL {
 /** Undefined if the client goes away while its body is being read. */
 export async function toRequest(incoming: NodeRequest, withBody: boolean): Promise<Request | undefined> {
   const { method = "GET" } = incoming;
+  const headers = headersOf(incoming);
+  const body = withBody && method !== "GET" && method !== "HEAD" ? await bodyOf(incoming, headers) : null;
+  return body === undefined ? undefined : requestOf(incoming, headers, body);
+}
+
+function headersOf(incoming: NodeRequest): Headers {
   const headers = new Headers();
   for (const [name, value] of Object.entries(incoming.headers)) {
     if (value !== undefined && !name.startsWith(":")) headers.set(name, String(value));
   }
-  const body = withBody && method !== "GET" && method !== "HEAD" ? await bodyOf(incoming, headers) : null;
-  if (body === undefined) return undefined;
+  return headers;
+}
+
+/** By default with no body, which is left for the app. */
+export function requestOf(
+  incoming: NodeRequest,
+  headers = headersOf(incoming),
+  body: Uint8Array | string | null = null,
+): Request {
+  const { method = "GET" } = incoming;
   const request = new Request(urlOf(incoming), {
     method: FORBIDDEN_METHODS.has(method) ? "POST" : method,
     headers,

@@ -4,7 +4,7 @@ import { type Bridge, bridgeOf } from "../bridge.ts";
 import type { Limiter } from "../limiter.ts";
 import { badHost } from "../responses.ts";
 import { findTarget } from "./find-target.ts";
-import { hidesPathInOrigin, toRequest } from "./to-request.ts";
+import { hidesPathInOrigin, requestOf } from "./to-request.ts";
 
 /**
  * Limits WebSocket handshakes and other upgrades, which Node hands to no middleware. The server's `upgrade`
@@ -23,7 +23,7 @@ export function limitUpgrades(server: Server, limiter: Limiter): void {
     // Node has taken its own listener off, and a reset connection would end the process.
     const drop = () => socket.destroy();
     socket.on("error", drop);
-    refusalOf(bridge, incoming).then(
+    refusalOf(bridge, incoming, socket).then(
       (refusal) => {
         if (refusal) return refuse(socket, refusal);
         socket.off("error", drop);
@@ -38,10 +38,18 @@ export function limitUpgrades(server: Server, limiter: Limiter): void {
   };
 }
 
-async function refusalOf(bridge: Bridge, incoming: IncomingMessage): Promise<Response | undefined> {
+async function refusalOf(
+  bridge: Bridge,
+  incoming: IncomingMessage,
+  socket: Duplex,
+): Promise<Response | undefined> {
   if (hidesPathInOrigin(incoming)) return badHost();
-  const request = (await toRequest(incoming, false)) as Request;
-  const admission = await bridge.admit(request, findTarget(bridge, incoming, true), false);
+  const request = requestOf(incoming);
+  const target = findTarget(bridge, incoming, true);
+  // A handshake has no status to settle a sign-in by, but its connection holds a slot until it closes.
+  const admission = await bridge.admit(request, target, !target?.endpoint);
+  if (socket.closed) void admission.release?.();
+  else if (admission.release) socket.once("close", admission.release);
   // Some servers pass the handshake through their middleware too.
   if (!admission.attempt) bridge.visits.begin(incoming, admission, "watched");
   return admission.refusal;

@@ -31,6 +31,16 @@ export function parseRange(text: string): Range | undefined {
   return bits >= 0 && bits <= width ? [ipaddr.parse(address.text), bits] : undefined;
 }
 
+/** One spelling for each range. An IPv6 address stands for its /64, as it does in every rule. */
+export function bannedRange(text: string): string | undefined {
+  const [address, given] = parseRange(text) ?? [];
+  if (!address) return undefined;
+  const isV4 = address.kind() === "ipv4";
+  const bits = isV4 || text.includes("/") ? given : 64;
+  const network = (isV4 ? ipaddr.IPv4 : ipaddr.IPv6).networkAddressFromCIDR(`${address}/${bits}`);
+  return isV4 && bits === 32 ? `${network}` : `${network}/${bits}`;
+}
+
 export class AddressList {
   readonly #ranges: Range[];
 

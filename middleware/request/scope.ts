@@ -1,11 +1,11 @@
 import { type Endpoint, findEndpoint, routeEndpoint } from "../credentials/endpoints.ts";
 import type { Limits, RouteRule } from "../settings/types.ts";
-import { type Meter, windowMeters } from "../store/meter.ts";
+import { type Meter, metersOf } from "../store/meter.ts";
 import { canonicalPath, isSpeltAs, isUnder, pathMatcher, spellingsOf } from "./path.ts";
 
 export interface Route {
   readonly meters: readonly Meter[];
-  readonly byCaller: boolean;
+  readonly by: NonNullable<RouteRule["by"]>;
   readonly shadow: boolean;
   readonly replaces: boolean;
   /** Its path has no `*` and no parameter. */
@@ -25,10 +25,13 @@ export interface Target {
   /** A route takes the place of the endpoint's rules for an address. */
   readonly isLoosened?: boolean;
   readonly isOptions?: boolean;
+  /** It is under Better Auth's base path. */
+  readonly isAuth?: boolean;
 }
 
 const NO_ROUTES: readonly Route[] = [];
-const GENERAL: Target = { endpoint: undefined, routes: NO_ROUTES, general: true };
+export const GENERAL: Target = { endpoint: undefined, routes: NO_ROUTES, general: true };
+const GENERAL_AUTH: Target = { ...GENERAL, isAuth: true };
 
 export class Scope {
   readonly routes: readonly Route[];
@@ -47,14 +50,17 @@ export class Scope {
     const spellings = spellingsOf(path);
     let covered = isUpgrade || (method !== "GET" && method !== "HEAD");
     let endpoint: Endpoint | undefined;
+    let isAuth = false;
     for (const spelling of spellings) {
-      const isAuth = isUnder(spelling, this.#authBasePath);
-      if (isAuth) endpoint ??= findEndpoint(method, spelling.slice(this.#authBasePath.length));
-      covered ||= (isAuth && this.#authBasePath !== "") || isUnder(spelling, "/api");
+      const isUnderBase = isUnder(spelling, this.#authBasePath);
+      if (isUnderBase) endpoint ??= findEndpoint(method, spelling.slice(this.#authBasePath.length));
+      isAuth ||= isUnderBase;
+      covered ||= (isUnderBase && this.#authBasePath !== "") || isUnder(spelling, "/api");
     }
     const routes = this.#routesFor(method, spellings);
     const isOptions = method === "OPTIONS";
-    if (routes.length === 0 && !endpoint && !isOptions) return covered ? GENERAL : undefined;
+    if (routes.length === 0 && !endpoint && !isOptions)
+      return covered ? (isAuth ? GENERAL_AUTH : GENERAL) : undefined;
 
     // A replacing rule may be looser, so it must match however the path is read.
     const replacing = routes.filter(
@@ -67,7 +73,7 @@ export class Scope {
     if (endpoint?.proves && !this.#surelyReaches(endpoint, method, path))
       endpoint = { ...endpoint, proves: false };
     const hasOwnRules = (endpoint && !endpoint.shadow) || replacing.length > 0;
-    return { endpoint, routes, general: covered && !hasOwnRules, isLoosened, isOptions };
+    return { endpoint, routes, general: covered && !hasOwnRules, isLoosened, isOptions, isAuth };
   }
 
   #surelyReaches(endpoint: Endpoint, method: string, path: string): boolean {
@@ -90,8 +96,8 @@ function routeOf(name: string, route: RouteRule): Route {
   if (methods?.includes("GET")) methods.push("HEAD");
   const shadow = route.shadow === true;
   return {
-    meters: windowMeters(`routes.${name}`, `r.${name}`, route),
-    byCaller: route.by === "caller",
+    meters: metersOf(`routes.${name}`, `r.${name}`, route),
+    by: route.by ?? "ip",
     shadow,
     // A rule that refuses nothing cannot stand in for one that does.
     replaces: route.replace === true && !shadow,

@@ -14,11 +14,13 @@ import {
   objectOf,
   type Shape,
 } from "./shapes.ts";
-import { type LimitSettings, RULE_NAMES } from "./types.ts";
+import { type Budget, type LimitSettings, plansOf, RULE_NAMES, windowsOf } from "./types.ts";
 
 export type { LimitProblem };
 
-const LONGEST_MS = 400 * 86_400_000;
+export const LONGEST_MS = 400 * 86_400_000;
+/** The store counts in 32 bits. */
+const LARGEST_BUDGET = 4_000_000_000;
 const METHODS = ["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS", "QUERY"];
 
 const count = expecting(
@@ -75,6 +77,27 @@ function listOr(object: Shape): Shape {
 
 export const checkRule = listOr(ruleWith({}));
 
+const slotsWith = (fields: Record<string, Shape>, required: readonly string[] = []) =>
+  objectOf({ concurrent: count, shadow: flag, ...fields }, ["concurrent", ...required]);
+const has = (value: unknown, ...keys: string[]) =>
+  isRecord(value) && keys.some((key) => value[key] !== undefined);
+
+const slotBudget = slotsWith({ plans: namedEntries(slotsWith({})) });
+const amountBudget = listOr(ruleWith({ plans: namedEntries(checkRule) }));
+
+const budget: Shape = (value, path) => {
+  const problems = (has(value, "concurrent") ? slotBudget : amountBudget)(value, path);
+  if (problems.length > 0) return problems;
+  return [value as Budget, ...Object.values(plansOf(value as Budget))]
+    .flatMap(windowsOf)
+    .filter(({ limit }) => limit > LARGEST_BUDGET)
+    .map(({ limit }) => ({
+      path,
+      message: `the limit ${limit} is over ${LARGEST_BUDGET}`,
+      fix: "Count in larger units, such as kilobytes for bytes.",
+    }));
+};
+
 const successStatus = expecting(
   "a status from 200 to 399",
   "Write what the route answers to the right credentials, such as 303, without quotes.",
@@ -87,26 +110,29 @@ const signInFlag = expecting(
   (value) => typeof value === "boolean",
 );
 
-const routeFields = ruleWith(
-  {
-    path: pathPattern,
-    method: (value, path) =>
-      (Array.isArray(value) && value.length > 0 ? listOf(method) : method)(value, path),
-    by: expecting('"ip" or "caller"', "Use one of the two.", (value) => value === "ip" || value === "caller"),
-    replace: flag,
-    account: expecting(
-      "a field name",
-      'Name the body field that holds the account, such as "email".',
-      (value) => typeof value === "string" && value !== "",
-    ),
-    signIn: (value, path) => (isRecord(value) ? successes : signInFlag)(value, path),
-    mail: flag,
-  },
-  ["path"],
-);
+const routeFields: Record<string, Shape> = {
+  path: pathPattern,
+  method: (value, path) => (Array.isArray(value) && value.length > 0 ? listOf(method) : method)(value, path),
+  by: expecting(
+    '"ip", "caller" or "org"',
+    "Use one of the three.",
+    (value) => value === "ip" || value === "caller" || value === "org",
+  ),
+  replace: flag,
+  account: expecting(
+    "a field name",
+    'Name the body field that holds the account, such as "email".',
+    (value) => typeof value === "string" && value !== "",
+  ),
+  signIn: (value, path) => (isRecord(value) ? successes : signInFlag)(value, path),
+  mail: flag,
+};
+const slotRoute = slotsWith(routeFields, ["path"]);
+const windowRoute = ruleWith({ ...routeFields, concurrent: count }, ["path"]);
 
 const route: Shape = (value, path) => {
-  const problems = routeFields(value, path);
+  const isSlotsOnly = has(value, "concurrent") && !has(value, "limit", "window", "windows");
+  const problems = (isSlotsOnly ? slotRoute : windowRoute)(value, path);
   if (!isRecord(value) || (value.signIn !== true && !isRecord(value.signIn))) return problems;
   const refuse = (message: string, fix: string) =>
     problems.push({ path: child(path, "signIn"), message, fix });
@@ -140,6 +166,8 @@ const lockout: Shape = (value, path) => {
 const limits = objectOf({
   ...Object.fromEntries(RULE_NAMES.map((name) => [name, checkRule])),
   credentialIp: listOr(ruleWith({ refundOnSuccess: flag })),
+  writeOrg: checkRule,
+  budgets: namedEntries(budget),
   plans: namedEntries(checkRule),
   routes: namedEntries(route),
   allow: listOf(range),

@@ -24,7 +24,7 @@ export const ENDPOINT_RULES = {
   invitations: { limit: 100, window: "1h" },
 } as const;
 
-/** Later layers win. Routes, plans and denied ranges add up, as an environment need not know the app's own. */
+/** Later layers win. Routes, plans, budgets and denied ranges add up, as an environment need not know the app's own. */
 export function resolveLimits(...layers: readonly LimitSettings[]): Limits {
   return layers.reduce<Limits>(overlay, DEFAULT_LIMITS);
 }
@@ -35,6 +35,7 @@ function overlay(below: Limits, layer: LimitSettings): Limits {
     ...defined(layer),
     plans: { ...below.plans, ...layer.plans },
     routes: { ...below.routes, ...layer.routes },
+    ...((below.budgets || layer.budgets) && { budgets: { ...below.budgets, ...layer.budgets } }),
     deny: [...new Set([...below.deny, ...(layer.deny ?? [])])],
     lockout: { ...below.lockout, ...defined(layer.lockout ?? {}) },
     state: { ...below.state, ...defined(layer.state ?? {}) },

@@ -22,16 +22,28 @@ export type CredentialIpRule =
       readonly refundOnSuccess?: boolean;
     });
 
-/** A rule for one of the app's own routes, on top of the built-in rules. */
-export type RouteRule = RuleObject & {
+/** At most `concurrent` at once. */
+export interface SlotRule {
+  readonly concurrent: number;
+  readonly shadow?: boolean;
+}
+
+/** What the app spends by name: amounts with `take` and `reserve`, or slots with `acquire`. A plan's rule takes its place. */
+export type Budget =
+  | readonly WindowLimit[]
+  | (RuleObject & { readonly plans?: Readonly<Record<string, Rule>> })
+  | (SlotRule & { readonly plans?: Readonly<Record<string, SlotRule>> });
+
+/** A rule for one of the app's own routes, on top of the built-in rules. With `concurrent`, it needs no window. */
+export type RouteRule = ((RuleObject & Partial<SlotRule>) | SlotRule) & {
   /** `:name` matches one segment, and a final `*` the rest. */
   readonly path: string;
   /** Default: every method. */
   readonly method?: string | readonly string[];
-  /** `"caller"` is the API key, else the user, else the address. Default: `"ip"`. */
-  readonly by?: "ip" | "caller";
+  /** `"caller"` is the API key, else the user, else the address. `"org"` is its organization, if it has one. Default: `"ip"`. */
+  readonly by?: "ip" | "caller" | "org";
   /**
-   * Apply this rule in place of `writeIp`, `writeUser` and `apiKey`. With the exact path of one of Better Auth's
+   * Apply this rule in place of `writeIp`, `writeUser`, `writeOrg` and `apiKey`. With the exact path of one of Better Auth's
    * credential endpoints, in place of that endpoint's rules for an address.
    */
   readonly replace?: boolean;
@@ -73,6 +85,9 @@ export type RuleName = (typeof RULE_NAMES)[number];
 /** What goes under `limits`, in code and in an environment's description. */
 export interface LimitSettings extends Readonly<Partial<Record<RuleName, Rule>>> {
   readonly credentialIp?: CredentialIpRule;
+  /** For all the members and keys of an organization together, on top of each one's own rule. Default: none. */
+  readonly writeOrg?: Rule;
+  readonly budgets?: Readonly<Record<string, Budget>>;
   /** Rules for API keys, by the plan that `identify` names. */
   readonly plans?: Readonly<Record<string, Rule>>;
   readonly routes?: Readonly<Record<string, RouteRule>>;
@@ -85,20 +100,38 @@ export interface LimitSettings extends Readonly<Partial<Record<RuleName, Rule>>>
   readonly state?: Partial<StateCaps>;
 }
 
-export interface Limits extends Required<LimitSettings> {
+/** A setting with no default is absent until it is set, since an older limiter refuses a key that it does not know. */
+export interface Limits
+  extends Required<Omit<LimitSettings, "writeOrg" | "budgets">>,
+    Pick<LimitSettings, "writeOrg" | "budgets"> {
   readonly lockout: LockoutSettings;
   readonly state: StateCaps;
 }
 
-export function windowsOf(rule: Rule): readonly WindowLimit[] {
+export type AnyRule = Rule | SlotRule;
+
+export function windowsOf(rule: AnyRule): readonly WindowLimit[] {
   if ("length" in rule) return rule;
-  return "windows" in rule && rule.windows ? rule.windows : [rule as WindowLimit];
+  if ("windows" in rule && rule.windows) return rule.windows;
+  return "limit" in rule && rule.limit ? [rule] : [];
 }
 
-export function refundsOnSuccess(rule: CredentialIpRule): boolean {
+export function slotsOf(rule: AnyRule): number | undefined {
+  return "concurrent" in rule ? rule.concurrent : undefined;
+}
+
+/** A budget in shadow mode is so on every plan. */
+export function plansOf(budget: Budget): Record<string, AnyRule> {
+  const plans: Record<string, AnyRule> = ("plans" in budget && budget.plans) || {};
+  const shadowed = (rule: AnyRule) => ({ ...("length" in rule ? { windows: rule } : rule), shadow: true });
+  if (!isShadow(budget)) return plans;
+  return Object.fromEntries(Object.entries(plans).map(([plan, rule]) => [plan, shadowed(rule)]));
+}
+
+export function refundsOnSuccess(rule: AnyRule | CredentialIpRule): boolean {
   return "refundOnSuccess" in rule && rule.refundOnSuccess === true;
 }
 
-export function isShadow(rule: Rule): boolean {
+export function isShadow(rule: AnyRule): boolean {
   return "shadow" in rule && rule.shadow === true;
 }

@@ -1,6 +1,6 @@
-import { type RequestScope, requestScope } from "../better-auth/request-scope.ts";
 import { bridgeOf } from "../bridge.ts";
 import type { Limiter } from "../limiter.ts";
+import { type RequestScope, requestScope } from "../request-scope.ts";
 
 interface MiddlewareCall {
   request: Request;

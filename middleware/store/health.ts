@@ -1,4 +1,5 @@
 import type { Redis } from "ioredis";
+import { processWide } from "../process-wide.ts";
 import { KEY_PREFIX } from "./meter.ts";
 
 export const DEFAULT_TIMEOUT_MS = 100;
@@ -102,7 +103,7 @@ export class StoreHealth {
   }
 }
 
-const healthByClient = new WeakMap<Redis, StoreHealth>();
+const healthByClient = processWide("store-health.1", () => new WeakMap<Redis, StoreHealth>());
 
 export function healthOf(client: Redis): StoreHealth {
   const health = healthByClient.get(client) ?? new StoreHealth(client);

@@ -90,14 +90,17 @@ export class InsuredStore implements RuleStore {
     const mirror = this.#mirror;
     const [at, epoch] = [mirror.now(), mirror.blocks.epoch];
     // Room is made here at once, as the client's next request may come before Valkey's answer.
-    const makingRoom = changes.filter(({ kind }) => kind !== "failure");
+    const makingRoom = changes.filter(({ kind }) => kind !== "failure" && kind !== "charge");
     mirror.settle(makingRoom, chargedAt);
-    // Valkey has nothing to give back of what was charged during an outage.
-    const shared = changes.filter(({ kind }) => kind !== "refund" || chargedAt.valkey !== undefined);
+    // Valkey has nothing to give back of what was charged during an outage, but for a slot that was renewed since.
+    const shared = changes.filter(
+      ({ kind, check }) => kind !== "refund" || check.holder || chargedAt.valkey !== undefined,
+    );
     if (shared.length === 0) return;
     const failures = await this.#valkey.settle(shared, chargedAt).catch(() => undefined);
     shared.forEach(({ kind, check }, index) => {
       if (kind === "failure") mirror.fail(check, failures?.[index] || undefined, answered(mirror, at, epoch));
+      if (kind === "charge") mirror.memory.record(check, at, failures === undefined);
     });
   }
 }

@@ -1,11 +1,16 @@
+import { randomUUID } from "node:crypto";
 import { milliseconds } from "../settings/duration.ts";
-import { isShadow, type LockoutSettings, type Rule, windowsOf } from "../settings/types.ts";
+import { type AnyRule, isShadow, type LockoutSettings, slotsOf, windowsOf } from "../settings/types.ts";
 
 /** The digit is the version of the keys and of their values. */
 export const KEY_PREFIX = "fh1:";
 /** Up to this limit every hit is remembered. Above it, hits are grouped into `SLOTS` slots per window. */
 const EXACT_UP_TO = 1000;
 const SLOTS = 100;
+/** A slot that is not renewed is free again after this long. */
+export const LEASE_MS = 15_000;
+/** Nobody knows when a slot will be released, so a caller who finds none is told to try again soon. */
+export const SLOT_WAIT_MS = 1000;
 
 interface Metered {
   readonly rule: string;
@@ -31,13 +36,22 @@ export interface LockMeter extends Metered {
   readonly maxLockMs: number;
 }
 
-export type Meter = WindowMeter | LockMeter;
+/** At most `limit` holders at once, each on a lease of `windowMs`. */
+export interface SlotMeter extends Metered {
+  readonly kind: "slots";
+  readonly limit: number;
+  readonly windowMs: number;
+}
+
+export type Meter = WindowMeter | LockMeter | SlotMeter;
 
 export interface Check<Kind extends Meter = Meter> {
   readonly meter: Kind;
   readonly key: string;
-  /** For a window, the hits: at least 1. For a lock, 1 if the attempt is pending until a refund, else 0. */
+  /** For a window, the hits. For a lock, 1 if the attempt is pending until a refund, else 0. For a slot, 1. */
   readonly cost: number;
+  /** Tells one holder of a slot from the others. */
+  readonly holder?: string;
 }
 
 /** By the clock of each store that was charged. A refund finds its hits by this. */
@@ -56,13 +70,13 @@ export interface Verdict {
   readonly chargedAt: ChargedAt;
 }
 
-/** What the outcome of an admitted request does to one of its checks. */
+/** What the outcome of an admitted request does to one of its checks. A `charge` is made whether or not it fits. */
 export type Change =
-  | { readonly kind: "refund"; readonly check: Check }
+  | { readonly kind: "refund" | "charge" | "renewal"; readonly check: Check }
   | { readonly kind: "failure" | "success"; readonly check: Check<LockMeter> };
 
 export interface Count {
-  /** Hits in the window or, for a lock, failures. */
+  /** Hits in the window, slots that are held or, for a lock, failures. */
   readonly used: number;
   /** Zero unless the key is blocked now. */
   readonly waitMs: number;
@@ -81,13 +95,30 @@ export interface RuleStore extends Store {
 }
 
 /** The limit is no part of a key, so that changing it keeps the count. */
-export function windowMeters(name: string, tag: string, rule: Rule, shadow = isShadow(rule)): WindowMeter[] {
+export function windowMeters(
+  name: string,
+  tag: string,
+  rule: AnyRule,
+  shadow = isShadow(rule),
+): WindowMeter[] {
   return windowsOf(rule).map(({ limit, window }) => {
     const windowMs = milliseconds(window);
     const prefix = `${KEY_PREFIX}${tag}:${windowMs.toString(36)}:`;
     const slotMs = limit > EXACT_UP_TO ? Math.ceil(windowMs / SLOTS) : 1;
     return { kind: "window", rule: name, prefix, shadow, limit, windowMs, slotMs };
   });
+}
+
+/** A rule's windows, and its slots. */
+export function metersOf(name: string, tag: string, rule: AnyRule): Meter[] {
+  const limit = slotsOf(rule);
+  const slots = {
+    kind: "slots",
+    rule: name,
+    prefix: `${KEY_PREFIX}${tag}:at-once:`,
+    shadow: isShadow(rule),
+  } as const;
+  return [...windowMeters(name, tag, rule), ...(limit ? [{ ...slots, limit, windowMs: LEASE_MS }] : [])];
 }
 
 export function lockMeter(tag: string, settings: LockoutSettings, shadow = settings.shadow): LockMeter {
@@ -104,12 +135,20 @@ export function lockMeter(tag: string, settings: LockoutSettings, shadow = setti
 }
 
 export function addChecks(checks: Check[], meters: readonly Meter[], subject: string, cost = 1): Check[] {
-  for (const meter of meters) checks.push({ meter, key: meter.prefix + subject, cost });
+  for (const meter of meters) {
+    const key = meter.prefix + subject;
+    checks.push(meter.kind === "slots" ? { meter, key, cost, holder: randomUUID() } : { meter, key, cost });
+  }
   return checks;
 }
 
 export function isExceeded({ left }: Verdict, index: number): boolean {
   return (left[index] as number) < 0;
+}
+
+/** Those that an admitted request was charged to: all but the shadows that had no room. */
+export function chargedOf(checks: readonly Check[], verdict: Verdict): Check[] {
+  return checks.filter((_, index) => verdict.admitted && !isExceeded(verdict, index));
 }
 
 /** How long until every rule that refused has room. */

@@ -3,10 +3,13 @@ import type { Config } from "../config.ts";
 import type { Reporter } from "../events.ts";
 import type { LimiterOptions } from "../options.ts";
 import { milliseconds } from "../settings/duration.ts";
+import { followBans } from "./ban-news.ts";
+import { Bans } from "./bans.ts";
 import { connectValkey } from "./connection.ts";
 import { healthOf, type StoreHealth } from "./health.ts";
 import { Inspector } from "./inspect.ts";
 import { InsuredStore } from "./insured.ts";
+import { Leases } from "./leases.ts";
 import type { RuleStore } from "./meter.ts";
 import { followNews } from "./news.ts";
 import { MemoryStore } from "./process/memory.ts";
@@ -23,9 +26,11 @@ export interface Stores extends Pick<Inspector, "usage" | "reset"> {
   readonly rules: RuleStore;
   readonly lookups: MemoryStore;
   readonly revocations: Revocations;
+  readonly leases: Leases;
+  readonly bans: Bans;
   readonly client: Redis | undefined;
   readonly ready: Promise<void>;
-  close(): void;
+  close(): Promise<void>;
 }
 
 export function openStores(options: LimiterOptions, config: Config, report: Reporter): Stores {
@@ -36,6 +41,7 @@ export function openStores(options: LimiterOptions, config: Config, report: Repo
   const onFull = () => report({ type: "state-full", store: "process" });
   const client = options.client ?? connectValkey({ env: config.env, timeout: options.timeout });
   const revocations = new Revocations(client, config.now);
+  const bans = new Bans(client, config.now);
 
   if (!client) {
     const survivors = options.clock ? new Map<string, MemoryStore>() : storesThatSurviveReload();
@@ -44,8 +50,23 @@ export function openStores(options: LimiterOptions, config: Config, report: Repo
     rules.onFull = onFull;
     survivors.set(identity, rules);
     const { usage, reset } = new Inspector([rules, lookups]);
-    const close = () => survivors.delete(identity);
-    return { rules, lookups, revocations, usage, reset, client, ready: Promise.resolve(), close };
+    const leases = new Leases(rules);
+    const close = async () => {
+      survivors.delete(identity);
+      await leases.close();
+    };
+    return {
+      rules,
+      lookups,
+      revocations,
+      leases,
+      bans,
+      usage,
+      reset,
+      client,
+      ready: Promise.resolve(),
+      close,
+    };
   }
 
   const health = healthOf(client);
@@ -64,17 +85,26 @@ export function openStores(options: LimiterOptions, config: Config, report: Repo
     onFull: () => report({ type: "state-full", store: "valkey" }),
   });
   const { usage, reset } = new Inspector([memory, lookups], { client, valkey, blocks });
-  const stopFollowing = followNews(client, blocks);
+  const banNews = followBans(bans);
+  const stopFollowing = followNews(client, [blocks, banNews]);
+  const rules = new InsuredStore(client, valkey, mirror);
+  const leases = new Leases(rules);
+  const stopRenewing = health.subscribe((isUp) => isUp && leases.renew());
   return {
-    rules: new InsuredStore(client, valkey, mirror),
+    rules,
+    leases,
+    bans,
     lookups,
     revocations,
     usage,
     reset,
     client,
-    ready: health.settled,
-    close() {
+    ready: health.settled.then(async () => void (await bans.sync())),
+    async close() {
       unsubscribe();
+      stopRenewing();
+      banNews.close();
+      await leases.close();
       revocations.close();
       stopFollowing();
       if (!options.client) client.disconnect();

@@ -1,7 +1,7 @@
 /** Runs the scripts in lua/, each of which says at its top what it takes and gives. */
 import type { Redis } from "ioredis";
 import { LUA } from "./lua/sources.gen.ts";
-import { type Check, KEY_PREFIX, type Meter } from "./meter.ts";
+import { type Check, KEY_PREFIX, type Meter, SLOT_WAIT_MS } from "./meter.ts";
 
 export const LEDGER_KEY = `${KEY_PREFIX}ledger`;
 const LARGEST_COUNT = 2 ** 32 - 1;
@@ -12,7 +12,7 @@ type Script = keyof typeof SHEBANGS;
 type Command = (args: readonly string[]) => Promise<unknown[]>;
 
 function link(script: Script): string {
-  const { loader, ...files } = LUA;
+  const { loader, bans: _standsAlone, ...files } = LUA;
   const modules = Object.entries(files)
     .filter(([name]) => !(name in SHEBANGS))
     .map(([name, code]) => `${name} = function()\n${code}\nend,`);
@@ -43,7 +43,7 @@ export class Scripts {
   constructor(client: Redis, capBytes: number, clock?: () => number) {
     for (const script of Object.keys(SHEBANGS) as Script[]) {
       // Apart from the name that an older copy of the limiter defines on a shared connection.
-      const name = `firsthop2${script}`;
+      const name = `firsthop3${script}`;
       client.defineCommand(name, { lua: link(script) });
       this.#commands[script] = (Reflect.get(client, name) as Command).bind(client);
     }
@@ -75,6 +75,7 @@ function fieldsOf(meter: Meter): object {
   const { kind, limit, windowMs: window, shadow } = meter;
   const common = { kind, limit: Math.min(limit, LARGEST_COUNT), window, shadow };
   if (kind === "window") return { ...common, grain: grainFor(window), slot: meter.slotMs };
+  if (kind === "slots") return { ...common, wait: SLOT_WAIT_MS };
   const { firstLockMs: firstLock, maxLockMs: maxLock } = meter;
   return { ...common, grain: grainFor(Math.max(window, maxLock)), firstLock, maxLock };
 }

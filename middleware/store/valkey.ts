@@ -65,7 +65,7 @@ export class ValkeyStore {
 
 function described(check: Check, input: ScriptInput): object {
   input.addKey(check);
-  return { meter: input.indexOf(check.meter), cost: check.cost };
+  return { meter: input.indexOf(check.meter), cost: check.cost, holder: check.holder };
 }
 
 /** Requests in a row that differ only in their keys are described once. */
@@ -75,7 +75,10 @@ function encodeRuns(batch: Batch, input: ScriptInput): string {
   for (let first = 0, next = 1; first < batch.length; first = next++) {
     const checks = batch[first] as readonly Check[];
     while (next < batch.length && areAlike(checks, batch[next] as readonly Check[])) next++;
-    const each = checks.map(({ meter, cost }) => `{"meter":${input.indexOf(meter)},"cost":${cost}}`);
+    const each = checks.map(
+      ({ meter, cost, holder }) =>
+        `{"meter":${input.indexOf(meter)},"cost":${cost}${holder ? `,"holder":"${holder}"` : ""}}`,
+    );
     runs.push(`{"count":${next - first},"checks":[${each.join()}]}`);
   }
   return runs.join();
@@ -84,6 +87,9 @@ function encodeRuns(batch: Batch, input: ScriptInput): string {
 function areAlike(one: readonly Check[], other: readonly Check[]): boolean {
   return (
     one.length === other.length &&
-    one.every(({ meter, cost }, index) => meter === other[index]?.meter && cost === other[index].cost)
+    one.every(
+      ({ meter, cost, holder }, index) =>
+        !holder && meter === other[index]?.meter && cost === other[index].cost,
+    )
   );
 }

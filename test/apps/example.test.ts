@@ -250,3 +250,19 @@ test("every one of its auth endpoints is classified", async () => {
   const { auth } = await import("../../example/src/server/auth.ts");
   expect(() => checkEndpoints(auth)).not.toThrow();
 });
+
+test("a reading is one at a time for each user, and a listener who leaves pays for what was sent", async () => {
+  const [ada, bob] = [await new Visitor(app).signUp(), await new Visitor(app).signUp()];
+  await ada.post("/api/notes", { text: "word ".repeat(45) });
+  const first = (await ada.post("/api/reading")).body.getReader();
+  await first.read();
+  expect((await ada.post("/api/reading")).status).toBe(429);
+  expect(await (await bob.post("/api/reading")).text()).toContain("Words read: 0. Left this hour: 100.");
+  await first.cancel();
+  const left = await vi.waitFor(
+    async () => /hour: (\d+)/.exec(await (await ada.post("/api/reading")).text())[1],
+    { timeout: 20_000, interval: 300 },
+  );
+  expect(Number(left)).toBeGreaterThan(100 - 2 * 45);
+  expect(Number(left)).toBeLessThan(100 - 45);
+});

@@ -125,6 +125,7 @@ describe("an API key", () => {
     const { key } = await newKey(owner, { configId: "team", organizationId: team.id });
     expect(await callerWith({ "x-api-key": key })).toEqual({
       apiKey: expect.objectContaining({ referenceId: team.id }),
+      org: team.id,
     });
   });
 

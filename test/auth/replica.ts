@@ -55,7 +55,14 @@ export async function startStores() {
   }
 
   /** Better Auth behind the limiter. Any path outside /api/auth answers with the caller. */
-  async function replica({ valkeyUrl = valkey.url, limits, plan, plugins = [], ...options } = {}) {
+  async function replica({
+    valkeyUrl = valkey.url,
+    limits,
+    plan,
+    plugins = [],
+    onEvent = () => {},
+    ...options
+  } = {}) {
     const limiter = createLimiter({
       env: { VALKEY_URL: valkeyUrl, CLIENT_IP_HEADER: "X-Real-Ip", RATE_LIMIT_SECRET: SECRET },
       limits,
@@ -63,7 +70,7 @@ export async function startStores() {
       timeout: "500ms",
       identify: (request) => callers.identify(request),
       credentialOf: (request) => callers.credentialOf(request),
-      onEvent() {},
+      onEvent,
     });
     closers.push(() => limiter.close());
     await limiter.ready();

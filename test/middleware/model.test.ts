@@ -1,6 +1,13 @@
 import * as fc from "fast-check";
 import { describe, expect, test } from "vitest";
-import { addChecks, lockMeter, longestWait, windowMeters } from "../../middleware/store/meter.ts";
+import {
+  addChecks,
+  LEASE_MS,
+  lockMeter,
+  longestWait,
+  metersOf,
+  windowMeters,
+} from "../../middleware/store/meter.ts";
 import { valkeyForFile } from "./harness.ts";
 import { connect, Model, ROOMY, START, STORES, summary } from "./reference.ts";
 
@@ -145,6 +152,84 @@ describe.each(Object.entries(STORES))("%s", (name, makeStore) => {
     }
     expect(refusals).toBeGreaterThan(100);
     expect(await valkey.admin.strlen(check.key)).toBeLessThanOrEqual(4 + 14 * 10);
+  });
+
+  test("settles holds as the reference model does, for less than was held or for more", async () => {
+    const fresh = opener();
+    const meters = windowMeters("budget", "b", [
+      { limit: 40, window: "1s" },
+      { limit: 90, window: "3s" },
+    ]);
+    const settlement = fc.option(fc.record({ hold: fc.nat(5), cost: fc.nat(45) }));
+    const step = fc.record({ pause, cost: fc.nat(25), settlement });
+    const seen = { true: 0, false: 0, refund: 0, charge: 0 };
+    const property = fc.asyncProperty(fc.array(step, { minLength: 40, maxLength: 80 }), async (steps) => {
+      const { clock, store } = await fresh(ROOMY);
+      const model = new Model();
+      const holds = [];
+      for (const { pause, cost, settlement } of steps) {
+        clock.now += pause;
+        const checks = addChecks([], meters, "ann", cost);
+        const verdict = await store.decide(checks);
+        seen[verdict.admitted] += 1;
+        const expected = model.decide(checks, clock.now);
+        // Where even a cost of 1 has no room, the mirror answers by itself, and knows only when that would fit.
+        if (name.includes("mirror") && !expected.admitted) expect(verdict.admitted).toBe(false);
+        else expect(summary(checks, verdict)).toEqual(expected);
+        if (verdict.admitted) holds.unshift({ cost, time: clock.now, chargedAt: verdict.chargedAt });
+        const [hold] = settlement ? holds.splice(settlement.hold, 1) : [];
+        if (!hold || hold.cost === settlement.cost) continue;
+        const kind = settlement.cost < hold.cost ? "refund" : "charge";
+        const differences = addChecks([], meters, "ann", Math.abs(settlement.cost - hold.cost));
+        await store.settle(
+          differences.map((check) => ({ kind, check })),
+          hold.chargedAt,
+        );
+        for (const check of differences)
+          kind === "refund" ? model.refund(check, hold.time) : model.record(check, clock.now);
+        seen[kind] += 1;
+      }
+    });
+    await fc.assert(property, { seed: 20, numRuns: 30, endOnFailure: true });
+    expect(Math.min(...Object.values(seen))).toBeGreaterThan(80);
+  });
+
+  test("hands out slots as the reference model does, together with a window", async () => {
+    const fresh = opener();
+    const meters = metersOf("route", "r", { concurrent: 3, limit: 6, window: "3s" });
+    const step = fc.record({
+      pause: fc.oneof({ weight: 6, arbitrary: pause }, fc.constantFrom(5000, LEASE_MS - 1, LEASE_MS)),
+      askers: fc.nat(4),
+      change: fc.constantFrom("refund", "refund", "renewal"),
+      holder: fc.nat(2),
+    });
+    // A process's own memory holds only its own slots, which end with it.
+    const leaseMs = name === "memory" ? Infinity : LEASE_MS;
+    const seen = { admitted: 0, noSlot: 0, noRoom: 0 };
+    const property = fc.asyncProperty(fc.array(step, { minLength: 40, maxLength: 80 }), async (steps) => {
+      const { clock, store } = await fresh(ROOMY);
+      const model = new Model();
+      let held = [];
+      for (const { pause, askers, change, holder } of steps) {
+        clock.now += pause;
+        held = held.filter(({ until }) => until > clock.now);
+        const calls = Array.from({ length: askers }, () => addChecks([], meters, "ann"));
+        const verdicts = await Promise.all(calls.map((checks) => store.decide(checks)));
+        for (const [index, [window, slot]] of calls.entries()) {
+          const outcome =
+            held.length >= 3 ? "noSlot" : model.decide([window], clock.now).admitted ? "admitted" : "noRoom";
+          seen[outcome] += 1;
+          expect(verdicts[index].admitted).toBe(outcome === "admitted");
+          if (outcome === "admitted")
+            expect(verdicts[index].left[1]).toBe(3 - held.push({ slot, until: clock.now + leaseMs }));
+        }
+        if (!held[holder]) continue;
+        await store.settle([{ kind: change, check: held[holder].slot }], {});
+        held[holder].until = change === "refund" ? 0 : clock.now + leaseMs;
+      }
+    });
+    await fc.assert(property, { seed: 21, numRuns: 20, endOnFailure: true });
+    expect(Math.min(...Object.values(seen))).toBeGreaterThan(20);
   });
 
   test("locks as the reference model does, with several attempts pending", async () => {

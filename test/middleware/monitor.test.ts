@@ -202,3 +202,102 @@ test("under a flood, the log has a few distinct keys and a count of the rest, an
   ]);
   expect(warnings().join()).not.toMatch(/example\.com|flooded/);
 });
+
+describe("budgets and organizations", () => {
+  const limits = {
+    writeOrg: single,
+    budgets: { tokens: { limit: 10, window: "1h" }, exports: { concurrent: 1 } },
+  };
+
+  test("are in usage, reset and metrics, whose labels name no subject", async () => {
+    const { limiter, status, ask, metrics } = await replica({
+      limits,
+      identify: () => ({ user: "ann", org: "acme" }),
+    });
+    await status();
+    await (await limiter.reserve("tokens", "acme", { cost: 10 })).settle(7);
+    await limiter.take("tokens", "acme", { cost: 4 });
+    await limiter.acquire("exports", "acme");
+    expect(await metrics()).toMatchObject({
+      'limiter_requests_total{outcome="admitted"}': 1,
+      [decisions("writeOrg", "admitted")]: 1,
+      [decisions("budgets.tokens", "refused")]: 1,
+      'limiter_budget_amount_total{rule="budgets.tokens",change="charged"}': 10,
+      'limiter_budget_amount_total{rule="budgets.tokens",change="refunded"}': 3,
+    });
+    expect((await ask("reset", "org", "acme")).budgets).toMatchObject([
+      { rule: "writeOrg", used: 1 },
+      { rule: "budgets.tokens", used: 7, waitMs: 0 },
+      { rule: "budgets.exports", used: 1, windowMs: 0 },
+    ]);
+    expect([await status(), (await limiter.take("tokens", "acme", { cost: 10 })).ok]).toEqual([200, true]);
+  });
+});
+
+test("top keeps a frequent client through a flood of others, and forgets it after two minutes", async () => {
+  const limits = { budgets: { none: single }, writeIp: [single, { limit: 1, window: "2h" }] };
+  let now = Date.now();
+  const { limiter, status, post } = await replica({ limits, clock: () => now });
+  const top = async () => (await post({ action: "top" })).json()[0].top;
+  await inTurn(4, () => status());
+  await inTurn(5000, (n) => limiter.take("none", n % 10 ? `one-off ${n}` : "frequent", { cost: 2 }));
+  const [byAddress, frequent, ...others] = await top();
+  expect(byAddress).toEqual({ rule: "writeIp", subject: "203.0.113.1", count: 3, shadow: false });
+  expect(frequent.count).toBeGreaterThanOrEqual(500 - 5000 / 100);
+  expect(others.length).toBeLessThan(20);
+  now += 120_000;
+  expect(await top()).toEqual([]);
+});
+
+describe("a ban", () => {
+  const ban = { action: "ban", range: "203.0.113.0/24", forMs: 60_000, reason: "scraping" };
+  const page = ({ status }, ip = "203.0.113.7") => status("/", { method: "GET", ip });
+  const becomes = (target, status) => vi.waitFor(async () => expect(await page(target)).toBe(status), 10_000);
+
+  test("reaches the other replicas and new ones, costs a page load no command, and can be lifted", async () => {
+    const [told, other] = [await replica(), await replica()];
+    expect((await told.post(ban)).json()).toMatchObject([{ complete: true, bans: [{ reason: "scraping" }] }]);
+    await becomes(other, 403);
+    const later = await replica();
+    expect([await page(told), await page(later), await page(later, "203.0.114.7")]).toEqual([403, 403, 200]);
+    await valkey.admin.config("RESETSTAT");
+    await inTurn(200, (n) => page(other, `203.0.${113 + (n % 2)}.7`));
+    expect(Number(/total_commands_processed:(\d+)/.exec(await valkey.admin.info("stats"))[1])).toBeLessThan(
+      20,
+    );
+    await later.post({ action: "unban", range: "203.0.113.9/24" });
+    await Promise.all([becomes(told, 200), becomes(other, 200)]);
+  });
+
+  test("is given and held while Valkey is down, and put back into one that has lost it", async () => {
+    const told = await replica();
+    await valkey.stop();
+    expect((await told.post(ban)).json()).toMatchObject([{ complete: false }]);
+    expect(await page(told)).toBe(403);
+    await valkey.start();
+    await becomes(await replica(), 403);
+    await valkey.admin.flushall();
+    await becomes(await replica(), 403);
+  });
+
+  test("that was lifted is not brought back by a replica that missed the news", async () => {
+    const [told, other] = [await replica(), await replica()];
+    await told.post(ban);
+    await becomes(other, 403);
+    await valkey.stop();
+    await told.post({ action: "unban", range: ban.range });
+    await valkey.start();
+    await becomes(other, 200);
+    expect(await page(told)).toBe(200);
+  });
+
+  test("is saved by a full Valkey, covers an IPv6 address's network, and ends by itself", async () => {
+    let now = Date.now();
+    const told = await replica({ clock: () => now });
+    await valkey.fill();
+    expect((await told.post({ ...ban, range: "2001:DB8::7" })).json()).toMatchObject([{ complete: true }]);
+    expect([await page(told, "2001:db8::8"), await page(told, "2001:db8:0:1::7")]).toEqual([403, 200]);
+    now += ban.forMs;
+    expect(await page(told, "2001:db8::8")).toBe(200);
+  });
+});

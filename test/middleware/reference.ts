@@ -27,6 +27,7 @@ export class Model {
   wait(check, now) {
     const { meter, cost } = check;
     if (cost > meter.limit) return meter.windowMs;
+    if (cost === 0) return 0;
     const blocking = this.within(check, now).at(cost - meter.limit - 1);
     return blocking === undefined ? 0 : blocking + meter.windowMs - now;
   }
@@ -36,7 +37,7 @@ export class Model {
   }
 
   refund({ key, cost }, chargedAt) {
-    const hits = this.hits.get(key);
+    const hits = this.hits.get(key) ?? [];
     if (hits.includes(chargedAt)) hits.splice(hits.indexOf(chargedAt), cost);
   }
 

@@ -20,12 +20,15 @@ async function createProject() {
   const dir = mkdtempSync(inRepo(".firsthop", "next-"));
   onTestFinished(() => rmSync(dir, { recursive: true, force: true, maxRetries: 3 }));
   cpSync(inRepo("test/recipes/next"), dir, { recursive: true });
+  const printed = (name) => readFileSync(inRepo("templates/wiring/next", name), "utf8");
+  writeFileSync(join(dir, "limiter.js"), printed("limiter.ts"));
+  writeFileSync(join(dir, "instrumentation.js"), printed("mount.ts").replace("./lib/auth", "./limiter.js"));
   writeFileSync(join(dir, "package.json"), '{"type":"module"}');
   const installed = join(dir, "node_modules/firsthop");
   cpSync(inRepo("package.json"), join(installed, "package.json"));
   const tsconfig = {
     extends: inRepo("tsconfig.json"),
-    include: [inRepo("middleware/index.ts")],
+    include: [inRepo("middleware/index.ts"), inRepo("middleware/next/index.ts")],
     compilerOptions: { outDir: join(installed, "dist") },
   };
   writeFileSync(join(dir, "tsconfig.firsthop.json"), JSON.stringify(tsconfig));
@@ -57,9 +60,4 @@ test("the Next.js recipe builds with no env, and runs the full form in productio
 
   await expectFullForm(origin);
   expect(count(await inTurn(105, () => list("192.0.2.2")), 200)).toBe(100);
-});
-
-test("the manual shows the recipe that is tested", () => {
-  const recipe = readFileSync(inRepo("test/recipes/next/limiter.js"), "utf8");
-  expect(readFileSync(inRepo("docs/recipes.md"), "utf8")).toContain(recipe);
 });

@@ -3,6 +3,7 @@ import { useState } from "react";
 import { ActionForm } from "../components/action-form.tsx";
 import { Field } from "../components/field.tsx";
 import { Problem } from "../components/problem.tsx";
+import { Reading } from "../components/reading.tsx";
 import { addNote, createApiKey, loadNotes, signOut, upload } from "../functions.ts";
 import { postedOutcome } from "../outcome.ts";
 import * as actions from "../server/actions.ts";
@@ -50,6 +51,7 @@ function Notes() {
           </li>
         ))}
       </ul>
+      <Reading />
       <h2>Files</h2>
       <ActionForm
         intent="upload"

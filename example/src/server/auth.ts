@@ -11,7 +11,13 @@ const baseURL = requiredEnv("BETTER_AUTH_URL");
 export const limiter: Limiter = createLimiter({
   identify: (request) => callers.identify(request),
   credentialOf: (request) => callers.credentialOf(request),
-  limits: { plans: { free: { limit: 60, window: "60s" }, pro: { limit: 1200, window: "60s" } } },
+  limits: {
+    plans: { free: { limit: 60, window: "60s" }, pro: { limit: 1200, window: "60s" } },
+    budgets: {
+      words: { limit: 100, window: "1h", plans: { pro: { limit: 5000, window: "1h" } } },
+      readings: { concurrent: 1 },
+    },
+  },
 });
 
 export const auth = betterAuth({

@@ -2,7 +2,7 @@
 --   now       The time, where a test replaces Valkey's clock.
 --   cap       The most bytes that counters may take.
 --   database  The database's number, which names the channel for news.
---   meters    Each with its kind, limit, window, grain and shadow, and its slot or its firstLock and maxLock.
+--   meters    Each with its kind, limit, window, grain and shadow, and its slot, its firstLock and maxLock, or its wait.
 -- Each script adds its own fields.
 local Call = cjson.decode(ARGV[1])
 

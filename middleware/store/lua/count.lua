@@ -22,6 +22,12 @@ function counters.lock(key, meter)
   return check.failures, Lock.wait(check)
 end
 
+function counters.slots(key, meter)
+  local check = { key = key, meter = meter }
+  local room = require("slots").read(check)
+  return check.used, room > 0 and 0 or meter.wait
+end
+
 for index, given in ipairs(Call.checks) do
   local meter = Call.meters[given.meter]
   reply[index] = { counters[meter.kind](KEYS[index + 1], meter) }

@@ -1,5 +1,5 @@
 -- Decides a batch of requests, in order. A request is charged to all of its checks or, if one has no room, to none.
---   runs   For each run of like requests, their `count` and their `checks`: the index of a `meter`, and a `cost`.
+--   runs   For each run of like requests, their `count` and their `checks`: the index of a `meter`, a `cost`, and any `holder`.
 -- The reply is the time, 1 if a sketch was charged, then `left` and `waitMs` for each check, as in `Verdict`.
 local Call, Ledger, Writes = require("call"), require("ledger"), require("writes")
 local KEYS = KEYS
@@ -29,7 +29,7 @@ for _, run in ipairs(Call.runs) do
   for index, given in ipairs(checks) do
     local meter = Call.meters[given.meter]
     kinds[index] = require(meter.kind)
-    checks[index] = kinds[index].newCheck(meter, given.cost)
+    checks[index] = kinds[index].newCheck(meter, given.cost, given.holder)
   end
   for _ = 1, run.count do
     decide(checks, kinds)

@@ -1,4 +1,4 @@
--- Gives hits back to a window.
+-- Corrects what a window was charged.
 local Log, News, Pages, Window = require("log"), require("news"), require("pages"), require("window")
 local HEAD, ENTRY = Log.HEAD, Log.ENTRY
 
@@ -40,4 +40,10 @@ local function refund(check, time)
   end
 end
 
-return { refund = refund }
+-- Whether or not it fits, but never so far that the count would wrap around.
+local function charge(check)
+  check.cost = math.min(check.cost, 2 ^ 32 - 1 - check.used)
+  Window.charge(check)
+end
+
+return { refund = refund, charge = charge }

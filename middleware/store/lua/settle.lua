@@ -1,5 +1,5 @@
 -- Records what became of an admitted request.
---   checks     Each with the index of its `meter`, its `cost`, and its `change`: refund, failure or success.
+--   checks     Each with the index of its `meter`, its `cost`, any `holder`, and its `change`, as in `Change`.
 --   chargedAt  When the request was admitted.
 -- The reply has, for each check, the failures so far or 0.
 local Call, Ledger, Writes = require("call"), require("ledger"), require("writes")
@@ -10,7 +10,7 @@ Ledger.open(stored[1])
 for index, given in ipairs(Call.checks) do
   local meter = Call.meters[given.meter]
   local kind = require(meter.kind)
-  local check = kind.newCheck(meter, given.cost)
+  local check = kind.newCheck(meter, given.cost, given.holder)
   check.key = KEYS[index + 1]
   kind.read(check, stored[index + 1])
   local changes = meter.kind == "window" and require("refunds") or kind

@@ -62,7 +62,7 @@ local function add(key, meter, hits)
 
   -- A cell that other keys have raised past the new count is left as it is.
   local inOne, inOther = readCells(name, sketch, hash)
-  local count, width = math.min(inOne, inOther) + hits, "u" .. sketch.bits
+  local count, width = math.min(math.min(inOne, inOther) + hits, 2 ^ sketch.bits - 1), "u" .. sketch.bits
   local one, other = cellsOf(hash, sketch)
   redis.call("BITFIELD", name, "SET", width, one, math.max(inOne, count), "SET", width, other, math.max(inOther, count))
   Call.overflowed = true

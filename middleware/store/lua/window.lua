@@ -105,6 +105,9 @@ end
 -- Gives the time until the oldest hit leaves.
 local function charge(check)
   local key, meter, log, cost = check.key, check.meter, check.log, check.cost
+  if cost == 0 then
+    return wait(check)
+  end
   local hasRoom = Ledger.hasRoom(key, meter)
   if not hasRoom and not check.booked then
     require("sketches").add(key, meter, cost)

@@ -1,4 +1,4 @@
-import { type LockMeter, lockMs } from "../meter.ts";
+import { type Check, type LockMeter, lockMs } from "../meter.ts";
 import type { Reserve } from "./reserve.ts";
 import { TALLY_BYTES, type Tally } from "./tally.ts";
 
@@ -33,13 +33,13 @@ export class LockTally implements Tally<LockMeter> {
     return Math.max(0, this.#lockedUntil - now);
   }
 
-  charge(_meter: LockMeter, cost: number, now: number): void {
+  charge({ cost }: Check, now: number): void {
     this.#pending += cost;
     this.#pendingUntil = now + PENDING_FOR_MS;
     this.#renew();
   }
 
-  refund(_meter: LockMeter, cost: number): void {
+  refund({ cost }: Check): void {
     this.#pending = Math.max(0, this.#pending - cost);
     this.#renew();
   }

@@ -1,6 +1,7 @@
 import type { Change, ChargedAt, Check, Count, LockMeter, RuleStore, Verdict } from "../meter.ts";
 import { LockTally } from "./lock-tally.ts";
 import { Reserve } from "./reserve.ts";
+import { SlotTally } from "./slot-tally.ts";
 import { Table } from "./table.ts";
 import type { Tally } from "./tally.ts";
 import { WindowTally } from "./window-tally.ts";
@@ -52,21 +53,19 @@ export class MemoryStore implements RuleStore {
   settle(changes: readonly Change[], { process: chargedAt = 0 }: ChargedAt): void {
     const now = this.#clock();
     for (const { kind, check } of changes) {
-      if (kind !== "refund") {
+      if (kind === "success" || kind === "failure")
         this.setFailures(check, kind === "success" ? 0 : undefined, now);
-        continue;
-      }
-      const tally = this.#table.get(check.key, now);
-      tally?.refund(check.meter, check.cost, chargedAt);
-      if (tally) this.#table.save(check.key, tally);
+      else if (kind === "refund") this.#refund(check, chargedAt, now);
+      else this.record(check, now, kind === "charge");
     }
   }
 
-  /** Charges a check that Valkey has admitted, whether or not it fits here. */
-  record(check: Check, now: number): void {
+  /** Charges a check whether or not it fits here. */
+  record(check: Check, now: number, isUnshared = false): void {
     const tally = this.#find(check, now);
     tally.room(check.meter, now);
     this.#charge(check, tally, now);
+    if (isUnshared) this.#markUnshared(tally);
   }
 
   /** Takes Valkey's count of failures or, given none, counts one more that Valkey never saw. */
@@ -107,9 +106,14 @@ export class MemoryStore implements RuleStore {
     const own = this.#table.get(key, now);
     if (own) return own;
     const reserve = this.#reserves.get(meter.prefix) ?? this.#newReserve(meter.prefix);
-    return meter.kind === "lock"
-      ? new LockTally(reserve)
-      : new WindowTally(reserve, reserve.logOf(check, now));
+    if (meter.kind === "window") return new WindowTally(reserve, reserve.logOf(check, now));
+    return meter.kind === "lock" ? new LockTally(reserve) : new SlotTally(reserve);
+  }
+
+  #refund(check: Check, chargedAt: number, now: number): void {
+    const tally = this.#table.get(check.key, now);
+    tally?.refund(check, chargedAt);
+    if (tally) this.#table.save(check.key, tally);
   }
 
   #newReserve(prefix: string): Reserve {
@@ -122,12 +126,13 @@ export class MemoryStore implements RuleStore {
     return this.#table.hasRoom(now) || tally.share.hasRoom;
   }
 
-  /** A lock's pending attempts need no room: there are no more of them than requests being served. */
-  #charge({ meter, key, cost }: Check, tally: Tally, now: number): void {
+  /** Pending attempts and slots need no room: there are no more of them than things being done. */
+  #charge(check: Check, tally: Tally, now: number): void {
+    const { meter, key, cost } = check;
     if (cost === 0) return;
     const hasRoom = this.#hasRoom(tally, now);
-    tally.charge(meter, cost, now, hasRoom);
-    if (hasRoom || tally.bookedBytes > 0 || meter.kind === "lock") {
+    tally.charge(check, now, hasRoom);
+    if (hasRoom || tally.bookedBytes > 0 || meter.kind !== "window") {
       this.#table.save(key, tally);
     } else {
       tally.share.sketch({ meter, key, cost }, now);

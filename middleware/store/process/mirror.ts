@@ -33,7 +33,7 @@ export class Mirror {
     if (this.blocks.isEmpty && this.memory.unsharedUntil === 0) return undefined;
     const now = this.now();
     for (const check of checks) {
-      if (check.meter.shadow) continue;
+      if (check.meter.shadow || (check.cost === 0 && check.meter.kind === "window")) continue;
       if (this.blocks.blocks(check, now, canAsk) || this.#isSpentInOutage(check, now))
         return this.#refusal(checks, now);
     }
@@ -52,6 +52,8 @@ export class Mirror {
       const left = verdict.left[index] as number;
       if (check.meter.kind === "lock") this.#heedLock(check as Check<LockMeter>, verdict, index, asked.at);
       if (verdict.admitted && left >= 0) this.memory.record(check, asked.at);
+      // Another replica may release a slot at any moment.
+      if (check.meter.kind === "slots") continue;
       // The wait of a larger cost says nothing of when the next hit would fit.
       const isBlocked = left < 0 ? check.cost <= 1 : left === 0;
       if (isBlocked) this.blocks.confirm(check, verdict.waitMs[index] as number, asked);

@@ -1,10 +1,12 @@
-import type { WindowMeter } from "../meter.ts";
+import type { Check, WindowMeter } from "../meter.ts";
 import type { Reserve } from "./reserve.ts";
 import { TALLY_BYTES, type Tally } from "./tally.ts";
 
 const ENTRY_BYTES = 32;
 /** Every key is charged for this many entries, so it may have them even past the cap. */
 const PREPAID_ENTRIES = 4;
+/** Hits beyond the limit count again if later ones are refunded. */
+const SPARE_ENTRIES = 16;
 
 export class WindowTally implements Tally<WindowMeter> {
   readonly share: Reserve;
@@ -42,9 +44,13 @@ export class WindowTally implements Tally<WindowMeter> {
   }
 
   /** A hit that gets no entry of its own joins the last one and makes it younger, which never over-admits. */
-  charge({ limit, windowMs, slotMs }: WindowMeter, cost: number, now: number, mayGrow: boolean): void {
+  charge(
+    { meter: { limit, windowMs, slotMs }, cost }: Check<WindowMeter>,
+    now: number,
+    mayGrow: boolean,
+  ): void {
     // A mirror records hits that it would itself have refused, and must still stay bounded.
-    while (this.#entries > 0 && this.used - this.#at(this.#first + 1) >= limit) this.#dropOldest();
+    while (this.#entries > limit + SPARE_ENTRIES) this.#dropOldest();
     const last = this.#log.length - 2;
     const time = this.#entries === 0 ? now : Math.max(now, this.#at(last));
     const isCramped = !mayGrow && this.#entries >= PREPAID_ENTRIES && this.bytes >= this.bookedBytes;
@@ -59,7 +65,7 @@ export class WindowTally implements Tally<WindowMeter> {
     this.expiresAt = time + windowMs;
   }
 
-  refund({ slotMs }: WindowMeter, cost: number, chargedAt: number): void {
+  refund({ meter: { slotMs }, cost }: Check<WindowMeter>, chargedAt: number): void {
     let at = this.#log.length;
     while (at > this.#first && this.#at(at - 2) >= chargedAt) at -= 2;
     if (at === this.#log.length || this.#at(at) >= chargedAt - (chargedAt % slotMs) + slotMs) return;

@@ -1,8 +1,6 @@
-import { limited } from "../../../limiter.js";
+export const GET = () => Response.json({ things: [] });
 
-export const GET = limited(() => Response.json({ things: [] }));
-
-export const POST = limited(async (request) => {
+export async function POST(request) {
   const { email, password } = await request.json();
   return new Response(email, { status: password === "right" ? 200 : 401 });
-});
+}

@@ -1,4 +1,5 @@
 import { AsyncLocalStorage } from "node:async_hooks";
+import { processWide } from "./process-wide.ts";
 
 /** The request on whose behalf `auth.api.*` is being called. */
 export interface RequestScope {
@@ -7,9 +8,4 @@ export interface RequestScope {
   refusal?: Response;
 }
 
-// A bundler or a hot reload may load this file twice.
-const KEY = Symbol.for("firsthop.request-scope.1");
-const shared = globalThis as { [KEY]?: AsyncLocalStorage<RequestScope> };
-shared[KEY] ??= new AsyncLocalStorage();
-
-export const requestScope = shared[KEY];
+export const requestScope = processWide("request-scope.1", () => new AsyncLocalStorage<RequestScope>());

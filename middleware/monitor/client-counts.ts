@@ -1,4 +1,5 @@
 /** Which counters belong to an address, an account or a key, and what is in them. */
+import type { Budgets } from "../budgets/budgets.ts";
 import type { Config } from "../config.ts";
 import type { Accounts } from "../credentials/accounts.ts";
 import { parseAddress } from "../request/address.ts";
@@ -15,22 +16,24 @@ interface Named extends Selection {
   readonly part?: string | undefined;
 }
 
-export class Budgets {
+export class ClientCounts {
   readonly #config: Config;
   readonly #rules: Rules;
   readonly #routes: readonly Route[];
+  readonly #budgets: Budgets;
   readonly #accounts: Accounts;
   readonly #stores: Stores;
 
   constructor(
     config: Config,
-    routes: readonly Route[],
+    { routes, budgets }: { routes: readonly Route[]; budgets: Budgets },
     { rules, accounts }: { rules: Rules; accounts: Accounts },
     stores: Stores,
   ) {
     this.#config = config;
     this.#rules = rules;
     this.#routes = routes;
+    this.#budgets = budgets;
     this.#accounts = accounts;
     this.#stores = stores;
   }
@@ -43,7 +46,8 @@ export class Budgets {
       const selection = selections.find((each) => each.meter === meter && counted.startsWith(each.subject));
       const onDevice = selection !== undefined && selection.subject !== counted;
       const part = [selection?.part, onDevice && "known device"].filter(Boolean).join(", ") || undefined;
-      const { rule, prefix, limit, windowMs, shadow } = meter;
+      const { rule, prefix, limit, shadow } = meter;
+      const windowMs = meter.kind === "slots" ? 0 : meter.windowMs;
       return [{ rule, part, key: prefix + counted, used, limit, windowMs, waitMs, shadow }];
     });
     return { budgets, complete: shared || !this.#stores.client };
@@ -56,7 +60,18 @@ export class Budgets {
     return { budgets, complete: shared || !this.#stores.client };
   }
 
-  #select({ kind, value }: Subject): Named[] {
+  /** A budget's subject is whatever text the app gave, so every kind of client may have one. */
+  #select(client: Subject): Named[] {
+    const subject = this.#rules.users.of(client.value);
+    const ofBudgets = [...this.#budgets.declared.values()].flatMap(({ meters, plans }) => [
+      ...select(meters, subject),
+      ...[...plans].flatMap(([plan, onPlan]) => select(onPlan, subject, `if on plan ${plan}`)),
+    ]);
+    return [...this.#ofRules(client), ...ofBudgets];
+  }
+
+  #ofRules({ kind, value }: Subject): Named[] {
+    if (kind === "org") return this.#ofOrg(value);
     if (kind === "ip") return this.#ofAddress(parseAddress(value)?.subject ?? value);
     if (kind === "user") return this.#ofUser(value);
     if (kind === "key") return this.#ofKey(value);
@@ -77,6 +92,11 @@ export class Budgets {
       ...select([...meters, ...this.#othersByCaller()], subject),
       ...select(this.#rules.credentials.account.session, subject, "signed in"),
     ];
+  }
+
+  #ofOrg(org: string): Named[] {
+    const ownRules = this.#routes.flatMap(({ by, meters }) => (by === "org" ? meters : []));
+    return select([...this.#rules.writeOrg, ...ownRules], this.#rules.orgs.of(org));
   }
 
   /** Only `identify` knows a key's plan, so the key is measured against each. */
@@ -108,7 +128,7 @@ export class Budgets {
   #othersByCaller(): Meter[] {
     return [
       ...this.#rules.invitations,
-      ...this.#routes.flatMap(({ byCaller, meters }) => (byCaller ? meters : [])),
+      ...this.#routes.flatMap(({ by, meters }) => (by === "ip" ? [] : meters)),
     ];
   }
 }

@@ -1,0 +1,2 @@
+export { nextLimiter } from "./limiter.ts";
+export { limitServer } from "./server.ts";
