@@ -41,7 +41,7 @@ lab_install() {
   apt_install iproute2 iptables socat libseccomp2 libdevmapper1.02.1
   apt_unpack tini busybox-static
   engine_install
-  for program in "$NODE" "$TRAEFIK" "$VALKEY" "$POSTGRES" "$PROVIDER" "$DOCKER_CLI"; do conda_install "$program"; done
+  for program in "$NODE" "$TRAEFIK" "$VALKEY" "$POSTGRES" "$RESTIC" "$PROVIDER" "$DOCKER_CLI"; do conda_install "$program"; done
   install_buildx
 }
 

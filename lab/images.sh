@@ -4,6 +4,7 @@ export FIRSTHOP_TRAEFIK_IMAGE=firsthop-lab/traefik:v${TRAEFIK#*=}
 export FIRSTHOP_VALKEY_IMAGE=firsthop-lab/valkey:${VALKEY#*=}
 export FIRSTHOP_POSTGRES_IMAGE=firsthop-lab/postgres:${POSTGRES#*=}
 export FIRSTHOP_NODE_IMAGE=firsthop-lab/node:${NODE#*=}
+export FIRSTHOP_RESTIC_IMAGE=firsthop-lab/restic:${RESTIC#*=}
 export FIRSTHOP_BUSYBOX_IMAGE=firsthop-lab/busybox:1.35.0
 
 ENTRYPOINT=usr/local/bin/docker-entrypoint.sh
@@ -69,6 +70,11 @@ root_node() {
   copy_programs "$NODE" node
   add_user node 1000 1000 /home/node
   add_entrypoint "$ENTRYPOINT" node '! which "$1" >/dev/null'
+}
+
+root_restic() {
+  root_busybox
+  copy_programs "$RESTIC" restic
 }
 
 root_valkey() {
@@ -143,6 +149,8 @@ load_images() {
     '"Entrypoint": ["/entrypoint.sh"], "Cmd": ["traefik"], "ExposedPorts": { "80/tcp": {} }' &
   loading+=($!)
   load_image "$1" "$FIRSTHOP_NODE_IMAGE" root_node "$entrypoint"', "Cmd": ["node"]' &
+  loading+=($!)
+  load_image "$1" "$FIRSTHOP_RESTIC_IMAGE" root_restic '"Entrypoint": ["restic"]' &
   loading+=($!)
   load_image "$1" "$FIRSTHOP_VALKEY_IMAGE" root_valkey \
     "$entrypoint"', "Cmd": ["valkey-server"], "ExposedPorts": { "6379/tcp": {} }, "WorkingDir": "/data"' &

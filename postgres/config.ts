@@ -6,6 +6,7 @@ export const POSTGRES = {
   accessFile: "/tmp/pg_hba.conf",
   role: "app",
   database: "app",
+  backupRole: "firsthop_backup",
 } as const;
 
 export const OLDEST_MAJOR = 17;
@@ -19,6 +20,8 @@ export interface PostgresSettings {
   readonly memoryMb: number;
   readonly maxConnections: number;
   readonly passwordBase64: string;
+  /** In hexadecimal. Absent with no scheduled backups. */
+  readonly backupPassword?: string | undefined;
 }
 
 /** The superuser has no password, and can connect only from inside the container. */
@@ -29,14 +32,37 @@ export function dataDirectory(folder: number | undefined): string {
   return `${POSTGRES.volumeDirectory}/${folder ? `${folder}/docker` : "current"}`;
 }
 
-export function postgresEnv({ folder, passwordBase64 }: PostgresSettings): Record<string, string> {
+/** It can read every row, and change none. Each statement is one line, as the start script needs. */
+function backupRoleSql(password: string): string[] {
+  const role = POSTGRES.backupRole;
+  return [
+    `DO $do$ BEGIN IF to_regrole('${role}') IS NULL THEN CREATE ROLE ${role}; END IF; END $do$`,
+    `ALTER ROLE ${role} LOGIN BYPASSRLS NOSUPERUSER NOCREATEROLE NOCREATEDB NOREPLICATION PASSWORD '${password}'`,
+    `GRANT pg_read_all_data, pg_read_all_stats TO ${role}`,
+    `ALTER ROLE ${role} SET default_transaction_read_only = on`,
+    // pg_read_all_data does not cover large objects.
+    `ALTER ROLE ${role} SET lo_compat_privileges = on`,
+  ];
+}
+
+export function postgresEnv({
+  folder,
+  passwordBase64,
+  backupPassword,
+}: PostgresSettings): Record<string, string> {
   const password = `convert_from(decode('${passwordBase64}', 'base64'), 'UTF8')`;
   const alter = `ALTER ROLE ${POSTGRES.role} LOGIN NOSUPERUSER NOCREATEROLE NOCREATEDB NOREPLICATION PASSWORD %L`;
   return {
     PGDATA: dataDirectory(folder),
     PGHOST: POSTGRES.socketDirectory,
-    POSTGRES_ACCESS,
-    POSTGRES_ROLE_SQL: `DO $do$ BEGIN EXECUTE format('${alter}', ${password}); END $do$`,
+    POSTGRES_ACCESS: [
+      POSTGRES_ACCESS,
+      ...(backupPassword ? [`host ${POSTGRES.database} ${POSTGRES.backupRole} all scram-sha-256`] : []),
+    ].join("\n"),
+    POSTGRES_ROLE_SQL: [
+      `DO $do$ BEGIN EXECUTE format('${alter}', ${password}); END $do$`,
+      ...(backupPassword ? backupRoleSql(backupPassword) : []),
+    ].join("\n"),
   };
 }
 

@@ -1,4 +1,5 @@
 import type * as app from "./description/app-settings.ts";
+import type { BackupSettings, KeepSettings } from "./description/backup-settings.ts";
 import type { PostgresSettings } from "./description/postgres-settings.ts";
 import type { PreviewSettings } from "./description/preview-settings.ts";
 import type { ScheduleSettings } from "./description/schedule-settings.ts";
@@ -14,6 +15,8 @@ export type BuildDescription = Written<app.BuildSettings>;
 export type WorkerDescription = Written<app.WorkerSettings>;
 export type AccessoryDescription = Written<app.AccessorySettings>;
 export type ScheduleDescription = Written<ScheduleSettings>;
+export type BackupDescription = Written<BackupSettings>;
+export type KeepDescription = Written<KeepSettings>;
 export type ReferenceDescription = Written<app.ReferenceSettings>;
 export type FloodDescription = Written<schema.FloodSettings>;
 export type MetricsDescription = Written<schema.MetricsSettings>;

@@ -150,6 +150,8 @@ export interface Steps {
       readonly mayLeaveData: boolean;
       readonly secretFiles?: SecretFiles;
       readonly migration?: Migration;
+      /** Whether scheduled backups have to wait for the migration. */
+      readonly isBackedUp?: true;
     };
   /** Moves traffic to the new replicas once they are healthy, and lets the old ones finish. */
   readonly switch: Releasing & {

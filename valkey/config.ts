@@ -1,4 +1,10 @@
-export const VALKEY = { port: 6379, user: "valkey", dataDirectory: "/data", appUser: "app" } as const;
+export const VALKEY = {
+  port: 6379,
+  user: "valkey",
+  dataDirectory: "/data",
+  appUser: "app",
+  backupUser: "backup",
+} as const;
 
 /** Enough for the limiter, session storage and BullMQ; no FLUSHALL, CONFIG or KEYS. */
 const APP_COMMANDS = "+@all -@admin -@dangerous +info";
@@ -19,9 +25,11 @@ export const VALKEY_DEFAULTS = {
 export interface ValkeySettings {
   readonly maxMemoryMb: number;
   readonly passwordSha256: string;
+  /** Absent with no scheduled backups. */
+  readonly backupPasswordSha256?: string | undefined;
 }
 
-export function valkeyConfig({ maxMemoryMb, passwordSha256 }: ValkeySettings): string {
+export function valkeyConfig({ maxMemoryMb, passwordSha256, backupPasswordSha256 }: ValkeySettings): string {
   return [
     `port ${VALKEY.port}`,
     `dir ${VALKEY.dataDirectory}`,
@@ -38,6 +46,9 @@ export function valkeyConfig({ maxMemoryMb, passwordSha256 }: ValkeySettings): s
     // The AOF is replayed as the default user: without its rights, every MULTI block is lost on restart.
     "user default off resetpass ~* &* +@all",
     `user ${VALKEY.appUser} on #${passwordSha256} ~* &* ${APP_COMMANDS}`,
+    ...(backupPasswordSha256
+      ? [`user ${VALKEY.backupUser} on #${backupPasswordSha256} -@all +sync +replconf`]
+      : []),
   ].join("\n");
 }
 

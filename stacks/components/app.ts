@@ -88,6 +88,11 @@ export function imageOptions({ entrypoint, capabilities }: Pick<Accessory, "entr
   };
 }
 
+/** A program that changes its user could not be stopped from inside its container otherwise. */
+export function ableToSignal({ capabilities }: { readonly capabilities: string[] }): string[] {
+  return capabilities.includes("SETUID") ? [...capabilities, "KILL"] : capabilities;
+}
+
 /** What all that runs the app's image has in common. */
 export function sharedWorkload(environment: Environment) {
   const { app } = environment;
@@ -111,6 +116,7 @@ export function sharedWorkload(environment: Environment) {
     ],
     readOnly: app.readOnly,
     writable: app.writable,
+    writableMb: app.writableMb,
     startTimeoutMs: app.startTimeout,
     stopTimeoutMs: app.stopTimeout,
     init: true,

@@ -83,6 +83,8 @@ export interface Workload {
   readonly readOnly: boolean;
   /** Folders in memory, besides /tmp. */
   readonly writable?: readonly string[];
+  /** The size of each of `writable`. */
+  readonly writableMb?: number;
   /** Those that it keeps. */
   readonly capabilities?: readonly string[];
   readonly cpus?: number;

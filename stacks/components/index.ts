@@ -2,7 +2,9 @@
 import type { Environment } from "../description/environment.ts";
 import { accessoryKind } from "./accessory.ts";
 import { appKind } from "./app.ts";
+import { backupKind } from "./backup.ts";
 import type { Component, FileVolume, Kind } from "./component.ts";
+import { dumpKind } from "./dump.ts";
 import { edgeKind } from "./edge.ts";
 import { isFileMount } from "./files.ts";
 import { postgresKind } from "./postgres.ts";
@@ -23,6 +25,8 @@ export const KINDS = [
   toolsKind,
   accessoryKind,
   scheduleKind,
+  backupKind,
+  dumpKind,
 ];
 
 export function componentsOf(environment: Environment): Component[] {

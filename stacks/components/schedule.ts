@@ -2,7 +2,7 @@ import type { Mount } from "../names.ts";
 import { IS_BEATING, SCHEDULER, SCHEDULES_DIRECTORY, SCRATCH_PREFIX } from "../schedules/scheduler.ts";
 import { BUSYBOX } from "../steps.ts";
 import { literal } from "../terraform/templates.ts";
-import { imageOptions, sharedWorkload } from "./app.ts";
+import { ableToSignal, imageOptions, sharedWorkload } from "./app.ts";
 import type { Kind } from "./component.ts";
 
 export const SCHEDULES_MOUNT: Mount = { volume: "schedules", target: SCHEDULES_DIRECTORY };
@@ -30,10 +30,6 @@ export const scheduleKind: Kind = {
   describe(environment) {
     const { app, schedules } = environment;
     const shared = sharedWorkload(environment);
-    // A job that changes its user could not be stopped otherwise.
-    const capabilities = app.capabilities.includes("SETUID")
-      ? [...app.capabilities, "KILL"]
-      : app.capabilities;
     return Object.entries(schedules).map(([name, schedule]) => {
       const { cron, timeZone, command, timeout, memoryMb, cpus } = schedule;
       const drain = Math.min(schedule.drainTimeout, timeout);
@@ -43,7 +39,7 @@ export const scheduleKind: Kind = {
         setting: `schedules.${name}`,
         workload: {
           ...shared,
-          ...imageOptions({ capabilities }),
+          ...imageOptions({ capabilities: ableToSignal(app) }),
           ...{ role: this.role, memoryMb, cpus },
           entrypoint: [
             ...[BUSYBOX, "sh", "-c", literal(SCHEDULER), "scheduler"],

@@ -4,7 +4,7 @@ import type { Environment } from "../description/environment.ts";
 import { secret } from "../secrets/names.ts";
 import { expression } from "../terraform/templates.ts";
 import type { Kind, Workload } from "./component.ts";
-import { type Connection, OWN_BACKUPS, STORE, withPassword } from "./store.ts";
+import { type Connection, OWN_BACKUPS, readersPassword, STORE, withPassword } from "./store.ts";
 
 export const VALKEY_HOST = "valkey";
 
@@ -35,12 +35,20 @@ export const valkeyKind: Kind = {
     else if (had !== "external" && has !== "external" && has.maxMemoryMb < had.maxMemoryMb)
       yield "Valkey gets less memory, and refuses writes if it already holds more";
   },
-  describe: ({ isEdgeOnly, valkey }) =>
-    isEdgeOnly || valkey === "external" ? [] : [{ image: valkey.image, workload: valkeyWorkload(valkey) }],
+  describe: ({ backups, isEdgeOnly, valkey }) =>
+    isEdgeOnly || valkey === "external"
+      ? []
+      : [{ image: valkey.image, workload: valkeyWorkload(valkey, Boolean(backups)) }],
 };
 
-function valkeyWorkload({ maxMemoryMb }: Extract<Environment["valkey"], object>): Workload {
+function valkeyWorkload(
+  { maxMemoryMb }: Extract<Environment["valkey"], object>,
+  isBackedUp: boolean,
+): Workload {
   const passwordSha256 = expression(`sha256(${secret("VALKEY_PASSWORD")})`);
+  const backupPasswordSha256 = isBackedUp
+    ? expression(`sha256(${readersPassword("VALKEY_PASSWORD")})`)
+    : undefined;
   return {
     ...STORE,
     role: "valkey",
@@ -48,7 +56,7 @@ function valkeyWorkload({ maxMemoryMb }: Extract<Environment["valkey"], object>)
     user: VALKEY.user,
     entrypoint: ["sh", "-c"],
     command: [VALKEY_START_SCRIPT],
-    env: { [VALKEY_CONFIG_VARIABLE]: valkeyConfig({ maxMemoryMb, passwordSha256 }) },
+    env: { [VALKEY_CONFIG_VARIABLE]: valkeyConfig({ maxMemoryMb, passwordSha256, backupPasswordSha256 }) },
     mounts: [{ volume: "valkey", target: VALKEY.dataDirectory }],
     memoryMb: valkeyContainerMemoryMb(maxMemoryMb),
     healthCommand: valkeyCli("ping"),

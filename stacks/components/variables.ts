@@ -1,5 +1,6 @@
 /** The variables that a description gives a container, as templates. */
 import type { Variables } from "../description/app-settings.ts";
+import type { Backups } from "../description/backup-settings.ts";
 import type { Environment } from "../description/environment.ts";
 import {
   isPublic,
@@ -9,7 +10,7 @@ import {
   storePartIn,
 } from "../description/references.ts";
 import { KIT_SECRETS } from "../description/values.ts";
-import { secret, secretNames } from "../secrets/names.ts";
+import { repositorySecrets, secret, secretNames } from "../secrets/names.ts";
 import { expression, literal } from "../terraform/templates.ts";
 import { postgresConnection } from "./postgres.ts";
 import { valkeyConnection } from "./valkey.ts";
@@ -35,12 +36,36 @@ export function secretVariables(
   ]);
 }
 
+/** What restic opens the repository with. `plain` and `hidden` give the value for a text and for a secret's name. */
+export function repositoryVariables(
+  backups: Backups,
+  plain: (text: string) => string = literal,
+  hidden = (name: string) => expression(secret(name)),
+): Record<string, string> {
+  const written = Object.entries({ ...backups.env, RESTIC_REPOSITORY: backups.repository });
+  return Object.fromEntries([
+    ...written.flatMap(([name, value]) => (typeof value === "string" ? [[name, plain(value)]] : [])),
+    ...Object.entries(repositorySecrets(backups)).map(([variable, name]) => [variable, hidden(name)]),
+  ]);
+}
+
 /** The names that the description gives variables, each with whether it may be shown. */
 export function describedVariables(environment: Environment): [name: string, isPlain: boolean][] {
-  return [environment.app, ...Object.values(environment.accessories)].flatMap((owner) => [
-    ...Object.keys(plainVariables(environment, owner.env)).map((name): [string, boolean] => [name, true]),
-    ...Object.keys(secretVariables(environment, owner)).map((name): [string, boolean] => [name, false]),
-  ]);
+  const { accessories, app, backups } = environment;
+  const named = (variables: object, isPlain: boolean) =>
+    Object.keys(variables).map((name): [string, boolean] => [name, isPlain]);
+  return [
+    ...[app, ...Object.values(accessories)].flatMap((owner) => [
+      ...named(plainVariables(environment, owner.env), true),
+      ...named(secretVariables(environment, owner), false),
+    ]),
+    ...(backups
+      ? [
+          ...named(plainVariables(environment, backups.env), true),
+          ...named(repositorySecrets(backups), false),
+        ]
+      : []),
+  ];
 }
 
 /** Those that may hold a secret in any of the environment's containers. */

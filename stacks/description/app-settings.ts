@@ -97,6 +97,8 @@ export class AppSettings {
   readOnly = z.boolean().default(true);
   /** Folders besides `/tmp` to write to. They are in memory, and start empty. @default none */
   writable = z.array(containerPath).default([]);
+  /** The most that each of `writable` holds. It counts towards `memoryMb`. Not on a swarm. @default no limit */
+  writableMb = whole(1, 1_048_576).optional();
   /** Whether the app and its workers can reach the internet. @default true */
   outbound = z.boolean().default(true);
   /** For a new replica to become healthy. @default "60s" */

@@ -1,6 +1,7 @@
 /** Settings that are each well formed, and cannot work together. */
 import { baseOf, isWildcard } from "../../traefik/hosts.ts";
 import { appConflicts } from "./app-conflicts.ts";
+import { backupConflicts } from "./backup-conflicts.ts";
 import { guestClashes, guestConflicts, hostsOf, settingOfHost } from "./guests.ts";
 import { previewConflicts } from "./preview-conflicts.ts";
 import type { Problem } from "./problems.ts";
@@ -30,6 +31,7 @@ export function conflicts(environment: Environment): Problem[] {
     guestConflicts,
     previewConflicts,
     backendConflicts,
+    backupConflicts,
   ].flatMap((find) => [...find(environment)]);
 }
 

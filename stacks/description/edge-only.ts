@@ -22,6 +22,7 @@ const REASONS: Readonly<Record<string, string>> = {
   postgres: "Only the app can reach it",
   limits: "They are for the app, and each guest has its own",
   basicAuth: "It guards the app, and each guest has its own",
+  backups: "They are for the app's data, and each guest has its own",
   previews: "They are copies of the app",
   swarm: "A swarm's edge takes no guests",
 };

@@ -28,6 +28,7 @@ export const DEFAULT_IMAGES = {
   valkey: "valkey/valkey:9.1.2-alpine",
   postgres: "postgres:18.6-alpine",
   busybox: "busybox:1.37.0-musl",
+  restic: "restic/restic:0.18.1",
 } as const;
 
 export const DOCKER_HUB = "docker.io";
@@ -60,10 +61,10 @@ export function registryOf(image: string): string {
   return canonicalRegistry(registryIn(image) ?? DOCKER_HUB);
 }
 
-/** Docker's official images, and Valkey's. */
+/** Docker's official images, and Valkey's and restic's. */
 export function isKnownPublic(image: string): boolean {
   const path = image.slice((registryIn(image)?.length ?? -1) + 1);
-  return registryOf(image) === DOCKER_HUB && /^(library\/|valkey\/|[^/]*$)/.test(path);
+  return registryOf(image) === DOCKER_HUB && /^(library\/|valkey\/|restic\/|[^/]*$)/.test(path);
 }
 
 /** The entry of `registries` that an image is pulled with. */

@@ -9,6 +9,8 @@ export function withMachineDefaults(description: unknown, env: NodeJS.ProcessEnv
     edge: { image: env.FIRSTHOP_TRAEFIK_IMAGE },
     valkey: { image: env.FIRSTHOP_VALKEY_IMAGE },
     postgres: { image: env.FIRSTHOP_POSTGRES_IMAGE },
+    ...(isObject(description) &&
+      isObject(description.backups) && { backups: { image: env.FIRSTHOP_RESTIC_IMAGE } }),
     toolsImage: env.FIRSTHOP_BUSYBOX_IMAGE,
   };
   return filled(description, defaults);

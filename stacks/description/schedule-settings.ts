@@ -2,7 +2,7 @@ import { z } from "zod";
 import { cronFault } from "../schedules/cron.ts";
 import { command, cpus, duration, megabytes, type Section } from "./values.ts";
 
-const cron = z
+export const cron = z
   .string()
   .overwrite((line) => line.trim().replace(/\s+/g, " ").toUpperCase())
   .superRefine((line, context) => {

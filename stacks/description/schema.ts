@@ -3,6 +3,7 @@ import { z } from "zod";
 import type { LimitSettings } from "../../middleware/env.ts";
 import type { FloodLimits } from "../../traefik/routes.ts";
 import { AccessorySettings, type App, appOrNone, WorkerSettings } from "./app-settings.ts";
+import { BackupSettings } from "./backup-settings.ts";
 import { DEFAULT_IMAGES } from "./images.ts";
 import { PostgresSettings } from "./postgres-settings.ts";
 import { type Preview, PreviewSettings } from "./preview-settings.ts";
@@ -216,6 +217,8 @@ class Settings {
   valkey = z.union([z.literal("external"), section(ValkeySettings)]).prefault({});
   /** The database. `"external"` takes the secret `DATABASE_URL`, and `false` is none. @default {} */
   postgres = z.union([z.literal(["external", false]), section(PostgresSettings)]).prefault({});
+  /** [Scheduled, encrypted, off-site backups](scheduled-backups.md). `false` says that you take your own. @default none */
+  backups = z.union([z.literal(false), section(BackupSettings)]).optional();
   /** A static busybox, for health checks and short tasks. @default "busybox:1.37.0-musl" */
   toolsImage = image.default(DEFAULT_IMAGES.busybox);
 

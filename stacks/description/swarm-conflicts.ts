@@ -26,6 +26,13 @@ export function* swarmConflicts(environment: Environment): Generator<Problem> {
       message: "A swarm starts a stopped replica again. Turn it off, or run on one host.",
     };
   }
+  if (app.writableMb) {
+    yield {
+      path: "app.writableMb",
+      message:
+        "The provider cannot give a size to a service's folder in memory. Remove it, or run on one host.",
+    };
+  }
   if (address !== "0.0.0.0") {
     yield {
       path: "address",

@@ -27,12 +27,21 @@ export interface Verdict {
 
 type Variables = Readonly<Record<string, string | undefined>>;
 
-/** Holds a stack's final JSON to the invariants. Secrets among `variables` are looked for by value too. */
-export function checkStack(json: Block, environment: Environment, variables: Variables = {}): Verdict {
+/**
+ * Holds a stack's final JSON to the invariants. Secrets among `variables` are looked for by value too.
+ * `inFiles` are the violations found in the project's folder.
+ */
+export function checkStack(
+  json: Block,
+  environment: Environment,
+  variables: Variables = {},
+  inFiles: readonly Violation[] = [],
+): Verdict {
   const stack = viewOf(json, environment);
   const violations = [
     ...[readable, firstHop, exposure, routes, valkey, data, swarm].flatMap((judge) => [...judge(stack)]),
     ...secrets(stack, knownSecrets(json, variables)),
+    ...inFiles,
   ];
   const distinct = new Map(violations.map((violation) => [JSON.stringify(violation), violation]));
   const all = [...distinct.values()].map((violation) => ({ ...violation, ...CODES[violation.code] }));
@@ -45,7 +54,10 @@ export function checkStack(json: Block, environment: Environment, variables: Var
       const reason = waiverOf(finding)?.reason;
       return reason === undefined ? [] : [{ ...finding, reason }];
     }),
-    unused: environment.waivers.filter((waiver) => !all.some((finding) => covers(waiver, finding))),
+    // A file that one checkout has, the next may lack.
+    unused: environment.waivers.filter(
+      (waiver) => waiver.code !== "private-file" && !all.some((finding) => covers(waiver, finding)),
+    ),
   };
 }
 

@@ -84,6 +84,10 @@ export const CODES = {
     risk: "With must_run, a mere plan deletes the container if it is stopped.",
     fix: "Keep must_run false.",
   },
+  "private-file": {
+    risk: "Whoever can read the repository or pull the image would have the secrets or the data.",
+    fix: 'List it in .gitignore and .dockerignore. If it was committed, run "git rm -r --cached" on it, and replace the secrets.',
+  },
   unreadable: {
     risk: "It cannot be judged from the synthesized JSON, so it could break any invariant.",
     fix: "Write the value out, in the description or in a plain override.",
@@ -94,7 +98,7 @@ export type Code = keyof typeof CODES;
 
 export interface Violation {
   readonly code: Code;
-  /** A Terraform address, such as `docker_container.valkey`. */
+  /** A Terraform address, such as `docker_container.valkey`. For `private-file`, a path. */
   readonly resource: string;
   readonly problem: string;
 }

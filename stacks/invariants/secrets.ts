@@ -26,6 +26,20 @@ const VISIBLE = ["name", "command", "entrypoint", "labels", "healthcheck", "host
 /** These repeat the containers' settings, so what is in them is reported there. */
 const COPIES = /^(local\.(spec_\w+|step_release)|terraform_data\.description)$/;
 
+/** Whether a variable of any file holds what looks like a secret. */
+export function isSecretVariable(name: string, value: string): boolean {
+  return looksSecret(name, value) || passwordsIn(value).length > 0 || value.search(PRIVATE_KEY) >= 0;
+}
+
+function looksSecret(name: string, value: string): boolean {
+  return SECRET_NAME.test(name) && !PUBLIC_NAME.test(name) && RANDOM_TEXT.test(value);
+}
+
+function passwordsIn(text: string): string[] {
+  const passwords = [...text.matchAll(URL_PASSWORD)].map(([, password = ""]) => password);
+  return passwords.filter((password) => !PLACEHOLDER.test(password));
+}
+
 /** `known` holds values that are secrets for certain, by name. */
 export function* writtenSecrets(
   stack: StackView,
@@ -47,11 +61,8 @@ export function* writtenSecrets(
         (resource.startsWith("provider.") && name === "password") ||
         (resource.startsWith("local.secret_") && path.length === 0) ||
         (resource.startsWith("var.") && path[0] === "default" && isTrue(at(block, "sensitive")));
-      const looksSecret = SECRET_NAME.test(name) && !PUBLIC_NAME.test(name) && RANDOM_TEXT.test(value);
-      if (looksSecret || (isSecretSetting && /^[^\0]+$/.test(value))) yield secret(where, value);
-      for (const [, password = ""] of text.matchAll(URL_PASSWORD)) {
-        if (!PLACEHOLDER.test(password)) yield secret(`The password of a URL in ${where}`, password);
-      }
+      if (looksSecret(name, value) || (isSecretSetting && /^[^\0]+$/.test(value))) yield secret(where, value);
+      for (const password of passwordsIn(text)) yield secret(`The password of a URL in ${where}`, password);
       for (const [key] of text.matchAll(PRIVATE_KEY)) yield secret(`A private key in ${where}`, key);
       if (name === "VALKEY_CONFIG") {
         for (const [, password = ""] of value.matchAll(/(?:^\s*requirepass\s+|^\s*user .* >)([^\s\0]+)/gim)) {

@@ -108,6 +108,7 @@ export class Release extends Stage {
       imageName: settings.image ?? image.name,
       reference: swarm && image.reference,
       secretVariables: secretVariableNames(environment),
+      isBackedUp: environment.backups ? (true as const) : undefined,
     };
     const release = this.step("release", { ...content, ...shared, ...files, ...record }, when);
 

@@ -3,6 +3,7 @@ import type { Workload } from "../components/component.ts";
 import { labelsOf, type Owner } from "../names.ts";
 import { plainText } from "../record.ts";
 import { expression, literal } from "../terraform/templates.ts";
+import { ESCAPED_BRACES } from "./escapes.ts";
 import {
   capabilitiesOf,
   goDuration,
@@ -77,9 +78,8 @@ export function serviceConfig(
   };
 }
 
-/** Swarm runs every variable through Go's templates, which would fail on a "{{" in a user's value. */
 function untemplated(template: string): string {
-  const [open, escaped] = ["{{", "{{`{{`}}"];
+  const [open, escaped] = ["{{", ESCAPED_BRACES];
   const secret = /^\$\{(local\.secret_\w+)\}$/.exec(template)?.[1];
   if (secret) return expression(`replace(${secret}, ${quoted(open)}, ${quoted(escaped)})`);
   const text = plainText(template);

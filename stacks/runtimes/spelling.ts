@@ -40,8 +40,10 @@ export function capabilitiesOf({ capabilities }: Workload): string[] | undefined
   return capabilities?.map((name) => `CAP_${name}`);
 }
 
-export function tmpfsOf({ writable = [] }: Pick<Workload, "writable">): Record<string, string> {
-  return Object.fromEntries(["/tmp", ...writable].map((path) => [path, "rw,nosuid,nodev,mode=1777"]));
+export function tmpfsOf({ writable = [], writableMb }: Workload): Record<string, string> {
+  const options = "rw,nosuid,nodev,mode=1777";
+  const sized = writableMb ? `${options},size=${writableMb}m` : options;
+  return { "/tmp": options, ...Object.fromEntries(writable.map((path) => [path, sized])) };
 }
 
 /** Every path that something is mounted at. */

@@ -32,7 +32,6 @@ export const minuteOf = (ms: number) => Math.floor(ms / MINUTE_MS);
 
 /** With the zone's changes of clocks from a year before `now` to twenty after, as this Node knows them. */
 export function timetableOf({ cron, timeZone }: When, now: number): Timetable {
-  const { minutes, hours, days, months, weekdays, isEitherDay, isFixedTime } = fieldsOf(cron);
   const offsetAt = offsetsIn(timeZone);
   const [changes, offsets] = [[0], [offsetAt(now - YEAR)]];
   for (let day = now - YEAR; day < now + YEARS_AHEAD * YEAR; day += 3 * DAY) {
@@ -46,6 +45,14 @@ export function timetableOf({ cron, timeZone }: When, now: number): Timetable {
     changes.push(after);
     offsets.push(offsetAt(after));
   }
+  return withOffsets(cron, changes, offsets);
+}
+
+/** The same on any day and any machine, so a stack can hold it. */
+export const utcTimetable = (cron: string) => withOffsets(cron, [0], [0]);
+
+function withOffsets(cron: string, changes: Values, offsets: Values): Timetable {
+  const { minutes, hours, days, months, weekdays, isEitherDay, isFixedTime } = fieldsOf(cron);
   return [
     minutes,
     hours,
@@ -96,6 +103,17 @@ export function nextTicks(timetable: Timetable, now: number, count: number): num
   const ticks = [];
   for (const tick of ticksOf(timetable, now, now + count * 8 * YEAR)) if (ticks.push(tick) === count) break;
   return ticks;
+}
+
+/** The most minutes from one tick to the next, in UTC. */
+export function longestGap(cron: string): number {
+  const [minutes, hours, ...calendar] = utcTimetable(cron);
+  const widest = (ticks: Values) =>
+    Math.max(0, ...ticks.slice(1).map((tick, index) => tick - (ticks[index] as number)));
+  const times = hours.flatMap((hour) => minutes.map((minute) => 60 * hour + minute));
+  const isDaily = cron.endsWith(" * * *");
+  const betweenDays = isDaily ? DAY : widest([...ticksOf([[0], [0], ...calendar], 0, 8 * YEAR)]);
+  return Math.max(widest(times), betweenDays - (Math.max(...times) - Math.min(...times)));
 }
 
 /** Prints the last of `ticksOf`, if any. Its arguments are the timetable as JSON, `after` and `until`. It needs TZ=UTC0. */

@@ -1,3 +1,4 @@
+import { BACKUP_PASSWORD, type Backups } from "../description/backup-settings.ts";
 import { ownSecretIn, referencesIn } from "../description/references.ts";
 import type { Environment } from "../description/schema.ts";
 import { expression } from "../terraform/templates.ts";
@@ -34,6 +35,7 @@ export function secretNames(environment: Environment): string[] {
     ...(tls === false ? [] : (tls.dns?.secrets ?? [])),
     ...deploySecretNames(environment),
     ...describedSecretNames(environment),
+    ...backupSecretNames(environment),
   ];
   return [...new Set(names)];
 }
@@ -56,6 +58,19 @@ export function describedSecretNames({ app, accessories }: Environment): string[
       ...referencesIn(env).flatMap(([, from]) => ownSecretIn(from) ?? []),
     ]),
   ];
+}
+
+/** restic's variables that hold a secret, each with that secret's name. */
+export function repositorySecrets({ env, secrets }: Backups): Record<string, string> {
+  return Object.fromEntries([
+    ...secrets.map((name) => [name, name]),
+    ...referencesIn(env).map(([name, from]) => [name, ownSecretIn(from) ?? from]),
+    ["RESTIC_PASSWORD", BACKUP_PASSWORD],
+  ]);
+}
+
+export function backupSecretNames({ backups }: Environment): string[] {
+  return backups ? [...new Set(Object.values(repositorySecrets(backups)))] : [];
 }
 
 /** Those that a preview does not take from its environment. */

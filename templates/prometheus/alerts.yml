@@ -40,6 +40,15 @@ groups:
         annotations:
           summary: "{{ $labels.environment }}: requests reach the app with no client address, and share one budget"
 
+      - alert: FirsthopBackupOverdue
+        # The last value that was seen, so that it also fires when the backups' container is gone.
+        expr: time() > max by (environment) (last_over_time(firsthop_backup_due_timestamp_seconds[7d]))
+        for: 2m
+        labels:
+          severity: critical
+        annotations:
+          summary: "{{ $labels.environment }}: a scheduled backup is overdue"
+
       - alert: FirsthopNotScraped
         # Replicas that have stopped leave DNS, and with it the list of targets.
         expr: >

@@ -23,3 +23,13 @@ scrape_configs:
       - targets: ["firsthop-production-edge:8083"]
         labels:
           environment: firsthop-production
+
+  - job_name: firsthop-backup
+    # With no scheduled backups, the name resolves to nothing.
+    dns_sd_configs:
+      - names: [firsthop-production-backup]
+        type: A
+        port: 9464
+    relabel_configs:
+      - target_label: environment
+        replacement: firsthop-production

@@ -90,3 +90,20 @@ tests:
         exp_samples:
           - { labels: '{environment="down"}', value: 1 }
           - { labels: '{environment="empty"}', value: 1 }
+
+  - name: an overdue backup fires, also once its container is gone, and one in time does not
+    interval: 1m
+    input_series:
+      - { series: 'firsthop_backup_due_timestamp_seconds{environment="late"}', values: 1200+0x40 }
+      - { series: 'firsthop_backup_due_timestamp_seconds{environment="gone"}', values: 1200+0x3 }
+      - { series: 'firsthop_backup_due_timestamp_seconds{environment="fine"}', values: 1200+60x40 }
+      - {
+          series: 'firsthop_backup_due_timestamp_seconds{environment="fine",instance="old"}',
+          values: 600+0x3,
+        }
+    promql_expr_test:
+      - expr: count by (environment) (ALERTS{alertname="FirsthopBackupOverdue",alertstate="firing"})
+        eval_time: 30m
+        exp_samples:
+          - { labels: '{environment="late"}', value: 1 }
+          - { labels: '{environment="gone"}', value: 1 }
