@@ -1,3 +1,14 @@
+# A push to main goes live: to staging first, if stacks/environments.ts has one, and then to production.
+#
+# Production needs a `backend`, since a runner keeps no files. And set these secrets:
+#   SSH_KEY           a private key that may run docker on the host
+#   SSH_KNOWN_HOSTS   what `ssh-keyscan <host>` prints
+#   FIRSTHOP_SECRETS  the text of .env.firsthop.production (FIRSTHOP_SECRETS_STAGING: of .env.firsthop.staging)
+#   PG_CONN_STR       for the pg backend (for s3: AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY)
+#
+# Where your plan allows it, keep them in the GitHub environments, and limit those to main. A private repository on
+# the free plan has repository secrets only. They work, but then all who can push a branch can read them, and
+# nobody is asked to approve a deploy.
 name: firsthop deploy
 
 on:
@@ -8,23 +19,62 @@ on:
 permissions:
   contents: read
 
-# One deploy at a time, and none is cut short. Of those that wait, only the newest runs.
+# One deploy or drift check at a time, and none is cut short. Of those that wait, only the newest runs.
 concurrency:
   group: firsthop-deploy-production
   cancel-in-progress: false
 
 env:
   CHECKPOINT_DISABLE: "1"
+  # Only for a description that reads APP_IMAGE. With app.build, the deploy builds the image and sends it over SSH.
+  APP_IMAGE: ${{ vars.IMAGE_REPOSITORY && format('{0}:{1}', vars.IMAGE_REPOSITORY, github.sha) || vars.APP_IMAGE }}
 
 jobs:
-  deploy:
-    environment: production
+  prepare:
+    # The free plan has no environment that would keep other branches out.
+    if: github.ref == 'refs/heads/main'
+    runs-on: ubuntu-latest
+    timeout-minutes: 30
+    permissions:
+      contents: read
+      packages: write
+    outputs:
+      staging: ${{ steps.check.outputs.staging }}
+    steps:
+      - uses: actions/checkout@v4
+        with:
+          persist-credentials: false
+      - uses: actions/setup-node@v4
+        with:
+          node-version: 22
+      - run: npm ci
+      - name: Check, and look for staging
+        id: check
+        shell: bash
+        run: |
+          npx --no -- firsthop check production --shared-state
+          { npx --no -- firsthop check --json || test $? = 2; } |
+            jq -r '"staging=\([.environments[].environment, .skipped[].stack] | any(. == "staging"))"' >>"$GITHUB_OUTPUT"
+      - name: Build and push the image
+        if: vars.IMAGE_REPOSITORY != ''
+        env:
+          # For a registry other than ghcr.io, set these two secrets.
+          REGISTRY_USERNAME: ${{ secrets.REGISTRY_USERNAME || github.actor }}
+          REGISTRY_PASSWORD: ${{ secrets.REGISTRY_PASSWORD || (startsWith(vars.IMAGE_REPOSITORY, 'ghcr.io/') && github.token) || '' }}
+        run: |
+          printenv REGISTRY_PASSWORD | docker login "${APP_IMAGE%%/*}" --username "$REGISTRY_USERNAME" --password-stdin
+          docker build --push --tag "$APP_IMAGE" --file Dockerfile .
+
+  staging:
+    needs: prepare
+    if: needs.prepare.outputs.staging == 'true'
+    environment: staging
     runs-on: ubuntu-latest
     timeout-minutes: 45
     env:
-      # For a description that reads APP_IMAGE. One with app.build needs none.
-      APP_IMAGE: ${{ vars.APP_IMAGE }}
-    steps:
+      ENVIRONMENT: staging
+      SECRETS_NAME: FIRSTHOP_SECRETS_STAGING
+    steps: &deploy
       - uses: actions/checkout@v4
         with:
           persist-credentials: false
@@ -36,7 +86,7 @@ jobs:
         with:
           terraform_version: 1.11.2
           terraform_wrapper: false
-      - run: npx --no -- firsthop check production --shared-state
+      - run: npx --no -- firsthop check "$ENVIRONMENT" --shared-state
       - name: Write the SSH key
         env:
           SSH_KEY: ${{ secrets.SSH_KEY }}
@@ -48,14 +98,25 @@ jobs:
           printenv SSH_KNOWN_HOSTS | tr -d '\r' >~/.ssh/known_hosts
       - name: Write the secretsFile
         env:
-          FIRSTHOP_SECRETS: ${{ secrets.FIRSTHOP_SECRETS }}
+          FIRSTHOP_SECRETS: ${{ secrets[env.SECRETS_NAME] }}
         run: |
           umask 077
-          printenv FIRSTHOP_SECRETS >.env.firsthop.production
-      - run: npx --no -- firsthop deploy production --yes
+          printenv FIRSTHOP_SECRETS >".env.firsthop.$ENVIRONMENT"
+      - run: npx --no -- firsthop deploy "$ENVIRONMENT" --yes
         env:
           # The backend's credentials. Keep the ones that yours reads.
           PG_CONN_STR: ${{ secrets.PG_CONN_STR }}
           AWS_ACCESS_KEY_ID: ${{ secrets.AWS_ACCESS_KEY_ID }}
           AWS_SECRET_ACCESS_KEY: ${{ secrets.AWS_SECRET_ACCESS_KEY }}
-      - run: npx --no -- firsthop verify production
+      - run: npx --no -- firsthop verify "$ENVIRONMENT"
+
+  production:
+    needs: [prepare, staging]
+    if: ${{ !cancelled() && needs.prepare.result == 'success' && contains(fromJSON('["success", "skipped"]'), needs.staging.result) }}
+    environment: production
+    runs-on: ubuntu-latest
+    timeout-minutes: 45
+    env:
+      ENVIRONMENT: production
+      SECRETS_NAME: FIRSTHOP_SECRETS
+    steps: *deploy

@@ -1,6 +1,6 @@
 # Does nothing until the repository variable FIRSTHOP_PREVIEWS names an environment that has `previews`.
 # It gives a pull request's code the host, so a fork gets none. Give the environment `preview` required reviewers
-# unless all who may push to a branch may deploy.
+# unless all who may push to a branch may deploy. The free plan has none for a private repository.
 name: firsthop preview
 
 on:
@@ -64,7 +64,7 @@ jobs:
         if: github.event.action != 'closed'
         env:
           # Only what previews get: previews.secrets, and any site password, registry login or own certificate.
-          FIRSTHOP_SECRETS: ${{ secrets.FIRSTHOP_SECRETS }}
+          FIRSTHOP_SECRETS: ${{ secrets.FIRSTHOP_SECRETS_PREVIEW }}
           # The backend's credentials. Keep the ones that yours reads.
           PG_CONN_STR: ${{ secrets.PG_CONN_STR }}
           AWS_ACCESS_KEY_ID: ${{ secrets.AWS_ACCESS_KEY_ID }}

@@ -73,7 +73,7 @@ jobs:
           fi
 
   # Gives the pull request's code the host and every secret. Give the environment required reviewers
-  # before you set the repository variable FIRSTHOP_LIVE_PLAN to true.
+  # before you set the repository variable FIRSTHOP_LIVE_PLAN to true. The free plan has none for a private repository.
   live-plan:
     needs: review
     if: ${{ vars.FIRSTHOP_LIVE_PLAN == 'true' && github.event.pull_request.head.repo.full_name == github.repository }}
@@ -81,7 +81,7 @@ jobs:
     runs-on: ubuntu-latest
     timeout-minutes: 15
     env:
-      APP_IMAGE: ${{ vars.APP_IMAGE }}
+      APP_IMAGE: ${{ vars.IMAGE_REPOSITORY && format('{0}:{1}', vars.IMAGE_REPOSITORY, github.event.pull_request.base.sha) || vars.APP_IMAGE }}
     steps:
       - uses: actions/checkout@v4
         with:

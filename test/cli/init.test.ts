@@ -20,10 +20,10 @@ afterEach(() => app.remove());
 
 test("it writes a project, adds to ignore files in their own style, and changes nothing the second time", async () => {
   app.write(".gitignore", "node_modules\r\n/cdktf.out");
-  expect(succeeded(await init("--domain", "shop.example.com"))).toContain(
-    "app.use(nodeLimiter(createLimiter()))",
+  expect(succeeded(await init("--domain", "shop.example.com"))).toContain("app.use(nodeLimiter(limiter));");
+  expect(app.read(".gitignore")).toBe(
+    "node_modules\r\n/cdktf.out\r\n.firsthop/\r\n.env.firsthop.*\r\n.env.production\r\n/backups/\r\n",
   );
-  expect(app.read(".gitignore")).toBe("node_modules\r\n/cdktf.out\r\n.firsthop/\r\n.env.firsthop.*\r\n");
   expect(app.read("stacks/environments.ts")).toMatch(
     /name: "corner-shop-production",\s+domain: "shop.example.com"/,
   );

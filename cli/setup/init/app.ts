@@ -1,39 +1,40 @@
-import { existsSync } from "node:fs";
-import { basename, join } from "node:path";
+import { existsSync, readFileSync } from "node:fs";
+import { basename, join, relative, sep } from "node:path";
+import { versionOf } from "../../../traefik/version.ts";
+import { type PackageManager, packageManagerOf } from "../../project/package-manager.ts";
 import { readJson } from "../../project/project.ts";
+import { run } from "../../system/process.ts";
 import { Failure } from "../../terminal/failure.ts";
 
-export type PackageManager = "npm" | "pnpm" | "yarn" | "bun";
-
-/** What `init` learns about the app from its folder. */
+/** What `init` learns about the app from its folder, which is the working directory. */
 export interface App {
   /** Fit to start a container's name. */
   readonly name: string;
-  readonly packages: ReadonlySet<string>;
+  /** Where it is in its workspace, such as "apps/web". Empty at the root. */
+  readonly folder: string;
+  /** Each package, with the versions that it may have. */
+  readonly packages: ReadonlyMap<string, string>;
+  readonly devPackages: ReadonlySet<string>;
   readonly scripts: Readonly<Record<string, string>>;
   readonly main?: string;
-  readonly packageManager: PackageManager;
+  readonly isModule: boolean;
+  readonly leastNode: number;
+  readonly manager: PackageManager;
 }
 
-const LOCKFILES: Record<string, PackageManager> = {
-  "pnpm-lock.yaml": "pnpm",
-  "yarn.lock": "yarn",
-  "bun.lock": "bun",
-  "bun.lockb": "bun",
-};
+type Manifest = { name?: string; main?: string; type?: string } & Partial<
+  Record<"scripts" | "dependencies" | "devDependencies" | "engines", Record<string, string>>
+>;
 
-export function readApp(root: string): App {
-  const path = join(root, "package.json");
-  if (!existsSync(path)) {
+export async function readApp(): Promise<App> {
+  const root = process.cwd();
+  if (!existsSync("package.json")) {
     throw new Failure(
       `There is no package.json in ${root}. Run this in the app's folder, or run "npm init" first.`,
     );
   }
-  const manifest = readJson<
-    { name?: string; main?: string } & Partial<
-      Record<"scripts" | "dependencies" | "devDependencies", Record<string, string>>
-    >
-  >(path);
+  const manifest = readJson<Manifest>(join(root, "package.json"));
+  const manager = packageManagerOf(root);
   const words = basename(manifest.name ?? root)
     .toLowerCase()
     .replace(/[^a-z0-9]+/g, "-");
@@ -44,9 +45,44 @@ export function readApp(root: string): App {
         .replace(/^[^a-z]+/, "")
         .slice(0, 13)
         .replace(/-$/, "") || "app",
-    packages: new Set(Object.keys({ ...manifest.dependencies, ...manifest.devDependencies })),
+    folder: relative(manager.root, root).replaceAll(sep, "/"),
+    packages: new Map(Object.entries({ ...manifest.devDependencies, ...manifest.dependencies })),
+    devPackages: new Set(Object.keys(manifest.devDependencies ?? {})),
     scripts: manifest.scripts ?? {},
-    main: [manifest.main, "server.js", "index.js"].find((file) => file && existsSync(join(root, file))),
-    packageManager: Object.entries(LOCKFILES).find(([file]) => existsSync(join(root, file)))?.[1] ?? "npm",
+    main: firstFile(manifest.main, "server.js", "index.js"),
+    isModule: manifest.type === "module",
+    leastNode: Number(/\d+/.exec(manifest.engines?.node ?? textOf(".nvmrc", ".node-version"))?.[0] ?? 0),
+    manager: { ...manager, version: manager.version ?? (await versionHere(manager)) },
   };
+}
+
+/** A lockfile does not say which version wrote it, and versions differ in what they build and refuse. */
+async function versionHere({ name, root }: PackageManager): Promise<string | undefined> {
+  if (name === "npm") return undefined;
+  if (name === "yarn" && textOf(join(root, "yarn.lock")).includes("# yarn lockfile v1")) return "1.22.22";
+  const outcome = await run(name, ["--version"]).catch(() => undefined);
+  return /^\d+\.\d+\.\d+$/m.exec(outcome?.stdout ?? "")?.[0];
+}
+
+export function firstFile(...paths: (string | undefined)[]): string | undefined {
+  return paths.find((path) => path && existsSync(path));
+}
+
+/** Of the first of these files that is there. Empty if none is. */
+export function textOf(...paths: (string | undefined)[]): string {
+  const path = firstFile(...paths);
+  return path ? readFileSync(path, "utf8") : "";
+}
+
+/** The names that a source file may have, without its extension. */
+export function sourceFiles(stem: string): string[] {
+  return ["ts", "mts", "js", "mjs", "cjs"].map((extension) => `${stem}.${extension}`);
+}
+
+/** The installed version, or else the least that package.json allows. Empty if neither says. */
+export function packageVersion({ packages, manager }: App, name: string): readonly number[] {
+  const file = `node_modules/${name}/package.json`;
+  const installed = firstFile(file, join(manager.root, file));
+  const text = installed ? readJson<{ version: string }>(installed).version : (packages.get(name) ?? "");
+  return /\d+\.\d+/.test(text) ? versionOf(text) : [];
 }

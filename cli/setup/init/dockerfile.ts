@@ -1,53 +1,151 @@
-import type { App, PackageManager } from "./app.ts";
+import { posix } from "node:path";
+import { DEPLOY_PACKAGES } from "../../project/package.ts";
+import type { App } from "./app.ts";
+import { hasClassicPrisma, toolsFor, wordsOf } from "./commands.ts";
+import { listOf } from "./files.ts";
+import { installerOf } from "./installer.ts";
+import type { Server } from "./server.ts";
+import { builtBefore, MANIFESTS } from "./workspace.ts";
 
 /** Debian rather than Alpine: more packages ship native builds for it. */
-const NODE_IMAGE = "node:22.22.3-slim";
+const NODE_VERSIONS = { 22: "22.22.3", 24: "24.16.0" };
+const GIT_HOOKS = /husky|lefthook|git-hooks|vp config/;
+const INSTALL_SCRIPTS = ["preinstall", "install", "postinstall", "prepare"];
+const ROOTS = "/etc/ssl/certs/ca-certificates.crt";
+const TRUST_ROOTS = [
+  "# The slim image has no root certificates, which native programs need. They get Node's.",
+  `RUN test -s ${ROOTS} || { mkdir -p ${posix.dirname(ROOTS)} \\`,
+  `  && node -p 'tls.rootCertificates.join("\\n")' >${ROOTS}; }`,
+];
 
-/** npm keeps a development package that is also an optional peer, as these are of firsthop. */
-const DROP_DEPLOY_TOOLS = "rm -rf node_modules/cdktf node_modules/@cdktf";
+export function nodeMajor({ leastNode }: App): 22 | 24 {
+  return leastNode > 22 ? 24 : 22;
+}
 
-const INSTALL: Record<PackageManager, { all: string; production: string; build: string }> = {
-  npm: {
-    all: "npm ci --include=dev",
-    production: `npm ci --omit=dev && ${DROP_DEPLOY_TOOLS}`,
-    build: "npm run build",
-  },
-  pnpm: {
-    all: "corepack pnpm install --frozen-lockfile",
-    production: "CI=true corepack pnpm install --frozen-lockfile --prod",
-    build: "corepack pnpm run build",
-  },
-  yarn: {
-    all: "corepack yarn install",
-    production: "corepack yarn install",
-    build: "corepack yarn run build",
-  },
-  bun: {
-    all: "npx --yes bun install --frozen-lockfile",
-    production: "npx --yes bun install --frozen-lockfile --production",
-    build: "npx --yes bun run build",
-  },
-};
+export function dockerfile(app: App, server: Server): string {
+  // Prisma's engines need OpenSSL, which the slim image lacks.
+  const variant = hasClassicPrisma(app) ? "" : "-slim";
+  const image = `ARG NODE_IMAGE=node:${NODE_VERSIONS[nodeMajor(app)]}${variant}`;
+  return `${[[image], buildStage(app, server), runStage(app, server)].map((lines) => lines.join("\n")).join("\n\n")}\n`;
+}
 
-export function dockerfile({ packageManager, scripts, main }: App): string {
-  const install = INSTALL[packageManager];
-  const steps = scripts.build ? [install.all, install.build, install.production] : [install.production];
-  // Without npm in between, the app is the one that gets the stop signal.
-  const direct = /^node( [\w./=@-]+)+$/.test(scripts.start ?? "") ? scripts.start?.split(" ") : undefined;
-  const command = direct ?? (scripts.start ? ["npm", "start"] : ["node", main ?? "server.js"]);
-  return `ARG NODE_IMAGE=${NODE_IMAGE}
+function buildStage(app: App, server: Server): string[] {
+  const { program, variables, cache } = installerOf(app.manager);
+  return [
+    `FROM \${NODE_IMAGE} AS build`,
+    ...TRUST_ROOTS,
+    ...(program
+      ? [`RUN npm install --global --prefix /opt/tools ${program}`, "ENV PATH=/opt/tools/bin:$PATH"]
+      : []),
+    `ENV ${["CI=true", "DO_NOT_TRACK=1", "CHECKPOINT_DISABLE=1", "NEXT_TELEMETRY_DISABLED=1", ...variables].join(" ")}`,
+    "# A build gets no database and no secrets. These satisfy code that looks for them as it loads.",
+    "ENV DATABASE_URL=postgres://no-database-in-a-build.invalid/app SKIP_ENV_VALIDATION=1",
+    "WORKDIR /app",
+    "COPY . .",
+    ...trimManifests(app, server),
+    ...server.variables.publicUrls.map((name) => `ARG ${name}`),
+    `RUN --mount=type=cache,target=${cache} \\\n  ${buildSteps(app, server).join(" \\\n  && ")}`,
+  ];
+}
 
-FROM \${NODE_IMAGE} AS build
-WORKDIR /app
-COPY . .
-RUN --mount=type=cache,target=/root/.npm ${[...new Set(steps)].join(" && ")}
+function trimManifests(app: App, { start, migration, framework }: Server): string[] {
+  const needed = toolsFor(app, [start, migration?.line], [framework.config, migration?.config]);
+  const keep = `for (const name of ${listOf(needed)}) if (dev[name]) { (json.dependencies ??= {})[name] = dev[name]; delete dev[name]; }`;
+  return [
+    "# The tools that deploy, and git's hooks, are never installed. The lockfile still decides each version.",
+    ...(needed.length > 0
+      ? [`# The app needs these as it starts or migrates, so they stay: ${needed.join(", ")}.`]
+      : []),
+    `RUN ${editManifests(app, [
+      "const dev = json.devDependencies ?? {};",
+      `for (const name of ${listOf([...DEPLOY_PACKAGES, "cdktf-cli"])}) delete dev[name];`,
+      `for (const name of ["prepare", "postinstall"]) if (${GIT_HOOKS}.test(json.scripts?.[name])) delete json.scripts[name];`,
+      ...(needed.length > 0 ? [keep] : []),
+    ])}`,
+  ];
+}
 
-FROM \${NODE_IMAGE}
-# The container's file system is read-only, but for /tmp.
-ENV NODE_ENV=production npm_config_cache=/tmp/npm npm_config_update_notifier=false
-WORKDIR /app
-COPY --from=build --chown=node:node /app .
-USER node
-CMD ${JSON.stringify(command).replaceAll('","', '", "')}
-`;
+function editManifests({ manager }: App, statements: readonly string[]): string {
+  const files = manager.isWorkspace
+    ? `fs.globSync("${MANIFESTS}", { exclude: ["node_modules"] })`
+    : '["package.json"]';
+  const body = [
+    'const json = require("./" + file);',
+    ...statements,
+    "fs.writeFileSync(file, JSON.stringify(json));",
+  ];
+  return [`node -e 'for (const file of ${files}) {`, ...body.map((line) => `    ${line}`), "  }'"].join(
+    " \\\n",
+  );
+}
+
+function buildSteps(app: App, server: Server): string[] {
+  const { all, dropDevelopment } = installerOf(app.manager);
+  const { name, isWorkspace } = app.manager;
+  const inside = (folder: string, steps: readonly string[]) =>
+    folder && steps.length > 0 ? [`(cd ${shellWord(folder)} && ${steps.join(" && ")})`] : steps;
+  // Random, in case a bundler writes it into the app.
+  const secret = server.auth ? 'BETTER_AUTH_SECRET=$(node -p "crypto.randomUUID()") ' : "";
+  const build = app.scripts.build
+    ? [`${secret}${name} run build`, ...(server.framework.afterBuild ?? [])]
+    : [];
+  const generate = hasClassicPrisma(app)
+    ? ["PATH=node_modules/.bin:/app/node_modules/.bin:$PATH prisma generate"]
+    : [];
+  const builds = [
+    ...builtBefore(app).flatMap((folder) => inside(folder, [`${name} run build`])),
+    ...inside(app.folder, [...generate, ...build]),
+  ];
+  if (bundleOf(server)) return [all, ...builds];
+
+  const hasScripts =
+    isWorkspace ||
+    INSTALL_SCRIPTS.some((script) => app.scripts[script] && !GIT_HOOKS.test(app.scripts[script]));
+  if (name === "npm" && builds.length === 0 && !hasScripts) return [all.replace("--include", "--omit")];
+  // All but npm install again to drop packages, and would run scripts whose tools have just gone.
+  const dropScripts = `for (const name of ${listOf(INSTALL_SCRIPTS)}) delete json.scripts?.[name];`;
+  const reinstalls = name !== "npm";
+  return [
+    all,
+    ...builds,
+    ...(reinstalls && hasScripts ? [editManifests(app, [dropScripts])] : []),
+    dropDevelopment,
+    ...(reinstalls ? inside(app.folder, generate) : []),
+  ];
+}
+
+function runStage(app: App, server: Server): string[] {
+  const home = posix.join("/app", app.folder);
+  const bundle = bundleOf(server);
+  const copied = bundle ? posix.join(home, bundle) : "/app";
+  const { name } = app.manager;
+  const runsManager =
+    name !== "npm" && `${server.start} ${server.migration?.line}`.split(/\s/).includes(name);
+  const programs = [home, "/app"].map((folder) => `${folder}/node_modules/.bin`);
+  const path = [...new Set(programs), ...(runsManager ? ["/opt/tools/bin"] : []), "$PATH"].join(":");
+  return [
+    `FROM \${NODE_IMAGE}`,
+    ...TRUST_ROOTS,
+    "# The container's file system is read-only, but for /tmp.",
+    "ENV NODE_ENV=production npm_config_cache=/tmp/npm npm_config_update_notifier=false",
+    "ENV DO_NOT_TRACK=1 CHECKPOINT_DISABLE=1 NEXT_TELEMETRY_DISABLED=1",
+    `ENV PATH="${path}"`,
+    ...(runsManager ? ["COPY --from=build /opt/tools /opt/tools"] : []),
+    ...(bundle
+      ? ["# Only the built server. A migration needs more: set it up, and let init write this file again."]
+      : []),
+    `COPY --from=build --chown=node:node ${listOf([copied, copied])}`,
+    `WORKDIR ${home}`,
+    "USER node",
+    `CMD ${listOf(wordsOf(server.start ?? "npm start"))}`,
+  ];
+}
+
+/** A migration needs the sources and its tool, which a bundle lacks. */
+function bundleOf({ framework, migration }: Server): string | undefined {
+  return migration ? undefined : framework.bundle;
+}
+
+function shellWord(text: string): string {
+  return /^[\w./@-]+$/.test(text) ? text : `'${text.replaceAll("'", "'\\''")}'`;
 }

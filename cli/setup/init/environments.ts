@@ -1,8 +1,12 @@
+import { posix } from "node:path";
 import { readDescription } from "../../../stacks/description/environment.ts";
 import { listProblems } from "../../../stacks/description/problems.ts";
 import { randomSecretNames } from "../../../stacks/secrets/names.ts";
 import { Failure } from "../../terminal/failure.ts";
 import type { App } from "./app.ts";
+import { wordsOf } from "./commands.ts";
+import { listOf } from "./files.ts";
+import type { Server } from "./server.ts";
 
 export interface Choices {
   readonly domain?: string;
@@ -12,6 +16,7 @@ export interface Choices {
   readonly healthPath: string;
 }
 
+export const ENVIRONMENTS_FILE = "stacks/environments.ts";
 export const PRODUCTION_SECRETS_FILE = ".env.firsthop.production";
 
 /** Holds the flags to the description's own rules, and returns the secrets that production will need. */
@@ -23,23 +28,22 @@ export function checkChoices({ domain, engine, image, port, healthPath }: Choice
   return randomSecretNames(environment);
 }
 
-export function environmentsFile(
-  { name }: App,
-  { domain, engine, image, port, healthPath }: Choices,
-): string {
-  const quoted = (text: string) => JSON.stringify(text.trim());
+const quoted = (text: string) => JSON.stringify(text.trim());
+
+export function environmentsFile(app: App, server: Server | undefined, choices: Choices): string {
+  const { name } = app;
   const setting = (key: string, value: string | undefined, example: string) =>
     value ? `${key}: ${quoted(value)},` : `// ${key}: ${quoted(example)},`;
-  const source = image
-    ? `image: ${quoted(image)}`
-    : 'build: { context: ".", args: { NODE_IMAGE: process.env.FIRSTHOP_NODE_IMAGE } }';
+  const settings = [
+    sourceSetting(app, server, choices),
+    `port: ${Number(choices.port)},`,
+    `healthPath: ${quoted(choices.healthPath)},`,
+    ...serverSettings(app, server, choices),
+  ];
   return `import { type AppDescription, synthesize } from "firsthop/stacks";
 
 const app: AppDescription = {
-  ${source},
-  port: ${Number(port)},
-  healthPath: ${quoted(healthPath)},
-  // migrate: ["node", "migrate.js"],
+  ${settings.join("\n  ")}
 };
 
 synthesize({
@@ -47,13 +51,55 @@ synthesize({
 
   production: {
     name: "${name}-production",
-    ${setting("domain", domain, "app.example.com")}
-    ${setting("engine", engine, "ssh://deploy@host.example.com")}
+    ${setting("domain", choices.domain, "app.example.com")}
+    ${setting("engine", choices.engine, "ssh://deploy@host.example.com")}
     app: { ...app, replicas: 2 },
     secretsFile: "${PRODUCTION_SECRETS_FILE}",
-    // The state holds secrets. A team keeps it in a backend that locks and encrypts:
+    // The state is the record of what is deployed, and holds secrets. To deploy from CI, keep it in one of these:
+    // backend: { pg: { schema_name: "${name.replaceAll("-", "_")}_production" } }, // any Postgres, named by PG_CONN_STR
     // backend: { s3: { bucket: "state", key: "${name}", region: "us-east-1", encrypt: true, use_lockfile: true } },
+    // Hourly, encrypted backups off the host. Their two secrets, and BACKUP_PASSWORD, go in the secrets file:
+    // backups: { repository: "s3:https://s3.example.com/${name}", secrets: ["AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"] },
   },
 });
 `;
+}
+
+/** From the app's folder to the folder that is sent to the builder. */
+export function buildContext({ folder }: App): string {
+  return posix.relative(`/${folder}`, "/") || ".";
+}
+
+function sourceSetting(app: App, server: Server | undefined, { image }: Choices): string {
+  if (image) return `image: process.env.APP_IMAGE || ${quoted(image)},`;
+  const where =
+    server && app.folder
+      ? `${quoted(buildContext(app))}, dockerfile: ${quoted(`${app.folder}/Dockerfile`)}`
+      : '"."';
+  const args = server
+    ? ["NODE_IMAGE: process.env.FIRSTHOP_NODE_IMAGE", ...ownUrls(server.variables.publicUrls)]
+    : [];
+  return `build: { context: ${where}${server ? `, args: { ${args.join(", ")} }` : ""} },`;
+}
+
+function serverSettings({ folder }: App, server: Server | undefined, { image }: Choices): string[] {
+  const noMigration = '// migrate: ["node", "migrate.js"],';
+  if (!server)
+    return [
+      "limiter: false, // The limiter runs inside a Node app. Traefik's own limits still hold.",
+      noMigration,
+    ];
+  const { framework, migration, variables } = server;
+  const urls = ownUrls([...new Set([...variables.urls, ...(framework.urlNames ?? [])])]);
+  // These two know the layout of the image that init describes, and of no other.
+  const writable = image ? [] : (framework.writable ?? []).map((path) => posix.join("/app", folder, path));
+  return [
+    migration && !image ? `migrate: ${listOf(wordsOf(migration.line))},` : noMigration,
+    ...(urls.length > 0 ? [`env: { ${urls.join(", ")} },`] : []),
+    ...(writable.length > 0 ? [`writable: ${listOf(writable)},`, "writableMb: 128,"] : []),
+  ];
+}
+
+function ownUrls(names: readonly string[]): string[] {
+  return names.map((name) => `${name}: { from: "url" }`);
 }

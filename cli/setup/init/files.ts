@@ -30,3 +30,8 @@ export function addLines(path: string, lines: readonly string[]): Change {
   appendFileSync(path, `${text === "" || text.endsWith("\n") ? "" : end}${lacking.join(end)}${end}`);
   return { path, action: "extended" };
 }
+
+/** An array as a person would write it, in a Dockerfile or in TypeScript. */
+export function listOf(words: readonly string[]): string {
+  return `[${words.map((word) => JSON.stringify(word)).join(", ")}]`;
+}

@@ -1,48 +1,79 @@
 import { randomBytes, randomUUID } from "node:crypto";
-import { existsSync, readdirSync, readFileSync } from "node:fs";
-import { join } from "node:path";
-import { DEPLOY_PACKAGES, PACKAGE_ROOT, withVersions } from "../../project/package.ts";
+import { existsSync } from "node:fs";
+import { DEPLOY_PACKAGES, withVersions } from "../../project/package.ts";
+import { addCommand, EXEC } from "../../project/package-manager.ts";
 import { run } from "../../system/process.ts";
 import { Failure } from "../../terminal/failure.ts";
 import { type OutputOptions, report } from "../../terminal/report.ts";
-import { type App, readApp } from "./app.ts";
+import { type App, readApp, textOf } from "./app.ts";
 import { dockerfile } from "./dockerfile.ts";
-import { type Choices, checkChoices, environmentsFile, PRODUCTION_SECRETS_FILE } from "./environments.ts";
-import { addLines, type Change, create } from "./files.ts";
-import { wiring } from "./wiring.ts";
+import {
+  type Choices,
+  checkChoices,
+  ENVIRONMENTS_FILE,
+  environmentsFile,
+  PRODUCTION_SECRETS_FILE,
+} from "./environments.ts";
+import { type Change, create } from "./files.ts";
+import { ignoreInBuild, ignoreInGit } from "./ignores.ts";
+import { declineBuilds } from "./pnpm-builds.ts";
+import { type Server, serverOf } from "./server.ts";
+import { stepsBeforeDeploy, stepsForCi } from "./steps.ts";
+import { type Snippet, wiring } from "./wiring.ts";
+import { writeWorkflows } from "./workflows.ts";
 
 export interface InitOptions extends Choices, OutputOptions {
   readonly install: boolean;
   readonly workflows: boolean;
 }
 
-const ENVIRONMENTS_FILE = "stacks/environments.ts";
-const PRIVATE = [".firsthop/", "cdktf.out/", ".env.firsthop.*"];
+type Command = [string, ...string[]];
 
 export async function init(options: InitOptions): Promise<void> {
-  const app = readApp(process.cwd());
-  const changes = writeFiles(app, options, checkChoices(options));
-  const install = installCommand(app);
-  if (install && options.install) await runInstall(install);
+  const app = await readApp();
+  const server = serverOf(app);
+  const changes = writeFiles(app, server, options, checkChoices(options));
+  const installs = installCommands(app, server);
+  for (const command of options.install ? installs : []) await runInstall(command);
 
-  const keptConfig = changes.some(({ path, action }) => path === "cdktf.json" && action === "kept");
+  const snippets = server ? wiring(app, server, options.healthPath) : [];
+  const firsthop = `${EXEC[app.manager.name]} firsthop`;
+  const keptConfig = !textOf("cdktf.json").includes(ENVIRONMENTS_FILE);
   const next = [
     ...(keptConfig ? [`Check that the app in cdktf.json runs ${ENVIRONMENTS_FILE}.`] : []),
-    ...(install && !options.install ? [`Run: ${install.join(" ")}`] : []),
-    `Make the app listen on 0.0.0.0 at $PORT, and answer 200 at ${options.healthPath}.`,
-    "Run: npx firsthop doctor",
-    "Run: npx firsthop deploy dev",
+    ...(options.install ? [] : installs.map((command) => `Run: ${command.join(" ")}`)),
+    ...stepsBeforeDeploy(
+      app,
+      server,
+      options,
+      snippets.some(({ path }) => path.includes("healthz")),
+    ),
+    ...["doctor", "deploy dev", "verify dev"].map((command) => `Run: ${firsthop} ${command}`),
+    ...(options.workflows ? stepsForCi(app) : []),
   ];
-  const lines = wiring(app);
   const text = [
     changes.map(({ path, action }) => `${action.padEnd(9)}${path}`).join("\n"),
-    `Wire in the limiter:\n\n${lines.replace(/^(?=.)/gm, "  ")}`,
+    ...snippets.map((snippet) => describeSnippet(snippet, app)),
     `Then:\n${next.map((step, index) => `  ${index + 1}. ${step}`).join("\n")}`,
   ].join("\n\n");
-  report(options, { data: { changes, wiring: lines, next }, text });
+  report(options, {
+    data: { changes, wiring: snippets.map(({ text }) => text).join("\n\n"), snippets, next },
+    text,
+  });
 }
 
-function writeFiles(app: App, options: InitOptions, secrets: readonly string[]): Change[] {
+function describeSnippet({ path, exists, text }: Snippet, { isModule }: App): string {
+  const isCommonJs = /\.c?js$/.test(path) && !isModule && !/^import /m.test(textOf(path)) && exists;
+  const remark = isCommonJs ? ', with "require" for "import"' : "";
+  return `${exists ? `Add to ${path} what it lacks of this` : `Create ${path}`}${remark}:\n\n${text.replace(/^(?=.)/gm, "  ")}`;
+}
+
+function writeFiles(
+  app: App,
+  server: Server | undefined,
+  options: InitOptions,
+  secrets: readonly string[],
+): Change[] {
   const config = {
     language: "typescript",
     app: `node ${ENVIRONMENTS_FILE}`,
@@ -52,40 +83,34 @@ function writeFiles(app: App, options: InitOptions, secrets: readonly string[]):
   // New secrets beside an existing description would look like the real ones, and rotate them all.
   const isNew = !existsSync(ENVIRONMENTS_FILE);
   const dotenv = secrets.map((name) => `${name}=${randomBytes(32).toString("hex")}\n`).join("");
-  const notForTheImage = existsSync("Dockerfile")
-    ? PRIVATE
-    : [...PRIVATE, "node_modules/", ".git/", ".github/", ".env", ".env.*", ENVIRONMENTS_FILE];
   return [
-    addLines(".gitignore", PRIVATE),
+    ignoreInGit(),
     create("cdktf.json", `${JSON.stringify(config, null, 2)}\n`),
     // Lets Node run the description as a module, whatever kind the app is.
     ...(existsSync("stacks") ? [] : [create("stacks/package.json", '{ "type": "module" }\n')]),
-    create(ENVIRONMENTS_FILE, environmentsFile(app, options)),
+    create(ENVIRONMENTS_FILE, environmentsFile(app, server, options)),
     ...(isNew ? [create(PRODUCTION_SECRETS_FILE, dotenv, 0o600)] : []),
-    ...(options.image
-      ? []
-      : [addLines(".dockerignore", notForTheImage), create("Dockerfile", dockerfile(app))]),
-    ...(options.workflows ? workflows() : []),
+    ...(options.image ? [] : [ignoreInBuild(app, server, !server || existsSync("Dockerfile"))]),
+    ...(options.image || !server ? [] : [create("Dockerfile", dockerfile(app, server))]),
+    ...declineBuilds(app),
+    ...(options.workflows ? writeWorkflows(app) : []),
   ];
 }
 
-function workflows(): Change[] {
-  const folder = join(PACKAGE_ROOT, "templates/workflows");
-  return readdirSync(folder).map((name) =>
-    create(
-      `.github/workflows/${name.startsWith("firsthop") ? name : `firsthop-${name}`}`,
-      readFileSync(join(folder, name), "utf8"),
-    ),
+function installCommands({ manager, packages }: App, server: Server | undefined): Command[] {
+  const lacking = (names: readonly string[]) => names.filter((name) => !packages.has(name));
+  const forDeploys = withVersions(lacking(DEPLOY_PACKAGES));
+  // Better Auth's command line, whose versions follow the library's.
+  const forApp = lacking(server?.migration?.tool === "auth" ? ["auth"] : []).map(
+    (name) => `${name}@${server?.auth?.version.slice(0, 2).join(".") || "1"}`,
   );
+  return [
+    ...(forDeploys.length > 0 ? [addCommand(manager, process.cwd(), ["-D", ...forDeploys])] : []),
+    ...(forApp.length > 0 ? [addCommand(manager, process.cwd(), forApp)] : []),
+  ];
 }
 
-function installCommand({ packageManager, packages }: App): [string, ...string[]] | undefined {
-  const lacking = DEPLOY_PACKAGES.filter((name) => !packages.has(name));
-  if (lacking.length === 0) return undefined;
-  return [packageManager, packageManager === "npm" ? "install" : "add", "-D", ...withVersions(lacking)];
-}
-
-async function runInstall([program, ...args]: [string, ...string[]]): Promise<void> {
+async function runInstall([program, ...args]: Command): Promise<void> {
   const command = [program, ...args].join(" ");
   console.error(`Running: ${command}`);
   const { code } = await run(program, args, { stdio: ["ignore", process.stderr, process.stderr] });

@@ -1,46 +1,78 @@
-import type { App } from "./app.ts";
+/** The lines that put the limiter into an app. They are the files in templates/wiring, which the manual shows too. */
+import { existsSync } from "node:fs";
+import { join, posix } from "node:path";
+import { PACKAGE_ROOT } from "../../project/package.ts";
+import { type App, firstFile, sourceFiles, textOf } from "./app.ts";
+import type { Server } from "./server.ts";
 
-const CREATE = 'import { createLimiter } from "firsthop/middleware";';
+const TEMPLATES = join(PACKAGE_ROOT, "templates/wiring");
 
-const NODE = `${CREATE}
-import { nodeLimiter } from "firsthop/node";
+/** Where a plain server is likely to make its app. */
+const ENTRIES = ["src/", "./"].flatMap((folder) =>
+  "app,server,index,main".split(",").map((name) => posix.join(folder, name)),
+);
 
-app.use(nodeLimiter(createLimiter())); // before the routes and body parsers`;
+export interface Snippet {
+  readonly path: string;
+  readonly exists: boolean;
+  /** Its first line is a comment that gives the path. */
+  readonly text: string;
+}
 
-const FETCH = `${CREATE}
+export function wiring(app: App, server: Server, healthPath: string): Snippet[] {
+  const { framework, auth, migration } = server;
+  const template = (name: string) => {
+    const file = firstFile(...[framework.wiring, "."].map((folder) => join(TEMPLATES, folder, name)));
+    const [, path = "", code = ""] = /^\/\/ (\S+)\s+(.*)/s.exec(textOf(file)) ?? [];
+    return { path: path.endsWith(".ts") ? placeOf(path, app, server) : path, code };
+  };
+  const made = auth?.takesPlugin ? { ...template("auth.ts"), path: auth.file } : template("limiter.ts");
+  const mount = template("mount.ts");
+  const specifier = JSON.stringify(specifierOf(mount.path, made.path, app, server));
+  const code = mount.code
+    .replace(/(?<=\{ limiter \} (?:from |= await import\())"[^"]*"/, () => specifier)
+    // NestJS's module is imported in the same style.
+    .replace('"./app.module"', app.isModule ? '"./app.module.js"' : "$&");
+  const table = auth?.takesPlugin && migration?.tool;
+  return [
+    made,
+    { ...mount, code },
+    ...(healthPath === "/healthz" ? [template("health.ts")] : []),
+    ...(table === "drizzle" && auth?.drizzleFile
+      ? [{ ...template("drizzle.ts"), path: auth.drizzleFile }]
+      : []),
+    ...(table === "prisma" ? [template("schema.prisma")] : []),
+  ]
+    .filter(({ code }) => code)
+    .map(({ path, code }) => ({
+      path,
+      exists: existsSync(path),
+      text: `// ${path}\n${/\.[cm]?js$/.test(path) ? withoutTypes(code) : code}`.trimEnd(),
+    }));
+}
 
-const limiter = createLimiter();
-export default { fetch: (request) => limiter.handle(request, () => app.fetch(request)) };`;
+/** The manual's apps are TypeScript, under src/. */
+function placeOf(path: string, app: App, { framework, start }: Server): string {
+  const hasSrc = framework.wiring === "next" ? !firstFile("app/", "pages/") : existsSync("src");
+  const stem = (hasSrc ? path : path.replace(/^src\//, "")).replace(/\.ts$/, "");
+  const entries = path === "src/server.ts" ? ENTRIES : [];
+  const started =
+    entries.length > 0
+      ? /[\w./-]+\.[cm]?[jt]s\b/.exec(app.scripts.build ? "" : (start ?? ""))?.[0]
+      : undefined;
+  const isTypeScript = existsSync("tsconfig.json") || /\.m?ts\b/.test(start ?? "");
+  return (
+    firstFile(...[...entries, stem].flatMap(sourceFiles), started) ?? `${stem}.${isTypeScript ? "ts" : "js"}`
+  );
+}
 
-const BY_PACKAGE: Record<string, string> = {
-  "@tanstack/react-start": `// src/start.ts
-import { createCsrfMiddleware, createMiddleware, createStart } from "@tanstack/react-start";
-${CREATE}
-import { limitRequests } from "firsthop/start";
+function specifierOf(from: string, to: string, app: App, { framework, start }: Server): string {
+  const path = posix.relative(posix.dirname(from), to).replace(/^(?!\.\.\/)/, "./");
+  const isCompiled = /\.m?ts$/.test(to) && !/\.m?ts\b/.test(start ?? "");
+  if (framework.isBundled || (isCompiled && !app.isModule)) return path.replace(/\.[jt]s$/, "");
+  return isCompiled ? path.replace(/ts$/, "js") : path;
+}
 
-const limiter = createLimiter();
-const rateLimit = createMiddleware().server(limitRequests(limiter));
-const csrf = createCsrfMiddleware({ filter: ({ handlerType }) => handlerType === "serverFn" });
-export const startInstance = createStart(() => ({ requestMiddleware: [rateLimit, csrf] }));`,
-  next: `${CREATE}
-
-// Wrap each route handler: export const POST = limited(async (request) => …);
-export const limited = (handler) => (request, context) => {
-  globalThis.limiter ??= createLimiter();
-  return globalThis.limiter.handle(request, () => handler(request, context));
-};`,
-  hono: FETCH,
-  express: NODE,
-};
-
-/** The lines that put the limiter into this app. */
-export function wiring({ packages }: App): string {
-  const found = Object.entries(BY_PACKAGE).find(([name]) => packages.has(name));
-  const lines = found?.[1] ?? `// With Express or Connect:\n${NODE}\n\n// With a Fetch handler:\n${FETCH}`;
-  if (!packages.has("better-auth")) return lines;
-  return `${lines}
-
-// With Better Auth, also install @better-auth/redis-storage and add the plugin:
-import { firsthop } from "firsthop/better-auth";
-export const auth = betterAuth({ database, plugins: [firsthop(limiter)] });`;
+function withoutTypes(code: string): string {
+  return code.replace(/^import type .*\n|, type \w+|: Limiter\b| as Error \| undefined/gm, "");
 }

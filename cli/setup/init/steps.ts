@@ -1,0 +1,98 @@
+/** What is left for the team to do, in the order to do it. */
+import { existsSync } from "node:fs";
+import { isAbsolute, join, relative } from "node:path";
+import { EXEC } from "../../project/package-manager.ts";
+import { type App, textOf } from "./app.ts";
+import type { Auth } from "./auth.ts";
+import { type Choices, ENVIRONMENTS_FILE } from "./environments.ts";
+import type { Server } from "./server.ts";
+
+/** `hasHealthRoute` says that the printed lines answer the health check. */
+export function stepsBeforeDeploy(
+  app: App,
+  server: Server | undefined,
+  choices: Choices,
+  hasHealthRoute: boolean,
+): string[] {
+  const serve = hasHealthRoute
+    ? []
+    : [`Make the app listen on 0.0.0.0 at $PORT, and answer 200 at ${choices.healthPath}.`];
+  if (!server) {
+    const lacksImage = !choices.image && !existsSync("Dockerfile");
+    const noImage = `Write a Dockerfile, or set app.image in ${ENVIRONMENTS_FILE}: package.json has no "start" script, so no Node app was found.`;
+    return [...(lacksImage ? [noImage] : []), ...serve];
+  }
+  const { file, others } = server.variables;
+  return [
+    ...serve,
+    ...(server.start ? [] : ['Add a "start" script to package.json that runs the built server.']),
+    ...(server.framework.notes ?? []),
+    ...(server.auth ? authSteps(app, server, server.auth) : []),
+    ...(choices.image ? [] : packageSteps(app)),
+    ...(others.length > 0
+      ? [
+          `${file} also names ${others.join(", ")}. Add those that the app needs to app.env or app.secrets in ${ENVIRONMENTS_FILE}.`,
+        ]
+      : []),
+  ];
+}
+
+export function stepsForCi({ manager }: App): string[] {
+  return [
+    `Before the first push to main, set "backend" for production in ${ENVIRONMENTS_FILE}. GitHub's runners keep no files, so the ` +
+      "deploy workflow fails until the state, the record of what is deployed, has a home. The shortest way: create a " +
+      'database at any Postgres host, uncomment the "pg" line, and put its URL in the GitHub secret PG_CONN_STR.',
+    "Add the GitHub secrets SSH_KEY, SSH_KNOWN_HOSTS and FIRSTHOP_SECRETS, which firsthop-deploy.yml explains" +
+      (manager.lockfile ? "." : ", and commit the lockfile."),
+  ];
+}
+
+function authSteps(
+  { manager }: App,
+  { migration }: Server,
+  { file, drizzleFile, version, takesPlugin, cachedSeconds }: Auth,
+): string[] {
+  if (!takesPlugin) {
+    return [
+      `Better Auth ${version.join(".")} is too old for firsthop's plugin, which needs 1.7. Sign-in is limited without it. Upgrade, and run init again, for limits by user and sessions in Valkey.`,
+    ];
+  }
+  const exec = EXEC[manager.name];
+  const generate = `run "npx auth generate --config ${file}", and add what it writes to your`;
+  const how = {
+    auth: `each deploy creates it. For a database of your own, run "${exec} ${migration?.line}"`,
+    drizzle: `${drizzleFile ? "" : `${generate} schema. Then `}run "${exec} drizzle-kit generate", and commit the migration`,
+    prisma: `run "${exec} prisma migrate dev", and commit the migration`,
+    script: `${generate} migrations`,
+  }[migration?.tool ?? "script"];
+  return [
+    `Sign-out answers 503 without the plugin's table, sessionChange: ${how}.`,
+    ...(cachedSeconds
+      ? [
+          `${file} turns cookieCache on, so a copied cookie still works for ${cachedSeconds} s after sign-out. ` +
+            `Turn it off, or accept that: firsthop(limiter, { acceptSignOutDelay: "${cachedSeconds}s" })`,
+        ]
+      : []),
+  ];
+}
+
+function packageSteps({ packages, manager }: App): string[] {
+  const source = packages.get("firsthop") ?? "";
+  const path = /^(?:file:|link:|(?=[./]))(.+)/.exec(source)?.[1];
+  const isOutside = path !== undefined && (isAbsolute(path) || relative(manager.root, path).startsWith(".."));
+  const isPlugAndPlay =
+    existsSync(join(manager.root, ".pnp.cjs")) &&
+    !/nodeLinker:\W*node-modules/.test(textOf(join(manager.root, ".yarnrc.yml")));
+  return [
+    ...(isOutside || /^git(\+|hub:|:)/.test(source)
+      ? [
+          `firsthop is installed from ${source}, which the image's build cannot reach. Put its tarball in this repository, and install that.`,
+        ]
+      : []),
+    ...(isPlugAndPlay
+      ? [
+          'Run "yarn config set nodeLinker node-modules" and "yarn install": Node runs the description, and cannot read Plug\'n\'Play.',
+        ]
+      : []),
+  ];
+}

@@ -1,0 +1,16 @@
+// src/lib/auth.ts
+import { betterAuth } from "better-auth";
+import { createCallers, firsthop } from "firsthop/better-auth";
+import { createLimiter, type Limiter } from "firsthop/middleware";
+
+export const limiter: Limiter = createLimiter({
+  identify: (request) => callers.identify(request),
+  credentialOf: (request) => callers.credentialOf(request),
+});
+
+export const auth = betterAuth({
+  // Your options stay as they are. Your plugins come after this one.
+  plugins: [firsthop(limiter)],
+});
+
+export const callers = createCallers(auth);

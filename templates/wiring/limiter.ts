@@ -1,0 +1,4 @@
+// src/lib/limiter.ts
+import { createLimiter } from "firsthop/middleware";
+
+export const limiter = createLimiter();

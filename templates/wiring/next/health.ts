@@ -1,0 +1,2 @@
+// src/app/healthz/route.ts
+export const GET = () => new Response("ok");

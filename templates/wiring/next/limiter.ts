@@ -1,0 +1,4 @@
+// src/lib/limiter.ts
+import { nextLimiter } from "firsthop/next";
+
+export const limiter = nextLimiter();

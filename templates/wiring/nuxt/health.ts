@@ -1,0 +1,2 @@
+// server/routes/healthz.ts
+export default defineEventHandler(() => "ok");

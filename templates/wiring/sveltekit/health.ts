@@ -1,0 +1,2 @@
+// src/routes/healthz/+server.ts
+export const GET = () => new Response("ok");

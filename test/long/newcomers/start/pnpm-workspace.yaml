@@ -1,0 +1,3 @@
+minimumReleaseAge: 0
+allowBuilds:
+  esbuild: true
