@@ -44,15 +44,21 @@ export async function stageCertificates({
   source,
   finallyRun,
 }: Staging<"certificates">): Promise<Staged> {
-  const edge = lock.tether(await holderOf(host, "certificates"));
-  finallyRun(() => discardCertificates(edge));
-  await discardCertificates(edge);
+  const edge = async () => lock.tether(await holderOf(host, "certificates"));
+  await discardCertificates(await edge());
+  finallyRun(() => edge().then(discardCertificates));
   // Traefik turns ACME off if others can read the file.
-  await upload(edge, ["sh", "-c", `umask 077; cat >${RESTORING}`], source, "Loading the certificates");
+  await upload(
+    await edge(),
+    ["sh", "-c", `umask 077; cat >${RESTORING}`],
+    source,
+    "Loading the certificates",
+  );
   // Traefik reads it only at its start.
   const thenRestart = async (script: string) => {
-    await execOrFail(edge, ["sh", "-ec", `umask 077; ${script}`]);
-    await edge.restart();
+    const container = await edge();
+    await execOrFail(container, ["sh", "-ec", `umask 077; ${script}`]);
+    await host.runtime.restart(container);
   };
   return {
     swap: () => thenRestart(`touch ${LIVE}; cp ${LIVE} ${REPLACED}; mv ${RESTORING} ${LIVE}`),

@@ -4,17 +4,9 @@ import { createReadStream, existsSync } from "node:fs";
 import { chmod, mkdir, open, readdir, readFile, rm, rmdir } from "node:fs/promises";
 import { join } from "node:path";
 import { Writable } from "node:stream";
+import { FILES, MANIFEST_FILE, PARTS, volumeFile } from "../../stacks/backups/format.ts";
 import { Failure, reasonOf } from "../terminal/failure.ts";
-import {
-  type Digest,
-  FILES,
-  isVolumeFile,
-  MANIFEST_FILE,
-  type Manifest,
-  PARTS,
-  parseManifest,
-  volumeFile,
-} from "./manifest.ts";
+import { type Digest, isVolumeFile, type Manifest, parseManifest } from "./manifest.ts";
 import { progress } from "./progress.ts";
 
 /** Writes one file of the backup from whatever `fill` sends to the sink. A second call starts it again. */

@@ -1,20 +1,10 @@
 import { z } from "zod";
+import { FILES, MANIFEST_FILE, PARTS, type Part, VERSIONS, volumeFile } from "../../stacks/backups/format.ts";
 import type { Kind } from "../../stacks/components/component.ts";
 import { KINDS } from "../../stacks/components/index.ts";
 import { Failure } from "../terminal/failure.ts";
 
-export const MANIFEST_FILE = "manifest.json";
-/** Only a backup with volumes is in format 2. A firsthop that reads 1 would pass over them, and can restore the rest. */
-const VERSIONS = { plain: 1, withVolumes: 2 } as const;
-
-/** In the order they are copied: Valkey first, so that the rows a queued job names are in the dump. */
-export const FILES = { valkey: "valkey.rdb", postgres: "postgres.dump", certificates: "acme.json" } as const;
-export type Part = keyof typeof FILES;
-export const PARTS = Object.keys(FILES) as Part[];
-
-/** A volume is known by its place in the description: `app.volumes.uploads`. */
 const VOLUME = /^([a-z0-9-]+\.)+volumes\.[a-z0-9-]+$/;
-export const volumeFile = (setting: string) => `${setting}.tar`;
 export const isVolumeFile = (file: string) => file.endsWith(".tar") && VOLUME.test(file.slice(0, -4));
 
 const digest = z.object({ bytes: z.int().positive(), sha256: z.string().regex(/^[0-9a-f]{64}$/) });
@@ -70,6 +60,18 @@ export function partsOf({ parts }: Manifest): Part[] {
 
 export function volumesOf({ volumes = {} }: Manifest): string[] {
   return Object.keys(volumes);
+}
+
+/** The files that hold these parts and volumes, which the manifest must have. */
+export function filesOf(
+  manifest: Manifest,
+  parts: readonly Part[] = partsOf(manifest),
+  volumes: readonly string[] = volumesOf(manifest),
+): [file: string, digest: Digest][] {
+  return [
+    ...parts.map((part) => [FILES[part], manifest.parts[part]]),
+    ...volumes.map((setting) => [volumeFile(setting), manifest.volumes?.[setting]]),
+  ] as [string, Digest][];
 }
 
 /** The value of `--only`. Which volumes its other words mean depends on the description or the backup. */

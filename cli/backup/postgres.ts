@@ -1,22 +1,21 @@
 import type Docker from "dockerode";
 import { POSTGRES } from "../../postgres/config.ts";
+import { DUMP, ROLE_NAMES, stepAside, TURNS_GIVEN, untilQueriesQueue } from "../../postgres/dump.ts";
 import { aroundRestore } from "../../postgres/extensions.ts";
 import { extensionsOf } from "../../stacks/components/postgres.ts";
+import type { Environment } from "../../stacks/description/environment.ts";
 import { runSql } from "../host/psql.ts";
 import { Failure, reasonOf } from "../terminal/failure.ts";
 import type { Save } from "./folder.ts";
-import { stepAside, untilQueriesQueue } from "./give-way.ts";
 import type { Digest, Entry } from "./manifest.ts";
 import { type Table, tablesToEmpty } from "./sessions.ts";
 import { holderOf, type Staged, type Staging } from "./staged.ts";
-import { download, type Source, upload } from "./transfer.ts";
+import { download, type Feed, feedOf } from "./transfer.ts";
 
 const LIVE = POSTGRES.database;
 const RESTORING = `${LIVE}_restoring`;
 const REPLACED = `${LIVE}_replaced`;
 
-/** An app that locks tables all day must still get its backup. */
-const TURNS_GIVEN = 2;
 const QUEUED = "queries are queued behind a change to a table, which waits for the dump";
 
 const TABLES = `SELECT coalesce(json_agg(found), '[]') FROM (
@@ -28,12 +27,12 @@ const TABLES = `SELECT coalesce(json_agg(found), '[]') FROM (
 /** One snapshot, as a logical dump: it holds no password, and a later major version can load it. */
 export async function copyPostgres(server: Docker.Container, save: Save): Promise<Entry<"postgres">> {
   const major = await majorOf(server);
-  const roles = await psql(server, "SELECT json_agg(rolname) FROM pg_roles WHERE rolname !~ '^pg_'");
+  const roles = await psql(server, ROLE_NAMES);
   return { ...(await dumpGivingWay(server, save)), major, roles: JSON.parse(roles) };
 }
 
 async function dumpGivingWay(server: Docker.Container, save: Save): Promise<Digest> {
-  const dump = () => download(server, ["pg_dump", "--format=custom", "--lock-wait-timeout=5min", LIVE], save);
+  const dump = () => download(server, [...DUMP, LIVE], save);
   for (let turn = 0; ; turn++) {
     const since = await psql(server, "SELECT now()");
     const dumping = dump();
@@ -55,10 +54,14 @@ async function dumpGivingWay(server: Docker.Container, save: Save): Promise<Dige
   }
 }
 
-export async function stagePostgres(staging: Staging<"postgres">): Promise<Staged> {
-  const { host, lock, source: dump, emptyTables: alsoEmpty } = staging;
-  const server = lock.tether(await holderOf(host, "postgres"));
-  staging.finallyRun(() => discardPostgres(server));
+/** Loads a dump into a database beside the live one. Returns its tables, and a way to run SQL in it. */
+export async function loadPostgres(
+  server: Docker.Container,
+  environment: Environment,
+  dump: Entry<"postgres">,
+  feed: Feed,
+): Promise<{ tables: Table[]; sql(script: string): Promise<string> }> {
+  const sql = (script: string) => psql(server, script, RESTORING);
   const major = await majorOf(server);
   if (major < dump.major)
     throw new Failure(
@@ -75,14 +78,21 @@ export async function stagePostgres(staging: Staging<"postgres">): Promise<Stage
     CREATE DATABASE ${RESTORING} OWNER ${POSTGRES.role} TEMPLATE template0`,
   );
   // The backup may be from before one of them was listed.
-  const { before, after } = aroundRestore(extensionsOf(host.environment));
-  if (before) await psql(server, before, RESTORING);
-  await load(server, dump);
-  await psql(server, after, RESTORING);
+  const { before, after } = aroundRestore(extensionsOf(environment));
+  if (before) await sql(before);
+  await load(server, feed);
+  await sql(after);
+  return { tables: JSON.parse(await sql(TABLES)), sql };
+}
 
-  const tables = tablesToEmpty(JSON.parse(await psql(server, TABLES, RESTORING)) as Table[], alsoEmpty);
+export async function stagePostgres(staging: Staging<"postgres">): Promise<Staged> {
+  const { host, lock, source, emptyTables: alsoEmpty } = staging;
+  const server = lock.tether(await holderOf(host, "postgres"));
+  staging.finallyRun(() => discardPostgres(server));
+  const loaded = await loadPostgres(server, host.environment, source, feedOf(source));
+  const tables = tablesToEmpty(loaded.tables, alsoEmpty);
   if (typeof tables === "string") throw new Failure(tables);
-  await psql(server, `${tables.map(({ sql }) => `DELETE FROM ${sql};`).join("\n")} ANALYZE`, RESTORING);
+  await loaded.sql(`${tables.map(({ sql }) => `DELETE FROM ${sql};`).join("\n")} ANALYZE`);
 
   return {
     emptied: tables.map(({ name }) => name),
@@ -94,9 +104,9 @@ export async function stagePostgres(staging: Staging<"postgres">): Promise<Stage
   };
 }
 
-async function load(server: Docker.Container, dump: Source): Promise<void> {
+async function load(server: Docker.Container, feed: Feed): Promise<void> {
   const command = ["pg_restore", "--exit-on-error", `--dbname=${RESTORING}`];
-  await upload(server, command, dump, "Loading Postgres").catch((error) => {
+  await feed(server, command, "Loading Postgres").catch((error) => {
     const lacking = /extension (".+") is not available/.exec(reasonOf(error))?.[1];
     if (!lacking) throw error;
     throw new Failure(

@@ -1,8 +1,10 @@
 /** Which parts a backup or a restore covers, and why not the others. */
+
+import { PARTS, type Part } from "../../stacks/backups/format.ts";
 import { OWN_BACKUPS } from "../../stacks/components/store.ts";
 import type { Environment } from "../../stacks/description/environment.ts";
 import { Failure } from "../terminal/failure.ts";
-import { kindHolding, type Manifest, type Only, PARTS, type Part, partsOf, volumesOf } from "./manifest.ts";
+import { kindHolding, type Manifest, type Only, partsOf, volumesOf } from "./manifest.ts";
 import { type VolumeScope, volumesToCopy, volumesToRestore } from "./volumes/scope.ts";
 
 export interface Scope extends VolumeScope {
@@ -30,11 +32,6 @@ export function backupScope(environment: Environment, only?: Only): Scope {
 }
 
 export function restoreScope(environment: Environment, manifest: Manifest, only?: Only): Scope {
-  if (environment.swarm) {
-    throw new Failure(
-      `A restore stops the app on every node, which it cannot do on a swarm. Nothing was changed. Deploy ${environment.id} without the swarm setting, restore, and put the setting back.`,
-    );
-  }
   const { volumes, notes } = volumesToRestore(environment, volumesOf(manifest), only?.volumes);
   const held = partsOf(manifest);
   const obstacle = (part: Part) => {

@@ -3,7 +3,7 @@
  * So a restore keeps no session at all, and no one-time token.
  */
 
-/** Where Better Auth's Redis storage, and so firsthop's plugin, keeps sessions. */
+/** Where Better Auth's Redis storage and firsthop's plugin keep sessions. */
 export const SESSION_KEYS = "better-auth:*";
 
 export interface Table {

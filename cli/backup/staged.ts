@@ -1,10 +1,11 @@
 import type Docker from "dockerode";
-import { unlessStatus } from "../host/engine/connect.ts";
+import type { Part } from "../../stacks/backups/format.ts";
 import { listContainers, nameOf } from "../host/engine/containers.ts";
 import type { Host } from "../host/host.ts";
+import { unitCalled } from "../host/locate.ts";
 import type { Lock } from "../host/lock/lock.ts";
 import { Failure } from "../terminal/failure.ts";
-import { type Entry, kindHolding, type Part } from "./manifest.ts";
+import { type Entry, kindHolding } from "./manifest.ts";
 import type { Source } from "./transfer.ts";
 
 /** What each part is given to load itself with. */
@@ -29,26 +30,36 @@ export interface Staged {
   /** For the app's files, which may hold a database too. */
   readonly isMigrated?: boolean;
   /** Is kept stopped until every part has been swapped, since it may use the others too. */
-  readonly server?: { readonly container: Docker.Container; readonly startTimeoutMs: number };
+  readonly server?: Startable;
 }
 
-/** The container that holds a part. */
-export async function holderOf(
-  { docker, environment }: Host,
-  part: Part,
-  { mayBeDown = false } = {},
-): Promise<Docker.Container> {
+/** A unit by its name. */
+export interface Startable {
+  readonly name: string;
+  readonly startTimeoutMs: number;
+}
+
+function notDeployed({ environment: { id } }: Host, part: Part): Failure {
+  return new Failure(
+    `${id} has no ${kindHolding(part).role} container on this engine. Run "firsthop deploy ${id}" first.`,
+  );
+}
+
+/** The name of what holds a part, running or not. */
+export async function unitHolding(host: Host, part: Part): Promise<string> {
+  const unit = await unitCalled(host, kindHolding(part).role);
+  if (!unit) throw notDeployed(host, part);
+  return unit.name;
+}
+
+/** The running container that holds a part. */
+export async function holderOf(host: Host, part: Part): Promise<Docker.Container> {
   const { role } = kindHolding(part);
-  const [found] = await listContainers(docker, environment, (other) => other === role);
-  if (!found)
-    throw new Failure(
-      `${environment.id} has no ${role} container on this engine. Run "firsthop deploy ${environment.id}" first.`,
-    );
-  if (found.State !== "running" && !mayBeDown)
+  const [found] = await listContainers(host.docker, host.environment, (other) => other === role);
+  if (!found) throw notDeployed(host, part);
+  if (found.State !== "running")
     throw new Failure(
       `${nameOf(found)} is ${found.State}. Get it running, or leave ${part} out with --only.`,
     );
-  return docker.getContainer(found.Id);
+  return host.docker.getContainer(found.Id);
 }
-
-export const start = (container: Docker.Container) => container.start().catch(unlessStatus(304));

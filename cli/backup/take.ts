@@ -1,9 +1,10 @@
+import { FILES } from "../../stacks/backups/format.ts";
 import type { Host } from "../host/host.ts";
 import { withLock } from "../host/lock/lock.ts";
 import { Failure } from "../terminal/failure.ts";
 import { copyCertificates } from "./certificates.ts";
 import { writeBackup } from "./folder.ts";
-import { FILES, type Manifest, manifestOf, type Only } from "./manifest.ts";
+import { type Manifest, manifestOf, type Only } from "./manifest.ts";
 import { copyPostgres } from "./postgres.ts";
 import { backupScope } from "./scope.ts";
 import { holderOf } from "./staged.ts";

@@ -29,11 +29,11 @@ export async function download(
   });
   if (!said.includes(FINISHED))
     throw new Failure(
-      `The copy did not finish. Take the backup again.\n${said.replace(/^\w{64} +-$/m, "").trim()}`,
+      `The copy did not finish. Run the command again.\n${said.replace(/^\w{64} +-$/m, "").trim()}`,
     );
   if (!said.includes(digest.sha256))
     throw new Failure(
-      "The copy did not arrive as it was sent. Check the connection, and take the backup again.",
+      "The copy did not arrive as it was sent. Check the connection, and run the command again.",
     );
   return digest;
 }
@@ -60,14 +60,22 @@ export interface Source extends Digest {
   readonly path: string;
 }
 
-/** Feeds a file to a command. What a failed command leaves unread is drained, so that its complaint arrives. */
+/** Gives one file of a backup to a command, as its input. */
+export type Feed = (container: Docker.Container, command: readonly string[], label: string) => Promise<void>;
+
+/** Runs its arguments. What a failed command leaves unread is drained, so that its complaint arrives. */
+export const DRAINING = '"$@"; code=$?; cat >/dev/null; exit $code';
+
+export function feedOf(source: Source): Feed {
+  return (container, command, label) => upload(container, command, source, label);
+}
+
 export async function upload(
   container: Docker.Container,
   command: readonly string[],
   source: Source,
   label: string,
 ): Promise<void> {
-  const script = '"$@"; code=$?; cat >/dev/null; exit $code';
   const stdin = Readable.from(readWithProgress(source.path, label, source), { objectMode: false });
-  await execOrFail(container, ["sh", "-c", script, "sh", ...command], { stdin, timeoutMs: Infinity });
+  await execOrFail(container, ["sh", "-c", DRAINING, "sh", ...command], { stdin, timeoutMs: Infinity });
 }

@@ -1,18 +1,18 @@
 import type Docker from "dockerode";
+import type { Environment } from "../../stacks/description/environment.ts";
 import { dockerName } from "../../stacks/names.ts";
 import { VALKEY } from "../../valkey/config.ts";
 import { valkeyCli } from "../../valkey/scripts.ts";
-import { stopContainer } from "../host/engine/containers.ts";
 import { execOrFail } from "../host/engine/exec.ts";
-import { waitUntilHealthy } from "../host/engine/health.ts";
-import { startTask } from "../host/engine/task.ts";
+import { IDLE, startTask, type Task } from "../host/engine/task.ts";
 import type { Host } from "../host/host.ts";
+import type { Blueprint } from "../host/runtimes/runtime.ts";
 import { Failure } from "../terminal/failure.ts";
 import type { Save } from "./folder.ts";
 import type { Entry } from "./manifest.ts";
 import { SESSION_KEYS } from "./sessions.ts";
-import { holderOf, type Staged, type Staging, start } from "./staged.ts";
-import { download, upload } from "./transfer.ts";
+import { type Staged, type Staging, unitHolding } from "./staged.ts";
+import { download, type Feed, feedOf } from "./transfer.ts";
 
 const LIVE = `${VALKEY.dataDirectory}/appendonlydir`;
 const RESTORING = `${VALKEY.dataDirectory}/restoring`;
@@ -22,7 +22,7 @@ const LOAD_TIMEOUT_MS = 300_000;
 
 /**
  * With AOF on, Valkey ignores a snapshot and starts empty. So a private server loads the snapshot,
- * drops the keys that match the arguments, and writes an AOF. Prints the memory that the data takes.
+ * drops the keys that match the arguments, and writes an AOF. Prints the memory that the data takes, and its keys.
  */
 const SNAPSHOT_TO_AOF = `set -eu; umask 077; cd ${RESTORING}
 valkey-server --port 0 --unixsocket /tmp/socket --dir . --save '' --loglevel warning >/tmp/log 2>&1 &
@@ -40,6 +40,7 @@ for pattern; do
   ask EVAL "local at = '0' repeat local page = redis.call('SCAN', at, 'MATCH', ARGV[1], 'COUNT', 1000) at = page[1] for _, key in ipairs(page[2]) do redis.call('DEL', key) end until at == '0'" 0 "$pattern" >/dev/null
 done
 ask INFO memory | sed -n 's/^used_memory://p'
+ask INFO keyspace | awk -F'[=,]' '/keys=/ { keys += $2 } END { print keys + 0 }'
 ask CONFIG SET appendonly yes >/dev/null
 wait_until has aof_rewrite_scheduled:0
 wait_until has aof_rewrite_in_progress:0
@@ -54,6 +55,34 @@ export async function copyValkey(server: Docker.Container, save: Save): Promise<
   return download(server, valkeyCli("--rdb", "-"), save);
 }
 
+/** Turns a snapshot into an AOF beside the live one, in a container of Valkey's image. Returns how many keys it has. */
+export async function loadValkey(
+  helper: Docker.Container,
+  { valkey }: Environment,
+  feed: Feed,
+  dropKeys: readonly string[],
+): Promise<number> {
+  await feed(
+    helper,
+    ["sh", "-ec", `umask 077; mkdir ${RESTORING}; cat >${RESTORING}/dump.rdb`],
+    "Loading Valkey",
+  );
+  const measured = await shell(helper, SNAPSHOT_TO_AOF, SESSION_KEYS, ...dropKeys);
+  const [bytes = 0, keys = 0] = measured.split("\n").map(Number);
+  const [neededMb, { maxMemoryMb }] = [Math.ceil(bytes / 2 ** 20), valkey as { maxMemoryMb: number }];
+  if (neededMb > maxMemoryMb)
+    throw new Failure(
+      `Valkey's data takes ${neededMb} MB, and valkey.maxMemoryMb is ${maxMemoryMb}. Raise it and deploy.`,
+    );
+  return keys;
+}
+
+/** What `loadValkey` needs of its container, which keeps its files in `volume`. */
+export function valkeyHelper({ image, memoryMb }: Blueprint, volume: string): Task {
+  const mounts = [{ volume, target: VALKEY.dataDirectory }];
+  return { ...IDLE, image, memoryMb, mounts, user: VALKEY.user, tmpfs: { "/tmp": "mode=1777" } };
+}
+
 /** Works in the helper, so the server need not be able to start. */
 export async function stageValkey({
   host,
@@ -62,39 +91,29 @@ export async function stageValkey({
   dropKeys,
   finallyRun,
 }: Staging<"valkey">): Promise<Staged> {
-  const { maxMemoryMb } = host.environment.valkey as { maxMemoryMb: number };
-  const server = await holderOf(host, "valkey", { mayBeDown: true });
-  const helper = await startHelper(host, server, lock.id);
+  const { environment, runtime } = host;
+  const server = await unitHolding(host, "valkey");
+  const helper = await startHelper(host, await runtime.blueprint(server), lock.id);
   finallyRun(() => discardValkey(helper).finally(() => removeHelper(helper)));
-  const shell = (script: string, ...args: string[]) =>
-    execOrFail(helper, ["sh", "-ec", script, "sh", ...args], { timeoutMs: Infinity });
   await discardValkey(helper);
-  await upload(
-    helper,
-    ["sh", "-ec", `umask 077; mkdir ${RESTORING}; cat >${RESTORING}/dump.rdb`],
-    source,
-    "Loading Valkey",
-  );
-  const neededMb = Math.ceil(
-    Number.parseInt(await shell(SNAPSHOT_TO_AOF, SESSION_KEYS, ...dropKeys), 10) / 2 ** 20,
-  );
-  if (neededMb > maxMemoryMb)
-    throw new Failure(
-      `Valkey's data takes ${neededMb} MB, and valkey.maxMemoryMb is ${maxMemoryMb}. Raise it and deploy.`,
-    );
+  await loadValkey(helper, environment, feedOf(source), dropKeys);
 
   const whileStopped = async (script: string) => {
-    await stopContainer(server);
-    await shell(`${script}; sync`);
-    await start(server);
+    await runtime.halt(server);
+    await shell(helper, `${script}; sync`);
+    await runtime.resume(server);
   };
   return {
     async swap() {
       await whileStopped(`mkdir -p ${LIVE}; mv ${LIVE} ${REPLACED}; mv ${RESTORING}/appendonlydir ${LIVE}`);
-      await waitUntilHealthy(server, LOAD_TIMEOUT_MS);
+      await runtime.waitForRelease(server, LOAD_TIMEOUT_MS, {});
     },
     swapBack: () => whileStopped(`if [ -e ${REPLACED} ]; then rm -rf ${LIVE}; mv ${REPLACED} ${LIVE}; fi`),
   };
+}
+
+function shell(helper: Docker.Container, script: string, ...args: string[]): Promise<string> {
+  return execOrFail(helper, ["sh", "-ec", script, "sh", ...args], { timeoutMs: Infinity });
 }
 
 async function discardValkey(helper: Docker.Container): Promise<void> {
@@ -102,29 +121,12 @@ async function discardValkey(helper: Docker.Container): Promise<void> {
 }
 
 /** The container in which a restore works on the volume. It ends with the lock, and the engine then removes it. */
-async function startHelper(
-  { docker, environment }: Host,
-  valkey: Docker.Container,
-  lockId: string,
-): Promise<Docker.Container> {
-  const { Image, HostConfig } = await valkey.inspect();
+async function startHelper(host: Host, valkey: Blueprint, lockId: string): Promise<Docker.Container> {
+  const { environment, runtime } = host;
   // A restore that was killed before its helper started leaves it behind.
-  await removeHelper(docker.getContainer(dockerName(environment, HELPER)));
-  return startTask(
-    docker,
-    { owner: environment, toolsImage: Image },
-    {
-      name: HELPER,
-      lockId,
-      removesItself: true,
-      entrypoint: ["sh", "-c"],
-      command: ["while :; do sleep 3600; done"],
-      user: VALKEY.user,
-      mounts: [{ volume: dockerName(environment, "valkey"), target: VALKEY.dataDirectory }],
-      tmpfs: { "/tmp": "mode=1777" },
-      memoryMb: (HostConfig.Memory ?? 0) / 2 ** 20,
-    },
-  );
+  await removeHelper(runtime.docker.getContainer(dockerName(environment, HELPER)));
+  const helper = valkeyHelper(valkey, dockerName(environment, "valkey"));
+  return startTask(runtime.docker, host, { ...helper, name: HELPER, lockId, removesItself: true });
 }
 
 async function removeHelper(helper: Docker.Container): Promise<void> {

@@ -1,5 +1,5 @@
 import { Argument, type Command } from "commander";
-import { report } from "../terminal/report.ts";
+import { type OutputOptions, report } from "../terminal/report.ts";
 
 const TARGETS =
   "app, edge, valkey, postgres, worker[-NAME], schedule[-NAME], accessory[-NAME], or a container's name";
@@ -71,15 +71,23 @@ export function register(program: Command): void {
 
   program
     .command("limits <environment>")
-    .description("Show the limits in force, or show or reset what one client has used")
-    .addArgument(new Argument("[action]", "default: usage if a client is named").choices(["usage", "reset"]))
+    .description("Show the limits in force, who is being refused, or what one client has used")
+    .addArgument(
+      new Argument("[action]", "default: usage if a client is named").choices(["usage", "reset", "top"]),
+    )
     .option("--ip <address>", "an address; IPv6 stands for its /64")
     .option("--email <email>", "an account, with its lockout and its known devices")
     .option("--username <name>", "the same, by username")
     .option("--phone <number>", "the same, by phone number")
     .option("--user <id>", "a signed-in user")
+    .option("--org <id>", "an organization")
     .option("--key <id>", "an API key, as identify() names it; - reads it from stdin")
-    .action(async (id: string, action: "usage" | "reset" | undefined, options) => {
+    .action(async (id: string, action: "usage" | "reset" | "top" | undefined, options) => {
+      if (action === "top") {
+        const { renderTop, topOf } = await import("../inspect/limits/top.ts");
+        const data = await topOf(await openHost(id));
+        return report(options, { data, text: renderTop(data), found: data.warnings.length > 0 });
+      }
       const { readSubject } = await import("../inspect/limits/subject.ts");
       const { budgetsOf, limitsInForce } = await import("../inspect/limits/gather.ts");
       const { renderBudgets, renderLimits } = await import("../inspect/limits/render.ts");
@@ -92,4 +100,25 @@ export function register(program: Command): void {
       const data = await budgetsOf(host, action ?? "usage", subject);
       report(options, { data, text: renderBudgets(data), found: data.warnings.length > 0 });
     });
+
+  const banning =
+    (order: "banOrder" | "unbanOrder") =>
+    async (id: string, address: string, options: OutputOptions & { for: string }) => {
+      const bans = await import("../inspect/limits/bans.ts");
+      const given = bans[order](address, options);
+      const data = await bans.giveOrder(await openHost(id), given);
+      report(options, { data, text: bans.renderBanned(data), found: data.warnings.length > 0 });
+    };
+
+  program
+    .command("ban <environment> <address>")
+    .description("Answer 403 to an address or a range for a while, with no deploy")
+    .option("--for <duration>", "how long: 30m, 1h, 7d…", "1h")
+    .option("--reason <text>", "for whoever reads status")
+    .action(banning("banOrder"));
+
+  program
+    .command("unban <environment> <address>")
+    .description("End a ban early")
+    .action(banning("unbanOrder"));
 }

@@ -1,4 +1,5 @@
 import type { StepInput } from "../../stacks/steps.ts";
+import { whileBackupsWait } from "../host/backups/hold.ts";
 import { migrate } from "../host/engine/migrate.ts";
 import { pulledPlatformFault } from "../host/engine/platform.ts";
 import type { Runtime } from "../host/runtimes/runtime.ts";
@@ -42,8 +43,10 @@ async function makeWay(runtime: Runtime, input: StepInput<"release">): Promise<v
     // A copy of files that are being written would lose the last of them.
     if (input.stopsFirst || inherited.length > 0) await stopServing(docker, input.owner);
     await settle(docker, input, input, (target) => inherited.filter(({ path }) => path === target));
-    const occasion = { ...input, consequence: STOPPED, say: console.log };
-    if (input.migration) sayLast(await migrate(docker, input.migration, occasion));
+    const { migration, isBackedUp } = input;
+    if (!migration) return;
+    const run = () => migrate(docker, migration, { ...input, consequence: STOPPED, say: console.log });
+    sayLast(await (isBackedUp ? whileBackupsWait(docker, input, run) : run()));
   } catch (error) {
     await abandonRelease(docker, input);
     throw error;

@@ -2,11 +2,11 @@
 import type Docker from "dockerode";
 import { isHelper, isServer, isTask, kindOf } from "../../stacks/components/index.ts";
 import type { Environment } from "../../stacks/description/environment.ts";
-import type { Owner } from "../../stacks/names.ts";
+import { LABELS, type Owner } from "../../stacks/names.ts";
 import { Failure } from "../terminal/failure.ts";
 import { listContainers, nameOf, roleOf } from "./engine/containers.ts";
 import type { Host } from "./host.ts";
-import type { Distant } from "./runtimes/runtime.ts";
+import type { Distant, Unit } from "./runtimes/runtime.ts";
 
 type Named = Pick<Docker.ContainerInfo, "Names" | "Id" | "Labels">;
 
@@ -30,18 +30,23 @@ export function groupsOf(environment: Environment, container: Named): string[] {
   const [role, short] = [roleOf(container), shortName(environment, container)];
   const group = short.replace(isServer(role) ? /\.\w+$/ : /(-[0-9a-f]{8})?(\.\w+)?$/, "");
   const word = group.slice(role.length + 1);
-  return [
-    role,
-    group,
-    short,
-    ...(group.startsWith(`${role}-`) && !isTask(role) && !kindOf(word) ? [word] : []),
-  ];
+  const isFree = !kindOf(word)?.describe(environment).length;
+  return [role, group, short, ...(group.startsWith(`${role}-`) && !isTask(role) && isFree ? [word] : [])];
 }
 
 /** With no target, every container is meant. */
 export function isCalled(environment: Environment, container: Named, target?: string): boolean {
   const names = [...groupsOf(environment, container), nameOf(container)];
   return target === undefined || names.includes(target.trim().toLowerCase());
+}
+
+/** The newest that is deployed of a role or a component (`accessory-search`), running or not. */
+export async function unitCalled({ environment, runtime }: Host, target: string): Promise<Unit | undefined> {
+  return (await runtime.units()).find(({ Id, name, role }) =>
+    groupsOf(environment, { Id, Names: [`/${name}`], Labels: { [LABELS.role]: role } })
+      .slice(0, 2)
+      .includes(target),
+  );
 }
 
 export function asNamed({ name, labels }: Distant): Named {

@@ -11,14 +11,14 @@ import {
 import { issueToken, keyedHash } from "../../middleware/signing.ts";
 import { BUSYBOX } from "../../stacks/steps.ts";
 import { Failure } from "../terminal/failure.ts";
-import { collector, exec, execOrFail } from "./engine/exec.ts";
+import { collector, exec, execOrFail, parseEnv } from "./engine/exec.ts";
 
 const QUICK_MS = 5000;
 /** Finding an account's devices walks Valkey's keys. */
 const SEARCH_MS = 30_000;
 
 export function envOf({ Config }: Docker.ContainerInspectInfo): Record<string, string | undefined> {
-  return Object.fromEntries((Config.Env ?? []).map((entry) => entry.split(/=(.*)/s, 2)));
+  return parseEnv(Config.Env);
 }
 
 /** `RATE_LIMIT_SECRET`, as the app in this running container reads it. */
@@ -54,6 +54,8 @@ export async function ask(container: Docker.Container, question: Question): Prom
   const timeoutMs = question.action === "state" ? QUICK_MS : SEARCH_MS;
   const { stderr } = await exec(container, [BUSYBOX, "nc", "127.0.0.1", port], { stdin, stdout, timeoutMs });
   const [, status, reply = ""] = /^HTTP\/1\.\d (\d+).*?\r\n\r\n(.*)$/s.exec(received.text()) ?? [];
+  if (status === "400")
+    throw new Failure("its limiter is too old for this. Upgrade firsthop in the app's image");
   if (status === "200" && reply.startsWith("[")) return JSON.parse(reply);
   throw new Failure(
     status

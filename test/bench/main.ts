@@ -4,6 +4,7 @@ import { publish, render } from "./support/report.ts";
 
 const SECTIONS = {
   decisions: { about: "decisions a second, against the peers" },
+  budgets: { about: "take, against guard" },
   shortcuts: { about: "a blocked key, and a request out of scope" },
   http: { about: "the example app's throughput", needs: ["build"] },
   addresses: { about: "a million addresses: heap, time and bytes in Valkey" },
@@ -17,6 +18,10 @@ const SECTIONS = {
   volume: {
     about: "the command's memory while a 1 GB volume is backed up and restored",
     needs: ["build", "engine"],
+  },
+  repository: {
+    about: "a scheduled backup of 1 GB under load: failed requests, memory and upload",
+    needs: ["build", "engine", "bucket"],
   },
 };
 

@@ -1,4 +1,13 @@
-import { existsSync, mkdirSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import {
+  cpSync,
+  existsSync,
+  globSync,
+  mkdirSync,
+  readdirSync,
+  readFileSync,
+  rmSync,
+  writeFileSync,
+} from "node:fs";
 import { dirname, join } from "node:path";
 import { expect, test } from "vitest";
 import { REPO, run } from "../support/run.ts";
@@ -9,6 +18,7 @@ const PAGES = [
   ...readdirSync(`${REPO}/docs`).map((name) => `docs/${name}`),
 ].filter((name) => name.endsWith(".md"));
 const read = (page) => readFileSync(join(REPO, page), "utf8");
+const WIRING = globSync(`${REPO}/templates/wiring/**/*.ts`).map((file) => readFileSync(file, "utf8"));
 
 test("every TypeScript sample compiles against the package's exports", { timeout: 120_000 }, async () => {
   // Inside the package, so that "firsthop/…" resolves as it does for users.
@@ -17,7 +27,18 @@ test("every TypeScript sample compiles against the package's exports", { timeout
   mkdirSync(folder);
   for (const page of PAGES) {
     for (const [index, [, code]] of [...read(page).matchAll(/^```ts\n(.*?)^```/gms)].entries()) {
-      writeFileSync(`${folder}/${page.replaceAll("/", "-")}-${index + 1}.ts`, code);
+      if (!WIRING.includes(code))
+        writeFileSync(`${folder}/${page.replaceAll("/", "-")}-${index + 1}.ts`, code);
+    }
+  }
+  // What `init` prints is compiled where its first line says. test/long compiles it for frameworks not installed here.
+  for (const framework of ["next", "start", "express", "hono", "node"]) {
+    for (const file of globSync(`${REPO}/templates/wiring/{${framework}/*,auth,limiter}.ts`).sort(
+      (a, b) => a.length - b.length,
+    )) {
+      const [, path] = /^\/\/ (\S+)/.exec(readFileSync(file, "utf8"));
+      // A route's types come from the tree that Start generates.
+      if (!path.startsWith("src/routes/")) cpSync(file, `${folder}/${framework}/${path}`);
     }
   }
   expect(readdirSync(folder).length).toBeGreaterThan(10);

@@ -35,6 +35,7 @@ const NEEDED = {
   "accessories-job": { image: "team/search:1.2.3" },
   previews: { domain: "*.preview.example.com" },
   dns: { provider: "cloudflare" },
+  backups: { repository: "s3:https://s3.example.com/shop" },
 };
 const describing = (path, value) =>
   keysOf(path).reduceRight(

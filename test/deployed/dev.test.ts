@@ -50,6 +50,20 @@ async function uploadAs(cookie, content) {
   return /href="(\/uploads\/[^"]+)"/.exec((await visit("/", { headers: { cookie } })).text)[1];
 }
 
+/** Traefik must see it down first. Otherwise a check that began while it was away can fail after it has served. */
+async function restartApp() {
+  const { Id } = await one("app");
+  const untilAnswered = (status) =>
+    vi.waitFor(async () => expect((await visit("/healthz")).status).toBe(status), {
+      timeout: 30_000,
+      interval: 250,
+    });
+  await docker("stop", Id);
+  await untilAnswered(503);
+  await docker("start", Id);
+  await untilAnswered(200);
+}
+
 beforeAll(async () => {
   symlinkSync(`${REPO}/example`, project.path("example"));
   project.write("main.mjs", `import "${REPO}/stacks/main.ts";`);
@@ -155,6 +169,17 @@ test("a person signs up, signs in and writes, and sees the wait on a fourth quic
     await page.getByLabel("A file").setInputFiles(file);
     await submit("Upload", {});
     await page.getByRole("link", { name: "list.txt" }).waitFor();
+
+    // Each reading reserves 50 of the user's 100 words, and is charged what it streams.
+    const reading = page.locator("#reading");
+    await submit("Read them back", {});
+    await reading.getByText("Three small words Words read: 3. Left this hour: 97.").waitFor();
+    await submit("Add note", { "New note": "word ".repeat(60) });
+    await submit("Read them back", {});
+    await reading.getByText(/^(word ?)+$/).waitFor();
+    await reading.getByText("Words read: 50. Left this hour: 47.").waitFor();
+    expect(await submit("Read them back", {})).toBe(429);
+    await reading.getByText("Try again in 60 minutes.").waitFor();
 
     await page.context().clearCookies();
     moveToNewAddress();
@@ -306,11 +331,8 @@ test("counters, sessions, a queue, users and uploads outlive a restart and a rep
     expect(await vi.waitFor(() => valkey("LRANGE", "queue", "0", "-1"), 20_000)).toBe("one\ntwo");
     expect(await sessions()).toEqual(expect.arrayContaining(sessionsBefore));
     // A new process, so that the refusal cannot come from its memory.
-    await docker("restart", (await one("app")).Id);
-    await vi.waitFor(async () => expect(await whoami()).toBe("kept@example.com"), {
-      timeout: 20_000,
-      interval: 250,
-    });
+    await restartApp();
+    expect(await whoami()).toBe("kept@example.com");
     expect((await visit(upload, { headers: { cookie } })).text).toBe("outlives a release");
     expect((await signIn("kept@example.com", newClient())).status).toBe(429);
     expect((await signIn("unspent@example.com", newClient())).status).toBe(200);
@@ -336,7 +358,6 @@ test("an upload outlives the schedule's sweep, and comes back with a restore", a
   succeeded(await project.firsthop("backup", "dev", "backup", "--only", "uploads"));
   await docker("exec", (await one("app")).Id, "rm", upload);
   succeeded(await project.firsthop("restore", "dev", "backup", "--yes"));
-  await vi.waitFor(async () => expect((await visit("/healthz")).status).toBe(200), 20_000);
   const cookie = cookiesOf(await signIn("files@example.com", newClient()));
   expect((await visit(upload, { headers: { cookie } })).text).toBe("comes back");
 });

@@ -115,6 +115,40 @@ step("limits shows a blocked address, and a reset over SSH frees it on both repl
   expect(await statuses(1, other)).toEqual([429]);
 });
 
+const banned = newClient();
+const pageStatuses = async (from) =>
+  new Set(
+    await Promise.all(Array.from({ length: 6 }, async () => (await visit("/api/limited", { from })).status)),
+  );
+
+step(
+  "top names an address that is refused, and a ban over SSH holds on both replicas, in status and not as drift",
+  async () => {
+    expect(await statuses(5, banned)).toEqual([200, 200, 429, 429, 429]);
+    expect((await asJson(operator, "limits ops top")).top).toContainEqual({
+      rule: "writeIp",
+      subject: banned,
+      count: 3,
+      shadow: false,
+    });
+    const { code, output } = await firsthop(remote, [
+      "ban",
+      "ops",
+      banned,
+      "--for",
+      "2h",
+      "--reason",
+      "Scraping \u001b[2J it all",
+    ]);
+    expect([code, output]).toEqual([0, expect.stringContaining(`${banned} is banned on 2 replicas`)]);
+    expect(await pageStatuses(banned)).toEqual(new Set([403]));
+    const status = await firsthop(operator, "status ops");
+    expect(status.stdout).toMatch(new RegExp(`Banned: ${banned}, for another .*: Scraping .* it all`));
+    expect([status.code, status.stdout.includes("\u001b")]).toEqual([0, false]);
+    expect((await firsthop(deployer, "drift ops")).code).toBe(0);
+  },
+);
+
 step("logs are merged in order, with refusals, and with no secret or escape sequence", async () => {
   const [app] = await containers(NAME, "app");
   await say(app, 'echo "key=$RATE_LIMIT_SECRET"; printf "\\033[2Jwiped\\r!\\n%020000d\\n" 7');
@@ -248,9 +282,9 @@ step("a real Prometheus finds both replicas and Traefik, with the shipped files"
   await vi.waitFor(async () => {
     expect(await query("up")).toEqual([1, 1, 1]);
     expect(await query('sum(firsthop_limiter_decisions_total{rule="writeIp",outcome="refused"})')).toEqual([
-      6,
+      9,
     ]);
-    expect(await query('sum(traefik_service_requests_total{code="429"})')).toEqual([6]);
+    expect(await query('sum(traefik_service_requests_total{code="429"})')).toEqual([9]);
     expect(await query('sum(firsthop_limiter_events_total{type="no-client-ip"})')).toEqual([2]);
     expect(await query(`max(firsthop_valkey_memory_max_bytes{environment="${NAME}"})`)).toEqual([
       256 * 1024 * 1024,
@@ -283,6 +317,9 @@ step(
     expect(before).toHaveLength(3);
     expect(await services()).toEqual(before);
     expect(await deployer.pendingChanges("ops")).toBe("");
+    expect(await pageStatuses(banned)).toEqual(new Set([403]));
+    expect((await firsthop(operator, `unban ops ${banned}`)).output).toContain("is lifted on 2 replicas");
+    expect(await pageStatuses(banned)).toEqual(new Set([200]));
     // The operator's checkout still describes the old limit.
     const { code, stdout } = await firsthop(operator, "limits ops");
     expect(stdout).toMatch(/flood +100 per 1 s.*writeIp +7 per 1 min/s);

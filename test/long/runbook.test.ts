@@ -3,6 +3,7 @@ import { afterAll, beforeAll, expect, test } from "vitest";
 import { SECRETS } from "../deployed/fixture/index.ts";
 import { Operator } from "../faults/operator.ts";
 import { ExampleStack, eventually } from "../faults/stack.ts";
+import { asVariables, BUCKET_SECRETS, Bucket } from "../support/bucket.ts";
 import { startPebble } from "../support/certificates.ts";
 import { send } from "../support/http.ts";
 import { docker, HOST, IMAGES, labHost, newClient, wipe } from "../support/lab.ts";
@@ -14,6 +15,7 @@ const SECOND_HOST = "198.51.100.12";
 const AOF = "/data/appendonlydir";
 /** No later version is packaged yet, so this is the same program. The tag decides where the data goes. */
 const NEXT_POSTGRES = IMAGES.postgres.replace(/:.*/, ":19.0");
+const bucket = new Bucket(9105);
 let pebble, sshd, stack, operator, valkey;
 
 const firsthop = async (...args) => succeeded(await operator.firsthop(...args));
@@ -55,8 +57,10 @@ function apply(changes) {
 
 beforeAll(async () => {
   pebble = await startPebble();
+  await bucket.start();
   sshd = await startSshd(2271);
-  stack = new ExampleStack("runbook", 80, { tls: pebble.tls, ...sshd.settings });
+  stack = new ExampleStack("runbook", 80, { tls: pebble.tls, backups: bucket.settings(), ...sshd.settings });
+  Object.assign(stack.project.env, asVariables(BUCKET_SECRETS));
   operator = new Operator(stack);
   valkey = `${stack.name}-valkey`;
   await stack.deploy();
@@ -64,10 +68,11 @@ beforeAll(async () => {
   await stack.sql("create table kept as select 'a row' as text; alter table kept owner to app");
   await stack.valkey("SET", "first", "kept");
   await firsthop("backup", "nightly");
+  await firsthop("backup", "--to-repository");
 });
 
 afterAll(async () => {
-  await Promise.all([pebble.stop(), sshd?.stop(), stack.remove()]);
+  await Promise.all([pebble.stop(), sshd?.stop(), stack.remove(), bucket.remove()]);
   operator.remove();
 });
 
@@ -165,7 +170,8 @@ test("a lost host is replaced, with its data and its certificate", async () => {
     await stack.deploy();
     await expect(certificateAt(SECOND_HOST)).rejects.toThrow();
 
-    await firsthop("restore", "nightly", "--yes");
+    await firsthop("restore", "--from-repository", "--yes");
+    expect(await firsthop("drill")).toMatch(/acme.json .* 1 domain/);
     expect(await eventually(() => certificateAt(SECOND_HOST))).toBe(certificate);
     expect(await stack.sql("select text from kept")).toBe("a row");
     expect(await stack.valkey("GET", "first")).toBe("kept");

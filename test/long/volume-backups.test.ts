@@ -3,7 +3,8 @@ import { createHash } from "node:crypto";
 import { cpSync, existsSync, mkdirSync, readFileSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
 import { afterAll, beforeAll, expect, onTestFinished, vi } from "vitest";
 import { fixtureEnvironment, SECRETS } from "../deployed/fixture/index.ts";
-import { containers, docker, everything, IMAGES, labHost, OUTSIDE, wipe } from "../support/lab.ts";
+import { send } from "../support/http.ts";
+import { containers, docker, everything, HOST, IMAGES, labHost, OUTSIDE, wipe } from "../support/lab.ts";
 import { kill, prints } from "../support/lock.ts";
 import { Project, succeeded } from "../support/project.ts";
 import { startRegistry } from "../support/registry.ts";
@@ -14,6 +15,9 @@ import { story } from "../support/story.ts";
 const [ID, NAME] = ["files", "firsthop-files"];
 const project = new Project(SECRETS);
 const SERVE = "httpd -p 3000 -h /etc";
+
+/** With the file "late", only Docker's health check gets through at first, and Traefik's does not. */
+const APP = `[ ! -e /empty/late ] || timeout 10 httpd -f -p 127.0.0.1:3000 -h /etc; ${SERVE} -f`;
 
 /** It counts into one volume and then the other, so at any one moment the two differ by at most one. */
 const LEDGER = `[ ! -e /first/poison ] || exit 9
@@ -32,7 +36,7 @@ function describe({ app, ...changes } = {}) {
   };
   return project.describe({
     [ID]: fixtureEnvironment(8181, {
-      app: { ...server, command: ["sh", "-c", `${SERVE} -f`], healthPath: "/group", volumes, ...app },
+      app: { ...server, command: ["sh", "-c", APP], healthPath: "/group", volumes, ...app },
       accessories: { ledger: { ...server, ...ledger } },
       ...changes,
     }),
@@ -242,6 +246,14 @@ step("every volume is put back if an accessory does not start on its own", async
   await expectTidy();
 });
 
+step("a restore ends only when visitors reach the app again", async () => {
+  await inside("app", "touch /empty/late");
+  succeeded(await firsthop("backup", "late", "--only", "empty"));
+  succeeded(await firsthop("restore", "late", "--yes"));
+  expect((await send("http://app.test:8181/group", { to: HOST })).status).toBe(200);
+  await inside("app", "rm /empty/late");
+});
+
 step("a restore that is killed in the swap is told of by a backup, and can be run again", async () => {
   const restore = begin("restore", "first", "--yes", "--only", "volumes");
   await prints(restore, "Swapping accessories");
@@ -292,36 +304,44 @@ step("on a new engine, the volumes are back, and belong to the user that runs th
   }
 });
 
-step("on a swarm, where the accessory is process 1, it is paused and keeps its task", async () => {
-  await labHost("up", "3", `--insecure-registry=${OUTSIDE}/32`);
-  const first = process.env.DOCKER_HOST;
-  process.env.DOCKER_HOST = first.replace("/1/", "/3/");
-  const registry = await startRegistry(project, `${OUTSIDE}:5081`);
-  try {
-    const pushed = async (image) => {
-      await registry.push(image, `${OUTSIDE}:5081/${image}`);
-      return `${OUTSIDE}:5081/${image}`;
-    };
-    const [toolsImage, edge, valkey] = await Promise.all(
-      [IMAGES.busybox, IMAGES.traefik, IMAGES.valkey].map(pushed),
-    );
-    await docker("swarm", "init", "--advertise-addr", "198.51.100.13");
-    rmSync(project.path(`.firsthop/${ID}.tfstate`));
-    const images = { toolsImage, edge: { image: edge }, valkey: { image: valkey }, postgres: false };
-    await describe({ engine: process.env.DOCKER_HOST, swarm: { encrypted: false }, ...images }).apply(ID);
-    await addBallast();
-    await inside("app", "echo kept >/data/file");
-    const tasks = async () => (await containers(NAME, "accessory")).map(({ Id }) => Id);
-    const before = await tasks();
+step(
+  "on a swarm, where the accessory is process 1, a backup pauses it in its task, and restores",
+  async () => {
+    await labHost("up", "3", `--insecure-registry=${OUTSIDE}/32`);
+    const first = process.env.DOCKER_HOST;
+    process.env.DOCKER_HOST = first.replace("/1/", "/3/");
+    const registry = await startRegistry(project, `${OUTSIDE}:5081`);
+    try {
+      const pushed = async (image) => {
+        await registry.push(image, `${OUTSIDE}:5081/${image}`);
+        return `${OUTSIDE}:5081/${image}`;
+      };
+      const [toolsImage, edge, valkey] = await Promise.all(
+        [IMAGES.busybox, IMAGES.traefik, IMAGES.valkey].map(pushed),
+      );
+      await docker("swarm", "init", "--advertise-addr", "198.51.100.13");
+      rmSync(project.path(`.firsthop/${ID}.tfstate`));
+      const images = { toolsImage, edge: { image: edge }, valkey: { image: valkey }, postgres: false };
+      await describe({ engine: process.env.DOCKER_HOST, swarm: { encrypted: false }, ...images }).apply(ID);
+      await addBallast();
+      await inside("app", "echo kept >/data/file");
+      const tasks = async () => (await containers(NAME, "accessory")).map(({ Id }) => Id);
+      const before = await tasks();
 
-    succeeded(await firsthop("backup", "swarm"));
-    expect([0, 1]).toContain((await countIn("swarm", "first")) - (await countIn("swarm", "second")));
-    expect(await must("tar", ["-xOf", project.path("swarm/app.volumes.uploads.tar"), "./file"])).toBe("kept");
-    await expectCounting();
-    expect(await tasks()).toEqual(before);
-    expect((await firsthop("restore", "swarm", "--yes")).stderr).toContain("cannot do on a swarm");
-  } finally {
-    process.env.DOCKER_HOST = first;
-    await Promise.all([labHost("stop", "3"), registry.stop()]);
-  }
-});
+      succeeded(await firsthop("backup", "swarm"));
+      expect([0, 1]).toContain((await countIn("swarm", "first")) - (await countIn("swarm", "second")));
+      expect(await must("tar", ["-xOf", project.path("swarm/app.volumes.uploads.tar"), "./file"])).toBe(
+        "kept",
+      );
+      await expectCounting();
+      expect(await tasks()).toEqual(before);
+      await inside("app", "echo changed >/data/file");
+      succeeded(await firsthop("restore", "swarm", "--yes"));
+      expect(await inside("app", "cat /data/file")).toBe("kept");
+      await expectCounting();
+    } finally {
+      process.env.DOCKER_HOST = first;
+      await Promise.all([labHost("stop", "3"), registry.stop()]);
+    }
+  },
+);

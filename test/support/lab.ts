@@ -16,6 +16,7 @@ export const IMAGES = {
   valkey: process.env.FIRSTHOP_VALKEY_IMAGE,
   postgres: process.env.FIRSTHOP_POSTGRES_IMAGE,
   node: process.env.FIRSTHOP_NODE_IMAGE,
+  restic: process.env.FIRSTHOP_RESTIC_IMAGE,
   busybox: process.env.FIRSTHOP_BUSYBOX_IMAGE,
 };
 

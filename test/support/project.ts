@@ -1,6 +1,6 @@
-import { existsSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { existsSync, mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
-import { join } from "node:path";
+import { dirname, join } from "node:path";
 import { REPO, start } from "./run.ts";
 
 /** A user's project in a folder of its own, whose CDKTF app is firsthop's real one, compiled as users get it. */
@@ -29,6 +29,7 @@ export class Project {
   }
 
   write(file, content) {
+    mkdirSync(dirname(this.path(file)), { recursive: true });
     writeFileSync(this.path(file), content);
     return this;
   }

@@ -1,12 +1,16 @@
 /** One environment's life: from one box to a swarm of three and back. Prints the figures in docs/swarm.md. */
 import { symlinkSync } from "node:fs";
 import { afterAll, beforeAll, expect, onTestFinished, test, vi } from "vitest";
+import { connect } from "../../cli/host/engine/connect.ts";
+import { releaseDroppedVolumes } from "../../cli/host/swarm/ended-tasks.ts";
 import { SWARM_KINDS } from "../../cli/review/drift/kinds.ts";
 import { FIXTURE_IMAGE, SECRETS } from "../deployed/fixture/index.ts";
-import { selfSigned } from "../support/certificates.ts";
+import { asVariables, BUCKET_SECRETS, Bucket } from "../support/bucket.ts";
+import { selfSigned, startPebble } from "../support/certificates.ts";
 import { isOpen, tally } from "../support/http.ts";
 import { addressOf, containers, docker, everything, HOST, IMAGES, OUTSIDE } from "../support/lab.ts";
 import { failures, steadyLoad } from "../support/load.ts";
+import { kill } from "../support/lock.ts";
 import { Project, succeeded } from "../support/project.ts";
 import { REGISTRY_LOGIN } from "../support/registry.ts";
 import { Releases } from "../support/releases.ts";
@@ -29,6 +33,7 @@ import {
 const AWKWARD = `{{.Node.ID}} {{{ \${var.x} a=b "quoted"\nsecond line`;
 const project = new Project({
   ...SECRETS,
+  ...asVariables(BUCKET_SECRETS),
   TF_VAR_REGISTRY_PASSWORD: REGISTRY_LOGIN.password,
   TF_VAR_OWN_SECRET: `secret ${AWKWARD}`,
 });
@@ -204,7 +209,6 @@ test("the commands understand it, and say what they cannot reach", async () => {
   const reset = () => firsthop("limits", "reset", "--ip", "203.0.113.252");
   expect((await reset()).output).toMatch(/swarm.nodes.*The reset is incomplete/s);
   succeeded(await firsthop("backup", "saved"));
-  expect((await firsthop("restore", "saved", "--yes")).output).toContain("cannot do on a swarm");
 
   describe("r0", { swarm: { ...SWARM, nodes: [engineOf(2), engineOf(3)] } });
   expect(await limiters()).toEqual(["shared", "shared", "shared"]);
@@ -485,6 +489,85 @@ test("accessories and schedules run on it, and all that has a volume is on the d
   await expectNoStrays();
   expect((await everything(NAME)).filter((name) => /_|accessor|schedule/.test(name))).toEqual([]);
 });
+
+test("an ended task is removed for a volume that its service dropped, and not for its image's own", async () => {
+  const name = "dropping";
+  const service = (verb, ...args) => docker("service", verb, "--quiet", "--update-monitor=1s", ...args);
+  const engine = await connect({ sshOptions: [] });
+  const endedAfter = async (change) => {
+    await service("update", change, name);
+    await releaseDroppedVolumes(engine, name);
+    return docker(
+      "ps",
+      "-aq",
+      `--filter=label=com.docker.swarm.service.name=${name}`,
+      "--filter=status=exited",
+    );
+  };
+  // Postgres's image declares a VOLUME.
+  await service(
+    "create",
+    ...[`--name=${name}`, "--constraint=node.role==manager", "--stop-grace-period=1s"],
+    ...[`--mount=source=${name},target=/named`, "--entrypoint=sleep", pushed(IMAGES.postgres), "600"],
+  );
+  onTestFinished(() => docker("service", "rm", name));
+  expect(await endedAfter("--force")).toMatch(/^\w{12}$/);
+  expect(await endedAfter("--mount-rm=/named")).toBe("");
+  await docker("volume", "rm", name);
+});
+
+test("scheduled backups run on it, and a restore stops and starts the app on every node", async () => {
+  const bucket = new Bucket(9104);
+  const [pebble] = await Promise.all([startPebble(), bucket.start()]);
+  onTestFinished(() => Promise.all([pebble.stop(), bucket.remove()]));
+  const kept = {
+    ...{ image: pushed(IMAGES.busybox), port: 8000, stopTimeout: "1s", volumes: { site: "/srv" } },
+    command: ["sh", "-c", "exec httpd -f -p 8000 -h /srv"],
+  };
+  const backups = bucket.settings({ image: pushed(IMAGES.restic), cron: "* * * * *" });
+  const https = { tls: pebble.tls, ports: { http: 80, https: 443 } };
+  await describe("r4", { ...https, backups, accessories: { kept }, app: { secretsAsFiles: true } }).apply(
+    "grown",
+  );
+  const visit = (path) => site.visit(path, { ca: pebble.root }, "https://app.test");
+  const { serialNumber } = (await patiently(() => visit("/healthz"))).certificate;
+  expect(await project.pendingChanges("grown")).toBe("");
+  expect(new Set(await nodesOf(NAME, "app")).size).toBeGreaterThan(1);
+  const inKept = async (script) => succeeded(await firsthop("exec", "kept", "--", "sh", "-c", script));
+  await Promise.all([visit("/record?id=before-the-backup"), inKept("echo before >/srv/word")]);
+  const written = Date.now();
+  const migrationsIn = (records) => records.filter((id) => id === "migration r4").length;
+  const migrated = migrationsIn((await visit("/records")).json());
+  await patiently(async () =>
+    expect(Date.parse((await report("status")).backups.lastGood?.startedAt)).toBeGreaterThan(written),
+  );
+  const mistake = new Date().toISOString();
+  await Promise.all([visit("/record?id=after-the-backup"), inKept("echo after >/srv/word")]);
+  expect((await firsthop("doctor")).output).toMatch(/Backups: .*opens, and has \d+ of /);
+  expect(await report("drill")).toMatchObject({ code: 0, problems: [] });
+
+  const args = ["restore", "grown", "--from-repository", "--before", mistake, "--yes"];
+  const killed = project.start("node", [`${REPO}/dist/cli/main.js`, ...args]);
+  await patiently(async () => expect(await nodesOf(NAME, "app")).toEqual([]));
+  await kill(killed);
+  expect(succeeded(await project.firsthop(...args))).toContain(
+    "Restored valkey, postgres, certificates, accessories.kept",
+  );
+  const records = (await visit("/records")).json();
+  expect((await visit("/healthz")).certificate.serialNumber).toBe(serialNumber);
+  expect(["before-the-backup", "after-the-backup"].filter((id) => records.includes(id))).toEqual([
+    "before-the-backup",
+  ]);
+  expect(migrationsIn(records)).toBe(migrated + 1);
+  expect(await inKept("cat /srv/word")).toBe("before\n");
+  expect(await nodesOf(NAME, "app")).toHaveLength(3);
+  expect(await project.pendingChanges("grown")).toBe("");
+  await patiently(async () => expect((await report("status")).problems).toEqual([]));
+  expect((await report("drift")).drift).toEqual([]);
+
+  await describe("r4", { allowDataLoss: true }).apply("grown");
+  await expectNoStrays();
+}, 600_000);
 
 test("without the setting it is one box again, where a backup from the swarm restores", async () => {
   await describe("r5", { swarm: false }).apply("grown");

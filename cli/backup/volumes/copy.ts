@@ -1,10 +1,11 @@
+import { volumeFile } from "../../../stacks/backups/format.ts";
 import { fileVolumesOf, KINDS } from "../../../stacks/components/index.ts";
 import { taskKind } from "../../../stacks/components/task.ts";
 import { dockerName } from "../../../stacks/names.ts";
 import type { Host } from "../../host/host.ts";
 import type { Lock } from "../../host/lock/lock.ts";
 import type { Save } from "../folder.ts";
-import { type Digest, volumeFile } from "../manifest.ts";
+import type { Digest } from "../manifest.ts";
 import { holderOfVolume, volumesWithRole } from "./helpers.ts";
 import { copyLive } from "./live.ts";
 import { copyPaused } from "./paused.ts";

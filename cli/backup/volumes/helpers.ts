@@ -1,11 +1,12 @@
 /** What the containers that work on volumes of files have in common. */
 import type Docker from "dockerode";
+import { SPARE_BYTES } from "../../../stacks/backups/volume-scripts.ts";
 import { taskLabels } from "../../../stacks/components/task.ts";
 import { dockerName, labelsOf, type Mount } from "../../../stacks/names.ts";
 import { unlessMissing } from "../../host/engine/connect.ts";
 import { listContainers } from "../../host/engine/containers.ts";
 import { ensureImage } from "../../host/engine/images.ts";
-import { startTask } from "../../host/engine/task.ts";
+import { type Task, withTask } from "../../host/engine/task.ts";
 import type { Host } from "../../host/host.ts";
 import { isCalled } from "../../host/locate.ts";
 import type { Lock } from "../../host/lock/lock.ts";
@@ -15,14 +16,6 @@ import type { Volume } from "./scope.ts";
 
 /** busybox keeps a record of each linked or copied file. */
 export const MEMORY_MB = 1024;
-/** What root needs to copy any user's files, with their owners and modes. */
-export const KEEPS_OWNERS = ["CHOWN", "DAC_OVERRIDE", "FOWNER", "FSETID"];
-/** The stores share the disk, and must not find it full. */
-const SPARE_BYTES = 256_000_000;
-
-/** Shell functions. `bytes` counts a sparse file at its full length, as a copy of it has. */
-export const MEASURES = `bytes() { du -sb "$@" 2>/dev/null | awk '{ sum += $1 } END { printf "%.0f\\n", sum }'; }
-room() { echo $(($(stat -f -c '%a * %S' "$1") - ${SPARE_BYTES})); }`;
 
 export function noRoom(purpose: string, needed: number, room: number): string {
   return `${purpose} takes ${size(needed + SPARE_BYTES)} of the host's disk, and ${size(room + SPARE_BYTES)} is free.`;
@@ -67,23 +60,12 @@ export async function createVolume({ runtime, environment }: Host, name: string)
   await runtime.docker.createVolume({ Name: name, Labels: taskLabels(environment) });
 }
 
-/** Gives `act` a container that ends with the lock. A mount with no name is scratch space, which goes with it. */
-export async function withHelper<T>(
+/** Gives `act` a container that ends with the lock. */
+export function withHelper<T>(
   host: Host,
   lock: Lock,
-  needs: { mounts: Mount<string>[]; capabilities: string[] },
+  needs: Partial<Task>,
   act: (helper: Docker.Container) => Promise<T>,
 ): Promise<T> {
-  const helper = await startTask(host.runtime.docker, host, {
-    ...needs,
-    lockId: lock.id,
-    removesItself: true,
-    memoryMb: MEMORY_MB,
-    command: ["sh", "-c", "while :; do sleep 3600; done"],
-  });
-  try {
-    return await act(helper);
-  } finally {
-    await helper.remove({ force: true, v: true }).catch(() => {});
-  }
+  return withTask(host.runtime.docker, host, { memoryMb: MEMORY_MB, ...needs, lockId: lock.id }, act);
 }

@@ -4,6 +4,7 @@
  */
 import { Writable } from "node:stream";
 import type Docker from "dockerode";
+import { LONGEST_PAUSE_MS, MEASURES } from "../../../stacks/backups/volume-scripts.ts";
 import { taskLabels } from "../../../stacks/components/task.ts";
 import { demultiplexer } from "../../host/engine/exec.ts";
 import { CONFINED, engineMount, taskName } from "../../host/engine/task.ts";
@@ -14,11 +15,9 @@ import { exactly } from "../../terminal/text.ts";
 import type { Save } from "../folder.ts";
 import type { Digest } from "../manifest.ts";
 import { download } from "../transfer.ts";
-import { MEASURES, MEMORY_MB, mountOf, noRoom } from "./helpers.ts";
+import { MEMORY_MB, mountOf, noRoom } from "./helpers.ts";
 import type { Volume } from "./scope.ts";
 
-/** A swarm replaces a task at its third failed health check, and they are 5 s apart. */
-const LONGEST_PAUSE_MS = { host: 540_000, swarm: 9000 };
 const VERDICT = /^firsthop: (\w+) ?(.*)\n/m;
 
 /** Process 1 is Docker's init or the host's, and is left alone. Takes the container's ID and the longest pause. */

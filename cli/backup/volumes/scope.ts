@@ -1,8 +1,9 @@
 /** Which volumes a backup or a restore covers, and why not the others. */
+
+import { PARTS } from "../../../stacks/backups/format.ts";
 import { fileVolumesOf } from "../../../stacks/components/index.ts";
 import type { Environment } from "../../../stacks/description/environment.ts";
 import { Failure } from "../../terminal/failure.ts";
-import { PARTS } from "../manifest.ts";
 
 export type Volume = ReturnType<typeof fileVolumesOf>[number];
 

@@ -1,6 +1,7 @@
 /** Unpacks a volume's tar into a volume that nothing else mounts, and later copies it over the live one. */
 import { Readable } from "node:stream";
 import type Docker from "dockerode";
+import { KEEPS_OWNERS, MEASURES } from "../../../stacks/backups/volume-scripts.ts";
 import { isServer, isTask } from "../../../stacks/components/index.ts";
 import { dockerName } from "../../../stacks/names.ts";
 import { settle } from "../../deploy/tenants.ts";
@@ -8,22 +9,14 @@ import { unlessMissing, unlessStatus } from "../../host/engine/connect.ts";
 import { roleOf } from "../../host/engine/containers.ts";
 import { execOrFail } from "../../host/engine/exec.ts";
 import type { Host } from "../../host/host.ts";
+import { unitCalled } from "../../host/locate.ts";
 import type { Lock } from "../../host/lock/lock.ts";
 import { poll } from "../../system/poll.ts";
 import { Failure, reasonOf } from "../../terminal/failure.ts";
 import type { Staged, Staging } from "../staged.ts";
 import { type Source, upload } from "../transfer.ts";
 import { membersOf, shown } from "./archive.ts";
-import {
-  createVolume,
-  holderOfVolume,
-  KEEPS_OWNERS,
-  MEASURES,
-  mountOf,
-  noRoom,
-  notDeployed,
-  withHelper,
-} from "./helpers.ts";
+import { createVolume, mountOf, noRoom, notDeployed, withHelper } from "./helpers.ts";
 import type { Volume } from "./scope.ts";
 
 /** busybox's tar leaves links to root, and folders with the time of their last member. Takes "<owner> <time> <name>". */
@@ -43,10 +36,8 @@ type Context = Pick<Staging<never>, "host" | "lock" | "finallyRun">;
 
 export async function stageVolume(context: Context, volume: Volume, source: Source): Promise<Staged> {
   const { host, lock } = context;
-  const { docker } = host.runtime;
-  const found = await holderOfVolume(host, volume);
-  if (!found) throw notDeployed(host, volume);
-  const holder = docker.getContainer(found.Id);
+  const holder = (await unitCalled(host, volume.holder.name))?.name;
+  if (!holder) throw notDeployed(host, volume);
   const live = dockerName(host.environment, volume.key);
   const [restoring, replaced] = [`${live}.restoring`, `${live}.replaced`];
 
@@ -66,7 +57,7 @@ export async function stageVolume(context: Context, volume: Volume, source: Sour
   return {
     isMigrated: !isServer(volume.holder.kind.role),
     server: isServer(volume.holder.kind.role)
-      ? { container: holder, startTimeoutMs: volume.holder.workload.startTimeoutMs }
+      ? { name: holder, startTimeoutMs: volume.holder.workload.startTimeoutMs }
       : undefined,
     async swap() {
       console.error(`Swapping ${volume.setting}`);
@@ -132,15 +123,14 @@ async function* toMend(archive: string): AsyncGenerator<Buffer> {
 }
 
 /** As a deploy does, for the user that runs now, who may not be the backup's. */
-async function handOver(
-  host: Host,
-  lock: Lock,
-  holder: Docker.Container,
-  mount: { volume: string; target: string },
-) {
-  const { Image, Config, HostConfig } = await holder.inspect();
-  const setsOwners = /CHOWN|DAC_OVERRIDE/.test(String(HostConfig.CapAdd));
-  const tenant = { image: Image, user: Config.User, setsOwners, volumes: [mount] };
+async function handOver(host: Host, lock: Lock, holder: string, mount: { volume: string; target: string }) {
+  const { image, user, capabilities } = await host.runtime.blueprint(holder);
+  const tenant = {
+    image,
+    user,
+    setsOwners: /CHOWN|DAC_OVERRIDE/.test(String(capabilities)),
+    volumes: [mount],
+  };
   await settle(host.runtime.docker, { ...host, lockId: lock.id }, tenant, () => []);
 }
 

@@ -68,6 +68,10 @@ export function envList(env: Readonly<Record<string, string>>): string[] {
   return Object.entries(env).map(([name, value]) => `${name}=${value}`);
 }
 
+export function parseEnv(list: readonly string[] | null | undefined): Record<string, string> {
+  return Object.fromEntries((list ?? []).map((entry) => entry.split(/=(.*)/s, 2)));
+}
+
 export function collector() {
   const chunks: Buffer[] = [];
   const sink = new Writable({

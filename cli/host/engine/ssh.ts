@@ -27,7 +27,11 @@ export class SshAgent extends Agent {
     const connection = new Duplex({
       read: () => ssh.stdout.resume(),
       write: (chunk, _encoding, done) => ssh.stdin.write(chunk, () => done()),
-      final: (done) => ssh.stdin.end(done),
+      // Not awaited: after a short command ssh may be gone already, with its answer still unread.
+      final: (done) => {
+        ssh.stdin.end();
+        done();
+      },
       destroy: (error, done) => {
         ssh.kill();
         done(error);

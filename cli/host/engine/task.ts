@@ -14,6 +14,8 @@ export interface Task extends Partial<Migration> {
   /** It runs among this lock's processes, so the kernel ends it with the lock. */
   readonly lockId?: string;
   readonly removesItself?: boolean;
+  /** A container whose volumes it shares. */
+  readonly volumesFrom?: string;
   readonly isUnconfined?: boolean;
   /** A container port to publish on a port of the engine's choosing. */
   readonly publish?: { readonly ip: string; readonly port: number };
@@ -22,6 +24,9 @@ export interface Task extends Partial<Migration> {
 export type TaskContext = Pick<StepContext, "owner" | "toolsImage">;
 
 export const CONFINED = { Init: true, CapDrop: ["ALL"], SecurityOpt: ["no-new-privileges"] };
+
+/** For a task that only waits for commands. */
+export const IDLE = { entrypoint: ["sh", "-c"], command: ["while :; do sleep 3600; done"] };
 
 export function taskName({ owner }: TaskContext, name = `task-${randomUUID().slice(0, 8)}`): string {
   return dockerName(owner, name);
@@ -55,6 +60,7 @@ export async function startTask(docker: Docker, context: TaskContext, task: Task
       NetworkMode: firstNetwork,
       PortBindings: task.publish && { [port]: [{ HostIp: task.publish.ip, HostPort: "" }] },
       Mounts: task.mounts?.map(engineMount),
+      VolumesFrom: task.volumesFrom ? [task.volumesFrom] : undefined,
       ...(!task.isUnconfined && CONFINED),
       PidMode: task.lockId && `container:${task.lockId}`,
       AutoRemove: task.removesItself,
@@ -75,6 +81,21 @@ export async function startTask(docker: Docker, context: TaskContext, task: Task
     throw new Failure(`${task.command[0]} could not start: ${(error as Error).message}`);
   }
   return container;
+}
+
+/** Gives `act` a container to run commands in. A mount with no name is scratch space, which goes with it. */
+export async function withTask<T>(
+  docker: Docker,
+  context: TaskContext,
+  task: Partial<Task>,
+  act: (container: Docker.Container) => Promise<T>,
+): Promise<T> {
+  const container = await startTask(docker, context, { ...IDLE, ...task, removesItself: true });
+  try {
+    return await act(container);
+  } finally {
+    await container.remove({ force: true, v: true }).catch(() => {});
+  }
 }
 
 /** Runs a task to its end and removes it. The code is undefined if it ran out of time. */

@@ -7,9 +7,9 @@ import { randomUUID } from "node:crypto";
 import { hostname, userInfo } from "node:os";
 import { setTimeout as sleep } from "node:timers/promises";
 import type Docker from "dockerode";
-import { isForeign, isServer, type Trait } from "../../../stacks/components/index.ts";
+import { isForeign, isHelper, isServer, type Trait } from "../../../stacks/components/index.ts";
 import { taskKind } from "../../../stacks/components/task.ts";
-import { dockerName, LABELS } from "../../../stacks/names.ts";
+import { dockerName, LABELS, type Owner } from "../../../stacks/names.ts";
 import { poll } from "../../system/poll.ts";
 import { Failure } from "../../terminal/failure.ts";
 import { exactly } from "../../terminal/text.ts";
@@ -29,10 +29,16 @@ const HOLDER = { work: "firsthop.lock.work", by: "firsthop.lock.by", token: "fir
 const MOMENT_MS = 5000;
 const QUEUE_MS = 30 * 60_000;
 /** A restore and a repair were agreed to for the host as it was, so they do not queue. */
-const PATIENCE_MS = { backup: QUEUE_MS, deploy: QUEUE_MS, restore: MOMENT_MS, repair: MOMENT_MS };
+const PATIENCE_MS = {
+  ...{ backup: QUEUE_MS, deploy: QUEUE_MS, restore: MOMENT_MS, repair: MOMENT_MS },
+  ...{ drill: QUEUE_MS, download: MOMENT_MS },
+};
+/** These read only the repository. Each has a lock of its own, and so holds up no deploy. */
+const APART: readonly string[] = ["drill", "download"];
 const RELEASE_MS = 15_000;
 
-const hasShell: Trait = (role) => isServer(role) && !isForeign(role);
+/** A helper's volume hides its image's programs. */
+const hasShell: Trait = (role) => isServer(role) && !isForeign(role) && !isHelper(role);
 
 export interface Claim {
   readonly work: keyof typeof PATIENCE_MS;
@@ -69,7 +75,7 @@ export async function withLock<T>(
 
 export function lostLock({ owner }: TaskContext, work: Claim["work"]): Failure {
   return new Failure(
-    `The ${work} lost its hold on ${owner.id}, and has stopped: the engine restarted, heard nothing from this machine for ${SILENCE_SECONDS} s, or had ${dockerName(owner, "lock")} removed. Run it again.`,
+    `The ${work} lost its hold on ${owner.id}, and has stopped: the engine restarted, heard nothing from this machine for ${SILENCE_SECONDS} s, or had ${lockName(owner, work)} removed. Run it again.`,
   );
 }
 
@@ -90,7 +96,7 @@ export async function takeLock(docker: Docker, context: TaskContext, claim: Clai
   const image = await imageWithShell(docker, context);
   let announced: string | undefined;
   for (;;) {
-    const found = await inspectLock(docker, context);
+    const found = await inspectLock(docker, context, work);
     if (!found) {
       const lock = await create(docker, context, image, labels);
       if (lock) return { ...lock, token };
@@ -115,8 +121,12 @@ export async function takeLock(docker: Docker, context: TaskContext, claim: Clai
 /** Another process with the same token got there first. */
 export class AlreadyHeld extends Error {}
 
-function inspectLock(docker: Docker, { owner }: TaskContext) {
-  return unlessMissing(docker.getContainer(dockerName(owner, "lock")).inspect());
+function lockName(owner: Owner, work = ""): string {
+  return dockerName(owner, APART.includes(work) ? `lock.${work}` : "lock");
+}
+
+function inspectLock(docker: Docker, { owner }: TaskContext, work?: Claim["work"]) {
+  return unlessMissing(docker.getContainer(lockName(owner, work)).inspect());
 }
 
 function holderOf({ owner }: TaskContext, { Config: { Labels }, Created }: Docker.ContainerInspectInfo) {
@@ -133,7 +143,7 @@ async function create(
 ): Promise<Omit<Lock, "token"> | undefined> {
   const container = await docker
     .createContainer({
-      name: dockerName(owner, "lock"),
+      name: lockName(owner, labels[HOLDER.work]),
       Image: image,
       Entrypoint: afterPulse(""),
       // Not labelled as the environment's: it is there before the first deploy, and as a destroy returns.

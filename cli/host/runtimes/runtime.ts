@@ -1,5 +1,6 @@
 /** The seam between one host and a swarm, for the deploy's steps and the commands. */
 import type Docker from "dockerode";
+import type { Migration } from "../../../stacks/steps.ts";
 
 /** What Terraform owns: a container, or on a swarm a service. */
 export interface Unit {
@@ -23,6 +24,9 @@ export interface Distant {
   readonly env: readonly string[];
 }
 
+/** A unit as it is deployed, secrets included, in the form that starts a task like it on the environment's engine. */
+export type Blueprint = Omit<Migration, "timeoutMs" | "cpus">;
+
 export interface Patience {
   /** For a health check that passes before the program has started. */
   readonly steadyMs?: number;
@@ -43,8 +47,15 @@ export interface Runtime {
   /** Decides where Traefik and the stores run. */
   place(): Promise<void>;
   edgeEngines(): Promise<Docker[]>;
+  /** Newest first. */
   units(): Promise<Unit[]>;
+  blueprint(name: string): Promise<Blueprint>;
   remove(name: string): Promise<void>;
+  /** Stops all its replicas until `resume`, which need not come from the same process. */
+  halt(name: string): Promise<void>;
+  resume(name: string): Promise<void>;
+  /** One replica. On a swarm it comes back as another container. */
+  restart(container: Docker.Container): Promise<void>;
   /** Until Terraform has created this revision of it, and it is healthy. */
   waitForService(name: string, revision: string, timeoutMs: number): Promise<void>;
   waitForRelease(name: string, timeoutMs: number, patience: Patience): Promise<void>;

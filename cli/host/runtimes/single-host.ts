@@ -4,11 +4,12 @@ import { REVISION_VARIABLE } from "../../../stacks/names.ts";
 import type { StepContext } from "../../../stacks/steps.ts";
 import { poll } from "../../system/poll.ts";
 import { Failure } from "../../terminal/failure.ts";
-import { unlessMissing } from "../engine/connect.ts";
-import { listContainers, nameOf, removeContainer, roleOf } from "../engine/containers.ts";
+import { unlessMissing, unlessStatus } from "../engine/connect.ts";
+import { listContainers, nameOf, removeContainer, roleOf, stopContainer } from "../engine/containers.ts";
 import { waitUntilHealthy } from "../engine/health.ts";
 import { SERVICE_LABEL } from "../swarm/api.ts";
-import type { Patience, Runtime, Unit } from "./runtime.ts";
+import { ofContainer } from "./blueprint.ts";
+import type { Blueprint, Patience, Runtime, Unit } from "./runtime.ts";
 
 /** Terraform creates the containers while a step waits, which takes a second or two. */
 export const CREATION_TIMEOUT_MS = 120_000;
@@ -53,6 +54,14 @@ export class SingleHost implements Runtime {
         };
       });
   }
+
+  async blueprint(name: string): Promise<Blueprint> {
+    return ofContainer(await this.docker.getContainer(name).inspect());
+  }
+
+  readonly halt = (name: string) => stopContainer(this.docker.getContainer(name));
+  readonly resume = (name: string) => this.docker.getContainer(name).start().catch(unlessStatus(304));
+  readonly restart = (container: Docker.Container) => container.restart();
 
   remove(name: string): Promise<void> {
     return removeContainer(this.docker.getContainer(name));

@@ -17,10 +17,13 @@ import {
   taskName,
 } from "../swarm/api.ts";
 import { Cluster } from "../swarm/cluster.ts";
+import { releaseDroppedVolumes } from "../swarm/ended-tasks.ts";
 import { waitUntilRunning } from "../swarm/health.ts";
 import { checkOverlay } from "../swarm/overlay.ts";
 import { checkDataNode, identify, labelNodes, type Member } from "../swarm/placement.ts";
-import type { Distant, Patience, Runtime, Unit } from "./runtime.ts";
+import { haltService, replaceTask, resumeService } from "../swarm/scale.ts";
+import { ofService } from "./blueprint.ts";
+import type { Blueprint, Distant, Patience, Runtime, Unit } from "./runtime.ts";
 import { CREATION_TIMEOUT_MS } from "./single-host.ts";
 
 /** A removed service's containers stop within their own time-out, which is at most a store's. */
@@ -56,6 +59,7 @@ export class Swarm implements Runtime {
 
   async units(): Promise<Unit[]> {
     const { services, tasks } = await this.#workloads();
+    services.sort((a, b) => Date.parse(b.CreatedAt) - Date.parse(a.CreatedAt));
     return services.map(({ ID, Spec }) => ({
       Id: ID,
       name: Spec.Name,
@@ -64,6 +68,14 @@ export class Swarm implements Runtime {
       addresses: tasks.filter(({ ServiceID }) => ServiceID === ID).flatMap(addressesOf),
     }));
   }
+
+  async blueprint(name: string): Promise<Blueprint> {
+    return ofService(this.docker, this.#context.owner, await this.docker.getService(name).inspect());
+  }
+
+  readonly halt = (name: string) => haltService(this.docker, name);
+  readonly resume = (name: string) => resumeService(this.docker, name);
+  readonly restart = replaceTask;
 
   /** Waits for its containers on this node too, so that no successor shares a volume with them. */
   async remove(name: string): Promise<void> {
@@ -80,6 +92,7 @@ export class Swarm implements Runtime {
     });
     if (!created) throw new Failure(`${name} was not created. Terraform's own error says why.`);
     await waitUntilRunning(this.docker, name, timeoutMs, { mark });
+    await releaseDroppedVolumes(this.docker, name);
   }
 
   /** Swarm calls a task running only after its first health check, which is steady enough. */

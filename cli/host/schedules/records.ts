@@ -1,6 +1,6 @@
 /** Reads what the schedulers have written down. stacks/schedules/scheduler.ts has the format. */
 import { SCHEDULES_MOUNT } from "../../../stacks/components/schedule.ts";
-import { dockerName } from "../../../stacks/names.ts";
+import { dockerName, type Mount } from "../../../stacks/names.ts";
 import { IS_HELD, type Outcome, SCHEDULES_DIRECTORY } from "../../../stacks/schedules/scheduler.ts";
 import type { Timetable } from "../../../stacks/schedules/timetable.ts";
 import { BUSYBOX } from "../../../stacks/steps.ts";
@@ -57,23 +57,24 @@ export async function readSchedules(host: Host): Promise<{ scheduler: Scheduler;
   return found;
 }
 
-async function readRecords(host: Host, { name, isRunning, container }: Scheduler): Promise<Records> {
-  const read = (busybox: string) => [
-    busybox,
-    "sh",
-    "-c",
-    READ_RECORDS,
-    busybox,
-    `${SCHEDULES_DIRECTORY}/${name}`,
-  ];
-  const mounts = [
-    { ...SCHEDULES_MOUNT, volume: dockerName(host.owner, SCHEDULES_MOUNT.volume), readOnly: true },
-  ];
+async function readRecords(host: Host, scheduler: Scheduler): Promise<Records> {
+  const path = `${SCHEDULES_DIRECTORY}/${scheduler.name}`;
+  return parseRecords(await readVolume(host, scheduler, SCHEDULES_MOUNT, READ_RECORDS, path));
+}
+
+/** Runs a script in a scheduler, or beside its volume if it is down. The script's arguments are busybox and `path`. */
+export function readVolume(
+  host: Host,
+  { isRunning, container }: Pick<Scheduler, "isRunning" | "container">,
+  mount: Mount,
+  script: string,
+  path: string,
+): Promise<string> {
+  const read = (busybox: string) => [busybox, "sh", "-c", script, busybox, path];
+  const mounts = [{ ...mount, volume: dockerName(host.owner, mount.volume), readOnly: true }];
   const fromOutside = () =>
     runTaskOrFail(host.runtime.docker, host, { command: read("/bin/busybox"), mounts });
-  return parseRecords(
-    await (isRunning ? execOrFail(container, read(BUSYBOX)).catch(fromOutside) : fromOutside()),
-  );
+  return isRunning ? execOrFail(container, read(BUSYBOX)).catch(fromOutside) : fromOutside();
 }
 
 export function parseRecords(text: string): Records {

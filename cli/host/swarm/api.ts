@@ -11,17 +11,29 @@ export interface ContainerSpec {
   readonly Image: string;
   readonly Labels?: Labels;
   readonly Env?: readonly string[];
+  readonly User?: string;
+  readonly Command?: readonly string[];
+  readonly Args?: readonly string[];
+  readonly CapabilityAdd?: readonly string[];
+  readonly ReadOnly?: boolean;
+  readonly Mounts?: readonly Docker.MountSettings[];
+  readonly Secrets?: readonly unknown[];
+  /** In nanoseconds. */
+  readonly StopGracePeriod?: number;
   readonly [setting: string]: unknown;
 }
 
 export interface Service {
   readonly ID: string;
+  readonly Version: { readonly Index: number };
+  readonly CreatedAt: string;
   readonly Spec: {
     readonly Name: string;
     readonly Labels: Labels;
     readonly Mode: { readonly Replicated?: { readonly Replicas: number } };
     readonly TaskTemplate: {
       readonly ContainerSpec: ContainerSpec;
+      readonly Resources?: { readonly Limits?: { readonly MemoryBytes?: number } };
       readonly Networks?: readonly { readonly Target: string; readonly Aliases?: readonly string[] }[];
     };
   };

@@ -30,6 +30,7 @@ export interface Budgets {
   readonly warnings: readonly string[];
 }
 
+export const NO_ANSWER = "No limiter answered. Check that the app runs, and calls createLimiter().";
 const NO_FLOOD_LIMIT = "Traefik serves no flood limit, or does not answer.";
 
 /** From the running limiters, which also know the routes and plans that the app's code adds. */
@@ -60,13 +61,10 @@ export async function limitsInForce(host: Host): Promise<LimitsInForce> {
 
 /** Every replica is asked, because each has blocks and counts in its own memory. */
 export async function budgetsOf(host: Host, action: Budgets["action"], subject: Subject): Promise<Budgets> {
-  refuseEdgeOnly(host);
-  const { id, app } = host.environment;
-  if (!app.limiter) {
-    throw new Failure(
-      `${id} has app.limiter: false, so nothing counts what a client uses, and there is nothing to ${action === "reset" ? "reset" : "show"}. The edge's flood limits refill by themselves within seconds; "firsthop limits ${id}" shows them.`,
-    );
-  }
+  refuseWithoutLimiter(
+    host,
+    `nothing counts what a client uses, and there is nothing to ${action === "reset" ? "reset" : "show"}. The edge's flood limits refill by themselves within seconds; "firsthop limits ${host.environment.id}" shows them.`,
+  );
   const { answers, silent, reached } = await askReplicas(host, { action, subject });
   const reachedValkey = answers.some(({ complete }) => complete);
   const why = answers.find(({ reason }) => reason)?.reason ?? "no reply";
@@ -77,7 +75,7 @@ export async function budgetsOf(host: Host, action: Budgets["action"], subject: 
   if (reached === 0 || (action === "reset" && warnings.length > 0)) {
     const outcome =
       reached === 0
-        ? "No limiter answered. Check that the app runs, and calls createLimiter()."
+        ? NO_ANSWER
         : `The reset is incomplete: it reached the memory of ${reached} of the replicas${reachedValkey ? ", and Valkey" : ""}. Run it again once this is put right.`;
     throw new Failure([...warnings, outcome].map(printable).join("\n"));
   }
@@ -94,12 +92,19 @@ export async function budgetsOf(host: Host, action: Budgets["action"], subject: 
   return { action, kind: subject.kind, replicas: reached, budgets: [...highest.values()], warnings };
 }
 
+/** `lacking` says what is not there without a limiter. */
+export function refuseWithoutLimiter(host: Host, lacking: string): void {
+  refuseEdgeOnly(host);
+  const { id, app } = host.environment;
+  if (!app.limiter) throw new Failure(`${id} has app.limiter: false, so ${lacking}`);
+}
+
 function refuseEdgeOnly({ environment: { id, isEdgeOnly } }: Host): void {
   if (isEdgeOnly)
     throw new Failure(`${id} has no app, and so no limiter. Each guest has its own limits: name one.`);
 }
 
-async function askReplicas(host: Host, question: Question) {
+export async function askReplicas(host: Host, question: Question) {
   const { found, outOfReach } = await locate(host, appKind.role);
   const all = found.sort((a, b) => b.Created - a.Created);
   // A stopped replica has no memory. A paused one has, and cannot be asked.

@@ -2,13 +2,15 @@ import type { Budget } from "../../../middleware/monitor/protocol.ts";
 import { ENDPOINT_RULES } from "../../../middleware/settings/defaults.ts";
 import { type Duration, milliseconds } from "../../../middleware/settings/duration.ts";
 import {
+  type AnyRule,
   isShadow,
   type Limits,
+  plansOf,
   type RouteRule,
   RULE_NAMES,
-  type Rule,
   type RuleName,
   refundsOnSuccess,
+  slotsOf,
   windowsOf,
 } from "../../../middleware/settings/types.ts";
 import type { FloodLimits } from "../../../traefik/routes.ts";
@@ -69,6 +71,17 @@ function ruleRows(limits: Limits): string[][] {
       describeRule(route),
       describeRoute(route),
     ]),
+    ...(limits.writeOrg
+      ? [["writeOrg", describeRule(limits.writeOrg), "writes and /api, per organization"]]
+      : []),
+    ...Object.entries(limits.budgets ?? {}).flatMap(([name, budget]) => [
+      [`budgets.${name}`, describeRule(budget), "what the app charges, per subject"],
+      ...Object.entries(plansOf(budget)).map(([plan, rule]) => [
+        `budgets.${name}`,
+        describeRule(rule),
+        `the same, on plan ${plan}`,
+      ]),
+    ]),
     [
       "lockout",
       `after ${lockout.after}${shadowed(lockout.shadow)}`,
@@ -83,13 +96,14 @@ function addressLists(limits: Limits): string[] {
   );
 }
 
-function describeRule(rule: Rule): string {
+function describeRule(rule: AnyRule): string {
   const windows = windowsOf(rule).map(({ limit, window }) => `${limit} per ${span(window)}`);
+  if (slotsOf(rule)) windows.push(`${slotsOf(rule)} at once`);
   return windows.join(", ") + shadowed(isShadow(rule)) + (refundsOnSuccess(rule) ? ", successes free" : "");
 }
 
-function describeRoute({ method, path, by }: RouteRule): string {
-  return `${[method ?? []].flat().join(",")} ${path}, per ${by === "caller" ? "caller" : "address"}`.trim();
+function describeRoute({ method, path, by = "ip" }: RouteRule): string {
+  return `${[method ?? []].flat().join(",")} ${path}, per ${{ ip: "address", caller: "caller", org: "organization" }[by]}`.trim();
 }
 
 export function renderBudgets({ action, kind, replicas, budgets, warnings }: Budgets): string {
@@ -105,13 +119,7 @@ export function renderBudgets({ action, kind, replicas, budgets, warnings }: Bud
 }
 
 function budgetRow({ rule, part = "", key, used, limit, windowMs, waitMs, shadow }: Budget): string[] {
-  const amount =
-    rule === "lockout" ? `${used} of ${limit} failures` : `${used} of ${limit} per ${exactly(windowMs)}`;
-  return [
-    rule,
-    part,
-    amount,
-    (waitMs > 0 ? `blocked for ${roughly(waitMs)}` : "open") + shadowed(shadow),
-    key,
-  ];
+  const unit = rule === "lockout" ? "failures" : windowMs === 0 ? "at once" : `per ${exactly(windowMs)}`;
+  const state = waitMs === 0 ? "open" : windowMs === 0 ? "full" : `blocked for ${roughly(waitMs)}`;
+  return [rule, part, `${used} of ${limit} ${unit}`, state + shadowed(shadow), key];
 }

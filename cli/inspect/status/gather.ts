@@ -1,10 +1,12 @@
 import type Docker from "dockerode";
+import type { Answer } from "../../../middleware/monitor/protocol.ts";
 import { memoryOf, parseInfo } from "../../../middleware/monitor/valkey-memory.ts";
 import { componentsOf, isRouted, isTask } from "../../../stacks/components/index.ts";
 import { valkeyKind } from "../../../stacks/components/valkey.ts";
 import { hostsOf } from "../../../stacks/description/guests.ts";
 import { LABELS } from "../../../stacks/names.ts";
 import { valkeyCli } from "../../../valkey/scripts.ts";
+import { readBackups } from "../../host/backups/records.ts";
 import { servedCertificate } from "../../host/certificate.ts";
 import { unlessMissing, unlessStatus } from "../../host/engine/connect.ts";
 import { nameOf, roleOf, runningEdges } from "../../host/engine/containers.ts";
@@ -19,6 +21,8 @@ import { ask } from "../../host/replica.ts";
 import type { Distant } from "../../host/runtimes/runtime.ts";
 import { readSchedules } from "../../host/schedules/records.ts";
 import { maintenanceStatus } from "../../maintenance/state.ts";
+import { bansIn } from "../limits/bans.ts";
+import { backupStatus } from "./backups.ts";
 import { readDisks } from "./disks.ts";
 import { sharingOf } from "./edge.ts";
 import { scheduleStatus } from "./schedules.ts";
@@ -44,6 +48,7 @@ export async function observe(host: Host): Promise<Observed> {
     valkey,
     certificates,
     recorded,
+    backedUp,
     disks,
     sharing,
   ] = await Promise.all([
@@ -57,20 +62,26 @@ export async function observe(host: Host): Promise<Observed> {
       ? Promise.all(hostsOf(environment).map((domain) => servedCertificate(edge, domain)))
       : [],
     readSchedules(host),
+    readBackups(host),
     readDisks(host),
     sharingOf(host, edge).catch(unlessStatus(404, 409)),
   ]);
   const schedules = recorded.map(({ scheduler, records }) => scheduleStatus(scheduler, records));
-  const all = [...containers.flat(), ...distant.map((replica) => distantStatus(host, replica))];
+  const all = [
+    ...containers.flat().map(({ bans: _, ...container }) => container),
+    ...distant.map((replica) => distantStatus(host, replica)),
+  ];
   return {
     rollback,
     containers: all,
     valkey,
     certificates,
     schedules,
+    backups: backedUp && backupStatus(backedUp.records),
     maintenance,
     nodeFaults,
     disks,
+    bans: bansIn(containers.flat()),
     ...sharing,
   };
 }
@@ -102,7 +113,7 @@ function distantStatus({ environment }: Host, replica: Distant): ContainerStatus
 async function containerStatus(
   { docker, environment }: Host,
   listed: Docker.ContainerInfo,
-): Promise<ContainerStatus[]> {
+): Promise<(ContainerStatus & Pick<Answer, "bans">)[]> {
   const container = docker.getContainer(listed.Id);
   const details = await unlessMissing(container.inspect());
   if (!details) return [];
@@ -136,11 +147,11 @@ async function containerStatus(
 
 async function limiterStatus(
   replica: Docker.Container,
-): Promise<Pick<ContainerStatus, "limiter" | "limiterReason">> {
+): Promise<Pick<ContainerStatus, "limiter" | "limiterReason"> & Pick<Answer, "bans">> {
   try {
     const answers = await ask(replica, { action: "state" });
     const worst = answers.find(({ store }) => store !== "shared");
-    return { limiter: worst?.store ?? "shared", limiterReason: worst?.reason };
+    return { limiter: worst?.store ?? "shared", limiterReason: worst?.reason, bans: bansIn(answers) };
   } catch (error) {
     return { limiter: "no answer", limiterReason: (error as Error).message };
   }

@@ -3,6 +3,7 @@ import { valkeyKind } from "../../../stacks/components/valkey.ts";
 import type { Environment } from "../../../stacks/description/environment.ts";
 import { maintenanceProblems } from "../../maintenance/state.ts";
 import { megabytes } from "../../terminal/text.ts";
+import { backupProblems } from "./backups.ts";
 import { diskProblems } from "./disks.ts";
 import { sharingProblems } from "./edge.ts";
 import { scheduleProblems } from "./schedules.ts";
@@ -29,6 +30,7 @@ export function judgeStatus(environment: Environment, observed: Observed): Statu
       ...(valkeyRuns ? valkeyProblems(valkey) : []),
       ...certificates.flatMap(certificateProblems),
       ...schedules.flatMap((schedule) => [...scheduleProblems(environment.id, schedule)]),
+      ...(observed.backups ? backupProblems(environment.id, observed.backups) : []),
     ],
     ...observed,
   };

@@ -2,6 +2,8 @@ import type { Exit } from "../../host/engine/last-exit.ts";
 import type { ReleaseRecord } from "../../host/history/read.ts";
 import { describeMaintenance } from "../../maintenance/state.ts";
 import { megabytes, printable, roughly, table } from "../../terminal/text.ts";
+import { describeBan } from "../limits/bans.ts";
+import { describeBackups } from "./backups.ts";
 import { describeDisk } from "./disks.ts";
 import { describeSharing } from "./edge.ts";
 import { describeSchedule } from "./schedules.ts";
@@ -24,6 +26,7 @@ export function renderStatus(status: Status, now: number): string {
     ...containers.flatMap(({ name, namelessVolumes = [] }) =>
       namelessVolumes.map((path) => `${name} has a VOLUME at ${path} that no backup or later release gets.`),
     ),
+    ...(status.bans ?? []).map((ban) => describeBan(ban, now)),
     ...describeSharing(status),
     ...(valkey ? [describeValkey(valkey)] : []),
     ...disks.map(describeDisk),
@@ -31,6 +34,7 @@ export function renderStatus(status: Status, now: number): string {
       expires ? [`Certificate for ${domain}: until ${expires.slice(0, 10)} (${daysLeft} days)`] : [],
     ),
     ...schedules.map(describeSchedule),
+    ...(status.backups ? describeBackups(status.backups) : []),
     ...silent.map(({ name, limiterReason }) => `No limiter answers in ${name}: ${limiterReason}`),
   ];
   return [

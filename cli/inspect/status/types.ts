@@ -1,8 +1,10 @@
 import type { StoreState } from "../../../middleware/monitor/protocol.ts";
+import type { Ban } from "../../../middleware/store/bans.ts";
 import type { Outcome } from "../../../stacks/schedules/scheduler.ts";
 import type { Exit } from "../../host/engine/last-exit.ts";
 import type { ReleaseRecord } from "../../host/history/read.ts";
 import type { MaintenanceStatus } from "../../maintenance/state.ts";
+import type { BackupStatus } from "./backups.ts";
 import type { DiskStatus } from "./disks.ts";
 import type { Sharing } from "./edge.ts";
 
@@ -82,10 +84,13 @@ export interface Observed extends Sharing {
   readonly valkey: ValkeyStatus | null;
   readonly certificates: readonly CertificateStatus[];
   readonly schedules?: readonly ScheduleStatus[];
+  /** Absent where no scheduled backups are deployed. */
+  readonly backups?: BackupStatus | undefined;
   /** Null while it is off, and absent if an edge could not be asked. */
   readonly maintenance?: MaintenanceStatus | null | undefined;
   /** On a swarm: nodes that are down, or do not answer. */
   readonly nodeFaults?: readonly string[];
+  readonly bans?: readonly Ban[];
   readonly disks?: readonly DiskStatus[];
 }
 

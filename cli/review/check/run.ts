@@ -12,6 +12,8 @@ import { masker, maskStrings } from "../../terminal/mask.ts";
 import { type OutputOptions, report } from "../../terminal/report.ts";
 import { printable } from "../../terminal/text.ts";
 import { type Clash, clashesOf } from "./neighbours.ts";
+import { privateFiles, takenByGit } from "./private-files.ts";
+import { unprotectedData } from "./unprotected.ts";
 
 export async function check(
   id: string | undefined,
@@ -24,15 +26,19 @@ export async function check(
   );
   if (options.sharedState && local) {
     throw new Failure(
-      `${local.id} keeps its state in a local file, which a CI runner would lose. Set its backend.`,
+      `${local.id} keeps its state in a local file, which a CI runner would lose. Set its backend. The shortest way: create a database ` +
+        `at any Postgres host, put its URL in PG_CONN_STR, and write backend: { pg: { schema_name: "${local.id.replaceAll("-", "_")}" } }.`,
     );
   }
   const all = project.stacks.flatMap(({ environment }) => environment ?? []);
+  const inGit = await takenByGit(project.root);
   const environments = stacks.flatMap(({ id, json, environment }) => {
     if (!environment) return [];
     const mask = masker(secretsIn(json, environment, process.env));
-    const verdict = maskStrings(checkStack(json, environment, process.env), mask);
-    return [{ environment: id, ...verdict, findings: [...verdict.findings, ...clashesOf(environment, all)] }];
+    const inFiles = privateFiles(project.root, environment, inGit);
+    const verdict = maskStrings(checkStack(json, environment, process.env, inFiles), mask);
+    const findings = [...verdict.findings, ...clashesOf(environment, all)];
+    return [{ environment: id, ...verdict, findings, warnings: unprotectedData(environment) }];
   });
   const skipped = stacks
     .filter(({ environment }) => !environment)
@@ -44,7 +50,10 @@ export async function check(
   if (environments.length === 0) throw new Failure(["There is nothing to check.", ...notChecked].join("\n"));
 
   const lines = [
-    ...environments.flatMap((verdict) => [...describeVerdict(verdict.environment, verdict)]),
+    ...environments.flatMap((verdict) => [
+      ...describeVerdict(verdict.environment, verdict),
+      ...verdict.warnings.map((warning) => `  Warning: ${warning}`),
+    ]),
     ...notChecked,
   ];
   report(options, {

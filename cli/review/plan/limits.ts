@@ -3,14 +3,17 @@ import { resolveLimits } from "../../../middleware/settings/defaults.ts";
 import { milliseconds } from "../../../middleware/settings/duration.ts";
 import { isRecord } from "../../../middleware/settings/shapes.ts";
 import {
+  type AnyRule,
+  type Budget,
   isShadow,
   type LimitSettings,
   type Limits,
+  plansOf,
   type RouteRule,
   RULE_NAMES,
-  type Rule,
   type RuleName,
   refundsOnSuccess,
+  slotsOf,
   windowsOf,
 } from "../../../middleware/settings/types.ts";
 import { exactly } from "../../terminal/text.ts";
@@ -37,8 +40,8 @@ export const direction = (isLooser: boolean) => (isLooser ? "looser" : "stricter
 
 export function limitChanges(earlier: LimitSettings, later: LimitSettings): string[] {
   const [before, after] = [resolveLimits(earlier), resolveLimits(later)];
-  const names = (key: "plans" | "routes") => [
-    ...new Set([before, after].flatMap((limits) => Object.keys(limits[key]))),
+  const names = (key: "plans" | "routes" | "budgets") => [
+    ...new Set([before, after].flatMap((limits) => Object.keys(limits[key] ?? {}))),
   ];
   return [
     ...RULE_NAMES.flatMap((name) => ruleChange(RULE_TITLES[name], before[name], after[name])),
@@ -52,6 +55,8 @@ export function limitChanges(earlier: LimitSettings, later: LimitSettings): stri
       ),
     ),
     ...names("routes").flatMap((name) => routeChanges(name, before.routes[name], after.routes[name])),
+    ...optionalChange("organization write limit", before.writeOrg, after.writeOrg),
+    ...names("budgets").flatMap((name) => budgetChanges(name, before.budgets?.[name], after.budgets?.[name])),
     ...listChanges("allow", before.allow, after.allow),
     ...denyChanges(earlier, later),
     ...lockoutChanges(before.lockout, after.lockout),
@@ -75,24 +80,26 @@ function refundChanges(before: Limits, after: Limits): string[] {
   ];
 }
 
-function spans(rule: Rule) {
+function spans(rule: AnyRule) {
   return windowsOf(rule).map(({ limit, window }) => ({ limit, ms: milliseconds(window) }));
 }
 
-function described(rule: Rule): string {
+function described(rule: AnyRule): string {
   const windows = spans(rule).map(({ limit, ms }) => `${limit} per ${exactly(ms)}`);
-  return `${windows.sort().join(" and ")}${isShadow(rule) ? " (shadow: refuses nothing)" : ""}`;
+  const slots = slotsOf(rule) ? [`${slotsOf(rule)} at once`] : [];
+  return `${[...windows.sort(), ...slots].join(" and ")}${isShadow(rule) ? " (shadow: refuses nothing)" : ""}`;
 }
 
 /** Whether all that `rule` admits would pass `other` too. */
-function isWithin(rule: Rule, other: Rule): boolean {
+function isWithin(rule: AnyRule, other: AnyRule): boolean {
   if (isShadow(rule) || isShadow(other)) return isShadow(other);
+  if ((slotsOf(rule) ?? Infinity) > (slotsOf(other) ?? Infinity)) return false;
   return spans(other).every(({ limit, ms }) =>
     spans(rule).some((span) => span.limit * Math.ceil(ms / span.ms) <= limit),
   );
 }
 
-function ruleChange(title: string, before: Rule, after: Rule): string[] {
+function ruleChange(title: string, before: AnyRule, after: AnyRule): string[] {
   const [from, to] = [described(before), described(after)];
   if (from === to) return [];
   const [isLooser, isStricter] = [!isWithin(after, before), !isWithin(before, after)];
@@ -102,11 +109,27 @@ function ruleChange(title: string, before: Rule, after: Rule): string[] {
   return [`${title} ${sameWindow ? Number.parseInt(from, 10) : from} → ${to}: ${verdict}`];
 }
 
+function optionalChange(title: string, before?: AnyRule, after?: AnyRule): string[] {
+  if (before && after) return ruleChange(title, before, after);
+  const rule = before ?? after;
+  return rule ? [`${title} (${described(rule)}) is ${after ? "new" : "removed"}: ${direction(!after)}`] : [];
+}
+
+/** A plan with no rule of its own gets the budget's. */
+function budgetChanges(name: string, before?: Budget, after?: Budget): string[] {
+  const title = `budget ${code(name)}`;
+  const [from, to] = [plansOf(before ?? []), plansOf(after ?? [])];
+  const onPlans = Object.keys({ ...from, ...to }).flatMap((plan) =>
+    optionalChange(`${title} on the plan ${code(plan)}`, from[plan] ?? before, to[plan] ?? after),
+  );
+  return [...optionalChange(title, before, after), ...onPlans];
+}
+
 function routeChanges(name: string, before?: RouteRule, after?: RouteRule): string[] {
   const title = `limit of the route ${code(name)}`;
   if (before && after) {
     const scope = differences(before, after).filter(
-      ({ path }) => !/^(limit|windows?|shadow)$/.test(path[0] ?? ""),
+      ({ path }) => !/^(limit|windows?|concurrent|shadow)$/.test(path[0] ?? ""),
     );
     const shown = (value: unknown) =>
       value === undefined ? "not set" : code(isRecord(value) ? JSON.stringify(value) : String(value));

@@ -1,4 +1,4 @@
-/** The accessories, volumes and schedules that come and go, in plain words. Each line is Markdown. */
+/** The accessories, volumes, schedules and backups that come and go, in plain words. Each line is Markdown. */
 import type { Component } from "../../../stacks/components/component.ts";
 import { componentsOf, fileVolumesOf } from "../../../stacks/components/index.ts";
 import type { Environment } from "../../../stacks/description/environment.ts";
@@ -36,6 +36,7 @@ function partsOf(environment: Environment): Map<string, Part> {
         words: `it runs ${code(command.join(" "))} in the app's image, for up to ${exactly(timeout)}`,
       },
     ]),
+    ...backupsOf(environment),
     ...fileVolumesOf(environment).map(({ setting, path, backup }): [string, Part] => [
       setting,
       {
@@ -44,6 +45,14 @@ function partsOf(environment: Environment): Map<string, Part> {
       },
     ]),
   ]);
+}
+
+function backupsOf({ backups }: Environment): [string, Part][] {
+  if (!backups) return [];
+  const { cron, repository, keep } = backups;
+  const kept = Object.entries(keep).flatMap(([period, count]) => (count > 0 ? [`${count} ${period}`] : []));
+  const words = `at ${code(cron)} in UTC, encrypted, to ${code(repository)}, keeping ${kept.join(", ")}`;
+  return [["backups", { title: "schedule of backups", words }]];
 }
 
 function describe({ image = "", workload }: Component, { accessories }: Environment): string {

@@ -6,7 +6,7 @@ import { Failure } from "../../terminal/failure.ts";
 import { type OutputOptions, report } from "../../terminal/report.ts";
 import { type Check, verdict } from "./check.ts";
 import { destinationFaults } from "./destination.ts";
-import { checkSecrets } from "./secrets.ts";
+import { checkSecrets, secretReader } from "./secrets.ts";
 import { checkNode, checkPackages, checkTerraform } from "./tools.ts";
 
 export async function doctor(id: string, options: OutputOptions): Promise<void> {
@@ -48,7 +48,13 @@ async function* checkEnvironment(root: string, id: string): AsyncGenerator<Check
     // These need dockerode, which may have been one of the missing packages.
     const { openHost } = await import("../../host/host.ts");
     const { checkHost } = await import("./host.ts");
-    yield* await checkHost(await openHost(id, project));
+    const host = await openHost(id, project);
+    yield* await checkHost(host);
+
+    stage = "Backups";
+    const { checkRepository } = await import("./repository.ts");
+    if (environment.backups)
+      yield checkRepository(host, environment.backups, secretReader(root, environment));
   } catch (error) {
     if (!(error instanceof Failure)) throw error;
     yield { name: stage, status: "failed", detail: error.message };

@@ -4,6 +4,7 @@ import { createRequire } from "node:module";
 import { join } from "node:path";
 import { isAtLeast, versionOf } from "../../../traefik/version.ts";
 import { DEPLOY_PACKAGES, withVersions } from "../../project/package.ts";
+import { addCommand, packageManagerOf } from "../../project/package-manager.ts";
 import { terraformBinary } from "../../project/terraform/state.ts";
 import { run } from "../../system/process.ts";
 import { type Check, verdict } from "./check.ts";
@@ -20,8 +21,8 @@ export function checkNode(root: string): Check {
 
 export function checkPackages(root: string): Check {
   const lacking = DEPLOY_PACKAGES.filter((name) => !isInstalled(root, name));
-  const faults =
-    lacking.length > 0 ? [`Some are missing. Run: npm install -D ${withVersions(lacking).join(" ")}`] : [];
+  const install = addCommand(packageManagerOf(root), root, ["-D", ...withVersions(lacking)]);
+  const faults = lacking.length > 0 ? [`Some are missing. Run: ${install.join(" ")}`] : [];
   return verdict("Packages", faults, "installed");
 }
 
