@@ -1,12 +1,12 @@
 import { createServer, type IncomingMessage, type Server } from "node:http";
 import { json } from "node:stream/consumers";
 import type { Reporter } from "../events.ts";
+import { processWide } from "../process-wide.ts";
 import { pathOf } from "../request/path.ts";
 import { Counters } from "./counters.ts";
 import { EXPOSITION_TYPE, exposition, type Family } from "./exposition.ts";
 import { type Answer, OPERATOR_HEADER, OPERATOR_PATH, type Question, type StoreState } from "./protocol.ts";
 
-const LISTENERS = Symbol.for("firsthop.listeners.2");
 const MAX_QUESTION_BYTES = 8192;
 const REQUEST_TIMEOUT_MS = 5000;
 const MAX_CONNECTIONS = 64;
@@ -28,10 +28,9 @@ interface Reply {
 
 /** Bundlers and dev servers can build several limiters in one process, which then share the port. */
 export function listenerOn(port: number): Listener {
-  const holder = globalThis as { [LISTENERS]?: Map<number, Listener> };
-  holder[LISTENERS] ??= new Map();
-  const listener = holder[LISTENERS].get(port) ?? new Listener(port);
-  holder[LISTENERS].set(port, listener);
+  const listeners = processWide("listeners.2", () => new Map<number, Listener>());
+  const listener = listeners.get(port) ?? new Listener(port);
+  listeners.set(port, listener);
   return listener;
 }
 

@@ -57,9 +57,10 @@ export function watched(
       }
       case "unban": {
         const range = bannedRange(String(question.range));
+        if (!range) return undefined;
         const lifted = bans.inForce().find((ban) => ban.range === range);
-        if (range) bans.lift(range);
-        return range ? { lifted, complete: (await bans.sync()) || !client } : undefined;
+        bans.lift(range);
+        return { lifted, complete: (await bans.sync()) || !client };
       }
       default:
         return undefined;

@@ -2,6 +2,7 @@ import type { Redis } from "ioredis";
 import type { Config } from "../config.ts";
 import type { Reporter } from "../events.ts";
 import type { LimiterOptions } from "../options.ts";
+import { processWide } from "../process-wide.ts";
 import { milliseconds } from "../settings/duration.ts";
 import { followBans } from "./ban-news.ts";
 import { Bans } from "./bans.ts";
@@ -20,7 +21,6 @@ import { ValkeyStore } from "./valkey.ts";
 const MEGABYTE = 1024 * 1024;
 /** Failed look-ups are counted apart, in this share of the process's cap. */
 const LOOKUP_SHARE = 1 / 8;
-const SURVIVORS = Symbol.for("firsthop.memory-stores.2");
 
 export interface Stores extends Pick<Inspector, "usage" | "reset"> {
   readonly rules: RuleStore;
@@ -123,7 +123,5 @@ function timedRun(health: StoreHealth, { observer }: Config): StoreHealth["run"]
 
 /** A dev server evaluates modules again on each edit, and keeps only `globalThis`. */
 function storesThatSurviveReload(): Map<string, MemoryStore> {
-  const holder = globalThis as { [SURVIVORS]?: Map<string, MemoryStore> };
-  holder[SURVIVORS] ??= new Map();
-  return holder[SURVIVORS];
+  return processWide("memory-stores.2", () => new Map());
 }
