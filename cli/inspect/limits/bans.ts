@@ -8,7 +8,7 @@ import { type Ban, MOST_BANS } from "../../../middleware/store/bans.ts";
 import type { Host } from "../../host/host.ts";
 import { Failure } from "../../terminal/failure.ts";
 import { printable, roughly } from "../../terminal/text.ts";
-import { askReplicas, NO_ANSWER, refuseWithoutLimiter } from "./gather.ts";
+import { askLimiters } from "./gather.ts";
 
 /** A wider range is surely a slip, and would lock out a good part of the internet. */
 const SHORTEST_PREFIX = { v4: 8, v6: 16 };
@@ -57,13 +57,12 @@ export function banOrder(
 }
 
 export async function giveOrder(host: Host, order: Order): Promise<Banned> {
-  refuseWithoutLimiter(
+  const { answers, silent, reached } = await askLimiters(
     host,
+    order,
     "nothing would hold a ban. Add the address to limits.deny, which the edge enforces, and deploy.",
   );
   const { action, range } = order;
-  const { answers, silent, reached } = await askReplicas(host, order);
-  if (reached === 0) throw new Failure([...silent, NO_ANSWER].map(printable).join("\n"));
   const inForce = bansIn(answers);
   const ban =
     action === "ban"

@@ -30,7 +30,7 @@ export interface Budgets {
   readonly warnings: readonly string[];
 }
 
-export const NO_ANSWER = "No limiter answered. Check that the app runs, and calls createLimiter().";
+const NO_ANSWER = "No limiter answered. Check that the app runs, and calls createLimiter().";
 const NO_FLOOD_LIMIT = "Traefik serves no flood limit, or does not answer.";
 
 /** From the running limiters, which also know the routes and plans that the app's code adds. */
@@ -61,22 +61,16 @@ export async function limitsInForce(host: Host): Promise<LimitsInForce> {
 
 /** Every replica is asked, because each has blocks and counts in its own memory. */
 export async function budgetsOf(host: Host, action: Budgets["action"], subject: Subject): Promise<Budgets> {
-  refuseWithoutLimiter(
+  const { answers, silent, reached } = await askLimiters(
     host,
+    { action, subject },
     `nothing counts what a client uses, and there is nothing to ${action === "reset" ? "reset" : "show"}. The edge's flood limits refill by themselves within seconds; "firsthop limits ${host.environment.id}" shows them.`,
   );
-  const { answers, silent, reached } = await askReplicas(host, { action, subject });
   const reachedValkey = answers.some(({ complete }) => complete);
   const why = answers.find(({ reason }) => reason)?.reason ?? "no reply";
-  const warnings = [
-    ...silent,
-    ...(reached > 0 && !reachedValkey ? [`No replica reached Valkey (${why}).`] : []),
-  ];
-  if (reached === 0 || (action === "reset" && warnings.length > 0)) {
-    const outcome =
-      reached === 0
-        ? NO_ANSWER
-        : `The reset is incomplete: it reached the memory of ${reached} of the replicas${reachedValkey ? ", and Valkey" : ""}. Run it again once this is put right.`;
+  const warnings = [...silent, ...(reachedValkey ? [] : [`No replica reached Valkey (${why}).`])];
+  if (action === "reset" && warnings.length > 0) {
+    const outcome = `The reset is incomplete: it reached the memory of ${reached} of the replicas${reachedValkey ? ", and Valkey" : ""}. Run it again once this is put right.`;
     throw new Failure([...warnings, outcome].map(printable).join("\n"));
   }
   const highest = new Map<string, Budget>();
@@ -92,11 +86,14 @@ export async function budgetsOf(host: Host, action: Budgets["action"], subject: 
   return { action, kind: subject.kind, replicas: reached, budgets: [...highest.values()], warnings };
 }
 
-/** `lacking` says what is not there without a limiter. */
-export function refuseWithoutLimiter(host: Host, lacking: string): void {
+/** Fails unless a limiter answers. `lacking` says what is not there in an app that has none. */
+export async function askLimiters(host: Host, question: Question, lacking: string) {
   refuseEdgeOnly(host);
   const { id, app } = host.environment;
   if (!app.limiter) throw new Failure(`${id} has app.limiter: false, so ${lacking}`);
+  const asked = await askReplicas(host, question);
+  if (asked.reached === 0) throw new Failure([...asked.silent, NO_ANSWER].map(printable).join("\n"));
+  return asked;
 }
 
 function refuseEdgeOnly({ environment: { id, isEdgeOnly } }: Host): void {
@@ -104,7 +101,7 @@ function refuseEdgeOnly({ environment: { id, isEdgeOnly } }: Host): void {
     throw new Failure(`${id} has no app, and so no limiter. Each guest has its own limits: name one.`);
 }
 
-export async function askReplicas(host: Host, question: Question) {
+async function askReplicas(host: Host, question: Question) {
   const { found, outOfReach } = await locate(host, appKind.role);
   const all = found.sort((a, b) => b.Created - a.Created);
   // A stopped replica has no memory. A paused one has, and cannot be asked.

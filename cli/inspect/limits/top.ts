@@ -2,9 +2,8 @@
 import type { Refused } from "../../../middleware/monitor/protocol.ts";
 import { bannedRange } from "../../../middleware/request/address.ts";
 import type { Host } from "../../host/host.ts";
-import { Failure } from "../../terminal/failure.ts";
 import { printable, table } from "../../terminal/text.ts";
-import { askReplicas, NO_ANSWER, refuseWithoutLimiter } from "./gather.ts";
+import { askLimiters } from "./gather.ts";
 
 const SHOWN_PER_RULE = 10;
 
@@ -14,9 +13,11 @@ export interface Top {
 }
 
 export async function topOf(host: Host): Promise<Top> {
-  refuseWithoutLimiter(host, "only the edge refuses anyone, and its log says whom.");
-  const { answers, silent, reached } = await askReplicas(host, { action: "top" });
-  if (reached === 0) throw new Failure([...silent, NO_ANSWER].map(printable).join("\n"));
+  const { answers, silent } = await askLimiters(
+    host,
+    { action: "top" },
+    "only the edge refuses anyone, and its log says whom.",
+  );
   const all = answers.flatMap(({ top = [] }) => top);
   const summed = [...Map.groupBy(all, ({ rule, subject, shadow }) => `${rule} ${subject} ${shadow}`).values()]
     .map((same) => {
