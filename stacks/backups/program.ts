@@ -7,7 +7,7 @@ import { EXPLAINED, STATE } from "./state.ts";
 import { UPKEEP } from "./upkeep.ts";
 
 export const PROGRAM_FILE = "/tmp/backup.sh";
-export const METRICS_PORT = 9464;
+const METRICS_PORT = 9464;
 
 /** A good backup is overdue `$FIRSTHOP_PATIENCE` seconds after the last one ended, plus as long as that one took. */
 const RECORDS = `write() { echo "$2" >$1.draft && sync $1.draft && mv -f $1.draft $1; }

@@ -2,7 +2,7 @@
 
 /** restic's exit codes. */
 export const NO_REPOSITORY = 10;
-export const LOCKED = 11;
+const LOCKED = 11;
 
 const FIRST_ANSWER_SECONDS = 25;
 

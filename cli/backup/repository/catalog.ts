@@ -46,12 +46,10 @@ export function backupsIn(json: string): StoredBackup[] {
     if (file !== MANIFEST_FILE || !of || !/^\d{1,11}-/.test(run)) return [];
     const files = runs.get(`${of} ${run}`) ?? [];
     return {
-      ...{
-        of,
-        series: hostname,
-        startedAt: iso(Number.parseInt(run, 10) * 1000),
-        endedAt: iso(Date.parse(time)),
-      },
+      of,
+      series: hostname,
+      startedAt: iso(Number.parseInt(run, 10) * 1000),
+      endedAt: iso(Date.parse(time)),
       bytes: files.reduce((sum, { summary }) => sum + (summary?.total_bytes_processed ?? 0), 0),
       snapshots: Object.fromEntries(files.map((each) => [each.file, each.id])),
     };

@@ -35,12 +35,11 @@ export function backupStatus(records: BackupRecords): BackupStatus {
   return {
     lastGood: good
       ? {
-          ...{
-            startedAt: iso(good.started),
-            ageSeconds: now - good.started,
-            seconds: good.ended - good.started,
-          },
-          ...{ bytes: good.bytes, uploadedBytes: good.uploaded },
+          startedAt: iso(good.started),
+          ageSeconds: now - good.started,
+          seconds: good.ended - good.started,
+          bytes: good.bytes,
+          uploadedBytes: good.uploaded,
         }
       : null,
     dueAt: due ? iso(due) : null,

@@ -1,5 +1,4 @@
 /** The commands that the app's image must be able to run. */
-import { existsSync } from "node:fs";
 import { isAtLeast } from "../../../traefik/version.ts";
 import { type App, firstFile, packageVersion, sourceFiles, textOf } from "./app.ts";
 import type { Auth } from "./auth.ts";
@@ -43,7 +42,7 @@ export function migrationOf(app: App, auth: Auth | undefined): Migration | undef
     return {
       tool: "prisma",
       line: own ?? "prisma migrate deploy",
-      config: sourceFiles("prisma.config").find(existsSync),
+      config: firstFile(...sourceFiles("prisma.config")),
     };
   }
   if (own) return { tool: "script", line: own };

@@ -1,7 +1,6 @@
 /** What differs from one web framework to the next. */
-import { existsSync } from "node:fs";
 import { posix } from "node:path";
-import { type App, sourceFiles, textOf } from "./app.ts";
+import { type App, firstFile, sourceFiles, textOf } from "./app.ts";
 
 export interface Framework {
   /** Its folder in templates/wiring. */
@@ -64,7 +63,7 @@ function plain(wiring: string, { scripts }: App): Framework {
 }
 
 function next({ folder, scripts }: App): Framework {
-  const config = sourceFiles("next.config").find(existsSync);
+  const config = firstFile(...sourceFiles("next.config"));
   const common = { wiring: "next", isBundled: true, output: [".next"] };
   const caches = (root: string) =>
     [".next/cache", ".next/server/route-cache"].map((path) => posix.join(root, path));

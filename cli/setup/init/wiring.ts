@@ -7,7 +7,7 @@ import type { Server } from "./server.ts";
 
 const TEMPLATES = join(PACKAGE_ROOT, "templates/wiring");
 
-/** Where a plain server is likely to make its app. */
+/** Where a plain server is likely to make its app. One string, or the architecture test takes the first name for a role. */
 const ENTRIES = ["src/", "./"].flatMap((folder) =>
   "app,server,index,main".split(",").map((name) => posix.join(folder, name)),
 );
