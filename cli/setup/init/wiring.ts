@@ -7,9 +7,9 @@ import type { Server } from "./server.ts";
 
 const TEMPLATES = join(PACKAGE_ROOT, "templates/wiring");
 
-/** Where a plain server is likely to make its app. One string, or the architecture test takes the first name for a role. */
-const ENTRIES = ["src/", "./"].flatMap((folder) =>
-  "app,server,index,main".split(",").map((name) => posix.join(folder, name)),
+/** Where a plain server is likely to make its app, likeliest first. */
+const ENTRIES = ["src", "."].flatMap((folder) =>
+  ["app.ts", "server.ts", "index.ts", "main.ts"].map((name) => posix.join(folder, name)),
 );
 
 export interface Snippet {
@@ -54,8 +54,8 @@ export function wiring(app: App, server: Server, healthPath: string): Snippet[] 
 /** The manual's apps are TypeScript, under src/. */
 function placeOf(path: string, app: App, { framework, start }: Server): string {
   const hasSrc = framework.wiring === "next" ? !firstFile("app/", "pages/") : existsSync("src");
-  const stem = (hasSrc ? path : path.replace(/^src\//, "")).replace(/\.ts$/, "");
-  const entries = path === "src/server.ts" ? ENTRIES : [];
+  const stem = stemOf(hasSrc ? path : path.replace(/^src\//, ""));
+  const entries = path === "src/server.ts" ? ENTRIES.map(stemOf) : [];
   const started =
     entries.length > 0
       ? /[\w./-]+\.[cm]?[jt]s\b/.exec(app.scripts.build ? "" : (start ?? ""))?.[0]
@@ -64,6 +64,10 @@ function placeOf(path: string, app: App, { framework, start }: Server): string {
   return (
     firstFile(...[...entries, stem].flatMap(sourceFiles), started) ?? `${stem}.${isTypeScript ? "ts" : "js"}`
   );
+}
+
+function stemOf(path: string): string {
+  return path.replace(/\.ts$/, "");
 }
 
 function specifierOf(from: string, to: string, app: App, { framework, start }: Server): string {
