@@ -14,6 +14,7 @@ import { REPO, run } from "../support/run.ts";
 
 const PAGES = [
   "README.md",
+  "CHANGELOG.md",
   "CONTRIBUTING.md",
   ...readdirSync(`${REPO}/docs`).map((name) => `docs/${name}`),
 ].filter((name) => name.endsWith(".md"));

@@ -61,7 +61,7 @@ test.for([
   expect(problemsOf(changes)).toMatch(words);
 });
 
-// If this must change, docs/upgrading.md has to say that every database restarts.
+// If this must change, CHANGELOG.md has to say that every database restarts.
 test("the default image's container is as it was, with or without an extension", () => {
   const digests = [{}, extensions("citext")].map((changes) => {
     const { workload } = componentsOf(read(changes).environment).find(({ database }) => database);
