@@ -1,13 +1,17 @@
-/** What the last release exported and recorded still works with this checkout. */
+/** What each release exported and recorded still works with this checkout. */
 import { readFileSync } from "node:fs";
-import { afterAll, expect, test } from "vitest";
+import { afterAll, describe, expect, test } from "vitest";
 import { readDescription } from "../../stacks/description/environment.ts";
 import { RECORD_VERSION, readRecord } from "../../stacks/record.ts";
 import { Project } from "../support/project.ts";
-import { released } from "../support/released.ts";
+import { RELEASED_VERSIONS, released } from "../support/released.ts";
 import { REPO, run } from "../support/run.ts";
 
 const PROGRAM = `${REPO}/test/cli/released/program.ts`;
+const PROGRAMS = {
+  "0.1.0": { entryPoints: 5, files: [PROGRAM] },
+  "0.2.0": { entryPoints: 6, files: [PROGRAM, `${REPO}/test/cli/released/added-in-0.2.ts`] },
+};
 const scratch = new Project();
 afterAll(() => scratch.remove());
 
@@ -19,16 +23,14 @@ function entryPoints(root, as) {
     .map(([name, file]) => [as + name.slice(1), [root + file.replace(/^\.\/dist(.*)js$/, "$1ts")]]);
 }
 
-test.for([
-  ["the release", released],
-  ["this checkout", () => REPO],
-])(
-  "a program typed against the released exports compiles with %s",
-  { timeout: 120_000 },
-  async ([, root]) => {
+describe.for(RELEASED_VERSIONS)("the exports of %s", (version) => {
+  test.for([
+    ["that release", () => released(version)],
+    ["this checkout", () => REPO],
+  ])("a program typed against them compiles with %s", { timeout: 120_000 }, async ([, root]) => {
     const paths = Object.fromEntries([
       ...entryPoints(root(), "firsthop"),
-      ...entryPoints(released(), "released"),
+      ...entryPoints(released(version), "released"),
     ]);
     const compilerOptions = {
       paths,
@@ -36,32 +38,37 @@ test.for([
       types: ["node"],
       typeRoots: [`${REPO}/node_modules/@types`],
     };
-    const config = { extends: `${REPO}/example/tsconfig.json`, compilerOptions, include: [PROGRAM] };
+    const config = {
+      extends: `${REPO}/example/tsconfig.json`,
+      compilerOptions,
+      include: PROGRAMS[version].files,
+    };
     scratch.write("tsconfig.json", JSON.stringify(config));
     expect(await run("tsc", ["-p", scratch.directory])).toMatchObject({ code: 0, output: "" });
-  },
-);
+  });
 
-test("that program imports every export of every entry point", () => {
-  const names = (list) => list.match(/\b(?!type\b)\w+/g);
-  const program = readFileSync(PROGRAM, "utf8");
-  const entries = entryPoints(released(), "firsthop");
-  expect(entries).toHaveLength(5);
-  for (const [name, [file]] of entries) {
-    const exports = readFileSync(file, "utf8").matchAll(
-      /^export (?:(?:function|type) (\w+)|(?:type )?\{(.*?)\})/gms,
-    );
-    const [, imported] = new RegExp(`\\{([^{}]*)\\} from "${name}"`).exec(program);
-    expect(names(imported).sort()).toEqual(
-      [...exports].flatMap(([, one, list]) => names(one ?? list)).sort(),
-    );
-  }
+  test("that program imports every export of every entry point", { timeout: 120_000 }, () => {
+    const names = (list) => list.match(/\b(?!type\b)\w+/g);
+    const program = PROGRAMS[version].files.map((file) => readFileSync(file, "utf8")).join("\n");
+    const entries = entryPoints(released(version), "firsthop");
+    expect(entries).toHaveLength(PROGRAMS[version].entryPoints);
+    for (const [name, [file]] of entries) {
+      const exports = readFileSync(file, "utf8").matchAll(
+        /^export (?:(?:function|type) (\w+)|(?:type )?\{(.*?)\})/gms,
+      );
+      const imports = program.matchAll(new RegExp(`\\{([^{}]*)\\} from "${name}"`, "g"));
+      expect(new Set([...imports].flatMap(([, list]) => names(list)))).toEqual(
+        new Set([...exports].flatMap(([, one, list]) => names(one ?? list))),
+      );
+    }
+  });
 });
 
 const asRecorded = (environment) =>
   readRecord({ version: RECORD_VERSION, environment: JSON.stringify(environment) });
 const today = (id, description) => JSON.parse(JSON.stringify(readDescription(id, description).environment));
-const SITE = { domain: "example.com", app: { image: "team/app:1.4.2" } };
+/** A record holds the defaults of its day, so a setting whose default differs between versions is given here. */
+const SITE = { domain: "example.com", app: { image: "team/app:1.4.2" }, postgres: { memoryMb: 512 } };
 const FULL = {
   ...SITE,
   app: { build: { context: "." }, drainTimeout: "2m" },
@@ -72,14 +79,16 @@ const FULL = {
   registries: [{ address: "ghcr.io", username: "team", passwordSecret: "TOKEN" }],
 };
 
-test.for([
-  ["dev", SITE],
-  ["production", SITE],
-  ["full", FULL],
-  ["external", { ...SITE, tls: false, valkey: "external", postgres: false }],
-])("the release's record of %s reads as the same description does today", async ([id, description]) => {
-  const old = await import(`${released()}/stacks/description/environment.ts`);
-  expect(asRecorded(old.readDescription(id, description).environment)).toEqual(today(id, description));
+describe.for(RELEASED_VERSIONS)("the records of %s", (version) => {
+  test.for([
+    ["dev", SITE],
+    ["production", SITE],
+    ["full", FULL],
+    ["external", { ...SITE, tls: false, valkey: "external", postgres: false }],
+  ])("that of %s reads as the same description does today", async ([id, description]) => {
+    const old = await import(`${released(version)}/stacks/description/environment.ts`);
+    expect(asRecorded(old.readDescription(id, description).environment)).toEqual(today(id, description));
+  });
 });
 
 test("a setting that a record lacks reads as its default, wherever it is", () => {

@@ -1,4 +1,4 @@
-/** A site that the last release deployed, taken to this checkout: first its stacks, then its limiter. */
+/** A site that 0.1.0 deployed, taken to this checkout: first its stacks, then its limiter. */
 import { once } from "node:events";
 import { get } from "node:https";
 import { afterAll, beforeAll, expect } from "vitest";
@@ -21,6 +21,8 @@ const [SPENT, PART_SPENT, SHARED] = ["203.0.113.251", "203.0.113.252", "203.0.11
 
 const stack = new ExampleStack("upgrade", 80, {
   ipv6: false,
+  // The default of 0.1.0. A plan would list another default as a change.
+  postgres: { memoryMb: 512 },
   limits: {
     writeIp: { limit: LIMIT, window: "1h" },
     writeUser: { limit: 100_000, window: "60s" },
