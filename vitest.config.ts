@@ -3,7 +3,10 @@ import { defineConfig } from "vitest/config";
 const slow = { testTimeout: 300_000, hookTimeout: 300_000, fileParallelism: false };
 
 /** About half of the deployed tests' time. They run on a lab of their own, beside the rest. */
-const changes = ["test/deployed/{releases,drift,edge,edge-connections,production,upgrade}.test.ts"];
+const changes = [
+  "test/deployed/{releases,drift,edge,edge-connections,production,upgrade}.test.ts",
+  "test/deployed/upgrade-from-0.2.test.ts",
+];
 
 /** These need no engine, but are too slow for `npm run test:quick`, or need more of the toolchain. */
 const unhurried = [
