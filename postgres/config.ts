@@ -3,6 +3,8 @@ export const POSTGRES = {
   user: "postgres",
   volumeDirectory: "/var/lib/postgresql",
   socketDirectory: "/tmp",
+  /** A second socket, for the containers that mount the volume to dump a database with memory of their own. */
+  sharedSocketDirectory: "/var/lib/postgresql",
   accessFile: "/tmp/pg_hba.conf",
   role: "app",
   database: "app",
@@ -32,6 +34,9 @@ export function dataDirectory(folder: number | undefined): string {
   return `${POSTGRES.volumeDirectory}/${folder ? `${folder}/docker` : "current"}`;
 }
 
+/** A procedure in the database `postgres`, which lets the backups' role connect to every database. */
+export const ALLOW_BACKUPS = "firsthop.allow_backups()";
+
 /** It can read every row, and change none. Each statement is one line, as the start script needs. */
 function backupRoleSql(password: string): string[] {
   const role = POSTGRES.backupRole;
@@ -42,6 +47,10 @@ function backupRoleSql(password: string): string[] {
     `ALTER ROLE ${role} SET default_transaction_read_only = on`,
     // pg_read_all_data does not cover large objects.
     `ALTER ROLE ${role} SET lo_compat_privileges = on`,
+    // Nor does it cover CONNECT, which a database's owner may revoke at any time.
+    "CREATE SCHEMA IF NOT EXISTS firsthop",
+    `CREATE OR REPLACE PROCEDURE ${ALLOW_BACKUPS} SECURITY DEFINER SET search_path = pg_catalog, pg_temp LANGUAGE plpgsql AS $do$ DECLARE closed name; BEGIN FOR closed IN SELECT datname FROM pg_database WHERE NOT has_database_privilege('${role}', oid, 'CONNECT') LOOP EXECUTE format('GRANT CONNECT ON DATABASE %I TO ${role}', closed); END LOOP; END $do$`,
+    `GRANT CONNECT ON DATABASE postgres TO ${role}`,
   ];
 }
 
@@ -57,7 +66,7 @@ export function postgresEnv({
     PGHOST: POSTGRES.socketDirectory,
     POSTGRES_ACCESS: [
       POSTGRES_ACCESS,
-      ...(backupPassword ? [`host ${POSTGRES.database} ${POSTGRES.backupRole} all scram-sha-256`] : []),
+      ...(backupPassword ? [`host all ${POSTGRES.backupRole} all scram-sha-256`] : []),
     ].join("\n"),
     POSTGRES_ROLE_SQL: [
       `DO $do$ BEGIN EXECUTE format('${alter}', ${password}); END $do$`,
@@ -69,11 +78,19 @@ export function postgresEnv({
 export function postgresArguments({ memoryMb, maxConnections }: PostgresSettings): string[] {
   return [
     "listen_addresses=*",
-    `unix_socket_directories=${POSTGRES.socketDirectory}`,
+    `unix_socket_directories=${POSTGRES.socketDirectory},${POSTGRES.sharedSocketDirectory}`,
     `hba_file=${POSTGRES.accessFile}`,
     `max_connections=${maxConnections}`,
     `shared_buffers=${Math.floor(memoryMb / 4)}MB`,
   ].flatMap((setting) => ["-c", setting]);
+}
+
+/**
+ * The most private memory that one Postgres process may take. Past it a statement fails with "out of memory".
+ * Past the container's limit the kernel would kill the process, and Postgres would end every session.
+ */
+export function postgresProcessMemoryMb(memoryMb: number): number {
+  return Math.floor(memoryMb * 0.6);
 }
 
 /** For parallel queries, beside shared_buffers' quarter. One that wants more fails alone, and kills nothing. */

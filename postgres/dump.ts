@@ -12,7 +12,9 @@ export const TURNS_GIVEN = 2;
 
 export const DUMP = ["pg_dump", "--format=custom", "--lock-wait-timeout=5min"];
 
-export const ROLE_NAMES = "SELECT json_agg(rolname) FROM pg_roles WHERE rolname !~ '^pg_'";
+/** Postgres sends a row whole, as text, which takes about six times its size. */
+export const ROW_TOO_LARGE =
+  "A row is too large for the memory that Postgres has, and the database is unharmed. Set postgres.memoryMb to ten times the largest row, and deploy.";
 
 /** `since` is the server's time just before the dump began, which tells it from an operator's own. */
 const dumpBackend = (since: string) => `(SELECT pid FROM pg_stat_activity
@@ -33,3 +35,14 @@ const CHANGING =
 export const stepAside = (since: string) => `SELECT pg_terminate_backend(${dumpBackend(since)}, 5000);
 SET statement_timeout = '30min';
 ${waitUntil(`NOT changes && ARRAY(${CHANGING})`, `changes text[] := ARRAY(${CHANGING});`)}`;
+
+/** The answer of cluster.sql. */
+export interface Cluster {
+  readonly major: number;
+  readonly roles: string[];
+  readonly globals: string;
+  readonly databases: string[];
+}
+
+/** A bare name with `=` in it would be read as connection settings. */
+export const databaseUrl = (name: string) => `postgresql:///${encodeURIComponent(name)}`;

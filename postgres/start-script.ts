@@ -1,4 +1,8 @@
-import { POSTGRES, type PostgresSettings } from "./config.ts";
+import { POSTGRES, type PostgresSettings, postgresProcessMemoryMb } from "./config.ts";
+
+/** The built-in locale keeps indexes valid across C libraries. */
+export const INITDB_OPTIONS =
+  "--auth=reject --encoding=UTF8 --locale=C --locale-provider=builtin --builtin-locale=C.UTF-8 --no-instructions";
 
 const ASK_MAJOR = {
   find: `
@@ -13,10 +17,9 @@ const TOLD_MAJOR = { find: "", initdb: "", link: "" };
 /**
  * Stands in for the image's entrypoint, which sets a password only once and starts empty beside
  * another major version's data. Here that takes an operator's `retired` file in the other's folder.
- * The built-in locale keeps indexes valid across C libraries.
  * A killed server's lock file names process 1, which in the new container is this script, and alive.
  */
-export function postgresStartScript({ folder }: PostgresSettings): string {
+export function postgresStartScript({ folder, memoryMb }: PostgresSettings): string {
   const { find, initdb, link } = folder ? TOLD_MAJOR : ASK_MAJOR;
   return `set -eu
 umask 077${find}
@@ -28,12 +31,13 @@ for other in ${POSTGRES.volumeDirectory}/*/docker; do
 done
 if [ ! -s "$PGDATA/PG_VERSION" ]; then
   rm -rf "$PGDATA.new"
-  initdb --pgdata="$PGDATA.new" --auth=reject --encoding=UTF8 --locale=C --locale-provider=builtin --builtin-locale=C.UTF-8 --no-instructions${initdb}
+  initdb --pgdata="$PGDATA.new" ${INITDB_OPTIONS}${initdb}
   printf '%s\\n' 'CREATE ROLE ${POSTGRES.role}' 'CREATE DATABASE ${POSTGRES.database} OWNER ${POSTGRES.role}' | offline "$PGDATA.new"
   mv "$PGDATA.new" "$PGDATA"
 fi${link}
 rm -f "$PGDATA/postmaster.pid" "$PGDATA/retired"
 printf '%s\\n' "$POSTGRES_ACCESS" >${POSTGRES.accessFile}
 printf '%s\\n' "$POSTGRES_ROLE_SQL" | offline "$PGDATA"
+ulimit -d ${postgresProcessMemoryMb(memoryMb) * 1024}
 exec postgres "$@"`;
 }

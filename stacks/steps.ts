@@ -96,6 +96,8 @@ export interface Steps {
   readonly prepare: Steps["preflight"] & {
     /** New each time. */
     readonly id: string;
+    /** The stores that the environment keeps on its host. */
+    readonly stores: readonly string[];
     /** Those that need a subnet if they do not exist. Absent where the engine is to pick. */
     readonly networks?: readonly NetworkKey[];
     /** Then nothing needs the volume of tools. */

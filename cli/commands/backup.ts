@@ -6,6 +6,9 @@ import { type OutputOptions, report } from "../terminal/report.ts";
 const ONLY = "some of valkey,postgres,certificates,volumes, or volumes by name";
 const OF = "the name of another environment whose backups are in the repository";
 
+const EMPTY_TABLE = "another table of sessions to end (repeatable)";
+const NEED_BACKUP = ["fromRepository", "before", "of", "check", "only", "withJobs", "emptyTable", "dropKeys"];
+
 const repeated = (value: string, earlier: string[] = []) => [...earlier, value];
 
 /** The folder, or undefined for the repository. */
@@ -44,7 +47,7 @@ export function register(program: Command): void {
         "--start-over": options.startOver,
       });
       if (folder) return backUpToFolder(id, folder, options);
-      const { backUpToRepository } = await import("../backup/repository/commands.ts");
+      const { backUpToRepository } = await import("../backups/repository/commands.ts");
       await backUpToRepository(id, options);
     });
 
@@ -54,7 +57,7 @@ export function register(program: Command): void {
     .argument("<env>", "the environment")
     .option("--of <name>", OF)
     .action(async (id: string, options) =>
-      (await import("../backup/repository/commands.ts")).list(id, options),
+      (await import("../backups/repository/commands.ts")).list(id, options),
     );
 
   program
@@ -68,44 +71,64 @@ export function register(program: Command): void {
       'the newest that had ended by then: "2026-03-02 14:05" in UTC, or 3h ago as 3h',
     )
     .option("--of <name>", OF)
+    .addOption(
+      new Option("--undo [id]", "put back what the last restore replaced, or an earlier one").conflicts(
+        NEED_BACKUP,
+      ),
+    )
+    .addOption(
+      new Option("--discard <id>", "delete what a restore replaced; status lists the IDs").conflicts([
+        ...NEED_BACKUP,
+        "undo",
+      ]),
+    )
     .option("-y, --yes", "do not ask")
     .option("--check", "only check the backup, and exit with 2 if it is damaged")
     .option("--only <parts>", ONLY)
-    .option("--empty-table <name>", "another table of sessions to empty (repeatable)", repeated)
+    .option("--with-jobs", "let the queued jobs in another environment's backup run here")
+    .option("--empty-table <name>", EMPTY_TABLE, repeated)
     .option(
       "--drop-keys <pattern>",
       "other Valkey keys to leave out, such as 'sess:*' (repeatable)",
       repeated,
     )
     .action(async (id: string, dir: string | undefined, options) => {
-      const { before, of, fromRepository, check } = options;
-      const folder = placeOf(dir, "--from-repository", fromRepository, { "--before": before, "--of": of });
-      if (folder) {
-        const { checkFolder, restoreFolder } = await import("../backup/restore-command.ts");
-        return check ? checkFolder(folder, options) : restoreFolder(id, folder, options);
+      const { before, of, fromRepository, check, undo, discard } = options;
+      const command = () => import("../backups/restore/command.ts");
+      if (undo || discard) {
+        if (dir)
+          throw new Failure(
+            `--${undo ? "undo" : "discard"} uses data that is on the host, and not the folder ${dir}. Leave that out.`,
+          );
+        if (discard) return (await command()).discardReplaced(id, discard, options);
+        return (await command()).undoRestore(id, undo === true ? undefined : undo, options);
       }
-      const { checkStored, restoreStored } = await import("../backup/repository/commands.ts");
+      const folder = placeOf(dir, "--from-repository", fromRepository, { "--before": before, "--of": of });
+      if (folder && check) return (await import("../backups/folder.ts")).checkFolder(folder, options);
+      if (folder) return (await command()).restoreFolder(id, folder, options);
+      const { checkStored, restoreStored } = await import("../backups/repository/commands.ts");
       return (check ? checkStored : restoreStored)(id, options);
     });
 
   program
     .command("drill")
     .description(
-      "Load the newest scheduled backup into scratch containers. Exits with 2 if it would not restore.",
+      "Restore the newest scheduled backup into scratch containers. Exits with 2 if it would not restore.",
     )
     .argument("<env>", "the environment")
     .option("--if-set", "succeed at once if the description has no backups")
+    .option("--empty-table <name>", EMPTY_TABLE, repeated)
     .action(async (id: string, options) =>
-      (await import("../backup/repository/commands.ts")).drill(id, options),
+      (await import("../backups/repository/commands.ts")).drill(id, options),
     );
 }
 
 async function backUpToFolder(id: string, folder: string, options: BackupOptions): Promise<void> {
-  const { parseOnly, partsOf, volumesOf } = await import("../backup/manifest.ts");
-  const { takeBackup } = await import("../backup/take.ts");
-  const { openHost } = await import("../host/host.ts");
+  const { parseOnly, partsOf, volumesOf } = await import("../backups/manifest.ts");
+  const { takeBackup } = await import("../backups/take.ts");
+  const { openHostQuietly } = await import("../host/host.ts");
   const only = parseOnly(options.only);
-  const { manifest, notes } = await takeBackup(await openHost(id), folder, only);
+  const { manifest, notes } = await takeBackup(await openHostQuietly(id), folder, only);
   const held = [...partsOf(manifest), ...volumesOf(manifest)];
   report(options, {
     data: { folder, ...manifest, notes },

@@ -14,7 +14,7 @@ export function register(program: Command): void {
       const { observe } = await import("../inspect/status/gather.ts");
       const { judgeStatus } = await import("../inspect/status/judge.ts");
       const { renderStatus } = await import("../inspect/status/render.ts");
-      const host = await openHost(id);
+      const host = await (await import("../host/host.ts")).openHostQuietly(id);
       const status = judgeStatus(host.environment, await observe(host));
       report(options, {
         data: status,

@@ -25,11 +25,11 @@ export async function admit(docker: Docker, input: Input): Promise<void> {
 }
 
 async function faultOf(docker: Docker, input: Input): Promise<string | undefined> {
-  const full = await roomFault(docker, input.lockId);
+  const full = await roomFault(docker, input);
   if (full) return full;
   const unfit = await Promise.all((input.incoming ?? []).map((each) => unfitness(docker, input, each)));
   // Again, as what was pulled has taken some.
-  return unfit.filter(Boolean).join("\n") || roomFault(docker, input.lockId);
+  return unfit.filter(Boolean).join("\n") || roomFault(docker, input);
 }
 
 async function unfitness(docker: Docker, input: Input, { image, source }: Incoming) {

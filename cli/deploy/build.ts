@@ -27,7 +27,7 @@ export async function build({ docker }: Runtime, input: Input): Promise<void> {
 async function buildOnHost(docker: Docker, input: Input): Promise<void> {
   const repo = builtImageName(input.owner);
   const [last] = await docker.listImages({ filters: { reference: [repo] } });
-  await checkRoom(docker, input.lockId, { bytes: last?.Size ?? 0, purpose: "for an image like the last" });
+  await checkRoom(docker, input, { bytes: last?.Size ?? 0, purpose: "for an image like the last" });
   const started = performance.now();
   try {
     await runBuild(docker, input, [`--tag=${repo}:${input.id}`]);
@@ -40,11 +40,7 @@ async function buildOnHost(docker: Docker, input: Input): Promise<void> {
 
 /** This machine keeps its build cache, which is the user's own to trim, and not the image. */
 async function buildAndSend(docker: Docker, input: Input): Promise<void> {
-  const [own, platform] = await Promise.all([
-    ownEngine(),
-    platformOf(docker),
-    checkRoom(docker, input.lockId),
-  ]);
+  const [own, platform] = await Promise.all([ownEngine(), platformOf(docker), checkRoom(docker, input)]);
   // Not the host's tag, as the two engines may be one.
   const name = `${builtImageName(input.owner)}-outgoing:${input.id}`;
   await runBuild(own, input, [`--tag=${name}`, `--platform=${platformName(platform)}`]);

@@ -4,6 +4,7 @@ import { taskLabels } from "../../stacks/components/task.ts";
 import { dockerName } from "../../stacks/names.ts";
 import { SETTLED_VOLUME, type StepInput } from "../../stacks/steps.ts";
 import { EDGE } from "../../traefik/layout.ts";
+import { releaseDroppedStores } from "../backups/restore/records.ts";
 import { addressWarning } from "../host/engine/client-addresses.ts";
 import { unlessMissing } from "../host/engine/connect.ts";
 import { runningEdges } from "../host/engine/containers.ts";
@@ -27,6 +28,7 @@ export async function prepare(runtime: Runtime, input: Input): Promise<void> {
   if (input.owner.join) await checkWelcome(docker, input);
   await admit(docker, input);
   await Promise.all([clearStrays(runtime, input), removeLeftTasks(docker, input)]);
+  await releaseDroppedStores(docker, input.owner, input.stores);
   const warning = input.isPublic ? await addressWarning(docker) : undefined;
   if (warning) console.log(`Warning: ${warning}`);
   const engines = new Set([docker, ...(await runtime.edgeEngines())]);

@@ -33,7 +33,7 @@ async function makeWay(runtime: Runtime, input: StepInput<"release">): Promise<v
     volumesToTakeOver(docker, input),
     pulledPlatformFault(docker, input, input.image),
     checkWelcome(docker, input),
-    checkRoom(docker, input.lockId),
+    checkRoom(docker, input),
   ]);
   if (unfit) throw new Failure(unfit);
   for (const warning of warnings) console.log(`Warning: ${warning}`);

@@ -1,5 +1,7 @@
 /** Runs the step named on the command line, with its input from the environment. */
+
 import { STEP_VARIABLE, type StepInput, type Steps } from "../../stacks/steps.ts";
+import { refuseHalfRestored } from "../backups/restore/records.ts";
 import { openRuntime } from "../host/runtimes/open.ts";
 import type { Runtime } from "../host/runtimes/runtime.ts";
 import { describeError, Unfinished } from "../terminal/failure.ts";
@@ -44,9 +46,10 @@ setInterval(() => process.ppid === terraform || process.exit(1), 50);
 
 try {
   const runtime = await openRuntime(input);
-  await withDeployLock(runtime.docker, input, terraform, (lockId) =>
-    STEPS[process.argv[2] as keyof Steps](runtime, { ...input, lockId }),
-  );
+  await withDeployLock(runtime.docker, input, terraform, async (lockId) => {
+    await refuseHalfRestored(runtime.docker, input);
+    await STEPS[process.argv[2] as keyof Steps](runtime, { ...input, lockId });
+  });
   process.exit(0);
 } catch (error) {
   speak("failure", mask(describeError(error)));

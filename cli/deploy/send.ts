@@ -6,14 +6,14 @@ import { hostOf } from "../../stacks/engine/address.ts";
 import { currentContext } from "../../stacks/engine/docker-config.ts";
 import { fingerprintOf, notOnThisMachine } from "../../stacks/engine/own-image.ts";
 import type { StepInput } from "../../stacks/steps.ts";
-import { size } from "../backup/progress.ts";
 import { connect, unlessMissing, unlessStatus } from "../host/engine/connect.ts";
 import { loadImage, saveImage, shipmentOf } from "../host/engine/image-archive.ts";
 import { request } from "../host/engine/images.ts";
 import { platformFault, platformOf, platformQuery, runsOn } from "../host/engine/platform.ts";
 import type { Runtime } from "../host/runtimes/runtime.ts";
 import { Failure } from "../terminal/failure.ts";
-import { checkRoom } from "./room.ts";
+import { size } from "../terminal/text.ts";
+import { checkRoom, type Deploy } from "./room.ts";
 
 /** In the stack's folder, as a temporary one may be in memory. The next deploy replaces what a killed one left. */
 const ARCHIVE = ".terraform/firsthop-image.tar";
@@ -73,13 +73,13 @@ export async function deliver(
   const fingerprint = fingerprintOf(found.image);
   const same = present.find((each) => fingerprintOf(each) === fingerprint);
   if (same) console.log(`The host has ${name} already`);
-  const id = same?.Id ?? (await transfer(docker, input.lockId, name, found, present));
+  const id = same?.Id ?? (await transfer(docker, input, name, found, present));
   await docker.getImage(id).tag({ repo: builtImageName(input.owner), tag: input.id });
 }
 
 async function transfer(
   docker: Docker,
-  lockId: string,
+  input: Deploy,
   name: string,
   { own, image }: OwnImage,
   present: readonly Image[],
@@ -93,7 +93,7 @@ async function transfer(
       );
     });
     const layers = image.RootFS.Layers ?? [];
-    const load = (held: number) => loadWithout(docker, lockId, name, layers, held);
+    const load = (held: number) => loadWithout(docker, input, name, layers, held);
     const held = layersHeld(layers, present);
     if (held === 0) return await load(0);
     if (!(await isOnContainerd(docker))) return await load(held);
@@ -113,13 +113,13 @@ class NotLoaded extends Failure {}
 
 async function loadWithout(
   docker: Docker,
-  lockId: string,
+  input: Deploy,
   name: string,
   layers: readonly string[],
   held: number,
 ) {
   const shipment = await shipmentOf(ARCHIVE, layers, held);
-  await checkRoom(docker, lockId, { bytes: shipment.diskBytes, purpose: "to receive and unpack the image" });
+  await checkRoom(docker, input, { bytes: shipment.diskBytes, purpose: "to receive and unpack the image" });
   console.log(`Sending ${name}: ${layers.length - held} of its ${layers.length} layers`);
   const { id, sentBytes } = await loadImage(docker, shipment).catch((error: Error) => {
     throw new NotLoaded(

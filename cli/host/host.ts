@@ -4,6 +4,7 @@ import { siteOf } from "../../stacks/components/site.ts";
 import type { Environment } from "../../stacks/description/environment.ts";
 import { engineAddress } from "../../stacks/engine/address.ts";
 import type { StepContext } from "../../stacks/steps.ts";
+import { warnOfHalfRestore } from "../backups/restore/records.ts";
 import { contextFor, findRoot, type Project, runningStackOf, synthesizeProject } from "../project/project.ts";
 import { openRuntime } from "./runtimes/open.ts";
 import type { Runtime } from "./runtimes/runtime.ts";
@@ -16,7 +17,15 @@ export interface Host extends StepContext {
   readonly runtime: Runtime;
 }
 
+/** Warns of a restore that was cut short. */
 export async function openHost(id: string, project?: Project): Promise<Host> {
+  const host = await openHostQuietly(id, project);
+  await warnOfHalfRestore(host.runtime.docker, host);
+  return host;
+}
+
+/** For the commands that report such a restore in their own way. */
+export async function openHostQuietly(id: string, project?: Project): Promise<Host> {
   const synthesized = project ?? (await synthesizeProject(findRoot(), contextFor(id)));
   return connectHost(runningStackOf(synthesized, id).environment, synthesized.root);
 }

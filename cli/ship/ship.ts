@@ -1,8 +1,10 @@
 /** Plans, asks and applies: what `deploy`, `rollback` and `destroy` share. */
+
 import { randomUUID } from "node:crypto";
 import { rmSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
 import { isKnownPublic, registryFor } from "../../stacks/description/images.ts";
+import { refuseHalfRestored } from "../backups/restore/records.ts";
 import { unlessMissing } from "../host/engine/connect.ts";
 import { connectHost, type Host } from "../host/host.ts";
 import { type Lock, TOKEN_VARIABLE, takeLock } from "../host/lock/lock.ts";
@@ -113,6 +115,7 @@ export class Shipment {
     if (isNew) return { isCurrent: true };
     this.#hasWaited = false;
     const [isCurrent] = await Promise.all([deployed && matchesHost(docker, deployed), this.#hold()]);
+    await refuseHalfRestored(docker, await this.#host);
     if (this.#hasWaited) return { deployed: (await read()).deployed, isCurrent: false };
     return { deployed, isCurrent: isCurrent === true };
   }

@@ -53,3 +53,8 @@ export function localTime(ms: number, timeZone: string): string {
   );
   return `${weekday} ${day} ${month} ${year} at ${hour}:${minute}`;
 }
+
+export function size(bytes: number): string {
+  const power = Math.min(3, Math.floor(Math.log10(Math.max(bytes, 1)) / 3));
+  return `${(bytes / 1000 ** power).toFixed(power ? 1 : 0)} ${["B", "kB", "MB", "GB"][power]}`;
+}

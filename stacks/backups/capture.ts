@@ -2,9 +2,10 @@
  * The steps of a scheduled backup that copy data. Each streams one file into a snapshot of its own, and adds to the
  * manifest. restic makes no snapshot of a command that fails.
  */
-import { TURNS_GIVEN } from "../../postgres/dump.ts";
+import { POSTGRES } from "../../postgres/config.ts";
+import { ROW_TOO_LARGE, TURNS_GIVEN } from "../../postgres/dump.ts";
 import { EDGE } from "../../traefik/layout.ts";
-import { FILES, MANIFEST_FILE, TAGS, VERSIONS, volumeFile } from "./format.ts";
+import { databaseFile, FILES, MANIFEST_FILE, MANIFEST_VERSION, TAGS, volumeFile } from "./format.ts";
 import { GAVE_WAY } from "./readers.ts";
 import { STATE } from "./state.ts";
 import {
@@ -51,14 +52,25 @@ const STORES = String.raw`valkey() {
   store ${FILES.valkey} call valkey dump || unread Valkey
   parts="$parts,\"valkey\":{$digest}"
 }
-postgres() {
-  facts=$(call postgres facts 2>/tmp/source-said) || unread Postgres
+database() {
   for verb in ${"dump-giving-way ".repeat(TURNS_GIVEN)}dump; do
-    store ${FILES.postgres} call postgres $verb && break
-    [ $? = ${GAVE_WAY} ] || unread Postgres
+    store $1 call postgres "$verb $2" && break
+    code=$?
+    ! grep -q 'out of memory' /tmp/source-said || echo '${ROW_TOO_LARGE}' >/tmp/source-said
+    [ $code = ${GAVE_WAY} ] || unread Postgres
     echo "The dump gave way to a change to a table, which had queries queued behind it. It starts again."
   done
-  parts="$parts,\"postgres\":{$digest,$facts}"
+}
+postgres() {
+  call postgres facts >/tmp/facts 2>/tmp/source-said || unread Postgres
+  number=0 others=
+  for name in $(sed 1d /tmp/facts); do
+    number=$((number + 1))
+    database ${databaseFile("$number")} $(echo $name | cut -d, -f1)
+    others="$others,{$digest,\"name\":$(echo $name | cut -d, -f2 | base64 -d)}"
+  done
+  database ${FILES.postgres} ${POSTGRES.database}
+  parts="$parts,\"postgres\":{$digest,\"databases\":[$(printf %s "$others" | cut -c 2-)],$(head -n 1 /tmp/facts | cut -c 2-)"
 }`;
 
 /** Traefik rewrites the file in place, so a reading may catch half of it. */
@@ -120,8 +132,8 @@ still() {
 
 /** Until this is stored, the run's other snapshots are no backup. */
 const MANIFEST = String.raw`manifest() {
-  version=${VERSIONS.plain} more=
-  [ -z "$volumes" ] || version=${VERSIONS.withVolumes} more=",\"volumes\":{$(echo "$volumes" | cut -c 2-)}"
+  version=${MANIFEST_VERSION} more=
+  [ -z "$volumes" ] || more=",\"volumes\":{$(echo "$volumes" | cut -c 2-)}"
   printf '{"version":%s,"environment":"%s","takenAt":"%s","parts":{%s}%s}\n' $version $FIRSTHOP_ID \
     $(date -u -d @$started +%Y-%m-%dT%H:%M:%SZ) "$(printf '%s\n' "$parts" | cut -c 2-)" "$more" >/tmp/manifest
   store ${MANIFEST_FILE} cat /tmp/manifest || unread "The manifest"

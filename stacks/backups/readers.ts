@@ -1,5 +1,7 @@
 /** What the backup's neighbours do when it calls. In each script `$0` is busybox. */
-import { DUMP, ROLE_NAMES, stepAside, untilQueriesQueue } from "../../postgres/dump.ts";
+import { ALLOW_BACKUPS } from "../../postgres/config.ts";
+import { DUMP, stepAside, untilQueriesQueue } from "../../postgres/dump.ts";
+import { readScript } from "../scripts.ts";
 import { PICK_UP, REQUESTS } from "./pipes.ts";
 import { LONGEST_PAUSE_MS } from "./volume-scripts.ts";
 
@@ -10,11 +12,18 @@ export const GAVE_WAY = 75;
 const ANY_TIME = "-infinity";
 
 /** The dump is not compressed: restic does that, and could not find the unchanged parts otherwise. */
-export const READ_POSTGRES = `sql() { psql --no-psqlrc -qAt --set=ON_ERROR_STOP=1; }
-dump() { ${DUMP.join(" ")} --compress=0; }
+export const READ_POSTGRES = `sql() { psql --no-psqlrc -qAt --set=ON_ERROR_STOP=1 postgres; }
+set -- $1; database=$2
+dump() { ${DUMP.join(" ")} --compress=0 "postgresql:///$database"; }
 case $1 in
   facts) sql <<'END'
-SELECT format('"major":%s,"roles":%s', current_setting('server_version_num')::int / 10000, (${ROLE_NAMES}))
+SET default_transaction_read_only = off;
+CALL ${ALLOW_BACKUPS};
+${readScript("postgres/cluster.sql")} \\gset
+SELECT :'cluster'::jsonb - 'databases';
+SELECT regexp_replace(encode(convert_to(name #>> '{}', 'UTF8'), 'hex'), '..', '%\\&', 'g') || ',' ||
+  replace(encode(convert_to(name::text, 'UTF8'), 'base64'), chr(10), '')
+FROM jsonb_array_elements(:'cluster'::jsonb -> 'databases') name
 END
   ;;
   dump) dump ;;

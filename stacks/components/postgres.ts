@@ -34,8 +34,9 @@ export const postgresKind: Kind = {
     },
   },
   place: "data",
-  console: (words) => ({
-    command: words.length > 0 ? words : ["psql"],
+  // psql would otherwise run on after an error in a script, and exit with 0. A later --set of the user's wins.
+  console: ([program = "psql", ...rest]) => ({
+    command: [program, ...(program === "psql" ? ["--set=ON_ERROR_STOP=1"] : []), ...rest],
     env: { PGDATABASE: POSTGRES.database },
   }),
   volumes: ({ postgres }) => [{ key: "postgres", used: typeof postgres === "object" }],

@@ -31,8 +31,8 @@ export class PostgresSettings {
     .array(extension)
     .overwrite((names) => [...new Set(names)])
     .default([]);
-  /** A quarter of it is `shared_buffers`, and parallel queries may share half. @default 512 */
-  memoryMb = whole(128, 1_048_576).default(512);
+  /** A quarter is `shared_buffers`. One session may take 60%, which lets a backup read a row of a tenth. @default 1024 */
+  memoryMb = whole(128, 1_048_576).default(1024);
   /** Leave room for two releases at once. @default 100 */
   maxConnections = whole(10, 10_000).default(100);
 }

@@ -60,13 +60,22 @@ export class Services extends Stage {
         ...{ name: dockerName(environment, name), setting, mounted: mountedPaths(workload) },
       }));
     const database = servers.find((server) => server.database)?.database;
+    const stores = servers.filter(({ kind }) => kind.data).map(({ kind }) => kind.role);
     // All else comes after it, and so is destroyed before it.
     const history = new DataResource(this, "history", {
       provisioners: beforeRemoval(this, "forget", site.context),
     });
     const prepare = this.step(
       "prepare",
-      { ...this.#needs([], true), acme, foreign, database, networks, isEdgeOnly: environment.isEdgeOnly },
+      {
+        ...this.#needs([], true),
+        acme,
+        foreign,
+        database,
+        networks,
+        stores,
+        isEdgeOnly: environment.isEdgeOnly,
+      },
       { triggersReplace, dependsOn: [history] },
     );
     this.networks = declareNetworks(this, prepare);

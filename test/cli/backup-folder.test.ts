@@ -11,10 +11,10 @@ import {
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { afterAll, describe, expect, test, vi } from "vitest";
-import { checkBackup, writeBackup, writeText } from "../../cli/backup/folder.ts";
-import { parseOnly } from "../../cli/backup/manifest.ts";
-import { backupScope, restoreScope } from "../../cli/backup/scope.ts";
-import { tablesToEmpty } from "../../cli/backup/sessions.ts";
+import { checkBackup, writeBackup, writeText } from "../../cli/backups/folder.ts";
+import { parseOnly } from "../../cli/backups/manifest.ts";
+import { backupScope, restoreScope } from "../../cli/backups/scope.ts";
+import { tablesToEmpty } from "../../cli/backups/sessions.ts";
 import { inProcessSynth } from "../support/synthesis.ts";
 
 const root = mkdtempSync(join(tmpdir(), "firsthop-backups-"));

@@ -1,6 +1,6 @@
 /** Which backup a restore picks, and what status says of the records. */
 import { describe, expect, test } from "vitest";
-import { backupsIn, choose, parseChoice } from "../../cli/backup/repository/catalog.ts";
+import { backupsIn, choose, parseChoice } from "../../cli/backups/repository/catalog.ts";
 import { parseBackupRecords } from "../../cli/host/backups/records.ts";
 import { backupProblems, backupStatus } from "../../cli/inspect/status/backups.ts";
 

@@ -13,7 +13,7 @@ import {
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { afterAll, expect, test } from "vitest";
-import { membersOf } from "../../cli/backup/volumes/archive.ts";
+import { membersOf } from "../../cli/backups/volumes/archive.ts";
 
 const root = mkdtempSync(join(tmpdir(), "firsthop-archives-"));
 afterAll(() => rmSync(root, { recursive: true }));

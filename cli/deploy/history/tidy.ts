@@ -1,8 +1,10 @@
 /** Removes what older releases left. It only ever removes names, never by force, so the engine spares what is in use. */
+
 import type Docker from "dockerode";
 import { isRelease } from "../../../stacks/components/index.ts";
 import { LABELS, type Owner } from "../../../stacks/names.ts";
 import type { StepInput } from "../../../stacks/steps.ts";
+import { forgetRestores } from "../../backups/restore/records.ts";
 import { unlessMissing, unlessStatus } from "../../host/engine/connect.ts";
 import { roleOf } from "../../host/engine/containers.ts";
 import { removeMigration } from "../../host/engine/migrate.ts";
@@ -36,7 +38,11 @@ export async function forget(runtime: Runtime, input: StepInput<"forget">): Prom
   const { docker } = runtime;
   const remove = async () => {
     // An interrupted one holds its image, and the volume that Terraform is waiting to remove.
-    await Promise.all([removeMigration(docker, input), removeLeftTasks(docker, input)]);
+    await Promise.all([
+      removeMigration(docker, input),
+      removeLeftTasks(docker, input),
+      forgetRestores(docker, owner),
+    ]);
     const { entries, brought } = await readLedger(docker, owner);
     const last = entries.find(({ outcome }) => outcome === "serving") ?? entries[0];
     await tidyImages(

@@ -1,6 +1,6 @@
 /** The room on an engine's disk, as seen from a container that runs already. */
 import type Docker from "dockerode";
-import { size } from "../../backup/progress.ts";
+import { size } from "../../terminal/text.ts";
 import { execOrFail } from "./exec.ts";
 
 export interface Disk {

@@ -5,7 +5,7 @@ import { buffer, json } from "node:stream/consumers";
 import { pipeline } from "node:stream/promises";
 import { createGzip } from "node:zlib";
 import type Docker from "dockerode";
-import { membersOf } from "../../backup/volumes/archive.ts";
+import { membersOf } from "../../backups/volumes/archive.ts";
 import { Failure } from "../../terminal/failure.ts";
 import { request } from "./images.ts";
 import { platformQuery } from "./platform.ts";

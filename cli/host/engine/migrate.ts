@@ -31,13 +31,21 @@ export async function migrate(docker: Docker, migration: Migration, occasion: Oc
 
   say(`Migrating: ${migration.command.join(" ")}`);
   const task = { ...migration, name: NAME, lockId };
-  const { code, output } = await runTask(docker, occasion, task, remove);
-  if (code === 0) return output;
+  const outcome = await runTask(docker, occasion, task, remove);
+  const fault = migrationFault(migration, outcome, consequence);
+  if (fault) throw fault;
+  return outcome.output;
+}
+
+export function migrationFault(
+  { timeoutMs }: Migration,
+  { code, output }: { code?: number; output: string },
+  consequence: string,
+): Failure | undefined {
+  if (code === 0) return undefined;
   const fault =
-    code === undefined
-      ? `ran past app.migrateTimeout (${migration.timeoutMs / 1000} s)`
-      : `exited with ${code}`;
-  throw new Failure(`The migration ${fault}${consequence}. Its last lines:\n${output}`);
+    code === undefined ? `ran past app.migrateTimeout (${timeoutMs / 1000} s)` : `exited with ${code}`;
+  return new Failure(`The migration ${fault}${consequence}. Its last lines:\n${output}`);
 }
 
 /** Also the one that an interrupted deploy left. */

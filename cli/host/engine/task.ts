@@ -17,6 +17,13 @@ export interface Task extends Partial<Migration> {
   /** A container whose volumes it shares. */
   readonly volumesFrom?: string;
   readonly isUnconfined?: boolean;
+  /** If the host runs out of memory, the kernel kills it before anything that serves. */
+  readonly isExpendable?: boolean;
+  /** The name that others reach it by, on its first network. */
+  readonly alias?: string;
+  readonly labels?: Readonly<Record<string, string>>;
+  readonly restartsOnFailure?: boolean;
+  readonly healthCommand?: readonly string[];
   /** A container port to publish on a port of the engine's choosing. */
   readonly publish?: { readonly ip: string; readonly port: number };
 }
@@ -53,8 +60,9 @@ export async function startTask(docker: Docker, context: TaskContext, task: Task
     Cmd: [...task.command],
     Env: envList(task.env ?? {}),
     User: task.user,
-    Labels: taskLabels(context.owner),
-    Healthcheck: { Test: ["NONE"] },
+    Labels: { ...taskLabels(context.owner), ...task.labels },
+    Healthcheck: { Test: task.healthCommand ? ["CMD", ...task.healthCommand] : ["NONE"] },
+    NetworkingConfig: task.alias ? { EndpointsConfig: { [firstNetwork]: { Aliases: [task.alias] } } } : {},
     ExposedPorts: task.publish && { [port]: {} },
     HostConfig: {
       NetworkMode: firstNetwork,
@@ -64,6 +72,8 @@ export async function startTask(docker: Docker, context: TaskContext, task: Task
       ...(!task.isUnconfined && CONFINED),
       PidMode: task.lockId && `container:${task.lockId}`,
       AutoRemove: task.removesItself,
+      RestartPolicy: task.restartsOnFailure ? { Name: "on-failure" } : undefined,
+      OomScoreAdj: task.isExpendable ? 1000 : undefined,
       ReadonlyRootfs: task.readOnly ?? true,
       Tmpfs: task.tmpfs,
       CapAdd: task.capabilities,

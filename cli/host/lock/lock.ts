@@ -85,6 +85,12 @@ export async function heldWith(docker: Docker, context: TaskContext, token: stri
   return found?.State.Running && found.Config.Labels[HOLDER.token] === token ? found.Id : undefined;
 }
 
+/** What the environment is locked for just now, if anything. */
+export async function currentWork(docker: Docker, context: TaskContext): Promise<string | undefined> {
+  const found = await inspectLock(docker, context);
+  return found?.State.Running ? found.Config.Labels[HOLDER.work] : undefined;
+}
+
 export async function workUnder(docker: Docker, lockId: string): Promise<Claim["work"]> {
   return (await docker.getContainer(lockId).inspect()).Config.Labels[HOLDER.work] as Claim["work"];
 }

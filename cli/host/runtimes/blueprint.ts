@@ -25,6 +25,7 @@ export function ofContainer(details: Docker.ContainerInspectInfo): Blueprint {
     capabilities: HostConfig.CapAdd ?? undefined,
     entrypoint: Config.Entrypoint ? [Config.Entrypoint].flat() : undefined,
     command: Config.Cmd ?? [],
+    healthCommand: Config.Healthcheck?.Test?.slice(1),
     env: parseEnv(Config.Env),
     networks: Object.keys(NetworkSettings.Networks),
     mounts: volumesIn(HostConfig.Mounts ?? []),
@@ -44,6 +45,7 @@ export async function ofService(docker: Docker, owner: Owner, service: Service):
     capabilities: spec.CapabilityAdd,
     entrypoint: spec.Command,
     command: spec.Args ?? [],
+    healthCommand: (spec.Healthcheck as Docker.HealthConfig | undefined)?.Test?.slice(1),
     env: parseEnv(spec.Env?.map((entry) => entry.replaceAll(ESCAPED_BRACES, "{{"))),
     networks: await Promise.all(networks),
     mounts: [

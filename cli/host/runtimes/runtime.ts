@@ -25,7 +25,9 @@ export interface Distant {
 }
 
 /** A unit as it is deployed, secrets included, in the form that starts a task like it on the environment's engine. */
-export type Blueprint = Omit<Migration, "timeoutMs" | "cpus">;
+export type Blueprint = Omit<Migration, "timeoutMs" | "cpus"> & {
+  readonly healthCommand?: readonly string[] | undefined;
+};
 
 export interface Patience {
   /** For a health check that passes before the program has started. */

@@ -1,10 +1,9 @@
 /** What the scheduled backups' records say of them. */
 import { EXPLAINED } from "../../../stacks/backups/state.ts";
 import { MINUTE_MS, minuteOf, nextTicks } from "../../../stacks/schedules/timetable.ts";
-import { size } from "../../backup/progress.ts";
 import type { BackupRecords } from "../../host/backups/records.ts";
 import type { Run } from "../../host/schedules/records.ts";
-import { localTime, roughly } from "../../terminal/text.ts";
+import { localTime, roughly, size } from "../../terminal/text.ts";
 
 export interface BackupStatus {
   readonly lastGood: {

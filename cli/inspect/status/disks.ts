@@ -1,11 +1,11 @@
 /** How much room each engine has, with a warning well before a deploy would be refused. */
 import type Docker from "dockerode";
 import { isForeign, isRouted, isServer } from "../../../stacks/components/index.ts";
-import { size } from "../../backup/progress.ts";
 import { unlessMissing } from "../../host/engine/connect.ts";
 import { listContainers, roleOf } from "../../host/engine/containers.ts";
 import { type Disk, describeRoom, diskUnder, MAKE_ROOM, SPARE } from "../../host/engine/disk.ts";
 import type { Host } from "../../host/host.ts";
+import { size } from "../../terminal/text.ts";
 
 const TIMEOUT_MS = 5000;
 /** Of the margin that a deploy keeps. */

@@ -6,6 +6,7 @@ import { valkeyKind } from "../../../stacks/components/valkey.ts";
 import { hostsOf } from "../../../stacks/description/guests.ts";
 import { LABELS } from "../../../stacks/names.ts";
 import { valkeyCli } from "../../../valkey/scripts.ts";
+import { restoreStatus } from "../../backups/restore/status.ts";
 import { readBackups } from "../../host/backups/records.ts";
 import { servedCertificate } from "../../host/certificate.ts";
 import { unlessMissing, unlessStatus } from "../../host/engine/connect.ts";
@@ -51,6 +52,7 @@ export async function observe(host: Host): Promise<Observed> {
     backedUp,
     disks,
     sharing,
+    restores,
   ] = await Promise.all([
     servingRollback(host),
     maintenanceStatus(host).catch(unlessStatus(404, 409)),
@@ -65,6 +67,7 @@ export async function observe(host: Host): Promise<Observed> {
     readBackups(host),
     readDisks(host),
     sharingOf(host, edge).catch(unlessStatus(404, 409)),
+    restoreStatus(host),
   ]);
   const schedules = recorded.map(({ scheduler, records }) => scheduleStatus(scheduler, records));
   const all = [
@@ -78,6 +81,7 @@ export async function observe(host: Host): Promise<Observed> {
     certificates,
     schedules,
     backups: backedUp && backupStatus(backedUp.records),
+    restores,
     maintenance,
     nodeFaults,
     disks,

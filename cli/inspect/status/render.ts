@@ -1,3 +1,4 @@
+import { describeRestores } from "../../backups/restore/status.ts";
 import type { Exit } from "../../host/engine/last-exit.ts";
 import type { ReleaseRecord } from "../../host/history/read.ts";
 import { describeMaintenance } from "../../maintenance/state.ts";
@@ -35,6 +36,7 @@ export function renderStatus(status: Status, now: number): string {
     ),
     ...schedules.map(describeSchedule),
     ...(status.backups ? describeBackups(status.backups) : []),
+    ...(status.restores ? describeRestores(environment, status.restores) : []),
     ...silent.map(({ name, limiterReason }) => `No limiter answers in ${name}: ${limiterReason}`),
   ];
   return [

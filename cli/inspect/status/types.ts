@@ -1,6 +1,7 @@
 import type { StoreState } from "../../../middleware/monitor/protocol.ts";
 import type { Ban } from "../../../middleware/store/bans.ts";
 import type { Outcome } from "../../../stacks/schedules/scheduler.ts";
+import type { RestoreStatus } from "../../backups/restore/status.ts";
 import type { Exit } from "../../host/engine/last-exit.ts";
 import type { ReleaseRecord } from "../../host/history/read.ts";
 import type { MaintenanceStatus } from "../../maintenance/state.ts";
@@ -86,6 +87,7 @@ export interface Observed extends Sharing {
   readonly schedules?: readonly ScheduleStatus[];
   /** Absent where no scheduled backups are deployed. */
   readonly backups?: BackupStatus | undefined;
+  readonly restores?: RestoreStatus;
   /** Null while it is off, and absent if an edge could not be asked. */
   readonly maintenance?: MaintenanceStatus | null | undefined;
   /** On a swarm: nodes that are down, or do not answer. */

@@ -8,7 +8,7 @@ import type { Violation } from "../../../stacks/invariants/codes.ts";
 import { isSecretVariable } from "../../../stacks/invariants/secrets.ts";
 import { readDotenv } from "../../../stacks/secrets/dotenv.ts";
 import { PRIVATE_DIRECTORY } from "../../../stacks/secrets/files.ts";
-import { isVolumeFile } from "../../backup/manifest.ts";
+import { isVolumeFile } from "../../backups/manifest.ts";
 import { run } from "../../system/process.ts";
 
 const BACKUP_FILES = new Set<string>(Object.values(FILES));

@@ -1,3 +1,4 @@
+import { refuseHalfRestored } from "../../backups/restore/records.ts";
 import { connectHost, type Host } from "../../host/host.ts";
 import type { Stack } from "../../project/project.ts";
 import { type Deployed, readDeployed } from "../../project/terraform/deployed.ts";
@@ -36,6 +37,7 @@ export async function openDeployed(
 
 export async function survey(root: string, stack: Required<Stack>): Promise<Survey> {
   const host = await openDeployed(root, stack);
+  await refuseHalfRestored(host.runtime.docker, host);
   const live = await gather(host.docker, host.deployed);
   return { ...host, live, drift: judgeDrift(host.deployed, live) };
 }

@@ -55,6 +55,8 @@ export async function compareWithHost(root: string, stack: Required<Stack>): Pro
     const { connectHost } = await import("../../host/host.ts");
     // The plan may be for a move to a swarm, which the engine need not be in yet.
     const host = deployed && (await connectHost({ ...stack.environment, swarm: undefined }, root));
+    const { warnOfHalfRestore } = await import("../../backups/restore/records.ts");
+    if (host) await warnOfHalfRestore(host.docker, host);
     return await comparisonWith(stack, deployed, plannedChanges(plan), host?.docker);
   } finally {
     rmSync(scratch, { recursive: true });

@@ -2,7 +2,7 @@ import { repositoryVariables } from "../../../stacks/components/variables.ts";
 import { BACKUP_PASSWORD, type Backups } from "../../../stacks/description/backup-settings.ts";
 import { networkName } from "../../../stacks/names.ts";
 import { backupSecretNames } from "../../../stacks/secrets/names.ts";
-import { withRepository } from "../../backup/repository/open.ts";
+import { withRepository } from "../../backups/repository/open.ts";
 import { unlessMissing } from "../../host/engine/connect.ts";
 import { ensureImage } from "../../host/engine/images.ts";
 import type { Host } from "../../host/host.ts";

@@ -1,0 +1,182 @@
+/**
+ * Loads a backup into a new cluster, run by a private server beside the live one. So a load cannot crash the live
+ * server, and one rename swaps the databases, roles and settings together.
+ */
+import { posix } from "node:path";
+import type Docker from "dockerode";
+import { dataDirectory, POSTGRES } from "../../../../postgres/config.ts";
+import { type Cluster, DUMP, databaseUrl } from "../../../../postgres/dump.ts";
+import { aroundRestore } from "../../../../postgres/extensions.ts";
+import { INITDB_OPTIONS } from "../../../../postgres/start-script.ts";
+import { databaseFile, FILES } from "../../../../stacks/backups/format.ts";
+import { extensionsOf } from "../../../../stacks/components/postgres.ts";
+import { dockerName } from "../../../../stacks/names.ts";
+import { readScript } from "../../../../stacks/scripts.ts";
+import { exec, execOrFail } from "../../../host/engine/exec.ts";
+import type { Host } from "../../../host/host.ts";
+import { runSql } from "../../../host/psql.ts";
+import { Failure, reasonOf } from "../../../terminal/failure.ts";
+import { runningHolder, unitHolding } from "../../holders.ts";
+import type { Entry } from "../../manifest.ts";
+import { holdsForeignJobs } from "../../scope.ts";
+import type { Loaded, Loading } from "../job.ts";
+import { inWatchedHelper } from "../room.ts";
+import { LOADING_FOLDER, storeSlot, storeVolume } from "../store.ts";
+import { Database, quoted, SESSION_OPTIONS, script } from "./database.ts";
+import { jobCancellations } from "./queues.ts";
+import { signOuts, type Table } from "./sessions.ts";
+
+const FOLDER = `${POSTGRES.volumeDirectory}/${LOADING_FOLDER}`;
+const DUMP_FILE = `${FOLDER}/dump`;
+/** Where the private server's container has the live volume, with the live server's socket. */
+const LIVE = "/live";
+
+/** They follow the live server's arguments. Its cluster is thrown away if the load is cut short, so it need not be durable. */
+const PRIVATE_SETTINGS = [
+  "listen_addresses=",
+  `unix_socket_directories=${POSTGRES.socketDirectory}`,
+  "shared_buffers=32MB",
+  "max_parallel_workers=0",
+  "max_locks_per_transaction=1024",
+  "autovacuum=off",
+  "fsync=off",
+  "full_page_writes=off",
+  "min_wal_size=32MB",
+  "max_wal_size=64MB",
+].flatMap((setting) => ["-c", setting]);
+
+export async function loadPostgres(job: Loading): Promise<Loaded> {
+  const { host } = job;
+  const unit = await unitHolding(host, "postgres");
+  const { image, user, memoryMb, tmpfs, env, command } = await host.runtime.blueprint(unit);
+  const needs = {
+    image,
+    user,
+    tmpfs,
+    // Loading a row takes more memory than dumping it did.
+    memoryMb: 2 * memoryMb,
+    env: {
+      PGDATA: `${FOLDER}/data`,
+      PGHOST: POSTGRES.socketDirectory,
+      PGOPTIONS: SESSION_OPTIONS,
+      LC_ALL: "C",
+      INITDB_OPTIONS,
+      ACCESS_FILE: POSTGRES.accessFile,
+    },
+    mounts: [
+      { volume: storeVolume(job, "postgres"), target: POSTGRES.volumeDirectory },
+      { volume: dockerName(host.owner, "postgres"), target: LIVE, readOnly: true, noCopy: true },
+    ],
+  };
+  return inWatchedHelper(job, needs, async (server) => {
+    const shell = (text: string, ...args: string[]) =>
+      execOrFail(server, ["sh", "-ec", text, "sh", ...args], { timeoutMs: Infinity });
+    await shell(script("server.sh"), ...command.slice(command.indexOf("-c")), ...PRIVATE_SETTINGS);
+    const major = Number(await shell('cat "$PGDATA/PG_VERSION"'));
+    const loaded = await fill(job, server, major).catch(withAdvice);
+
+    const directory = env.PGDATA === dataDirectory(undefined) ? dataDirectory(major) : String(env.PGDATA);
+    const live = posix.relative(POSTGRES.volumeDirectory, directory);
+    await shell("pg_ctl stop --silent --timeout=3600; initdb --sync-only >/dev/null");
+    // What ALTER SYSTEM set belongs to the host, and stays.
+    await shell('[ ! -e "$1" ] || cp "$1" "$PGDATA"', `${LIVE}/${live}/postgresql.auto.conf`);
+    return { ...loaded, slot: storeSlot(job, "postgres", unit, { live, loaded: "data" }) };
+  });
+}
+
+async function fill(job: Loading, server: Docker.Container, major: number): Promise<Loaded> {
+  const { host, source } = job;
+  const saved = source.manifest.parts.postgres as Entry<"postgres">;
+  if (major < saved.major)
+    throw new Failure(
+      `The backup is from Postgres ${saved.major}, and the host runs ${major}. Deploy ${saved.major} or later.`,
+    );
+  const live = await readLiveCluster(host);
+  const roles = JSON.stringify([POSTGRES.role, ...saved.roles, ...(live?.roles ?? [])]);
+  const createRoles = `SELECT DISTINCT format('CREATE ROLE %I', name) FROM json_array_elements_text(${quoted(roles)}::json) name
+    WHERE name NOT IN (SELECT rolname FROM pg_roles) \\gexec`;
+  // A backup in format 1 or 2 has only the roles' names.
+  await runSql(server, `${createRoles}\n${saved.globals ?? live?.globals ?? ""}`, "template1");
+
+  const receive = (file: string) => source.feed(file, server, ["sh", "-c", 'cat >"$0"', DUMP_FILE]);
+  await receive(FILES.postgres);
+  const app = await loadAppDatabase(job, new Database(server, POSTGRES.database, DUMP_FILE));
+  const problems = [...(app.problems ?? [])];
+  const load = async (name: string) => {
+    const database = new Database(server, name, DUMP_FILE);
+    await database.create();
+    problems.push(...(await database.load()));
+    await database.finish();
+  };
+
+  const others = saved.databases?.map(({ name }) => name) ?? [];
+  for (const [index, name] of others.entries()) {
+    await receive(databaseFile(index + 1));
+    await load(name);
+  }
+  const notes = [...(app.notes ?? [])];
+  for (const name of live?.databases.filter((each) => !others.includes(each)) ?? []) {
+    const dump = [...DUMP, `--host=${LIVE}`, `--file=${DUMP_FILE}`, databaseUrl(name)];
+    await execOrFail(server, dump, { timeoutMs: Infinity });
+    await load(name);
+    notes.push(`The backup holds no database ${JSON.stringify(name)}, so that stays as it is.`);
+  }
+  if (!live)
+    notes.push(
+      "Postgres did not answer, so any database that the backup lacks is only in the replaced data.",
+    );
+  const found = others.length > 0 ? { ...app.found, databases: others.length + 1 } : app.found;
+  return { ...app, found, notes, problems };
+}
+
+async function loadAppDatabase(job: Loading, database: Database): Promise<Loaded> {
+  const { environment } = job.host;
+  // The backup may be from before one of them was listed.
+  const { before, after } = aroundRestore(extensionsOf(environment));
+  await database.create();
+  await database.sql(before);
+  const problems = await database.load();
+  await database.sql(`SET search_path = public;\n${after}`);
+
+  const tables: Table[] = JSON.parse(await database.sql(script("tables.sql")));
+  const counted = await database.sql(tables.map(({ sql }) => `SELECT count(*) FROM ONLY ${sql};`).join("\n"));
+  const counts = counted.split("\n").map(Number);
+  const sessions = signOuts(tables, job.emptyTables);
+  if (typeof sessions === "string") throw new Failure(sessions);
+  const queues = holdsForeignJobs(environment, job.source.manifest, job.withJobs)
+    ? jobCancellations(tables)
+    : [];
+  const statements = [...sessions, ...queues].map(({ statement }) => statement).join(";\n");
+  if (statements)
+    await database.sql(
+      `SELECT ${quoted(statements)} AS statements \\gset\n${script("without-triggers.sql")}`,
+    );
+  await database.finish();
+  return {
+    found: { tables: tables.length, rows: counts.reduce((sum, count) => sum + count, 0) },
+    rowsByTable: Object.fromEntries(tables.map(({ sql }, index) => [sql, counts[index] ?? 0])),
+    signedOutOf: sessions.map(({ table }) => table.name),
+    notes: queues.map(
+      ({ library }) =>
+        `The jobs that were queued in ${library} are cancelled. --with-jobs lets them run here.`,
+    ),
+    problems,
+  };
+}
+
+/** Undefined if the live server is down, which is one reason to restore. */
+async function readLiveCluster(host: Host): Promise<Cluster | undefined> {
+  const server = await runningHolder(host, "postgres");
+  const answers = server && (await exec(server, ["pg_isready"]).catch(() => undefined))?.code === 0;
+  return answers
+    ? JSON.parse(await runSql(server, readScript("postgres/cluster.sql"), "postgres"))
+    : undefined;
+}
+
+function withAdvice(error: unknown): never {
+  const lacking = /extension (".+") is not available/.exec(reasonOf(error))?.[1];
+  if (!lacking) throw error;
+  throw new Failure(
+    `The backup has the extension ${lacking}, and the host's Postgres lacks it. Name an image that has it in postgres.image, deploy, and restore again.`,
+  );
+}
