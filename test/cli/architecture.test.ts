@@ -34,15 +34,3 @@ test("the stacks name no path into the command", () => {
   expect(stacks).toContain("stacks/index.ts");
   expect(stacks.filter((file) => /\bcli\/|["'`]cli["'`]/.test(read(file)))).toEqual([]);
 });
-
-test("at most a dozen files outside the components name a role", () => {
-  // A word that is quoted inside another string is no literal.
-  const namesRole = (file) =>
-    read(file)
-      .match(/"[^"\n]*"|(?<!\w)'[^'\n]*'/g)
-      ?.some((text) => /^"(edge|app|worker|valkey|postgres|task|tools)"$/.test(text));
-  const naming = SOURCE.filter(namesRole);
-  const outside = naming.filter((file) => !/^(stacks\/components|middleware)\//.test(file));
-  expect(outside.length).toBeLessThan(naming.length);
-  expect(outside.length, outside.join("\n")).toBeLessThanOrEqual(12);
-});

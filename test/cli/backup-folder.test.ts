@@ -14,7 +14,6 @@ import { afterAll, describe, expect, test, vi } from "vitest";
 import { checkBackup, writeBackup, writeText } from "../../cli/backups/folder.ts";
 import { parseOnly } from "../../cli/backups/manifest.ts";
 import { backupScope, restoreScope } from "../../cli/backups/scope.ts";
-import { tablesToEmpty } from "../../cli/backups/sessions.ts";
 import { inProcessSynth } from "../support/synthesis.ts";
 
 const root = mkdtempSync(join(tmpdir(), "firsthop-backups-"));
@@ -73,8 +72,8 @@ describe("the folder", () => {
   });
 
   test("in a later format asks for an upgrade", async () => {
-    const folder = await changed(editManifest((text) => text.replace('"version": 1', '"version": 3')));
-    await expect(checkBackup(folder)).rejects.toThrow("format 3, and this firsthop reads 2");
+    const folder = await changed(editManifest((text) => text.replace('"version": 1', '"version": 4')));
+    await expect(checkBackup(folder)).rejects.toThrow("format 4, and this firsthop reads 3");
   });
 
   test("is never overwritten", async () => {
@@ -94,7 +93,10 @@ describe("the folder", () => {
 describe("the parts", () => {
   const synth = inProcessSynth();
   const site = (changes) => synth({ domain: "site.example.com", ...changes }).environment;
-  const manifest = { parts: { valkey: {}, postgres: {}, certificates: { domains: ["site.example.com"] } } };
+  const manifest = {
+    environment: "production",
+    parts: { valkey: {}, postgres: {}, certificates: { domains: ["site.example.com"] } },
+  };
 
   test("of a backup leave out an external Postgres, and say so", () => {
     expect(backupScope(site({ postgres: "external" }))).toEqual({
@@ -112,7 +114,9 @@ describe("the parts", () => {
     const external = site({ postgres: "external" });
     expect(() => restoreScope(external, manifest)).toThrow("Use --only to restore without postgres");
     expect(restoreScope(external, manifest, parseOnly(" Valkey")).parts).toEqual(["valkey"]);
-    expect(restoreScope(site(), { parts: { valkey: {} } }).notes[0]).toContain("holds no postgres");
+    expect(restoreScope(site(), { ...manifest, parts: { valkey: {} } }).notes[0]).toContain(
+      "holds no postgres",
+    );
     expect(() => restoreScope(external, manifest, parseOnly("valkey,redis"))).toThrow('"redis"');
   });
 
@@ -122,6 +126,16 @@ describe("the parts", () => {
       "valkey",
       "postgres",
     ]);
+  });
+
+  test("of a restore leave out another environment's queues, unless they are asked for", () => {
+    const foreign = { ...manifest, environment: "elsewhere" };
+    expect(restoreScope(site(), foreign)).toMatchObject({
+      parts: ["postgres", "certificates"],
+      notes: [expect.stringContaining("--with-jobs")],
+    });
+    expect(restoreScope(site(), foreign, undefined, true).parts).toContain("valkey");
+    expect(restoreScope(site(), foreign, parseOnly("valkey")).parts).toEqual(["valkey"]);
   });
 
   const product = () =>
@@ -173,27 +187,5 @@ describe("the parts", () => {
     expect(restoreScope(environment, manifest).notes).toContain(
       `The backup holds no ${UPLOADS}, so that volume stays as it is.`,
     );
-  });
-});
-
-describe("the tables that a restore empties", () => {
-  const table = (name, columns) => ({ schema: "public", name, columns: columns.split(" ") });
-  const names = (tables, named = []) => tablesToEmpty(tables, named).map(({ name }) => name);
-  const others = [table("session", "speaker room"), table("invite", "token user_id expires_at")];
-
-  test("are Better Auth's, however they are spelled, and none of the app's own", () => {
-    const auth = [
-      table("auth_sessions", "token user_id expires_at"),
-      table("login", "token userId expiresAt ipAddress userAgent"),
-      table("Verification", "identifier value expiresAt"),
-    ];
-    expect(names([...auth, ...others])).toEqual(["auth_sessions", "login", "Verification"]);
-  });
-
-  test("must be named where the sessions cannot be found", () => {
-    const tables = [...others, table("sessionChange", "subject"), table("visit", "secret owner")];
-    expect(tablesToEmpty(tables, [])).toContain("Name it with --empty-table");
-    expect(tablesToEmpty(tables, ["visits"])).toContain('names "visits"');
-    expect(names(tables, ["public.visit"])).toEqual(["visit"]);
   });
 });

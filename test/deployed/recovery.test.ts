@@ -58,13 +58,7 @@ describe("backup and restore", () => {
   const step = story();
   let backup;
 
-  beforeAll(async () => {
-    await staySignedIn();
-    // What a killed restore leaves.
-    const aside = await stack.sql("select datname from pg_database where datname like 'app_%'");
-    for (const name of aside.split("\n").filter(Boolean))
-      await stack.sql(`drop database "${name}" with (force)`);
-  });
+  beforeAll(staySignedIn);
 
   async function expectLiveData() {
     expect(await stack.sql("select count(*) from note where text = 'Newer'")).toBe("1");
@@ -74,9 +68,11 @@ describe("backup and restore", () => {
   }
 
   async function expectNoLeftovers() {
-    expect(await stack.sql("select datname from pg_database where datname like 'app%'")).toBe("app");
-    expect(await docker("exec", `${stack.name}-valkey`, "ls", "/data")).toBe("appendonlydir");
-    expect(await stack.containers("task")).toEqual([]);
+    expect(await docker("exec", `${stack.name}-postgres`, "ls", "-A", "/var/lib/postgresql")).not.toContain(
+      "restoring",
+    );
+    expect(await docker("exec", `${stack.name}-valkey`, "ls", "-A", "/data")).not.toContain("restoring");
+    expect(await running(stack, "task-.*")).toBe("");
   }
 
   function damagedCopy(name, damage) {
@@ -93,6 +89,9 @@ describe("backup and restore", () => {
     // The worker sweeps up notes with no count, which would hide a lost job.
     await stack.sql(`update note set words = -1 where text = '${QUEUED}'`);
     await stack.sql("create role reports; grant select on note to reports");
+    await stack.sql(
+      "create table audit_log (id text references session on delete cascade); insert into audit_log select id from session",
+    );
 
     backup = remote.path("backups/the first");
     const load = steadyLoad({ write: { everyMs: 50, send: () => write("During the backup") } });
@@ -100,7 +99,7 @@ describe("backup and restore", () => {
     expect(new Set((await load.stop()).map(({ status }) => status))).toEqual(new Set([201]));
     expect(code, stderr).toBe(0);
     expect(stderr).toMatch(/Saving postgres.dump: [\d.]+ kB/);
-    expect(JSON.parse(stdout)).toMatchObject({ version: 1, environment: "recovery" });
+    expect(JSON.parse(stdout)).toMatchObject({ version: 3, environment: "recovery" });
     const mode = (file) => (statSync(`${backup}/${file}`).mode & 0o777).toString(8);
     expect([".", ...readdirSync(backup)].map((file) => `${file} ${mode(file)}`)).toEqual([
       ". 700",
@@ -174,9 +173,14 @@ describe("backup and restore", () => {
     await killed.done;
 
     expect(succeeded(await local.firsthop("restore", backup, "--yes"))).toContain(
-      "Emptied session, verification",
+      "Ended the sessions in session, verification",
     );
     expect(await whoami(person)).toBeUndefined();
+    // Better Auth deletes a session that it finds expired, and so would lose these rows.
+    expect((await stack.visit("/api/auth/get-session", { headers: person })).json()).toBeNull();
+    expect(
+      await stack.sql("select count(*) > 0 and count(*) = (select count(*) from session) from audit_log"),
+    ).toBe("t");
     expect(await stack.valkey("KEYS", "better-auth:*")).toBe("");
     expect(await wordsOf("Newer")).toBe("");
     expect(await stack.valkey("EXISTS", "newer")).toBe("0");
@@ -262,18 +266,22 @@ describe("one at a time", () => {
     expect(await running(stack, "migrate")).toBe("");
   });
 
-  step("a deploy waits for a restore, whose migration ends when it is killed", async () => {
-    const operator = new Operator(stack, ENDLESS);
-    onTestFinished(() => operator.remove());
-    const restore = operator.start("restore", local.path("waited"), "--yes", "--only", "postgres");
-    await migrating();
-    const deploy = await startDeploy({ app: { env: { RELEASE: "next" } } });
-    await prints(deploy, heldBy("restore"));
-    expect(deploy.output()).not.toContain("Migrating");
-    await kill(restore);
-    expect(succeeded(await deploy.done)).not.toContain("Waiting for the migration");
-    expect((await stack.visit("/healthz")).status).toBe(200);
-    expect(await stack.containers("task")).toEqual([]);
-    await eventually(async () => expect(await docker("ps", "-aqf", `name=${stack.name}-lock`)).toBe(""));
-  });
+  step(
+    "a deploy waits for a restore, and is refused when that is killed, which ends its migration",
+    async () => {
+      const operator = new Operator(stack, ENDLESS);
+      onTestFinished(() => operator.remove());
+      const restore = operator.start("restore", local.path("waited"), "--yes", "--only", "postgres");
+      await migrating();
+      const deploy = await startDeploy({ app: { env: { RELEASE: "next" } } });
+      await prints(deploy, heldBy("restore"));
+      expect(deploy.output()).not.toContain("Migrating");
+      await kill(restore);
+      expect(await deploy.done).toMatchObject({ code: 1, output: expect.stringMatching(/cut\s+short/) });
+      expect(await running(stack, "migrate")).toBe("");
+      succeeded(await local.firsthop("restore", "--undo", "--yes"));
+      expect((await stack.visit("/healthz")).status).toBe(200);
+      await eventually(async () => expect(await docker("ps", "-aqf", `name=${stack.name}-lock`)).toBe(""));
+    },
+  );
 });

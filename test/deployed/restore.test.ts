@@ -144,7 +144,7 @@ step("nothing starts on half a restore, and the whole copy survives another fail
   await kill(restore);
   const WAY = /cut short.*Run that restore again.*restore restore --undo/s;
   expect(await shop.firsthop("deploy", "--yes")).toMatchObject(says(1, WAY));
-  expect(await shop.project.tryApply(shop.id)).toMatchObject(says(1, /cut\s+short/));
+  expect(await shop.project.tryDeploy(shop.id)).toMatchObject(says(1, /cut\s+short/));
   expect(await shop.firsthop("drift", "--repair", "--yes")).toMatchObject(says(1, WAY));
   expect(await shop.firsthop("backup", "half")).toMatchObject(says(1, WAY));
   expect(await shop.firsthop("status")).toMatchObject(says(2, WAY));

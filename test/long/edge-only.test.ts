@@ -4,7 +4,7 @@ import { afterAll, beforeAll, expect, vi } from "vitest";
 import { buildFixture, fixtureEnvironment, SECRETS } from "../deployed/fixture/index.ts";
 import { startPebble } from "../support/certificates.ts";
 import { send } from "../support/http.ts";
-import { containers, everything, HOST, IMAGES, newClient, wipe } from "../support/lab.ts";
+import { containers, docker, everything, HOST, IMAGES, newClient, wipe } from "../support/lab.ts";
 import { Project, succeeded } from "../support/project.ts";
 import { REPO } from "../support/run.ts";
 import { story } from "../support/story.ts";
@@ -78,7 +78,10 @@ step("the commands work, or say why there is nothing to do", async () => {
 
 step("its backup holds the guests' certificates", async () => {
   expect(succeeded(await run("backup", "saved"))).toContain("Backed up certificates of front");
+  const started = () => docker("inspect", "--format", "{{.State.StartedAt}}", `${NAME}-edge`);
+  const before = await started();
   succeeded(await run("restore", "saved", "--yes"));
+  expect(await started()).toBe(before);
   await answers("https://blog.test/healthz", 200);
 });
 

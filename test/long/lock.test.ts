@@ -47,17 +47,14 @@ test("a deploy whose lock is killed stops, and says why", async () => {
 
 test("a killed restore takes with it a pg_restore that has read all its input, and its helper", async () => {
   await stack.sql(
-    "create materialized view slow as select pg_sleep((current_database() <> 'app')::int * 280)::text",
+    "create materialized view slow as select pg_sleep((current_setting('fsync') = 'off')::int * 280)::text",
   );
   succeeded(await operator.firsthop("backup", "slow"));
   const restore = operator.start("restore", "slow", "--yes");
-  await sessions(stack, 1, "application_name = 'pg_restore' and wait_event = 'PgSleep'");
+  const helpers = async () => (await stack.containers("task")).filter(({ State }) => State.Running);
+  const processes = async () =>
+    (await Promise.all((await helpers()).map(({ Id }) => docker("top", Id)))).join();
+  await eventually(async () => expect(await processes()).toContain("REFRESH MATERIALIZED VIEW"));
   await kill(restore);
-  await sessions(stack, 0, "application_name = 'pg_restore'");
-  await eventually(async () =>
-    expect(await stack.containers("task")).not.toContainEqual(
-      expect.objectContaining({ Name: `/${stack.name}-restore` }),
-    ),
-  );
-  expect(await docker("top", `${stack.name}-postgres`)).not.toContain("pg_restore");
+  await eventually(async () => expect(await helpers()).toEqual([]));
 });

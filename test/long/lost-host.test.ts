@@ -148,6 +148,6 @@ step("a restore brings everything back, and the backups go on", async () => {
   expect(backups).toHaveLength(earlier.length + 1);
   expect(new Set(backups.map(({ series }) => series)).size).toBe(1);
   expect(readdirSync(project.path(".firsthop")).filter((name) => name.startsWith("download"))).toEqual([]);
-  expect(await containers(NAME, "task")).toEqual([]);
+  expect(await docker("ps", "-aqf", `name=${NAME}-task`)).toBe("");
   await bucket.restic("check", "--read-data");
 });

@@ -295,7 +295,7 @@ test("after a restore that was killed, nothing is backed up until it is run agai
   const restore = begin("restore", "--from-repository", "--yes");
   await eventually(() => expect(restore.output()).toContain("Stopping the app"));
   await kill(restore);
-  expect(await backUp()).toMatchObject(says(1, /A restore was cut short/));
+  expect(await backUp()).toMatchObject(says(1, /A restore .* was cut short/));
   succeeded(await firsthop("restore", "--from-repository", "--yes"));
   succeeded(await backUp());
 });

@@ -69,8 +69,8 @@ chown -hR 1000:1000 .; chown -h 33:44 shared near large; chmod 4755 plain; chmod
 find . -exec touch -h -d @1500000000 {} +`;
 
 async function expectTidy() {
-  await eventually(async () => expect(await containers(NAME, "task")).toEqual([]));
-  expect((await everything(NAME)).filter((name) => /restoring|replaced/.test(name))).toEqual([]);
+  await eventually(async () => expect(await docker("ps", "-aqf", `name=${NAME}-task`)).toBe(""));
+  expect((await everything(NAME)).filter((name) => /restoring/.test(name))).toEqual([]);
   await eventually(async () =>
     expect(await docker("volume", "ls", "-qf", "dangling=true")).not.toMatch(/^\w{64}$/m),
   );
@@ -136,12 +136,12 @@ step("a backup holds a plain tar of each volume, and an accessory's are of one m
   await expectTidy();
 });
 
-step("the released firsthop reads a backup without volumes, and refuses one with them", async () => {
-  succeeded(await firsthop("backup", "stores", "--only", "valkey,postgres"));
-  const check = (folder) =>
-    project.run("node", [`${released()}/dist/cli/main.js`, "restore", ID, folder, "--check"]);
-  succeeded(await check("stores"));
-  expect(await check("first")).toMatchObject({ code: 1, stderr: expect.stringContaining("Upgrade it") });
+step("the released firsthop refuses a backup that it would restore only in part", async () => {
+  const check = [`${released("0.2.0")}/dist/cli/main.js`, "restore", ID, "first", "--check"];
+  expect(await project.run("node", check)).toMatchObject({
+    code: 1,
+    stderr: expect.stringContaining("Upgrade it"),
+  });
 });
 
 step("a restore brings back every file as it was, and nothing newer", async () => {
@@ -254,11 +254,14 @@ step("a restore ends only when visitors reach the app again", async () => {
   await inside("app", "rm /empty/late");
 });
 
-step("a restore that is killed in the swap is told of by a backup, and can be run again", async () => {
+step("a restore that is killed in the swap stops a backup, and can be run again", async () => {
   const restore = begin("restore", "first", "--yes", "--only", "volumes");
   await prints(restore, "Swapping accessories");
   await kill(restore);
-  expect(succeeded(await firsthop("backup", "between"))).toContain("left from a restore that was cut short");
+  expect(await firsthop("backup", "between")).toMatchObject({
+    code: 1,
+    stderr: expect.stringContaining("was cut short"),
+  });
   succeeded(await firsthop("restore", "first", "--yes", "--only", "volumes"));
   expect(await listing()).toEqual(original);
   await expectCounting();

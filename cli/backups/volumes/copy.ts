@@ -40,7 +40,7 @@ export async function unnamedVolumes(host: Host): Promise<string[]> {
       .filter((name) => name.includes("_") && !named.includes(name))
       .map((name) =>
         kind === taskKind
-          ? `${name} is left from a restore that was cut short. Run that restore again.`
+          ? `${name} is left from a restore that was killed as it loaded. The next restore removes it.`
           : `${name} is on the host and not in the description, so this backup does not hold it.`,
       ),
   );

@@ -138,7 +138,8 @@ export function deployedSecrets({ containers, services, environment, routes }: D
     .flatMap(({ attributes }) => [...variablesInState(attributes)])
     .filter(
       ([name]) =>
-        !isPlainVariable(environment, name) && !/^(VALKEY_CONFIG|POSTGRES_ACCESS|PGDATA)$|_FILE$/.test(name),
+        !isPlainVariable(environment, name) &&
+        !/^(VALKEY_CONFIG|POSTGRES_ACCESS|PGDATA|FIRSTHOP_ID|FIRSTHOP_NAME)$|_FILE$/.test(name),
     )
     .map(([, value]) => value);
   return [...values, ...(routes?.tls?.certificates ?? []).map(({ keyFile }) => keyFile)];
