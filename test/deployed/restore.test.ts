@@ -43,6 +43,8 @@ create trigger soft_delete before delete on members for each row execute functio
 delete from teams;
 
 reset role;
+create schema extensions;
+create extension intagg schema extensions;
 create role tenant_user;
 grant tenant_user to app;
 alter role app set work_mem = '7MB';
@@ -97,6 +99,7 @@ step(
       shop.sql(`select count(*), count(*) filter (where "expiresAt" > now()) from ${table}`);
     expect([await usable("session"), await usable("verification")]).toEqual(["5|0", "5|0"]);
     expect(await shop.sql("select count(*) from members")).toBe("1");
+    expect(await shop.sql("select extensions.int_array_aggregate(1)")).toBe("{1}");
   },
 );
 

@@ -48,14 +48,14 @@ CREATE PROCEDURE firsthop_restore.suspend_checks() LANGUAGE sql BEGIN ATOMIC
   WHERE oid IN (SELECT oid FROM firsthop_restore.checks);
 END;
 
--- CREATE TABLE already evaluates its generated columns' functions.
+-- CREATE TABLE already evaluates its generated columns' functions. An extension's script has a path of its own.
 CREATE FUNCTION firsthop_restore.on_function() RETURNS event_trigger LANGUAGE plpgsql AS $$
 DECLARE made record;
 BEGIN
-  FOR made IN SELECT objid FROM pg_catalog.pg_event_trigger_ddl_commands() LOOP
+  FOR made IN SELECT objid FROM pg_catalog.pg_event_trigger_ddl_commands() WHERE NOT in_extension LOOP
     CALL firsthop_restore.give_paths('i', made.objid);
+    PERFORM pg_catalog.set_config('search_path', firsthop_restore.search_path(0), false);
   END LOOP;
-  PERFORM pg_catalog.set_config('search_path', firsthop_restore.search_path(0), false);
 END $$;
 CREATE EVENT TRIGGER firsthop_restore ON ddl_command_end WHEN TAG IN ('CREATE FUNCTION')
   EXECUTE FUNCTION firsthop_restore.on_function();
