@@ -1,12 +1,12 @@
 #!/usr/bin/env node
 import { Command } from "commander";
-import * as backup from "./commands/backup.ts";
+import * as backup from "./backups/commands.ts";
 import * as inspect from "./commands/inspect.ts";
-import * as maintenance from "./commands/maintenance.ts";
-import * as preview from "./commands/preview.ts";
 import * as review from "./commands/review.ts";
 import * as setup from "./commands/setup.ts";
 import * as ship from "./commands/ship.ts";
+import * as maintenance from "./maintenance/commands.ts";
+import * as preview from "./previews/commands.ts";
 import { VERSION } from "./project/package.ts";
 import { describeError } from "./terminal/failure.ts";
 import { EXIT } from "./terminal/report.ts";

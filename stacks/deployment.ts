@@ -1,12 +1,12 @@
 import { Annotations, Construct, DataResource, TerraformOutput, TerraformStack } from "./cdktf.ts";
 import { siteOf } from "./components/site.ts";
 import { type Environment, readDescription } from "./description/environment.ts";
-import type { Preview } from "./description/preview-settings.ts";
 import { DescriptionError } from "./description/problems.ts";
 import type { Description } from "./description/schema.ts";
 import { connectEngine } from "./engine/provider.ts";
 import { enforceInvariants } from "./invariants/enforce.ts";
 import { viewOf } from "./invariants/stack.ts";
+import type { Preview } from "./previews/settings.ts";
 import { digestsOf, recordOf } from "./record.ts";
 import { Release } from "./resources/release.ts";
 import { Services } from "./resources/services.ts";

@@ -1,10 +1,10 @@
+import type { BackupSettings, KeepSettings } from "./backups/settings.ts";
 import type * as app from "./description/app-settings.ts";
-import type { BackupSettings, KeepSettings } from "./description/backup-settings.ts";
 import type { PostgresSettings } from "./description/postgres-settings.ts";
-import type { PreviewSettings } from "./description/preview-settings.ts";
-import type { ScheduleSettings } from "./description/schedule-settings.ts";
 import type * as schema from "./description/schema.ts";
 import type { Written } from "./description/values.ts";
+import type { PreviewSettings } from "./previews/settings.ts";
+import type { ScheduleSettings } from "./schedules/settings.ts";
 
 export { Deployment } from "./deployment.ts";
 export type { Description } from "./description/schema.ts";

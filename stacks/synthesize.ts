@@ -7,8 +7,8 @@ import { withOwnersPorts } from "./description/guests.ts";
 import { DescriptionError } from "./description/problems.ts";
 import type { Description } from "./description/schema.ts";
 import { InvariantError } from "./invariants/enforce.ts";
-import { describePreview } from "./preview-description.ts";
-import { PREVIEW, type PreviewRequest, previewKey } from "./preview-identity.ts";
+import { describePreview } from "./previews/description.ts";
+import { PREVIEW, type PreviewRequest, previewKey } from "./previews/identity.ts";
 import { toDeploy } from "./rollback.ts";
 import { UnfinishedStack } from "./unfinished.ts";
 

@@ -65,7 +65,7 @@ export function register(program: Command): void {
     .command("run <environment> <schedule>")
     .description("Run a schedule now and show its output; exit with 2 if the run fails")
     .action(async (id, schedule, options) => {
-      const { runSchedule } = await import("../inspect/run-schedule.ts");
+      const { runSchedule } = await import("../schedules/run.ts");
       await runSchedule(await openHost(id), schedule, options);
     });
 

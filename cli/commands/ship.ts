@@ -1,5 +1,5 @@
 import type { Command } from "commander";
-import { splitPreviewKey } from "../../stacks/preview-identity.ts";
+import { splitPreviewKey } from "../../stacks/previews/identity.ts";
 import type { Session, ShipOptions } from "../ship/session.ts";
 
 export function register(program: Command): void {
@@ -34,8 +34,8 @@ export function shipping(name: "deploy" | "destroy") {
     const session = await open(options);
     await session.run(async () => {
       const preview = splitPreviewKey(id);
-      if (preview && name === "deploy") return (await import("../preview/up.ts")).up(session, id);
-      if (preview) return (await import("../preview/down.ts")).down(session, preview.of, preview.id);
+      if (preview && name === "deploy") return (await import("../previews/up.ts")).up(session, id);
+      if (preview) return (await import("../previews/down.ts")).down(session, preview.of, preview.id);
       // The project synthesizes while the Docker client loads.
       const [stack, commands] = await Promise.all([session.synthesize(id), import("../ship/deploy.ts")]);
       return commands[name](session, stack);

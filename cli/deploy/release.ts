@@ -1,5 +1,5 @@
 import type { StepInput } from "../../stacks/steps.ts";
-import { whileBackupsWait } from "../host/backups/hold.ts";
+import { whileBackupsWait } from "../backups/hold.ts";
 import { migrate } from "../host/engine/migrate.ts";
 import { pulledPlatformFault } from "../host/engine/platform.ts";
 import type { Runtime } from "../host/runtimes/runtime.ts";

@@ -2,16 +2,16 @@
 import { maintenanceIn, spanning } from "../../traefik/maintenance.ts";
 import { type Routes, routesIn } from "../../traefik/routes.ts";
 import { readRoutesFile } from "../host/engine/edge.ts";
+import type { TaskContext } from "../host/engine/task.ts";
+import type { Runtime } from "../host/runtimes/runtime.ts";
+import { Failure, reasonOf } from "../terminal/failure.ts";
 import {
   type Edge,
   ensurePageServer,
   readMaintenanceFile,
   removeMaintenance,
   writeMaintenance,
-} from "../host/engine/maintenance.ts";
-import type { TaskContext } from "../host/engine/task.ts";
-import type { Runtime } from "../host/runtimes/runtime.ts";
-import { Failure, reasonOf } from "../terminal/failure.ts";
+} from "./edge-files.ts";
 import { edgesOn } from "./edges.ts";
 
 /** `change` puts `routes` in force, or fails and leaves the old ones. No domain is open in between. */

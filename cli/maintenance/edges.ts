@@ -6,16 +6,16 @@ import { NO_ROUTES, type Routes, routesIn } from "../../traefik/routes.ts";
 import { routeDifferences } from "../../traefik/served.ts";
 import { runningEdges } from "../host/engine/containers.ts";
 import { RELOAD_TIMEOUT_MS, readRoutesFile, servedRoutes } from "../host/engine/edge.ts";
+import type { TaskContext } from "../host/engine/task.ts";
+import { poll } from "../system/poll.ts";
+import { Failure } from "../terminal/failure.ts";
 import {
   type Edge,
   ensurePageServer,
   removeMaintenance,
   removePage,
   writeMaintenance,
-} from "../host/engine/maintenance.ts";
-import type { TaskContext } from "../host/engine/task.ts";
-import { poll } from "../system/poll.ts";
-import { Failure } from "../terminal/failure.ts";
+} from "./edge-files.ts";
 
 export async function edgesOn(engines: readonly Docker[], owner: Owner): Promise<Edge[]> {
   const lists = engines.map(async (engine) =>

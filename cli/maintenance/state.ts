@@ -1,8 +1,8 @@
 /** Whether an environment is in maintenance, for `status` and for the command itself. */
 import { maintenanceIn, pageOf } from "../../traefik/maintenance.ts";
-import { readMaintenanceFile, servedPage } from "../host/engine/maintenance.ts";
 import type { Host } from "../host/host.ts";
 import { exactly, roughly } from "../terminal/text.ts";
+import { readMaintenanceFile, servedPage } from "./edge-files.ts";
 import { edgesOn } from "./edges.ts";
 
 export interface MaintenanceStatus {

@@ -4,7 +4,7 @@ import { enableCompileCache } from "node:module";
 import { delimiter, dirname, join, resolve } from "node:path";
 import { claimAlone } from "../../stacks/checkout/claims.ts";
 import type { Environment } from "../../stacks/description/environment.ts";
-import { PREVIEW, PREVIEW_ID, splitPreviewKey, workspaceOf } from "../../stacks/preview-identity.ts";
+import { PREVIEW, PREVIEW_ID, splitPreviewKey, workspaceOf } from "../../stacks/previews/identity.ts";
 import { type DescriptionRecord, REPORT_ONLY, readRecord } from "../../stacks/record.ts";
 import { COMMAND_OUTPUT, PRIVATE_DIRECTORY, rememberOutput } from "../../stacks/secrets/files.ts";
 import { blocks } from "../../stacks/terraform/templates.ts";

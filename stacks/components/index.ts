@@ -1,5 +1,6 @@
 /** The one list of what an environment runs. Code elsewhere asks what a part does, never what it is called. */
 import type { Environment } from "../description/environment.ts";
+import { scheduleKind } from "../schedules/component.ts";
 import { accessoryKind } from "./accessory.ts";
 import { appKind } from "./app.ts";
 import { backupKind } from "./backup.ts";
@@ -8,7 +9,6 @@ import { dumpKind } from "./dump.ts";
 import { edgeKind } from "./edge.ts";
 import { isFileMount } from "./files.ts";
 import { postgresKind } from "./postgres.ts";
-import { scheduleKind } from "./schedule.ts";
 import { taskKind } from "./task.ts";
 import { toolsKind } from "./tools.ts";
 import { valkeyKind } from "./valkey.ts";

@@ -1,5 +1,5 @@
 /** What Valkey and Postgres have in common. */
-import { BACKUP_PASSWORD } from "../description/backup-settings.ts";
+import { BACKUP_PASSWORD } from "../backups/settings.ts";
 import type { StorePart } from "../description/references.ts";
 import { secret } from "../secrets/names.ts";
 import { expression } from "../terraform/templates.ts";

@@ -1,6 +1,7 @@
 /** The variables that a description gives a container, as templates. */
+
+import type { Backups } from "../backups/settings.ts";
 import type { Variables } from "../description/app-settings.ts";
-import type { Backups } from "../description/backup-settings.ts";
 import type { Environment } from "../description/environment.ts";
 import {
   isPublic,

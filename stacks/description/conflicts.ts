@@ -1,9 +1,9 @@
 /** Settings that are each well formed, and cannot work together. */
 import { baseOf, isWildcard } from "../../traefik/hosts.ts";
+import { backupConflicts } from "../backups/conflicts.ts";
+import { previewConflicts } from "../previews/conflicts.ts";
 import { appConflicts } from "./app-conflicts.ts";
-import { backupConflicts } from "./backup-conflicts.ts";
 import { guestClashes, guestConflicts, hostsOf, settingOfHost } from "./guests.ts";
-import { previewConflicts } from "./preview-conflicts.ts";
 import type { Problem } from "./problems.ts";
 import { redirectConflicts } from "./redirect-conflicts.ts";
 import type { Environment } from "./schema.ts";

@@ -1,12 +1,12 @@
 import { checkLimits, DEFAULT_LIMITS, type LimitSettings } from "../../middleware/env.ts";
 import { isWildcard } from "../../traefik/hosts.ts";
-import { previewName } from "../preview-identity.ts";
+import { previewName } from "../previews/identity.ts";
+import type { Preview } from "../previews/settings.ts";
 import { conflicts } from "./conflicts.ts";
 import { needingApp, WITHOUT_APP } from "./edge-only.ts";
 import { idleSettings, withoutOwnersSettings } from "./guests.ts";
 import { withMachineDefaults } from "./machine-defaults.ts";
 import { origin } from "./origin.ts";
-import type { Preview } from "./preview-settings.ts";
 import { explain, type Problem, problemsOf } from "./problems.ts";
 import { DEFAULT_TLS, type Environment, environmentSchema, type ParsedDescription } from "./schema.ts";
 import { slug } from "./values.ts";

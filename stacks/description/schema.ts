@@ -2,13 +2,13 @@
 import { z } from "zod";
 import type { LimitSettings } from "../../middleware/env.ts";
 import type { FloodLimits } from "../../traefik/routes.ts";
+import { BackupSettings } from "../backups/settings.ts";
+import { type Preview, PreviewSettings } from "../previews/settings.ts";
+import { ScheduleSettings } from "../schedules/settings.ts";
 import { AccessorySettings, type App, appOrNone, WorkerSettings } from "./app-settings.ts";
-import { BackupSettings } from "./backup-settings.ts";
 import { DEFAULT_IMAGES } from "./images.ts";
 import { PostgresSettings } from "./postgres-settings.ts";
-import { type Preview, PreviewSettings } from "./preview-settings.ts";
 import { BasicAuthSettings, redirects } from "./route-settings.ts";
-import { ScheduleSettings } from "./schedule-settings.ts";
 import {
   domain,
   duration,

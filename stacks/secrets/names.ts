@@ -1,4 +1,4 @@
-import { BACKUP_PASSWORD, type Backups } from "../description/backup-settings.ts";
+import { BACKUP_PASSWORD, type Backups } from "../backups/settings.ts";
 import { ownSecretIn, referencesIn } from "../description/references.ts";
 import type { Environment } from "../description/schema.ts";
 import { expression } from "../terraform/templates.ts";

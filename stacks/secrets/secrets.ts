@@ -1,6 +1,6 @@
 import { Construct, DataResource, TerraformVariable } from "../cdktf.ts";
 import type { Environment } from "../description/environment.ts";
-import { PREVIEW_RESOURCE, workspaceOf } from "../preview-identity.ts";
+import { PREVIEW_RESOURCE, workspaceOf } from "../previews/identity.ts";
 import { addressed, fromStack, local } from "../terraform/elements.ts";
 import { expression, literal } from "../terraform/templates.ts";
 import { generateSecrets, importSecrets } from "./files.ts";

@@ -1,8 +1,8 @@
 /** Which backup a restore picks, and what status says of the records. */
 import { describe, expect, test } from "vitest";
 import { backupsIn, choose, parseChoice } from "../../cli/backups/repository/catalog.ts";
+import { backupProblems, backupStatus } from "../../cli/backups/status.ts";
 import { parseBackupRecords } from "../../cli/host/backups/records.ts";
-import { backupProblems, backupStatus } from "../../cli/inspect/status/backups.ts";
 
 const seconds = (time) => Date.parse(`2026-03-02T${time}Z`) / 1000;
 const run = (started, ended, files, of = "shop") =>

@@ -1,7 +1,7 @@
 /** Two projects and their previews on one Traefik, with certificates from a real ACME server. */
 import { existsSync, globSync, renameSync } from "node:fs";
 import { afterAll, beforeAll, expect, vi } from "vitest";
-import { previewName } from "../../stacks/preview-identity.ts";
+import { previewName } from "../../stacks/previews/identity.ts";
 import { EDGE } from "../../traefik/layout.ts";
 import { buildFixture, fixtureEnvironment, MIGRATE, SECRETS } from "../deployed/fixture/index.ts";
 import { startPebble } from "../support/certificates.ts";

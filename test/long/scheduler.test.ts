@@ -13,9 +13,9 @@ import {
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { expect, onTestFinished, test, vi } from "vitest";
-import { servingFile } from "../../cli/deploy/schedules.ts";
-import { parseRecords, READ_RECORDS } from "../../cli/host/schedules/records.ts";
-import { scheduleProblems, scheduleStatus } from "../../cli/inspect/status/schedules.ts";
+import { servingFile } from "../../cli/schedules/hand-over.ts";
+import { parseRecords, READ_RECORDS } from "../../cli/schedules/records.ts";
+import { scheduleProblems, scheduleStatus } from "../../cli/schedules/status.ts";
 import { SCHEDULER } from "../../stacks/schedules/scheduler.ts";
 import { BUSYBOX } from "../support/lab.ts";
 import { must, start } from "../support/run.ts";

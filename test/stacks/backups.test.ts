@@ -1,8 +1,8 @@
 /** Scheduled backups in a description: what is refused, who gets their secrets, and what a reviewer is told. */
 import { describe, expect, test } from "vitest";
-import { unprotectedData } from "../../cli/review/check/unprotected.ts";
 import { compareWithBase } from "../../cli/review/plan/compare.ts";
 import { reviewOf } from "../../cli/review/plan/review.ts";
+import { unprotectedData } from "../../stacks/backups/warning.ts";
 import { readDescription } from "../../stacks/description/environment.ts";
 import { listProblems } from "../../stacks/description/problems.ts";
 import { checkStack } from "../../stacks/invariants/check.ts";

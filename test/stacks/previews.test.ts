@@ -2,8 +2,8 @@ import * as fc from "fast-check";
 import { afterAll, expect, test } from "vitest";
 import { readDescription } from "../../stacks/description/environment.ts";
 import { environments } from "../../stacks/environments.ts";
-import { describePreview } from "../../stacks/preview-description.ts";
-import { isPreviewName, PREVIEW_ID, previewName, workspaceOf } from "../../stacks/preview-identity.ts";
+import { describePreview } from "../../stacks/previews/description.ts";
+import { isPreviewName, PREVIEW_ID, previewName, workspaceOf } from "../../stacks/previews/identity.ts";
 import { madeUpSecretNames, secretNames } from "../../stacks/secrets/names.ts";
 import { Project } from "../support/project.ts";
 

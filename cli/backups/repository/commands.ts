@@ -2,7 +2,6 @@
 import { readBackups } from "../../host/backups/records.ts";
 import { connectHost, type Host, openHost, openHostQuietly } from "../../host/host.ts";
 import { withLock } from "../../host/lock/lock.ts";
-import { backupProblems, backupStatus } from "../../inspect/status/backups.ts";
 import { contextFor, findRoot, runningStackOf, synthesizeProject } from "../../project/project.ts";
 import { Failure, reasonOf } from "../../terminal/failure.ts";
 import { type OutputOptions, report } from "../../terminal/report.ts";
@@ -13,6 +12,7 @@ import { runDrill, type Trial } from "../restore/drill.ts";
 import { folderSource } from "../restore/folder-source.ts";
 import { newRestoreId } from "../restore/restore.ts";
 import { Scratch, scratchMounts } from "../restore/scratch.ts";
+import { backupProblems, backupStatus } from "../status.ts";
 import { settingsOf } from "../volumes/scope.ts";
 import { backupsOf, type Choice, choose, parseChoice, type StoredBackup } from "./catalog.ts";
 import { fetchBackup, withDownloadFolder } from "./fetch.ts";

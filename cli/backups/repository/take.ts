@@ -4,11 +4,11 @@ import { BUSYBOX } from "../../../stacks/steps.ts";
 import { notScheduled, readBackups } from "../../host/backups/records.ts";
 import { execOrFail } from "../../host/engine/exec.ts";
 import type { Host } from "../../host/host.ts";
-import { requestRun } from "../../host/schedules/request.ts";
-import { type BackupStatus, backupStatus, whyItFailed } from "../../inspect/status/backups.ts";
+import { requestRun } from "../../schedules/request.ts";
 import { Failure } from "../../terminal/failure.ts";
 import { printable } from "../../terminal/text.ts";
 import { refuseHalfRestored } from "../restore/records.ts";
+import { type BackupStatus, backupStatus, whyItFailed } from "../status.ts";
 
 export async function backUpNow(host: Host, startsOver = false): Promise<BackupStatus> {
   await refuseHalfRestored(host.runtime.docker, host);

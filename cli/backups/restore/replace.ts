@@ -6,9 +6,9 @@ import { STATE } from "../../../stacks/backups/state.ts";
 import { taskLabels } from "../../../stacks/components/task.ts";
 import { dockerName } from "../../../stacks/names.ts";
 import { SETTLED_VOLUME } from "../../../stacks/steps.ts";
-import type { OnState } from "../../host/backups/hold.ts";
 import { unlessMissing } from "../../host/engine/connect.ts";
 import { Failure, reasonOf } from "../../terminal/failure.ts";
+import type { OnState } from "../hold.ts";
 import type { Job } from "./job.ts";
 import { logMasker, releaseUnits, startApp, startServers, stopAppAndServers } from "./live.ts";
 import {

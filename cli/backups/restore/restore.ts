@@ -1,11 +1,11 @@
 /** A restore and its undo, from top to bottom. */
 import { randomBytes } from "node:crypto";
-import { whileBackupsWait } from "../../host/backups/hold.ts";
 import { unlessMissing } from "../../host/engine/connect.ts";
 import { ensureImage } from "../../host/engine/images.ts";
 import type { Host } from "../../host/host.ts";
 import { withLock } from "../../host/lock/lock.ts";
 import { Failure, reasonOf } from "../../terminal/failure.ts";
+import { whileBackupsWait } from "../hold.ts";
 import { titleOf } from "../manifest.ts";
 import type { Choices, Loaded, Loading, Source } from "./job.ts";
 import { liveTarget } from "./live.ts";

@@ -9,7 +9,7 @@ import { taskLabels } from "../../../stacks/components/task.ts";
 import { demultiplexer } from "../../host/engine/exec.ts";
 import { CONFINED, engineMount, taskName } from "../../host/engine/task.ts";
 import type { Host } from "../../host/host.ts";
-import { pulse, SILENCE_SECONDS } from "../../host/lock/pulse.ts";
+import { heartbeat, SILENCE_SECONDS } from "../../host/lock/heartbeat.ts";
 import { Failure } from "../../terminal/failure.ts";
 import { exactly } from "../../terminal/text.ts";
 import type { Save } from "../folder.ts";
@@ -65,7 +65,7 @@ export async function copyPaused(
   const { holder } = volumes[0];
   const limitMs = LONGEST_PAUSE_MS[host.environment.swarm ? "swarm" : "host"];
   const helper = await createHelper(host, server, volumes, limitMs);
-  const beats = pulse();
+  const beats = heartbeat();
   let hasStarted = false;
   try {
     const attachment = { hijack: true, stream: true, stdin: true, stdout: true, stderr: true };

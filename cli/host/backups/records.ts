@@ -1,11 +1,11 @@
 /** Reads what the scheduled backups have written down on their volume. */
 import { STATE, STATE_MOUNT } from "../../../stacks/backups/state.ts";
 import { backupKind } from "../../../stacks/components/backup.ts";
+import { parseRecords, READ_RECORDS, type Records, readVolume } from "../../schedules/records.ts";
 import { Failure } from "../../terminal/failure.ts";
 import { masker } from "../../terminal/mask.ts";
 import { listContainers, nameOf } from "../engine/containers.ts";
 import type { Host } from "../host.ts";
-import { parseRecords, READ_RECORDS, type Records, readVolume } from "../schedules/records.ts";
 import { secretsOf } from "../secrets.ts";
 
 export interface BackupRecords extends Records {

@@ -1,6 +1,6 @@
 /**
  * One backup, restore, deploy or repair at a time in an environment. The lock is a container with a
- * fixed name, which runs while its holder's pulse arrives. Tasks that run in its process namespace
+ * fixed name, which runs while its holder's heartbeat arrives. Tasks that run in its process namespace
  * end with it. One that has exited belongs to a holder that was killed.
  */
 import { randomUUID } from "node:crypto";
@@ -17,7 +17,7 @@ import { hasStatus, unlessMissing, unlessStatus } from "../engine/connect.ts";
 import { listContainers } from "../engine/containers.ts";
 import { ensureImage } from "../engine/images.ts";
 import { CONFINED, type TaskContext } from "../engine/task.ts";
-import { afterPulse, pulse, SILENCE_SECONDS } from "./pulse.ts";
+import { afterHeartbeat, heartbeat, SILENCE_SECONDS } from "./heartbeat.ts";
 import { endWork, type Tether, tether } from "./tether.ts";
 
 /** Set for a Terraform whose parent holds the lock. */
@@ -151,7 +151,7 @@ async function create(
     .createContainer({
       name: lockName(owner, labels[HOLDER.work]),
       Image: image,
-      Entrypoint: afterPulse(""),
+      Entrypoint: afterHeartbeat(""),
       // Not labelled as the environment's: it is there before the first deploy, and as a destroy returns.
       Labels: { [LABELS.role]: taskKind.role, ...labels },
       Healthcheck: { Test: ["NONE"] },
@@ -161,7 +161,7 @@ async function create(
     })
     .catch(unlessStatus(409));
   if (!container) return undefined;
-  const beats = pulse();
+  const beats = heartbeat();
   const tethers: Tether[] = [];
   const remove = () => container.remove({ force: true, v: true }).catch(() => {});
   try {

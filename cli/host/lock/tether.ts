@@ -1,7 +1,7 @@
 /** The engine cannot end a command in a container, so a second one waits beside it to do that. */
 import type Docker from "dockerode";
 import { envList, exec, execOrFail } from "../engine/exec.ts";
-import { afterPulse, pulse } from "./pulse.ts";
+import { afterHeartbeat, heartbeat } from "./heartbeat.ts";
 
 const MARK = "FIRSTHOP_WORK";
 
@@ -25,9 +25,11 @@ export interface Tether {
 }
 
 export function tether(container: Docker.Container, lockId: string): Tether {
-  const stdin = pulse();
+  const stdin = heartbeat();
   // It fails if the container stops, which ends the work too.
-  const ended = exec(container, afterPulse(END_WORK, lockId), { stdin, timeoutMs: Infinity }).catch(() => {});
+  const ended = exec(container, afterHeartbeat(END_WORK, lockId), { stdin, timeoutMs: Infinity }).catch(
+    () => {},
+  );
   const marks = envList({
     [MARK]: lockId,
     // Otherwise Postgres misses a client only when the statement is done, and keeps its locks until then.

@@ -1,12 +1,12 @@
 import { componentsOf, isTask } from "../../../stacks/components/index.ts";
 import { valkeyKind } from "../../../stacks/components/valkey.ts";
 import type { Environment } from "../../../stacks/description/environment.ts";
+import { backupProblems } from "../../backups/status.ts";
 import { maintenanceProblems } from "../../maintenance/state.ts";
+import { scheduleProblems } from "../../schedules/status.ts";
 import { megabytes } from "../../terminal/text.ts";
-import { backupProblems } from "./backups.ts";
 import { diskProblems } from "./disks.ts";
 import { sharingProblems } from "./edge.ts";
-import { scheduleProblems } from "./schedules.ts";
 import type { CertificateStatus, ContainerStatus, Observed, Status, ValkeyStatus } from "./types.ts";
 
 const NEARLY_FULL = 0.9;

@@ -1,13 +1,13 @@
 import { describeRestores } from "../../backups/restore/status.ts";
+import { describeBackups } from "../../backups/status.ts";
 import type { Exit } from "../../host/engine/last-exit.ts";
 import type { ReleaseRecord } from "../../host/history/read.ts";
 import { describeMaintenance } from "../../maintenance/state.ts";
+import { describeSchedule } from "../../schedules/status.ts";
 import { megabytes, printable, roughly, table } from "../../terminal/text.ts";
 import { describeBan } from "../limits/bans.ts";
-import { describeBackups } from "./backups.ts";
 import { describeDisk } from "./disks.ts";
 import { describeSharing } from "./edge.ts";
-import { describeSchedule } from "./schedules.ts";
 import type { ContainerStatus, Status, ValkeyStatus } from "./types.ts";
 
 export function renderStatus(status: Status, now: number): string {

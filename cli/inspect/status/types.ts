@@ -2,10 +2,10 @@ import type { StoreState } from "../../../middleware/monitor/protocol.ts";
 import type { Ban } from "../../../middleware/store/bans.ts";
 import type { Outcome } from "../../../stacks/schedules/scheduler.ts";
 import type { RestoreStatus } from "../../backups/restore/status.ts";
+import type { BackupStatus } from "../../backups/status.ts";
 import type { Exit } from "../../host/engine/last-exit.ts";
 import type { ReleaseRecord } from "../../host/history/read.ts";
 import type { MaintenanceStatus } from "../../maintenance/state.ts";
-import type { BackupStatus } from "./backups.ts";
 import type { DiskStatus } from "./disks.ts";
 import type { Sharing } from "./edge.ts";
 

@@ -1,10 +1,11 @@
 /** What was deployed, as Terraform's state has it. */
-import { SCHEDULE_VARIABLES } from "../../../stacks/components/schedule.ts";
+
 import { describedVariables } from "../../../stacks/components/variables.ts";
 import type { Environment } from "../../../stacks/description/environment.ts";
 import { nested } from "../../../stacks/invariants/service-view.ts";
 import { LABELS } from "../../../stacks/names.ts";
 import { type DescriptionRecord, RECORD_ADDRESS, readRecord } from "../../../stacks/record.ts";
+import { SCHEDULE_VARIABLES } from "../../../stacks/schedules/component.ts";
 import { assignment, at } from "../../../stacks/terraform/templates.ts";
 import type { Routes } from "../../../traefik/routes.ts";
 import { type Instance, instancesOf, type State } from "./state.ts";

@@ -1,3 +1,4 @@
+import { unprotectedData } from "../../../stacks/backups/warning.ts";
 import {
   checkStack,
   describeFinding,
@@ -13,7 +14,6 @@ import { type OutputOptions, report } from "../../terminal/report.ts";
 import { printable } from "../../terminal/text.ts";
 import { type Clash, clashesOf } from "./neighbours.ts";
 import { privateFiles, takenByGit } from "./private-files.ts";
-import { unprotectedData } from "./unprotected.ts";
 
 export async function check(
   id: string | undefined,

@@ -9,8 +9,8 @@ import { VALKEY_CONFIG_FILE, VALKEY_CONFIG_VARIABLE, valkeyCli } from "../../../
 import { servedCertificate } from "../../host/certificate.ts";
 import { listRoutesFolder, readRoutesFile, servedRoutes } from "../../host/engine/edge.ts";
 import { exec, execOrFail } from "../../host/engine/exec.ts";
-import { readMaintenanceFile, servedPage } from "../../host/engine/maintenance.ts";
 import { Register } from "../../host/sites/register.ts";
+import { readMaintenanceFile, servedPage } from "../../maintenance/edge-files.ts";
 import type { Deployed } from "../../project/terraform/deployed.ts";
 import { poll } from "../../system/poll.ts";
 import { Failure } from "../../terminal/failure.ts";

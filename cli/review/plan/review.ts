@@ -1,11 +1,11 @@
 import { checkStack } from "../../../stacks/invariants/check.ts";
 import type { Stack } from "../../project/project.ts";
+import { nextRuns } from "../../schedules/plan.ts";
 import { masker, maskStrings } from "../../terminal/mask.ts";
 import { changesSince } from "./behind.ts";
 import type { Comparison } from "./compare.ts";
 import { impactOf } from "./impact.ts";
 import type { Review } from "./render.ts";
-import { nextRuns } from "./schedules.ts";
 import { changedByUpgrade } from "./upgrade.ts";
 
 export function reviewOf(stack: Required<Stack>, comparison: Comparison): Review {

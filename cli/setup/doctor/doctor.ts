@@ -52,7 +52,7 @@ async function* checkEnvironment(root: string, id: string): AsyncGenerator<Check
     yield* await checkHost(host);
 
     stage = "Backups";
-    const { checkRepository } = await import("./repository.ts");
+    const { checkRepository } = await import("../../backups/doctor.ts");
     if (environment.backups)
       yield checkRepository(host, environment.backups, secretReader(root, environment));
   } catch (error) {

@@ -1,0 +1,133 @@
+import { resolve } from "node:path";
+import { type Command, Option } from "commander";
+import { Failure } from "../terminal/failure.ts";
+import { type OutputOptions, report } from "../terminal/report.ts";
+
+const ONLY = "some of valkey,postgres,certificates,volumes, or volumes by name";
+const OF = "the name of another environment whose backups are in the repository";
+
+const EMPTY_TABLE = "another table of sessions to end (repeatable)";
+const NEED_BACKUP = ["fromRepository", "before", "of", "check", "only", "withJobs", "emptyTable", "dropKeys"];
+
+const repeated = (value: string, earlier: string[] = []) => [...earlier, value];
+
+/** The folder, or undefined for the repository. */
+function placeOf(
+  dir: string | undefined,
+  flag: string,
+  isFlagged: unknown,
+  needFlag: object,
+): string | undefined {
+  if (Boolean(dir) === Boolean(isFlagged))
+    throw new Failure(
+      `Name a folder, or pass ${flag} for the scheduled backups${dir ? ", but not both" : ""}.`,
+    );
+  const [stray] = Object.entries(needFlag).find(([, value]) => value !== undefined) ?? [];
+  if (dir && stray) throw new Failure(`${stray} goes with ${flag}, and means nothing for the folder ${dir}.`);
+  return dir && resolve(dir);
+}
+
+interface BackupOptions extends OutputOptions {
+  readonly only?: string;
+  readonly toRepository?: boolean;
+  readonly startOver?: boolean;
+}
+
+export function register(program: Command): void {
+  program
+    .command("backup")
+    .description("Copy Postgres, Valkey, the certificates and the volumes, while the app serves.")
+    .argument("<env>", "the environment")
+    .argument("[dir]", "a new or empty folder on this machine")
+    .addOption(new Option("--only <parts>", ONLY).conflicts("toRepository"))
+    .option("--to-repository", "take a scheduled backup now, instead")
+    .option("--start-over", "do so even though the repository's backups are from another host")
+    .action(async (id: string, dir: string | undefined, options: BackupOptions) => {
+      const folder = placeOf(dir, "--to-repository", options.toRepository, {
+        "--start-over": options.startOver,
+      });
+      if (folder) return backUpToFolder(id, folder, options);
+      const { backUpToRepository } = await import("./repository/commands.ts");
+      await backUpToRepository(id, options);
+    });
+
+  program
+    .command("backups")
+    .description("List the scheduled backups in the repository.")
+    .argument("<env>", "the environment")
+    .option("--of <name>", OF)
+    .action(async (id: string, options) => (await import("./repository/commands.ts")).list(id, options));
+
+  program
+    .command("restore")
+    .description("Replace a deployed environment's data with a backup. Everyone is signed out.")
+    .argument("<env>", "the environment")
+    .argument("[dir]", "a folder that backup made")
+    .option("--from-repository", "use the newest scheduled backup, instead")
+    .option(
+      "--before <time>",
+      'the newest that had ended by then: "2026-03-02 14:05" in UTC, or 3h ago as 3h',
+    )
+    .option("--of <name>", OF)
+    .addOption(
+      new Option("--undo [id]", "put back what the last restore replaced, or an earlier one").conflicts(
+        NEED_BACKUP,
+      ),
+    )
+    .addOption(
+      new Option("--discard <id>", "delete what a restore replaced; status lists the IDs").conflicts([
+        ...NEED_BACKUP,
+        "undo",
+      ]),
+    )
+    .option("-y, --yes", "do not ask")
+    .option("--check", "only check the backup, and exit with 2 if it is damaged")
+    .option("--only <parts>", ONLY)
+    .option("--with-jobs", "let the queued jobs in another environment's backup run here")
+    .option("--empty-table <name>", EMPTY_TABLE, repeated)
+    .option(
+      "--drop-keys <pattern>",
+      "other Valkey keys to leave out, such as 'sess:*' (repeatable)",
+      repeated,
+    )
+    .action(async (id: string, dir: string | undefined, options) => {
+      const { before, of, fromRepository, check, undo, discard } = options;
+      const command = () => import("./restore/command.ts");
+      if (undo || discard) {
+        if (dir)
+          throw new Failure(
+            `--${undo ? "undo" : "discard"} uses data that is on the host, and not the folder ${dir}. Leave that out.`,
+          );
+        if (discard) return (await command()).discardReplaced(id, discard, options);
+        return (await command()).undoRestore(id, undo === true ? undefined : undo, options);
+      }
+      const folder = placeOf(dir, "--from-repository", fromRepository, { "--before": before, "--of": of });
+      if (folder && check) return (await import("./folder.ts")).checkFolder(folder, options);
+      if (folder) return (await command()).restoreFolder(id, folder, options);
+      const { checkStored, restoreStored } = await import("./repository/commands.ts");
+      return (check ? checkStored : restoreStored)(id, options);
+    });
+
+  program
+    .command("drill")
+    .description(
+      "Restore the newest scheduled backup into scratch containers. Exits with 2 if it would not restore.",
+    )
+    .argument("<env>", "the environment")
+    .option("--if-set", "succeed at once if the description has no backups")
+    .option("--empty-table <name>", EMPTY_TABLE, repeated)
+    .action(async (id: string, options) => (await import("./repository/commands.ts")).drill(id, options));
+}
+
+async function backUpToFolder(id: string, folder: string, options: BackupOptions): Promise<void> {
+  const { parseOnly, partsOf, volumesOf } = await import("./manifest.ts");
+  const { takeBackup } = await import("./take.ts");
+  const { openHostQuietly } = await import("../host/host.ts");
+  const only = parseOnly(options.only);
+  const { manifest, notes } = await takeBackup(await openHostQuietly(id), folder, only);
+  const held = [...partsOf(manifest), ...volumesOf(manifest)];
+  report(options, {
+    data: { folder, ...manifest, notes },
+    text: [`Backed up ${held.join(", ")} of ${id} to ${folder}.`, ...notes].join("\n"),
+  });
+}

@@ -1,0 +1,50 @@
+import { BACKUP_PASSWORD, type Backups } from "../../stacks/backups/settings.ts";
+import { repositoryVariables } from "../../stacks/components/variables.ts";
+import { networkName } from "../../stacks/names.ts";
+import { backupSecretNames } from "../../stacks/secrets/names.ts";
+import { unlessMissing } from "../host/engine/connect.ts";
+import { ensureImage } from "../host/engine/images.ts";
+import type { Host } from "../host/host.ts";
+import type { Check } from "../setup/doctor/check.ts";
+import { withRepository } from "./repository/open.ts";
+
+const name = "Backups";
+const SOUND_LENGTH = 20;
+
+/** From the host, with this machine's secrets: those that the next deploy gives the backups. */
+export async function checkRepository(
+  host: Host,
+  backups: Backups,
+  secret: (name: string) => string,
+): Promise<Check> {
+  const { environment, runtime } = host;
+  const lacking = backupSecretNames(environment).filter((each) => !secret(each));
+  if (lacking.length > 0)
+    return {
+      name,
+      status: "warning",
+      detail: `The repository was not tried, as it needs ${lacking.join(", ")}.`,
+    };
+
+  await ensureImage(runtime.docker, backups.image);
+  const outbound = await unlessMissing(
+    runtime.docker.getNetwork(networkName(environment, "outbound")).inspect(),
+  );
+  const { image, memoryMb } = backups;
+  const [env, networks] = [repositoryVariables(backups, String, secret), [outbound?.Name ?? "bridge"]];
+  const all = await withRepository(host, { image, env, networks, memoryMb }, {}, (repository) =>
+    repository.list(),
+  );
+  const own = all?.filter(({ of }) => of === environment.name) ?? [];
+  const holds = own[0]
+    ? `${own.length} of ${environment.name}, the newest from ${own[0].startedAt}`
+    : `none of ${environment.name} yet`;
+  const detail = all ? `opens, and has ${holds}` : "answers, and the first backup makes the repository";
+  const isWeak = secret(BACKUP_PASSWORD).length < SOUND_LENGTH;
+  const advice = `\n${BACKUP_PASSWORD} is under ${SOUND_LENGTH} characters, so whoever gets the bucket may guess it. Make one with: openssl rand -hex 32`;
+  return {
+    name,
+    status: isWeak ? "warning" : "ok",
+    detail: `${backups.repository} ${detail}${isWeak ? advice : ""}`,
+  };
+}

@@ -1,0 +1,56 @@
+import { z } from "zod";
+import { variables } from "../description/app-settings.ts";
+import { DEFAULT_IMAGES } from "../description/images.ts";
+import { duration, image, type Section, secretName, section, whole } from "../description/values.ts";
+import { cron } from "../schedules/settings.ts";
+
+/** The secret that encrypts the repository. */
+export const BACKUP_PASSWORD = "BACKUP_PASSWORD";
+
+const EXAMPLE = '"s3:https://s3.example.com/bucket"';
+
+/** restic's other kinds need a key file or another program, or would be on the host itself. */
+const repository = z
+  .string()
+  .trim()
+  .overwrite((address) => address.replace(/^\w+:/, (kind) => kind.toLowerCase()))
+  .refine(
+    (address) => /^(s3|b2|azure|swift|rest):(?!\/\/)[^\s\0]+$/.test(address),
+    `is not an off-site restic repository. Start with s3:, b2:, azure:, swift: or rest:, as in ${EXAMPLE}.`,
+  );
+
+const count = (least: number) => whole(least, 10_000);
+
+export class KeepSettings {
+  /** The newest backups. @default 10 */
+  last = count(1).default(10);
+  /** The last backup of each of so many hours that have one. @default 48 */
+  hourly = count(0).default(48);
+  /** Likewise for days. @default 14 */
+  daily = count(0).default(14);
+  /** Likewise for weeks. @default 8 */
+  weekly = count(0).default(8);
+  /** Likewise for months. @default 12 */
+  monthly = count(0).default(12);
+}
+
+export class BackupSettings {
+  /** [When one is taken](schedules.md#when-it-runs), in UTC. @default "17 * * * *" */
+  cron = cron.default("17 * * * *");
+  /** [Where restic keeps them](scheduled-backups.md#the-repository), such as `"s3:https://s3.example.com/bucket"`. */
+  repository = repository;
+  /** Names of the secrets that open the bucket. Only the backups get them. @default none */
+  secrets = z.array(secretName).default([]);
+  /** Plain variables for restic, and `{ from: "secrets.NAME" }` for a secret under another name. @default none */
+  env = variables;
+  /** [Which backups are kept](scheduled-backups.md#what-is-kept). One that any of these asks for stays. */
+  keep = section(KeepSettings).prefault({});
+  /** restic 0.17 or later, with `sh`. @default "restic/restic:0.18.1" */
+  image = image.default(DEFAULT_IMAGES.restic);
+  /** For restic, with no swap. Raise it for a repository of terabytes. @default 384 */
+  memoryMb = whole(192, 1_048_576).default(384);
+  /** For one backup to end. Then it is stopped. @default "6h" */
+  timeout = duration("6h");
+}
+
+export type Backups = z.output<Section<BackupSettings>>;

@@ -1,0 +1,46 @@
+import { baseOf } from "../../traefik/hosts.ts";
+import { hostsOf } from "../description/guests.ts";
+import type { Problem } from "../description/problems.ts";
+import type { Environment } from "../description/schema.ts";
+import { deploySecretNames, describedSecretNames, secretNames } from "../secrets/names.ts";
+
+/** Terraform has no workspaces on these, or none that a command can add and remove. */
+const ONE_STATE = ["http", "remote"];
+
+export function* previewConflicts(environment: Environment): Generator<Problem> {
+  const { app, backend, previews, swarm } = environment;
+  if (!previews) return;
+  const refuse = (key: string, message: string) => ({ path: `previews${key}`, message });
+  if (swarm)
+    yield refuse(
+      "",
+      "A preview is a guest on the edge, and a swarm's takes none. Use an environment on one host.",
+    );
+  for (const type of ONE_STATE.filter((each) => backend?.[each]))
+    yield refuse(
+      "",
+      `Each needs a state of its own, and the ${type} backend holds one. Use another, such as pg or s3.`,
+    );
+  if (hostsOf(environment).includes(previews.domain)) {
+    const example = `*.preview.${baseOf(previews.domain)}`;
+    yield refuse(
+      ".domain",
+      `The environment serves "${previews.domain}" itself. Use another, such as "${example}".`,
+    );
+  }
+
+  const used = describedSecretNames({
+    ...environment,
+    app: { ...app, env: { ...app.env, ...previews.env } },
+  });
+  const known = [...used, ...secretNames(environment)];
+  for (const name of previews.secrets.filter((each) => !known.includes(each)))
+    yield refuse(".secrets", `${name} is no secret of this environment. Correct it, or remove it.`);
+  for (const name of deploySecretNames(environment)) {
+    if (!used.includes(name) || previews.secrets.includes(name)) continue;
+    yield refuse(
+      ".secrets",
+      `The deploy needs the real ${name}, and a preview's code would get it too. List it here, or give the app a secret of another name.`,
+    );
+  }
+}
