@@ -3,7 +3,7 @@ export const POSTGRES = {
   user: "postgres",
   volumeDirectory: "/var/lib/postgresql",
   socketDirectory: "/tmp",
-  /** A second socket, for the containers that mount the volume to dump a database with memory of their own. */
+  /** A second socket, for the agent and a restore, which mount the volume and dump with memory of their own. */
   sharedSocketDirectory: "/var/lib/postgresql",
   accessFile: "/tmp/pg_hba.conf",
   role: "app",
@@ -22,12 +22,11 @@ export interface PostgresSettings {
   readonly memoryMb: number;
   readonly maxConnections: number;
   readonly passwordBase64: string;
-  /** In hexadecimal. Absent with no scheduled backups. */
-  readonly backupPassword?: string | undefined;
 }
 
-/** The superuser has no password, and can connect only from inside the container. */
+/** Only the app's role can connect over the network. The other two need a socket, and so the container or its volume. */
 export const POSTGRES_ACCESS = `local all postgres peer
+local all ${POSTGRES.backupRole} trust
 host ${POSTGRES.database} ${POSTGRES.role} all scram-sha-256`;
 
 export function dataDirectory(folder: number | undefined): string {
@@ -38,11 +37,11 @@ export function dataDirectory(folder: number | undefined): string {
 export const ALLOW_BACKUPS = "firsthop.allow_backups()";
 
 /** It can read every row, and change none. Each statement is one line, as the start script needs. */
-function backupRoleSql(password: string): string[] {
+function backupRoleSql(): string[] {
   const role = POSTGRES.backupRole;
   return [
     `DO $do$ BEGIN IF to_regrole('${role}') IS NULL THEN CREATE ROLE ${role}; END IF; END $do$`,
-    `ALTER ROLE ${role} LOGIN BYPASSRLS NOSUPERUSER NOCREATEROLE NOCREATEDB NOREPLICATION PASSWORD '${password}'`,
+    `ALTER ROLE ${role} LOGIN BYPASSRLS NOSUPERUSER NOCREATEROLE NOCREATEDB NOREPLICATION PASSWORD NULL`,
     `GRANT pg_read_all_data, pg_read_all_stats TO ${role}`,
     `ALTER ROLE ${role} SET default_transaction_read_only = on`,
     // pg_read_all_data does not cover large objects.
@@ -54,23 +53,16 @@ function backupRoleSql(password: string): string[] {
   ];
 }
 
-export function postgresEnv({
-  folder,
-  passwordBase64,
-  backupPassword,
-}: PostgresSettings): Record<string, string> {
+export function postgresEnv({ folder, passwordBase64 }: PostgresSettings): Record<string, string> {
   const password = `convert_from(decode('${passwordBase64}', 'base64'), 'UTF8')`;
   const alter = `ALTER ROLE ${POSTGRES.role} LOGIN NOSUPERUSER NOCREATEROLE NOCREATEDB NOREPLICATION PASSWORD %L`;
   return {
     PGDATA: dataDirectory(folder),
     PGHOST: POSTGRES.socketDirectory,
-    POSTGRES_ACCESS: [
-      POSTGRES_ACCESS,
-      ...(backupPassword ? [`host all ${POSTGRES.backupRole} all scram-sha-256`] : []),
-    ].join("\n"),
+    POSTGRES_ACCESS,
     POSTGRES_ROLE_SQL: [
       `DO $do$ BEGIN EXECUTE format('${alter}', ${password}); END $do$`,
-      ...(backupPassword ? backupRoleSql(backupPassword) : []),
+      ...backupRoleSql(),
     ].join("\n"),
   };
 }

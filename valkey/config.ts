@@ -3,7 +3,6 @@ export const VALKEY = {
   user: "valkey",
   dataDirectory: "/data",
   appUser: "app",
-  backupUser: "backup",
 } as const;
 
 /** Enough for the limiter, session storage and BullMQ; no FLUSHALL, CONFIG or KEYS. */
@@ -25,11 +24,9 @@ export const VALKEY_DEFAULTS = {
 export interface ValkeySettings {
   readonly maxMemoryMb: number;
   readonly passwordSha256: string;
-  /** Absent with no scheduled backups. */
-  readonly backupPasswordSha256?: string | undefined;
 }
 
-export function valkeyConfig({ maxMemoryMb, passwordSha256, backupPasswordSha256 }: ValkeySettings): string {
+export function valkeyConfig({ maxMemoryMb, passwordSha256 }: ValkeySettings): string {
   return [
     `port ${VALKEY.port}`,
     `dir ${VALKEY.dataDirectory}`,
@@ -46,9 +43,6 @@ export function valkeyConfig({ maxMemoryMb, passwordSha256, backupPasswordSha256
     // The AOF is replayed as the default user: without its rights, every MULTI block is lost on restart.
     "user default off resetpass ~* &* +@all",
     `user ${VALKEY.appUser} on #${passwordSha256} ~* &* ${APP_COMMANDS}`,
-    ...(backupPasswordSha256
-      ? [`user ${VALKEY.backupUser} on #${backupPasswordSha256} -@all +sync +replconf`]
-      : []),
   ].join("\n");
 }
 

@@ -16,7 +16,7 @@ export function readersOf(environment: Environment) {
   const readers = [
     {
       kind: valkeyKind,
-      script: readValkey(VALKEY_HOST, VALKEY.backupUser),
+      script: readValkey(VALKEY_HOST, "backup"),
       env: { VALKEYCLI_AUTH: expression(readersPassword("VALKEY_PASSWORD")) } as Record<string, string>,
       writable: [VALKEY.dataDirectory],
       memoryMb: 32,

@@ -13,7 +13,7 @@ import { folderInTag, statedMajor } from "../description/postgres-image.ts";
 import { secret } from "../secrets/names.ts";
 import { expression } from "../terraform/templates.ts";
 import type { Kind, Workload } from "./component.ts";
-import { type Connection, OWN_BACKUPS, readersPassword, STORE, withPassword } from "./store.ts";
+import { type Connection, OWN_BACKUPS, STORE, withPassword } from "./store.ts";
 
 export const POSTGRES_HOST = "postgres";
 
@@ -47,11 +47,11 @@ export const postgresKind: Kind = {
     if (from && to && from !== to)
       yield `Postgres ${to} cannot open the data of ${from}, so the deploy refuses; upgrade with a backup and a restore`;
   },
-  describe({ backups, postgres }) {
+  describe({ postgres }) {
     if (typeof postgres !== "object") return [];
     const { image, extensions } = postgres;
     const database = { image, extensions, folder: folderInTag(image), role: this.role, volume: "postgres" };
-    return [{ image, database, workload: postgresWorkload(postgres, Boolean(backups)) }];
+    return [{ image, database, workload: postgresWorkload(postgres) }];
   },
 };
 
@@ -59,12 +59,11 @@ export function extensionsOf({ postgres }: Environment): readonly string[] {
   return typeof postgres === "object" ? postgres.extensions : [];
 }
 
-function postgresWorkload(postgres: Extract<Environment["postgres"], object>, isBackedUp: boolean): Workload {
+function postgresWorkload(postgres: Extract<Environment["postgres"], object>): Workload {
   const settings = {
     ...postgres,
     folder: folderInTag(postgres.image),
     passwordBase64: expression(`base64encode(${secret("POSTGRES_PASSWORD")})`),
-    backupPassword: isBackedUp ? expression(readersPassword("POSTGRES_PASSWORD")) : undefined,
   };
   return {
     ...STORE,

@@ -1,10 +1,11 @@
 import { VALKEY, valkeyConfig, valkeyContainerMemoryMb } from "../../valkey/config.ts";
-import { VALKEY_CONFIG_VARIABLE, VALKEY_START_SCRIPT, valkeyCli } from "../../valkey/scripts.ts";
+import { VALKEY_CONFIG_VARIABLE, VALKEY_START_ARGUMENTS, valkeyCli } from "../../valkey/scripts.ts";
 import type { Environment } from "../description/environment.ts";
+import { readScript } from "../scripts.ts";
 import { secret } from "../secrets/names.ts";
-import { expression } from "../terraform/templates.ts";
+import { expression, literal } from "../terraform/templates.ts";
 import type { Kind, Workload } from "./component.ts";
-import { type Connection, OWN_BACKUPS, readersPassword, STORE, withPassword } from "./store.ts";
+import { type Connection, OWN_BACKUPS, STORE, withPassword } from "./store.ts";
 
 export const VALKEY_HOST = "valkey";
 
@@ -35,28 +36,20 @@ export const valkeyKind: Kind = {
     else if (had !== "external" && has !== "external" && has.maxMemoryMb < had.maxMemoryMb)
       yield "Valkey gets less memory, and refuses writes if it already holds more";
   },
-  describe: ({ backups, isEdgeOnly, valkey }) =>
-    isEdgeOnly || valkey === "external"
-      ? []
-      : [{ image: valkey.image, workload: valkeyWorkload(valkey, Boolean(backups)) }],
+  describe: ({ isEdgeOnly, valkey }) =>
+    isEdgeOnly || valkey === "external" ? [] : [{ image: valkey.image, workload: valkeyWorkload(valkey) }],
 };
 
-function valkeyWorkload(
-  { maxMemoryMb }: Extract<Environment["valkey"], object>,
-  isBackedUp: boolean,
-): Workload {
+function valkeyWorkload({ maxMemoryMb }: Extract<Environment["valkey"], object>): Workload {
   const passwordSha256 = expression(`sha256(${secret("VALKEY_PASSWORD")})`);
-  const backupPasswordSha256 = isBackedUp
-    ? expression(`sha256(${readersPassword("VALKEY_PASSWORD")})`)
-    : undefined;
   return {
     ...STORE,
     role: "valkey",
     alias: VALKEY_HOST,
     user: VALKEY.user,
     entrypoint: ["sh", "-c"],
-    command: [VALKEY_START_SCRIPT],
-    env: { [VALKEY_CONFIG_VARIABLE]: valkeyConfig({ maxMemoryMb, passwordSha256, backupPasswordSha256 }) },
+    command: [literal(readScript("valkey/start.sh")), "valkey", ...VALKEY_START_ARGUMENTS],
+    env: { [VALKEY_CONFIG_VARIABLE]: valkeyConfig({ maxMemoryMb, passwordSha256 }) },
     mounts: [{ volume: "valkey", target: VALKEY.dataDirectory }],
     memoryMb: valkeyContainerMemoryMb(maxMemoryMb),
     healthCommand: valkeyCli("ping"),

@@ -1,6 +1,6 @@
 /** Valkey is the official 9, keeps what it is given, and asks for a password. */
 import { VALKEY } from "../../valkey/config.ts";
-import { VALKEY_CONFIG_VARIABLE, VALKEY_START_SCRIPT } from "../../valkey/scripts.ts";
+import { VALKEY_CONFIG_VARIABLE } from "../../valkey/scripts.ts";
 import { valkeyKind } from "../components/valkey.ts";
 import { imageVersion, parseImage } from "../description/images.ts";
 import { addressOf, references } from "../terraform/templates.ts";
@@ -34,7 +34,8 @@ function* server(stack: StackView, container: ContainerBlock): Generator<Problem
   ) {
     yield found("valkey-image", `Its image is ${build ? "built here" : name}.`);
   }
-  if ([...words(entrypoint), ...words(command)].join(" ") !== `sh -c ${VALKEY_START_SCRIPT}`) {
+  const own = container.component?.workload;
+  if ([entrypoint, command].flatMap(words).join(" ") !== [own?.entrypoint, own?.command].flat().join(" ")) {
     yield found(
       "unreadable",
       `Valkey is started another way, so ${VALKEY_CONFIG_VARIABLE} may not be in force.`,

@@ -1,7 +1,7 @@
 import { POSTGRES } from "../../../postgres/config.ts";
 import { readDirectives } from "../../../stacks/invariants/valkey-directives.ts";
 import { VALKEY_DEFAULTS } from "../../../valkey/config.ts";
-import { VALKEY_CONFIG_FILE, VALKEY_OPERATOR } from "../../../valkey/scripts.ts";
+import { VALKEY_BACKUP, VALKEY_CONFIG_FILE, VALKEY_OPERATOR } from "../../../valkey/scripts.ts";
 import { HIDDEN, hideLikelySecrets } from "../../terminal/mask.ts";
 import { without } from "../differences.ts";
 import { type Mismatch, mismatch } from "./kinds.ts";
@@ -44,9 +44,16 @@ export function* valkeyDrift(
   }
 
   const live = readDirectives(acl).users;
-  // Its password is made anew at each start.
-  const operatorPassword = live.get(VALKEY_OPERATOR)?.find((rule) => rule.startsWith("#")) ?? "#";
-  const wanted = new Map([...users, [VALKEY_OPERATOR, ["on", operatorPassword, "~*", "&*", "+@all"]]]);
+  // The start script adds these two, with passwords of its own making.
+  const added = [
+    [VALKEY_OPERATOR, "~* &* +@all"],
+    [VALKEY_BACKUP.user, VALKEY_BACKUP.rules],
+  ].flatMap(([user = "", rules = ""]): [string, string[]][] => {
+    if (!configFile.includes(`\nuser ${user} `) || users.has(user)) return [];
+    const password = live.get(user)?.find((rule) => rule.startsWith("#")) ?? "#";
+    return [[user, ["on", password, ...rules.split(" ")]]];
+  });
+  const wanted = new Map([...users, ...added]);
   for (const user of new Set([...wanted.keys(), ...live.keys()])) {
     const [expected, actual] = [wanted, live].map((all) =>
       without(all.get(user) ?? [], IMPLIED_RULES).join(" "),
@@ -56,7 +63,12 @@ export function* valkeyDrift(
     yield mismatch("valkey-acl", `user ${user}`, before, before === after ? "another password" : after);
   }
 
-  if (configFile.replace(new RegExp(`\nuser ${VALKEY_OPERATOR} .*\n$`), "") !== deployedConfig) {
+  if (
+    configFile.replace(
+      new RegExp(`\nuser ${VALKEY_OPERATOR} .*\n(user ${VALKEY_BACKUP.user} .*\n)?$`),
+      "",
+    ) !== deployedConfig
+  ) {
     yield mismatch("container-files", VALKEY_CONFIG_FILE, "as deployed", "changed");
   }
 }
