@@ -1,5 +1,6 @@
 -- What a server holds outside any one database's dump. Run it in the database `postgres`.
 -- Output, as JSON:
+--   id         what tells this cluster from one that was made anew
 --   major      the server's major version
 --   roles      the roles' names
 --   globals    SQL that gives existing roles their attributes, memberships and settings, and no password
@@ -36,6 +37,7 @@ WITH role AS (
   FROM pg_parameter_acl, aclexplode(paracl)
 )
 SELECT json_build_object(
+  'id', (SELECT system_identifier::text FROM pg_control_system()),
   'major', current_setting('server_version_num')::int / 10000,
   'roles', (SELECT jsonb_agg(rolname ORDER BY rolname) FROM role),
   'globals', (SELECT string_agg(text || ';', chr(10) ORDER BY step, position, text) FROM statement),

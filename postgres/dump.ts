@@ -38,6 +38,7 @@ ${waitUntil(`NOT changes && ARRAY(${CHANGING})`, `changes text[] := ARRAY(${CHAN
 
 /** The answer of cluster.sql. */
 export interface Cluster {
+  readonly id: string;
   readonly major: number;
   readonly roles: string[];
   readonly globals: string;

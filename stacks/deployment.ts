@@ -1,3 +1,4 @@
+import { lostHostWarnings } from "./backups/warning.ts";
 import { Annotations, Construct, DataResource, TerraformOutput, TerraformStack } from "./cdktf.ts";
 import { siteOf } from "./components/site.ts";
 import { type Environment, readDescription } from "./description/environment.ts";
@@ -46,7 +47,8 @@ export class Deployment extends Construct {
     }
     this.environment = environment;
 
-    for (const warning of warnings) Annotations.of(this).addWarning(warning);
+    for (const warning of [...warnings, ...lostHostWarnings(environment)])
+      Annotations.of(this).addWarning(warning);
     keepState(this, environment);
     new Secrets(this, environment);
     const { id, name, join, toolsImage } = environment;

@@ -1,4 +1,4 @@
-import type { BackupSettings, KeepSettings } from "./backups/settings.ts";
+import type { AgentSettings, BackupSettings, KeepSettings } from "./backups/settings.ts";
 import type * as app from "./description/app-settings.ts";
 import type { PostgresSettings } from "./description/postgres-settings.ts";
 import type * as schema from "./description/schema.ts";
@@ -16,6 +16,7 @@ export type WorkerDescription = Written<app.WorkerSettings>;
 export type AccessoryDescription = Written<app.AccessorySettings>;
 export type ScheduleDescription = Written<ScheduleSettings>;
 export type BackupDescription = Written<BackupSettings>;
+export type AgentDescription = Written<AgentSettings>;
 export type KeepDescription = Written<KeepSettings>;
 export type ReferenceDescription = Written<app.ReferenceSettings>;
 export type FloodDescription = Written<schema.FloodSettings>;

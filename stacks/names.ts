@@ -14,14 +14,13 @@ export const LABELS = {
 } as const;
 
 export type Role =
-  | ("edge" | "app" | "worker" | "valkey" | "postgres" | "task" | "tools" | "accessory" | "schedule")
-  | ("backup" | "dump");
+  ("edge" | "app" | "worker" | "valkey" | "postgres" | "task" | "tools" | "accessory" | "schedule") | "agent";
 export type NetworkKey = "public" | "app" | "data" | "metrics" | "outbound" | "accessories";
 /** A volume that the description names, as in `app_uploads`. No environment's name has an underscore. */
 export type FileVolumeKey = `${string}_${string}`;
 export type VolumeKey =
   | ("routes" | "certificates" | "valkey" | "postgres" | "tools" | "secrets" | "settled" | "schedules")
-  | ("backup" | `pipes-${string}`)
+  | ("backup" | "programs" | `pipes-${string}`)
   | FileVolumeKey;
 /** On a swarm: the nodes that run Traefik, or the one that holds the volumes with data. */
 export type Place = "edge" | "data";

@@ -1,6 +1,6 @@
 import { readFileSync } from "node:fs";
 
-const PACKAGE = import.meta.resolve("firsthop/package.json");
+export const packageFile = (path: string) => new URL(path, import.meta.resolve("firsthop/package.json"));
 
 /**
  * The text of a shell or SQL file, by its path in this package. Lines that are only a comment are left out, so that
@@ -8,7 +8,7 @@ const PACKAGE = import.meta.resolve("firsthop/package.json");
  */
 export function readScript(path: string): string {
   const comment = path.endsWith(".sql") ? /^\s*--( |$)/ : /^\s*#/;
-  return readFileSync(new URL(path, PACKAGE), "utf8")
+  return readFileSync(packageFile(path), "utf8")
     .split(/\r?\n/)
     .filter((line) => line !== "" && !comment.test(line))
     .join("\n");

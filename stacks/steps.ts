@@ -70,6 +70,12 @@ export interface Database extends Wanted {
   readonly login?: { readonly username: string; readonly variable: string; readonly file?: string };
 }
 
+/** Programs that the agent runs, and the image that has them. */
+export interface ProgramSource {
+  readonly image: string;
+  readonly names: readonly string[];
+}
+
 /** An image that a deploy will run. A step can pull an open one; only the provider has a private one's login. */
 export interface Incoming {
   readonly image: string;
@@ -96,6 +102,8 @@ export interface Steps {
   readonly prepare: Steps["preflight"] & {
     /** New each time. */
     readonly id: string;
+    /** `pipes` are the keys of the volumes through which it pauses containers. */
+    readonly agent?: { readonly programs: readonly ProgramSource[]; readonly pipes: readonly string[] };
     /** The stores that the environment keeps on its host. */
     readonly stores: readonly string[];
     /** Those that need a subnet if they do not exist. Absent where the engine is to pick. */
@@ -109,6 +117,8 @@ export interface Steps {
   /** Waits for the edge and the stores, by name, as a dependency would make them create-before-destroy. */
   readonly services: Masked & {
     readonly services: readonly { name: string; revision: string; timeoutMs: number }[];
+    /** Absent where the host keeps neither a database nor a volume of files. */
+    readonly keepsData?: { readonly hasRepository: boolean; readonly mayLoseIt: boolean };
     readonly database?: Database;
   };
   /** Whenever the context or the build's settings change. Paths are relative to the stack's folder. */

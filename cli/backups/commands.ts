@@ -1,13 +1,24 @@
 import { resolve } from "node:path";
 import { type Command, Option } from "commander";
 import { Failure } from "../terminal/failure.ts";
-import { type OutputOptions, report } from "../terminal/report.ts";
+import type { OutputOptions } from "../terminal/report.ts";
 
 const ONLY = "some of valkey,postgres,certificates,volumes, or volumes by name";
 const OF = "the name of another environment whose backups are in the repository";
 
+const ON_HOST = "use only the backups that the host itself keeps";
 const EMPTY_TABLE = "another table of sessions to end (repeatable)";
-const NEED_BACKUP = ["fromRepository", "before", "of", "check", "only", "withJobs", "emptyTable", "dropKeys"];
+const NEED_BACKUP = [
+  "fromRepository",
+  "before",
+  "of",
+  "onHost",
+  "check",
+  "only",
+  "withJobs",
+  "emptyTable",
+  "dropKeys",
+];
 
 const repeated = (value: string, earlier: string[] = []) => [...earlier, value];
 
@@ -41,21 +52,21 @@ export function register(program: Command): void {
     .argument("[dir]", "a new or empty folder on this machine")
     .addOption(new Option("--only <parts>", ONLY).conflicts("toRepository"))
     .option("--to-repository", "take a scheduled backup now, instead")
-    .option("--start-over", "do so even though the repository's backups are from another host")
+    .option("--start-over", "do so even though this host's data is new, or the repository was emptied")
     .action(async (id: string, dir: string | undefined, options: BackupOptions) => {
       const folder = placeOf(dir, "--to-repository", options.toRepository, {
         "--start-over": options.startOver,
       });
-      if (folder) return backUpToFolder(id, folder, options);
-      const { backUpToRepository } = await import("./repository/commands.ts");
-      await backUpToRepository(id, options);
+      const take = await import("./take.ts");
+      await (folder ? take.backUpToFolder(id, folder, options) : take.backUpToRepository(id, options));
     });
 
   program
     .command("backups")
-    .description("List the scheduled backups in the repository.")
+    .description("List the scheduled backups, on the host and in the repository.")
     .argument("<env>", "the environment")
     .option("--of <name>", OF)
+    .option("--on-host", ON_HOST)
     .action(async (id: string, options) => (await import("./repository/commands.ts")).list(id, options));
 
   program
@@ -69,6 +80,7 @@ export function register(program: Command): void {
       'the newest that had ended by then: "2026-03-02 14:05" in UTC, or 3h ago as 3h',
     )
     .option("--of <name>", OF)
+    .option("--on-host", ON_HOST)
     .addOption(
       new Option("--undo [id]", "put back what the last restore replaced, or an earlier one").conflicts(
         NEED_BACKUP,
@@ -78,6 +90,13 @@ export function register(program: Command): void {
       new Option("--discard <id>", "delete what a restore replaced; status lists the IDs").conflicts([
         ...NEED_BACKUP,
         "undo",
+      ]),
+    )
+    .addOption(
+      new Option("--start-empty", "restore nothing, and start the app on its new, empty data").conflicts([
+        ...NEED_BACKUP,
+        "undo",
+        "discard",
       ]),
     )
     .option("-y, --yes", "do not ask")
@@ -93,6 +112,7 @@ export function register(program: Command): void {
     .action(async (id: string, dir: string | undefined, options) => {
       const { before, of, fromRepository, check, undo, discard } = options;
       const command = () => import("./restore/command.ts");
+      if (options.startEmpty && !dir) return (await command()).startEmpty(id, options);
       if (undo || discard) {
         if (dir)
           throw new Failure(
@@ -101,7 +121,11 @@ export function register(program: Command): void {
         if (discard) return (await command()).discardReplaced(id, discard, options);
         return (await command()).undoRestore(id, undo === true ? undefined : undo, options);
       }
-      const folder = placeOf(dir, "--from-repository", fromRepository, { "--before": before, "--of": of });
+      const folder = placeOf(dir, "--from-repository", fromRepository, {
+        "--before": before,
+        "--of": of,
+        "--on-host": options.onHost,
+      });
       if (folder && check) return (await import("./folder.ts")).checkFolder(folder, options);
       if (folder) return (await command()).restoreFolder(id, folder, options);
       const { checkStored, restoreStored } = await import("./repository/commands.ts");
@@ -115,19 +139,16 @@ export function register(program: Command): void {
     )
     .argument("<env>", "the environment")
     .option("--if-set", "succeed at once if the description has no backups")
+    .option("--on-host", ON_HOST)
     .option("--empty-table <name>", EMPTY_TABLE, repeated)
     .action(async (id: string, options) => (await import("./repository/commands.ts")).drill(id, options));
-}
 
-async function backUpToFolder(id: string, folder: string, options: BackupOptions): Promise<void> {
-  const { parseOnly, partsOf, volumesOf } = await import("./manifest.ts");
-  const { takeBackup } = await import("./take.ts");
-  const { openHostQuietly } = await import("../host/host.ts");
-  const only = parseOnly(options.only);
-  const { manifest, notes } = await takeBackup(await openHostQuietly(id), folder, only);
-  const held = [...partsOf(manifest), ...volumesOf(manifest)];
-  report(options, {
-    data: { folder, ...manifest, notes },
-    text: [`Backed up ${held.join(", ")} of ${id} to ${folder}.`, ...notes].join("\n"),
-  });
+  program
+    .command("prune")
+    .description(
+      "Remove old backups from the repository, with this machine's restic. For a host whose key may only add.",
+    )
+    .argument("<env>", "the environment")
+    .option("-y, --yes", "do not ask")
+    .action(async (id: string, options) => (await import("./repository/prune.ts")).prune(id, options));
 }

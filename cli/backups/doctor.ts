@@ -3,7 +3,7 @@ import { repositoryVariables } from "../../stacks/components/variables.ts";
 import { networkName } from "../../stacks/names.ts";
 import { backupSecretNames } from "../../stacks/secrets/names.ts";
 import { unlessMissing } from "../host/engine/connect.ts";
-import { ensureImage } from "../host/engine/images.ts";
+
 import type { Host } from "../host/host.ts";
 import type { Check } from "../setup/doctor/check.ts";
 import { withRepository } from "./repository/open.ts";
@@ -26,15 +26,22 @@ export async function checkRepository(
       detail: `The repository was not tried, as it needs ${lacking.join(", ")}.`,
     };
 
-  await ensureImage(runtime.docker, backups.image);
   const outbound = await unlessMissing(
     runtime.docker.getNetwork(networkName(environment, "outbound")).inspect(),
   );
   const { image, memoryMb } = backups;
   const [env, networks] = [repositoryVariables(backups, String, secret), [outbound?.Name ?? "bridge"]];
-  const all = await withRepository(host, { image, env, networks, memoryMb }, {}, (repository) =>
-    repository.list(),
-  );
+  const access = { resticImage: image, env, networks, memoryMb: memoryMb + 256, mounts: [] };
+  const { all, canDelete } = await withRepository(host, access, {}, async (repository) => ({
+    all: await repository.list("repository"),
+    canDelete: JSON.parse(await repository.run("probe-deletion")) as boolean | null,
+  }));
+  const deletion =
+    canDelete === null
+      ? `Whether the host can delete backups cannot be told ${all ? "while another restic is using the repository" : "before the first one"}.`
+      : canDelete
+        ? "The host can delete backups, and so can whoever gets root on it. An append-only key prevents that (docs/backups.md)."
+        : `The host cannot delete backups. Remove old ones with "firsthop prune ${environment.id}" and a key that can.`;
   const own = all?.filter(({ of }) => of === environment.name) ?? [];
   const holds = own[0]
     ? `${own.length} of ${environment.name}, the newest from ${own[0].startedAt}`
@@ -45,6 +52,6 @@ export async function checkRepository(
   return {
     name,
     status: isWeak ? "warning" : "ok",
-    detail: `${backups.repository} ${detail}${isWeak ? advice : ""}`,
+    detail: `${backups.repository} ${detail}\n${deletion}${isWeak ? advice : ""}`,
   };
 }

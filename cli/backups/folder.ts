@@ -2,77 +2,69 @@
 
 import { createHash } from "node:crypto";
 import { createReadStream, existsSync } from "node:fs";
-import { chmod, mkdir, open, readdir, readFile, rm, rmdir } from "node:fs/promises";
-import { join } from "node:path";
-import { Writable } from "node:stream";
-import { FILES, MANIFEST_FILE } from "../../stacks/backups/format.ts";
+import { chmod, type FileHandle, mkdir, open, readdir, readFile, rm, rmdir } from "node:fs/promises";
+import { basename, join } from "node:path";
+import { type Digest, FILES, MANIFEST_FILE, volumeTree } from "../../agent/backups/format.ts";
 import { Failure, reasonOf } from "../terminal/failure.ts";
 import { type OutputOptions, report } from "../terminal/report.ts";
-import { type Digest, filesOf, isVolumeFile, type Manifest, parseManifest, titleOf } from "./manifest.ts";
+import { filesOf, isVolumeFile, type Manifest, parseManifest, titleOf } from "./manifest.ts";
 import { progress } from "./progress.ts";
 
-/** Writes one file of the backup from whatever `fill` sends to the sink. A second call starts it again. */
-export type Save = (fill: (sink: Writable) => Promise<unknown>) => Promise<Digest>;
+/** The next bytes of one of a backup's files. An empty piece begins the file, or begins it again. */
+export interface Piece {
+  readonly file: string;
+  readonly bytes: Uint8Array;
+}
 
-/** Leaves a whole backup in a new or empty folder, or nothing. */
+/** Leaves a whole backup in a new or empty folder, or nothing. `receive` saves each piece, and the manifest's last. */
 export async function writeBackup(
   folder: string,
-  gather: (saveAs: (file: string) => Save) => Promise<Manifest>,
+  receive: (save: (piece: Piece) => Promise<void>) => Promise<void>,
 ): Promise<Manifest> {
-  const written: string[] = [];
-  const saveAs =
-    (file: string): Save =>
-    (fill) =>
-      saveFile(folder, file, written, fill);
+  const written = new Set<string>();
+  let current: { handle: FileHandle; shown: ReturnType<typeof progress> } | undefined;
+  const finishFile = async () => {
+    const { handle, shown } = current ?? {};
+    current = undefined;
+    await handle?.sync().finally(() => handle.close());
+    shown?.end();
+  };
+  const save = async ({ file, bytes }: Piece) => {
+    if (bytes.length === 0) {
+      await finishFile();
+      // The name comes from the host.
+      const path = join(folder, basename(file));
+      current = {
+        handle: await open(path, written.has(path) ? "w" : "wx", 0o600),
+        shown: progress(`Saving ${file}`),
+      };
+      written.add(path);
+    }
+    await current?.handle.appendFile(bytes);
+    current?.shown.add(bytes.length);
+  };
   let isNew = false;
   try {
     isNew = (await mkdir(folder, { recursive: true, mode: 0o700 })) !== undefined;
     if ((await readdir(folder)).length > 0)
       throw new Failure(`${folder} is not empty, and a backup overwrites nothing. Name a new folder.`);
     await chmod(folder, 0o700);
-    const manifest = await gather(saveAs);
-    await saveAs(MANIFEST_FILE)((sink) => writeText(sink, `${JSON.stringify(manifest, null, 2)}\n`));
+    await receive(save).finally(finishFile);
     const directory = await open(folder);
     await directory.sync().finally(() => directory.close());
-    return manifest;
+    const { manifest, faults } = await checkBackup(folder);
+    if (manifest) return manifest;
+    throw new Failure(
+      `The backup did not arrive as it was sent: ${faults.join("; ")}. Check the connection, and run the command again.`,
+    );
   } catch (error) {
-    await Promise.all(written.map((path) => rm(path, { force: true })));
+    await Promise.all([...written].map((path) => rm(path, { force: true })));
     if (isNew) await rmdir(folder).catch(() => {});
     if (error instanceof Failure) throw error;
     throw new Failure(
       `The backup to ${folder} failed (${reasonOf(error)}). Check the connection, the folder and its free space.`,
     );
   }
-}
-
-export function writeText(sink: Writable, text: string): Promise<void> {
-  return new Promise((resolve, reject) => sink.write(text, (error) => (error ? reject(error) : resolve())));
-}
-
-async function saveFile(folder: string, name: string, written: string[], fill: Parameters<Save>[0]) {
-  const path = join(folder, name);
-  const file = await open(path, written.includes(path) ? "w" : "wx", 0o600);
-  written.push(path);
-  const [hash, shown] = [createHash("sha256"), progress(`Saving ${name}`)];
-  let bytes = 0;
-  const sink = new Writable({
-    write(chunk: Buffer, _encoding, done) {
-      hash.update(chunk);
-      bytes += chunk.length;
-      shown.add(chunk.length);
-      file.appendFile(chunk).then(() => done(), done);
-    },
-  });
-  // The writer hears of an error through its callback.
-  sink.on("error", () => {});
-  try {
-    await fill(sink);
-    await file.sync();
-  } finally {
-    await file.close();
-  }
-  shown.end();
-  return { bytes, sha256: hash.digest("hex") };
 }
 
 /** Reads every byte. The manifest comes back only if all is as it says. */
@@ -97,6 +89,10 @@ export async function checkBackup(folder: string): Promise<{ manifest?: Manifest
       if (fault) faults.push(fault);
     } else if (existsSync(join(folder, file))) faults.push(`${file} is not in the manifest`);
   }
+  // A folder that restic restored from the repository has these too.
+  for (const [setting, { tree }] of Object.entries(manifest.volumes ?? {}))
+    if (tree && !existsSync(join(folder, volumeTree(setting))))
+      faults.push(`${volumeTree(setting)} is missing`);
   return faults.length > 0 ? { faults } : { manifest, faults };
 }
 

@@ -1,21 +1,15 @@
 /** Keeps scheduled backups away while the data changes under them. */
 import type Docker from "dockerode";
-import { STATE, STATE_MOUNT } from "../../stacks/backups/state.ts";
+import { STATE } from "../../agent/backups/state.ts";
+import { STATE_MOUNT } from "../../stacks/backups/agent.ts";
 import { dockerName } from "../../stacks/names.ts";
-import { IS_HELD } from "../../stacks/schedules/scheduler.ts";
+import { readScript } from "../../stacks/scripts.ts";
 import { unlessMissing } from "../host/engine/connect.ts";
 import { execOrFail } from "../host/engine/exec.ts";
 import { ensureImage } from "../host/engine/images.ts";
 import { type TaskContext, withTask } from "../host/engine/task.ts";
 
 const HOLD = `[ -p ${STATE.hold} ] || mkfifo ${STATE.hold}; exec 9<>${STATE.hold}; while :; do sleep 3600; done`;
-
-/** A backup ends within seconds of the hold. One that is frozen must not stop a deploy. */
-const UNTIL_CLEAR = `${IS_HELD}
-for try in $(seq 300); do
-  [ -p ${STATE.hold} ] && is_held ${STATE.hold} && ! { [ -p ${STATE.reading} ] && is_held ${STATE.reading}; } && break
-  sleep 0.1
-done`;
 
 /** Runs a script beside the backups' state, and returns its output. With no scheduled backups, it does nothing. */
 export type OnState = (script: string, ...args: string[]) => Promise<string>;
@@ -33,7 +27,7 @@ export async function whileBackupsWait<T>(
   return withTask(docker, context, task, async (holder) => {
     const onState: OnState = (script, ...args) =>
       execOrFail(holder, ["sh", "-c", script, "sh", ...args], { timeoutMs: 120_000 });
-    await onState(UNTIL_CLEAR);
+    await onState(readScript("cli/backups/until-clear.sh"), STATE.hold, STATE.reading);
     return act(onState);
   });
 }

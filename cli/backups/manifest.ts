@@ -1,5 +1,6 @@
 import { z } from "zod";
 import {
+  type Digest,
   databaseFile,
   FILES,
   MANIFEST_FILE,
@@ -7,15 +8,15 @@ import {
   PARTS,
   type Part,
   volumeFile,
-} from "../../stacks/backups/format.ts";
-import type { Kind } from "../../stacks/components/component.ts";
-import { KINDS } from "../../stacks/components/index.ts";
+} from "../../agent/backups/format.ts";
 import { Failure } from "../terminal/failure.ts";
 
 const VOLUME = /^([a-z0-9-]+\.)+volumes\.[a-z0-9-]+$/;
 export const isVolumeFile = (file: string) => file.endsWith(".tar") && VOLUME.test(file.slice(0, -4));
 
 const digest = z.object({ bytes: z.int().positive(), sha256: z.string().regex(/^[0-9a-f]{64}$/) });
+
+const usage = z.object({ bytes: z.int(), inodes: z.int() });
 
 const manifestSchema = z
   .object({
@@ -35,11 +36,10 @@ const manifestSchema = z
         .optional(),
       certificates: digest.extend({ domains: z.array(z.string()) }).optional(),
     }),
-    volumes: z.record(z.string().regex(VOLUME), digest).optional(),
+    volumes: z.record(z.string().regex(VOLUME), digest.extend({ tree: usage.optional() })).optional(),
   })
   .refine(({ parts, volumes }) => Object.keys({ ...parts, ...volumes }).length > 0, { path: ["parts"] });
 
-export type Digest = z.output<typeof digest>;
 export type Manifest = z.output<typeof manifestSchema>;
 export type Entry<Name extends Part> = NonNullable<Manifest["parts"][Name]>;
 
@@ -58,10 +58,6 @@ export function parseManifest(text: string): Manifest | string {
   }
   const { data, error } = manifestSchema.safeParse(json);
   return data ?? `${MANIFEST_FILE} has a bad ${JSON.stringify(error?.issues[0]?.path.join("."))}`;
-}
-
-export function kindHolding(part: Part): Kind {
-  return KINDS.find(({ backup }) => backup?.part === part) as Kind;
 }
 
 export function partsOf({ parts }: Manifest): Part[] {

@@ -1,11 +1,12 @@
 /** Which parts a backup or a restore covers, and why not the others. */
 
-import { PARTS, type Part } from "../../stacks/backups/format.ts";
+import { PARTS, type Part } from "../../agent/backups/format.ts";
+import { HOLDERS } from "../../stacks/backups/contents.ts";
 import { OWN_BACKUPS } from "../../stacks/components/store.ts";
 import type { Environment } from "../../stacks/description/environment.ts";
 import { Failure } from "../terminal/failure.ts";
-import { kindHolding, type Manifest, type Only, partsOf, volumesOf } from "./manifest.ts";
-import { type VolumeScope, volumesToCopy, volumesToRestore } from "./volumes/scope.ts";
+import { type Manifest, type Only, partsOf, volumesOf } from "./manifest.ts";
+import { type VolumeScope, volumesToCopy, volumesToRestore } from "./volume-scope.ts";
 
 export interface Scope extends VolumeScope {
   readonly parts: Part[];
@@ -13,7 +14,7 @@ export interface Scope extends VolumeScope {
 
 /** Why the environment does not keep a part on its host, if it does not. */
 function absence(environment: Environment, part: Part): string | undefined {
-  return kindHolding(part).backup?.absence(environment);
+  return HOLDERS[part].backup?.absence(environment);
 }
 
 export function backupScope(environment: Environment, only?: Only): Scope {

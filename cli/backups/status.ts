@@ -1,9 +1,6 @@
-/** What the scheduled backups' records say of them. */
-import { EXPLAINED } from "../../stacks/backups/state.ts";
-import { MINUTE_MS, minuteOf, nextTicks } from "../../stacks/schedules/timetable.ts";
-import type { BackupRecords } from "../host/backups/records.ts";
-import type { Run } from "../schedules/records.ts";
+/** What `status` makes of the agent's report. */
 import { localTime, roughly, size } from "../terminal/text.ts";
+import type { Answer } from "./agent.ts";
 
 export interface BackupStatus {
   readonly lastGood: {
@@ -26,38 +23,25 @@ export interface BackupStatus {
 const iso = (seconds: number) => new Date(seconds * 1000).toISOString();
 const at = (time: string) => localTime(Date.parse(time), "UTC");
 
-export function backupStatus(records: BackupRecords): BackupStatus {
-  const { now, good, due, running, last, serving, through = 0, problem, notes } = records;
-  const [next] = serving ? nextTicks(serving.timetable, Math.max(minuteOf(now * 1000), through), 1) : [];
-  // One that was stopped while it tidied up has made its backup.
-  const hasFailed = last && last.outcome !== "succeeded" && !(good && good.ended >= last.started);
+export function backupStatus({ now, report }: Answer): BackupStatus {
+  const { lastGood, due, runningSince, next, failure = null, warnings } = report;
   return {
-    lastGood: good
+    lastGood: lastGood
       ? {
-          startedAt: iso(good.started),
-          ageSeconds: now - good.started,
-          seconds: good.ended - good.started,
-          bytes: good.bytes,
-          uploadedBytes: good.uploaded,
+          startedAt: iso(lastGood.started),
+          ageSeconds: now - lastGood.started,
+          seconds: lastGood.ended - lastGood.started,
+          bytes: lastGood.bytes,
+          uploadedBytes: lastGood.uploaded,
         }
       : null,
     dueAt: due ? iso(due) : null,
     isOverdue: due !== undefined && now > due,
-    runningSince: running ? iso(running.started) : null,
-    next: next ? iso((next * MINUTE_MS) / 1000) : null,
-    failure: hasFailed ? whyItFailed(last, problem) : null,
-    warnings: notes,
+    runningSince: runningSince ? iso(runningSince) : null,
+    next: next ? iso(next) : null,
+    failure,
+    warnings,
   };
-}
-
-export function whyItFailed(
-  { outcome, exitCode }: Pick<Run, "outcome" | "exitCode">,
-  problem: string,
-): string {
-  if (outcome === "timed out") return "It ran past backups.timeout, and was stopped.";
-  if (outcome === "was cut short") return "Its container was stopped, or died.";
-  if (exitCode === EXPLAINED && problem) return problem;
-  return `It ended with exit code ${exitCode}${exitCode === 137 ? ", perhaps for lack of backups.memoryMb" : ""}.`;
 }
 
 export function* backupProblems(
@@ -78,7 +62,7 @@ export function* backupProblems(
 export function describeBackups({ lastGood, runningSince, next, warnings }: BackupStatus): string[] {
   const facts = [
     lastGood
-      ? `last good ${at(lastGood.startedAt)} (${roughly(lastGood.ageSeconds * 1000)} ago), ${size(lastGood.bytes)} in ${roughly(lastGood.seconds * 1000)}, ${size(lastGood.uploadedBytes)} uploaded`
+      ? `last good ${at(lastGood.startedAt)} (${roughly(lastGood.ageSeconds * 1000)} ago), ${size(lastGood.bytes)} in ${roughly(lastGood.seconds * 1000)}, ${lastGood.uploadedBytes ? `${size(lastGood.uploadedBytes)} uploaded` : "on the host alone"}`
       : "none from this host yet",
     runningSince && `running since ${at(runningSince)}`,
     next && `next ${at(next)}`,

@@ -6,6 +6,10 @@ export function register(program: Command): void {
     .description("Set firsthop up in the app in this folder. It asks nothing and overwrites nothing.")
     .option("--domain <name>", "production's domain")
     .option("--engine <address>", "production's Docker host, as in ssh://deploy@host.example.com")
+    .option(
+      "--repository <address>",
+      "the bucket for production's backups, as in s3:https://s3.example.com/bucket",
+    )
     .option("--image <name>", "deploy this image, in place of building a Dockerfile")
     .option("--port <number>", "the port that the app listens on", "3000")
     .option("--health-path <path>", "a path that answers 200 when the app is up", "/healthz")

@@ -4,6 +4,8 @@ import { taskLabels } from "../../stacks/components/task.ts";
 import { dockerName } from "../../stacks/names.ts";
 import { SETTLED_VOLUME, type StepInput } from "../../stacks/steps.ts";
 import { EDGE } from "../../traefik/layout.ts";
+import { noticeNewHost } from "../backups/awaiting.ts";
+import { readyAgent } from "../backups/install.ts";
 import { releaseDroppedStores } from "../backups/restore/records.ts";
 import { addressWarning } from "../host/engine/client-addresses.ts";
 import { unlessMissing } from "../host/engine/connect.ts";
@@ -34,12 +36,13 @@ export async function prepare(runtime: Runtime, input: Input): Promise<void> {
   const engines = new Set([docker, ...(await runtime.edgeEngines())]);
   await Promise.all([
     offerSubnets(docker, input).then(() => checkNeeds(runtime, input)),
+    readyAgent(docker, input),
     ...[...engines].map((engine) => readyVolumes(engine, input)),
   ]).catch(async (error) => {
     await withdrawSubnets(docker, input.owner);
     throw error;
   });
-  await readyDatabase(docker, input);
+  await readyDatabase(runtime, input);
   await settleForeign(docker, input);
   await runtime.place();
   await unlessMissing(docker.getVolume(dockerName(input.owner, SETTLED_VOLUME)).remove());
@@ -122,4 +125,5 @@ export async function services(runtime: Runtime, input: StepInput<"services">): 
     Labels: taskLabels(input.owner),
   });
   await addExtensions(runtime.docker, input);
+  await noticeNewHost(runtime, input);
 }

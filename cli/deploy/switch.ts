@@ -3,6 +3,7 @@ import { HEALTH_PASS_VARIABLE, healthRequest } from "../../stacks/components/hea
 import { isRelease, isRouted } from "../../stacks/components/index.ts";
 import type { StepInput } from "../../stacks/steps.ts";
 import { asWritten } from "../../traefik/written.ts";
+import { awaitedRestore, haltIfAwaiting } from "../backups/awaiting.ts";
 import { listContainers, nameOf, runningEdges } from "../host/engine/containers.ts";
 import { connectionsTo, readRoutesFile } from "../host/engine/edge.ts";
 import { exec } from "../host/engine/exec.ts";
@@ -50,6 +51,8 @@ export async function switchRoutes(runtime: Runtime, input: Input): Promise<void
   const hasApp = input.app.length > 0;
   const recorded = hasApp ? orWarn(recordSwitch(docker, input, routed)) : undefined;
 
+  const isAwaited = (await awaitedRestore(docker, input.owner)) !== undefined;
+
   let claimed: Claim | undefined;
   try {
     const certificateNames = input.routes.tls?.certificates?.flatMap((pair) =>
@@ -57,8 +60,12 @@ export async function switchRoutes(runtime: Runtime, input: Input): Promise<void
     );
     const [edge] = edges as [Docker.Container];
     if (input.site) claimed = await claim(docker, edge, input, { ...input.site, certificateNames });
-    await checkRelease(runtime, edges, input, !alreadyServing);
+    // A release that was stopped to await a restore cannot be asked.
+    if (!(isAwaited && alreadyServing)) await checkRelease(runtime, edges, input, !alreadyServing);
     if (hasApp) announce(SWITCH_STAGE);
+    // Its schedules must be the serving ones when a restore starts it, and no visitor may reach it before.
+    if (isAwaited && !alreadyServing) await handOverSchedules(docker, input.owner, input.workers);
+    await haltIfAwaiting(runtime, input.owner);
     const routes = asWritten(input.owner, input.site?.domains ?? [], input.routes);
     await keepingMaintenance(runtime, { ...input, routes }, () =>
       publish(docker, edges, input, routes, before),
@@ -86,7 +93,7 @@ export async function switchRoutes(runtime: Runtime, input: Input): Promise<void
   await claimed?.keep();
   for (const edge of former) await leaveEdge(docker, input, edge, input.drainTimeoutMs);
   const id = await recorded;
-  const drained = handOverSchedules(docker, input.owner, input.workers).then(async () =>
+  const drained = handOverSchedules(docker, input.owner, isAwaited ? [] : input.workers).then(async () =>
     Promise.all([unknownOld, drain(edges, await oldRelease(), input)]),
   );
   await asServing(runtime, input, id, drained, async ([unknown]) => {

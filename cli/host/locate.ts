@@ -31,7 +31,14 @@ export function groupsOf(environment: Environment, container: Named): string[] {
   const group = short.replace(isServer(role) ? /\.\w+$/ : /(-[0-9a-f]{8})?(\.\w+)?$/, "");
   const word = group.slice(role.length + 1);
   const isFree = !kindOf(word)?.describe(environment).length;
-  return [role, group, short, ...(group.startsWith(`${role}-`) && !isTask(role) && isFree ? [word] : [])];
+  const synonym = kindOf(role)?.alsoCalled;
+  return [
+    role,
+    group,
+    short,
+    ...(synonym ? [synonym] : []),
+    ...(group.startsWith(`${role}-`) && !isTask(role) && isFree ? [word] : []),
+  ];
 }
 
 /** With no target, every container is meant. */

@@ -1,4 +1,5 @@
 import { whereServed } from "../../stacks/description/edge-only.ts";
+import { awaitedRestore } from "../backups/awaiting.ts";
 import type { Stack } from "../project/project.ts";
 import type { Session } from "./session.ts";
 import { type Job, Shipment } from "./ship.ts";
@@ -16,7 +17,10 @@ export function deployJob({ id, environment }: Required<Stack>): Job {
 export async function deploy(session: Session, stack: Required<Stack>) {
   const { id, environment } = stack;
   session.heed(stack);
-  const changed = await new Shipment(session, stack, deployJob(stack)).run();
+  const shipment = new Shipment(session, stack, deployJob(stack));
+  const changed = await shipment.run();
+  const awaited = await awaitedRestore((await shipment.host).docker, environment);
+  if (awaited) return { changed, text: `${id} is deployed, and not serving. ${awaited}` };
   return { changed, text: `${id} is ${changed ? "deployed" : "up to date"}: ${whereServed(environment)}` };
 }
 

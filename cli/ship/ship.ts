@@ -50,7 +50,7 @@ export class Shipment {
   readonly #token = randomUUID();
   readonly #planning = new AbortController();
   /** The engine alone: a move to a swarm is planned before the engine need be in one. */
-  readonly #host: Promise<Host>;
+  readonly host: Promise<Host>;
   #lock?: Promise<Lock | undefined>;
   #hasWaited = false;
 
@@ -58,9 +58,9 @@ export class Shipment {
     this.#session = session;
     this.#stack = stack;
     this.#job = job;
-    this.#host = connectHost({ ...stack.environment, swarm: undefined }, session.root);
+    this.host = connectHost({ ...stack.environment, swarm: undefined }, session.root);
     // Its failure is reported where it is awaited.
-    this.#host.catch(() => {});
+    this.host.catch(() => {});
   }
 
   /** Says whether there was anything to do. */
@@ -97,7 +97,7 @@ export class Shipment {
     const { deployed, isCurrent } = looked.value;
     if (isCurrent && hasty.status === "rejected") throw hasty.reason;
     const plan = isCurrent && hasty.status === "fulfilled" ? hasty.value : await planWith();
-    const comparison = await comparisonWith(stack, deployed, plan.resources, (await this.#host).docker);
+    const comparison = await comparisonWith(stack, deployed, plan.resources, (await this.host).docker);
     return { plan, deployed, review: reviewOf(stack, comparison) };
   }
 
@@ -107,7 +107,7 @@ export class Shipment {
       const state = await pullState(this.#stack);
       const deployed = readDeployed(state);
       this.#session.hide(secretsKnown(this.#stack, deployed));
-      const { docker } = await this.#host;
+      const { docker } = await this.host;
       return { deployed, isNew: !state.resources?.length, docker };
     };
     const { deployed, isNew, docker } = await read();
@@ -115,7 +115,7 @@ export class Shipment {
     if (isNew) return { isCurrent: true };
     this.#hasWaited = false;
     const [isCurrent] = await Promise.all([deployed && matchesHost(docker, deployed), this.#hold()]);
-    await refuseHalfRestored(docker, await this.#host);
+    await refuseHalfRestored(docker, await this.host);
     if (this.#hasWaited) return { deployed: (await read()).deployed, isCurrent: false };
     return { deployed, isCurrent: isCurrent === true };
   }
@@ -165,7 +165,7 @@ export class Shipment {
   }
 
   async #take(): Promise<Lock | undefined> {
-    const host = await this.#host;
+    const host = await this.host;
     const { toolsImage, registries } = host.environment;
     // Only Terraform has the password to pull this with. The first step then takes the lock, with the same token.
     const isPrivate = !isKnownPublic(toolsImage) && registryFor(registries, toolsImage);

@@ -8,6 +8,14 @@ export function* backupConflicts(environment: Environment): Generator<Problem> {
   const { accessories, app, backups, isEdgeOnly, postgres, previews, valkey } = environment;
   if (!backups || isEdgeOnly) return;
   const refuse = (key: string, message: string) => ({ path: `backups${key}`, message });
+  if (!backups.repository) {
+    if (backups.secrets.length > 0 || Object.keys(backups.env).length > 0)
+      yield refuse(
+        ".repository",
+        "backups.secrets and backups.env open a repository, and none is named. Set this, or remove those.",
+      );
+    return;
+  }
   if (/:\/\/[^/]*:[^/]*@/.test(backups.repository)) {
     yield refuse(
       ".repository",

@@ -37,15 +37,15 @@ export class KeepSettings {
 export class BackupSettings {
   /** [When one is taken](schedules.md#when-it-runs), in UTC. @default "17 * * * *" */
   cron = cron.default("17 * * * *");
-  /** [Where restic keeps them](scheduled-backups.md#the-repository), such as `"s3:https://s3.example.com/bucket"`. */
-  repository = repository;
+  /** [Where each is copied to](backups.md#a-copy-off-the-host), such as `"s3:https://s3.example.com/bucket"`. @default none; they stay on the host */
+  repository = repository.optional();
   /** Names of the secrets that open the bucket. Only the backups get them. @default none */
   secrets = z.array(secretName).default([]);
   /** Plain variables for restic, and `{ from: "secrets.NAME" }` for a secret under another name. @default none */
   env = variables;
-  /** [Which backups are kept](scheduled-backups.md#what-is-kept). One that any of these asks for stays. */
+  /** [Which backups are kept](backups.md#what-is-kept). One that any of these asks for stays. */
   keep = section(KeepSettings).prefault({});
-  /** restic 0.17 or later, with `sh`. @default "restic/restic:0.18.1" */
+  /** restic 0.18 or later, with `sh`. @default "restic/restic:0.18.1" */
   image = image.default(DEFAULT_IMAGES.restic);
   /** For restic, with no swap. Raise it for a repository of terabytes. @default 384 */
   memoryMb = whole(192, 1_048_576).default(384);
@@ -54,3 +54,17 @@ export class BackupSettings {
 }
 
 export type Backups = z.output<Section<BackupSettings>>;
+
+export class AgentSettings {
+  /** Node 22.18 or later, with `sh`. @default "node:22.22.3-alpine" */
+  image = image.default(DEFAULT_IMAGES.node);
+}
+
+/** On, unless the host keeps nothing or the environment is a developer's own. A repository turns them on there too. */
+export function backupsFor(
+  written: Backups | false | undefined,
+  { isDev, hasData }: { isDev: boolean; hasData: boolean },
+): Backups | undefined {
+  const backups = written ?? section(BackupSettings).parse({});
+  return backups && (backups.repository || (hasData && !isDev)) ? backups : undefined;
+}

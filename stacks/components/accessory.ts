@@ -1,11 +1,9 @@
-import { neighboursMount } from "../backups/pipes.ts";
-import { pausingCheck } from "../backups/readers.ts";
 import type { Accessory } from "../description/app-settings.ts";
 import type { Environment } from "../description/environment.ts";
 import { referencesIn, storePartIn } from "../description/references.ts";
 import { BUSYBOX } from "../steps.ts";
 import { literal } from "../terraform/templates.ts";
-import { ableToSignal, imageOptions, LOG_EXIT_CODE, TOOLS_MOUNT } from "./app.ts";
+import { imageOptions, LOG_EXIT_CODE, TOOLS_MOUNT } from "./app.ts";
 import type { Kind } from "./component.ts";
 import { fileVolumes, mountsOf } from "./files.ts";
 import { plainVariables, secretVariables } from "./variables.ts";
@@ -24,15 +22,11 @@ export const accessoryKind: Kind = {
       const { image, user, readOnly, writable, memoryMb, cpus } = accessory;
       const named = { id: `accessory_${name}`, setting: `accessories.${name}` };
       const files = fileVolumes(named, accessory.volumes, accessory.backup);
-      const pauses = pausedForBackups(environment).includes(name);
       return {
         ...{ ...named, image, files },
         workload: {
           ...{ role: this.role, alias: name, user, readOnly, writable, memoryMb, cpus },
-          ...imageOptions({
-            ...accessory,
-            capabilities: pauses ? ableToSignal(accessory) : accessory.capabilities,
-          }),
+          ...imageOptions(accessory),
           command: accessory.command?.map(literal),
           env: {
             ...LOG_EXIT_CODE,
@@ -44,11 +38,8 @@ export const accessoryKind: Kind = {
             ...(reachesStores(environment, accessory) ? (["data"] as const) : []),
             ...(accessory.outbound ? (["outbound"] as const) : []),
           ],
-          mounts: [TOOLS_MOUNT, ...mountsOf(files), ...(pauses ? [neighboursMount(name)] : [])],
-          healthCommand: [
-            ...(pauses ? pausingCheck(BUSYBOX).map(literal) : []),
-            ...healthCommandOf(accessory),
-          ],
+          mounts: [TOOLS_MOUNT, ...mountsOf(files)],
+          healthCommand: healthCommandOf(accessory),
           startTimeoutMs: accessory.startTimeout,
           stopTimeoutMs: accessory.stopTimeout,
           init: true,
@@ -57,13 +48,6 @@ export const accessoryKind: Kind = {
     });
   },
 };
-
-/** Those that scheduled backups pause. On a swarm a server is process 1, which nothing inside can stop. */
-export function pausedForBackups({ accessories, backups, swarm }: Environment): string[] {
-  return Object.entries(backups && !swarm ? accessories : {})
-    .filter(([, { backup, volumes }]) => backup === "pause" && Object.keys(volumes).length > 0)
-    .map(([name]) => name);
-}
 
 function reachesStores(environment: Environment, { stores, env }: Accessory): boolean {
   const named = referencesIn(env).map(([, from]) => storePartIn(from)?.[0]);

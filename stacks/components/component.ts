@@ -6,6 +6,8 @@ import type { Database } from "../steps.ts";
 export interface Kind {
   /** Its containers' label. */
   readonly role: Role;
+  /** Another word that `logs` and `exec` take for it. */
+  readonly alsoCalled?: string;
   /** A server stops before its successor starts, a release starts beside its predecessor, and a task ends. */
   readonly lifecycle: "server" | "release" | "task";
   readonly title: string;
@@ -50,6 +52,8 @@ export interface Component {
   readonly workload: Workload;
   /** The volumes that its part of the description names. Others may mount them too. */
   readonly files?: readonly FileVolume[];
+  /** Programs that a deploy copies for it: out of an image, or out of the image of the server with the ID `from`. */
+  readonly programs?: readonly { from: string; image?: string; names: readonly string[] }[];
   /** What a deploy checks its image for, and creates in it. */
   readonly database?: Database;
   /** Its kind's, or the data node if it mounts a volume of files. */

@@ -1,11 +1,12 @@
 /** The one list of what an environment runs. Code elsewhere asks what a part does, never what it is called. */
+
+import { agentKind, pausedOwners } from "../backups/agent.ts";
+import { pausable } from "../backups/pause.ts";
 import type { Environment } from "../description/environment.ts";
 import { scheduleKind } from "../schedules/component.ts";
 import { accessoryKind } from "./accessory.ts";
 import { appKind } from "./app.ts";
-import { backupKind } from "./backup.ts";
 import type { Component, FileVolume, Kind } from "./component.ts";
-import { dumpKind } from "./dump.ts";
 import { edgeKind } from "./edge.ts";
 import { isFileMount } from "./files.ts";
 import { postgresKind } from "./postgres.ts";
@@ -25,15 +26,20 @@ export const KINDS = [
   toolsKind,
   accessoryKind,
   scheduleKind,
-  backupKind,
-  dumpKind,
+  agentKind,
 ];
 
 export function componentsOf(environment: Environment): Component[] {
+  const owners = pausedOwners(environment);
   return KINDS.flatMap((kind) =>
-    kind.describe(environment).map(({ id = kind.role, setting = id, replicas = 1, ...rest }) => {
-      const place = kind.place ?? (rest.workload.mounts.some(isFileMount) ? "data" : undefined);
-      return { kind, id, name: id.replace("_", "-"), setting, replicas, place, ...rest };
+    kind.describe(environment).map(({ id = kind.role, setting = id, replicas = 1, workload, ...rest }) => {
+      const place = kind.place ?? (workload.mounts.some(isFileMount) ? "data" : undefined);
+      const writes = ({ key }: FileVolume) =>
+        workload.mounts.some(({ volume, readOnly }) => volume === key && !readOnly);
+      // A backup gives way to the migration, and so never has to pause it.
+      const owner = kind !== taskKind && owners.find(({ files }) => files.some(writes));
+      const run = owner ? pausable(workload, owner.name, owner.pauseSeconds) : workload;
+      return { kind, id, name: id.replace("_", "-"), setting, replicas, place, workload: run, ...rest };
     }),
   );
 }

@@ -1,5 +1,4 @@
 /** What Valkey and Postgres have in common. */
-import { BACKUP_PASSWORD } from "../backups/settings.ts";
 import type { StorePart } from "../description/references.ts";
 import { secret } from "../secrets/names.ts";
 import { expression } from "../terraform/templates.ts";
@@ -14,11 +13,6 @@ export const STORE = {
   stopTimeoutMs: 60_000,
   init: false,
 } as const;
-
-/** The Terraform expression for the password that backups read a store with. The app cannot work it out from its own. */
-export function readersPassword(storesSecret: string): string {
-  return `sha256(join(" ", [${secret(BACKUP_PASSWORD)}, ${secret(storesSecret)}]))`;
-}
 
 /** Templates for how a store is reached, as far as that is known. */
 export type Connection = Partial<Record<StorePart, string>>;

@@ -1,5 +1,6 @@
 import { checkLimits, DEFAULT_LIMITS, type LimitSettings } from "../../middleware/env.ts";
 import { isWildcard } from "../../traefik/hosts.ts";
+import { backupsFor } from "../backups/settings.ts";
 import { previewName } from "../previews/identity.ts";
 import type { Preview } from "../previews/settings.ts";
 import { conflicts } from "./conflicts.ts";
@@ -80,8 +81,15 @@ function resolve(id: string, { app, domain, ...parsed }: ParsedDescription): Env
   const tls = parsed.tls ?? (isDev ? false : DEFAULT_TLS);
   const ports = { ...parsed.ports, http: parsed.ports.http ?? (isDev ? 8080 : 80) };
   const host = domains[0] ?? "127.0.0.1";
+  const volumes = [app, ...Object.values(parsed.accessories).filter(({ backup }) => backup)].flatMap((each) =>
+    Object.keys(each ? each.volumes : {}),
+  );
+  const hasData =
+    app !== false &&
+    (typeof parsed.postgres === "object" || parsed.valkey !== "external" || volumes.length > 0);
   return {
     ...parsed,
+    backups: backupsFor(parsed.backups, { isDev, hasData }),
     ...(app ? { app } : WITHOUT_APP),
     id,
     isDev,

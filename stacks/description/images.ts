@@ -28,6 +28,7 @@ export const DEFAULT_IMAGES = {
   valkey: "valkey/valkey:9.1.2-alpine",
   postgres: "postgres:18.6-alpine",
   busybox: "busybox:1.37.0-musl",
+  node: "node:22.22.3-alpine",
   restic: "restic/restic:0.18.1",
 } as const;
 

@@ -11,6 +11,7 @@ export function withMachineDefaults(description: unknown, env: NodeJS.ProcessEnv
     postgres: { image: env.FIRSTHOP_POSTGRES_IMAGE },
     ...(isObject(description) &&
       isObject(description.backups) && { backups: { image: env.FIRSTHOP_RESTIC_IMAGE } }),
+    agent: { image: env.FIRSTHOP_NODE_IMAGE },
     toolsImage: env.FIRSTHOP_BUSYBOX_IMAGE,
   };
   return filled(description, defaults);

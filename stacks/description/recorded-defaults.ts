@@ -20,7 +20,9 @@ interface Definition {
 
 /** Gives each setting that is newer than the record its default. Parsing again would refuse resolved values. */
 export function withNewDefaults(recorded: object): Environment {
-  return filledSection(SETTINGS, { ...recorded }) as unknown as Environment;
+  const { backups, ...rest } = filledSection(SETTINGS, { ...recorded });
+  // A record of 0.2.0 has false where later ones have none.
+  return { ...rest, ...(Boolean(backups) && { backups }) } as unknown as Environment;
 }
 
 function filledSection(shape: Shape, section: Record<string, unknown>): Record<string, unknown> {

@@ -2,7 +2,7 @@
 import { z } from "zod";
 import type { LimitSettings } from "../../middleware/env.ts";
 import type { FloodLimits } from "../../traefik/routes.ts";
-import { BackupSettings } from "../backups/settings.ts";
+import { AgentSettings, BackupSettings, type Backups } from "../backups/settings.ts";
 import { type Preview, PreviewSettings } from "../previews/settings.ts";
 import { ScheduleSettings } from "../schedules/settings.ts";
 import { AccessorySettings, type App, appOrNone, WorkerSettings } from "./app-settings.ts";
@@ -217,8 +217,10 @@ class Settings {
   valkey = z.union([z.literal("external"), section(ValkeySettings)]).prefault({});
   /** The database. `"external"` takes the secret `DATABASE_URL`, and `false` is none. @default {} */
   postgres = z.union([z.literal(["external", false]), section(PostgresSettings)]).prefault({});
-  /** [Scheduled, encrypted, off-site backups](scheduled-backups.md). `false` says that you take your own. @default none */
+  /** [Scheduled backups](backups.md). `false` says that you take your own. @default on the host, if it keeps data; dev: none */
   backups = z.union([z.literal(false), section(BackupSettings)]).optional();
+  /** [The program on the host](backups.md#the-agent) that takes every backup. */
+  agent = section(AgentSettings).prefault({});
   /** A static busybox, for health checks and short tasks. @default "busybox:1.37.0-musl" */
   toolsImage = image.default(DEFAULT_IMAGES.busybox);
 
@@ -244,7 +246,9 @@ export const DEFAULT_EDGE = section(EdgeSettings).parse({});
 
 /** A description with every default filled in. Durations are milliseconds. */
 export interface Environment
-  extends Omit<ParsedDescription, "name" | "domain" | "flood" | "address" | "ports" | "tls"> {
+  extends Omit<ParsedDescription, "name" | "domain" | "flood" | "address" | "ports" | "tls" | "backups"> {
+  /** Absent where none are kept. */
+  readonly backups?: Backups | undefined;
   /** Its key in the environments file, and its stack's name. */
   readonly id: string;
   readonly name: string;

@@ -42,6 +42,8 @@ export function describePreview(
     domain: previewDomain(previews, id),
     edge: { join: parent.join ?? parent.name },
     toolsImage: parent.toolsImage,
+    agent: parent.agent,
+    backups: false,
     address: parent.address,
     ports: parent.ports,
     tls: tls && { certificate: tls.certificate, hsts: `${tls.hsts}ms` },

@@ -1,7 +1,9 @@
+import { pausedOwners } from "../backups/agent.ts";
+import { pipesVolume } from "../backups/pause.ts";
 import { type Construct, DataResource } from "../cdktf.ts";
 import type { Component } from "../components/component.ts";
 import { acmeOf, edgeKind } from "../components/edge.ts";
-import { componentsOf, portsOf } from "../components/index.ts";
+import { componentsOf, fileVolumesOf, portsOf } from "../components/index.ts";
 import { smallNetworksOf } from "../components/networks.ts";
 import { offerOf } from "../components/site.ts";
 import { toolsKind } from "../components/tools.ts";
@@ -52,7 +54,23 @@ export class Services extends Stage {
     const acme = tls && { authority: tls.serverAuthority && literal(tls.serverAuthority) };
     const [services, volumes] = [servers.map(({ revision }) => revision), declareVolumes(this)];
     const networks = smallNetworksOf(environment);
-    const triggersReplace = { services, volumes, networks, tools: tools.id, edges: swarm?.edges, acme };
+    const programs = servers.flatMap((server) =>
+      (server.programs ?? []).map(({ from, image, names }) => {
+        const source = image ? pulledImage(this, from, image) : servers.find(({ id }) => id === from)?.pinned;
+        return { image: source?.id as string, names };
+      }),
+    );
+    const pipes = pausedOwners(environment).map((owner) => pipesVolume(owner.name));
+    const agent = programs.length > 0 ? { programs, pipes } : undefined;
+    const triggersReplace = {
+      agent,
+      services,
+      volumes,
+      networks,
+      tools: tools.id,
+      edges: swarm?.edges,
+      acme,
+    };
     const foreign = servers
       .filter(({ kind }) => kind.isForeign)
       .map(({ name, setting, pinned, workload }) => ({
@@ -74,6 +92,7 @@ export class Services extends Stage {
         database,
         networks,
         stores,
+        agent,
         isEdgeOnly: environment.isEdgeOnly,
       },
       { triggersReplace, dependsOn: [history] },
@@ -113,9 +132,14 @@ export class Services extends Stage {
       // Replicas pass this on to all that they depend on. Without it, removing the last of them is a cycle.
       lifecycle: environment.isEdgeOnly ? { createBeforeDestroy: true } : undefined,
     };
+    const { allowDataLoss, backups } = environment;
+    const keepsData =
+      database || fileVolumesOf(environment).length > 0
+        ? { hasRepository: Boolean(backups?.repository), mayLoseIt: allowDataLoss }
+        : undefined;
     this.ready = this.step(
       "services",
-      { services: awaited, database, secrets: allSecrets(environment) },
+      { services: awaited, database, keepsData, secrets: allSecrets(environment) },
       when,
     );
   }
@@ -179,7 +203,10 @@ export class Services extends Stage {
     const images = [...wanted, toolsImage].filter(isOpen);
     const pulled = [
       toolsImage,
-      ...componentsOf(environment).map(({ image }) => image),
+      ...componentsOf(environment).flatMap(({ image, programs = [] }) => [
+        image,
+        ...programs.map((each) => each.image),
+      ]),
       !app.send && app.image,
     ];
     const incoming = [...new Set(pulled)].flatMap((image): Incoming[] =>

@@ -61,7 +61,8 @@ export function describedSecretNames({ app, accessories }: Environment): string[
 }
 
 /** restic's variables that hold a secret, each with that secret's name. */
-export function repositorySecrets({ env, secrets }: Backups): Record<string, string> {
+export function repositorySecrets({ env, repository, secrets }: Backups): Record<string, string> {
+  if (!repository) return {};
   return Object.fromEntries([
     ...secrets.map((name) => [name, name]),
     ...referencesIn(env).map(([name, from]) => [name, ownSecretIn(from) ?? from]),

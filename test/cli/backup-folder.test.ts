@@ -1,4 +1,5 @@
 /** What a backup and a restore decide without an engine. */
+import { hash } from "node:crypto";
 import {
   existsSync,
   mkdtempSync,
@@ -11,7 +12,7 @@ import {
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { afterAll, describe, expect, test, vi } from "vitest";
-import { checkBackup, writeBackup, writeText } from "../../cli/backups/folder.ts";
+import { checkBackup, writeBackup } from "../../cli/backups/folder.ts";
 import { parseOnly } from "../../cli/backups/manifest.ts";
 import { backupScope, restoreScope } from "../../cli/backups/scope.ts";
 import { inProcessSynth } from "../support/synthesis.ts";
@@ -21,19 +22,22 @@ vi.spyOn(process.stderr, "write").mockReturnValue(true);
 afterAll(() => rmSync(root, { recursive: true }));
 
 describe("the folder", () => {
-  const gather = async (saveAs) => ({
+  const digest = (text) => ({ bytes: text.length, sha256: hash("sha256", text) });
+  const manifest = {
     version: 1,
     environment: "production",
     takenAt: new Date().toISOString(),
-    parts: {
-      valkey: await saveAs("valkey.rdb")((sink) => writeText(sink, "keys")),
-      postgres: {
-        ...(await saveAs("postgres.dump")((sink) => writeText(sink, "rows"))),
-        major: 18,
-        roles: [],
-      },
-    },
-  });
+    parts: { valkey: digest("keys"), postgres: { ...digest("rows"), major: 18, roles: [] } },
+  };
+  const FILES = {
+    "valkey.rdb": "keys",
+    "postgres.dump": "rows",
+    "manifest.json": JSON.stringify(manifest, null, 2),
+  };
+  async function gather(save, files = FILES) {
+    for (const [file, text] of Object.entries(files))
+      for (const piece of ["", "a first try", "", text]) await save({ file, bytes: Buffer.from(piece) });
+  }
   async function changed(change) {
     const folder = mkdtempSync(join(root, "backup "));
     await writeBackup(folder, gather);
@@ -80,6 +84,14 @@ describe("the folder", () => {
     const folder = await changed(() => {});
     await expect(writeBackup(folder, gather)).rejects.toThrow("is not empty");
     expect(readdirSync(folder)).toHaveLength(3);
+  });
+
+  test("of a backup that arrives changed is removed", async () => {
+    const folder = join(root, "changed");
+    await expect(
+      writeBackup(folder, (save) => gather(save, { ...FILES, "valkey.rdb": "keyz" })),
+    ).rejects.toThrow("did not arrive as it was sent");
+    expect(existsSync(folder)).toBe(false);
   });
 
   test("of a failed backup is removed", async () => {

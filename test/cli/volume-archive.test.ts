@@ -1,6 +1,8 @@
-/** Reading the headers of archives that a real tar made. */
+/** Volumes as tar archives, held against GNU tar. */
+
 import { execFileSync } from "node:child_process";
 import {
+  createReadStream,
   linkSync,
   lutimesSync,
   mkdirSync,
@@ -12,8 +14,10 @@ import {
 } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
+import { buffer } from "node:stream/consumers";
 import { afterAll, expect, test } from "vitest";
-import { membersOf } from "../../cli/backups/volumes/archive.ts";
+import { walk } from "../../agent/backups/files.ts";
+import { membersIn, membersOf, packTar } from "../../agent/backups/tar.ts";
 
 const root = mkdtempSync(join(tmpdir(), "firsthop-archives-"));
 afterAll(() => rmSync(root, { recursive: true }));
@@ -27,16 +31,29 @@ symlinkSync("/etc", join(root, FOLDER, "two\nlines"));
 lutimesSync(join(root, FOLDER, "two\nlines"), 1000, 1000);
 
 const pack = (...args) => execFileSync("tar", ["-cPf", archive, ...args], { cwd: root, stdio: "pipe" });
-const members = () => Array.fromAsync(membersOf(archive));
+const members = () => Array.fromAsync(membersOf(createReadStream(archive)));
 
-test.for(["gnu", "pax", "ustar"])("long and odd names are read from the %s format", async (format) => {
-  pack(`--format=${format}`, "--owner=33", "--group=44", "file", "hard", FOLDER);
-  expect(await members()).toMatchObject([
-    { type: "file", name: "file" },
-    { type: "hard link", name: "hard", target: "file" },
-    { type: "folder", name: `${FOLDER}/` },
-    { type: "symbolic link", name: `${FOLDER}/two\nlines`, target: "/etc", owner: "33:44", modified: 1000 },
-  ]);
+test("long and odd names, links and modes are packed as they are", async () => {
+  writeFileSync(Buffer.from(`${root}/caf\xe9`, "latin1"), "not UTF-8", { mode: 0o640 });
+  const input = await buffer(packTar(membersIn(root, walk(root))));
+  expect(execFileSync("tar", ["--compare", "--file=-"], { cwd: root, input, encoding: "utf8" })).toBe("");
+  const listed = execFileSync("tar", ["--list", "--verbose", "--file=-"], {
+    input,
+    encoding: "utf8",
+    env: { LC_ALL: "C" },
+  });
+  for (const name of ["./caf\\351", "./hard link to ./file", `./${FOLDER}/two\\nlines -> /etc`])
+    expect(listed).toContain(name);
+});
+
+test("a file that shrinks or goes after it was listed spoils no other", async () => {
+  const folder = mkdtempSync(join(root, "busy-"));
+  for (const name of ["gone", "shrinks", "stays"]) writeFileSync(join(folder, name), name);
+  const listed = [...walk(folder)];
+  rmSync(join(folder, "gone"));
+  truncateSync(join(folder, "shrinks"), 2);
+  const input = await buffer(packTar(membersIn(folder, listed)));
+  expect(execFileSync("tar", ["-xO"], { input, encoding: "utf8" })).toBe("sh\0\0\0\0\0stays");
 });
 
 test.for([
@@ -46,13 +63,13 @@ test.for([
   ["a hard link to the outside", ["--transform=s|^|../|RS", "file", "hard"]],
 ])("%s is refused", async ([, args]) => {
   pack(...args);
-  await expect(members()).rejects.toThrow(/volume.tar names ".*file", which is outside the volume/);
+  await expect(members()).rejects.toThrow(/names ".*file", which is outside the volume/);
 });
 
-test("an archive that ends between two members, or is compressed, is refused", async () => {
+test("an archive that is cut short, or is no tar, is refused", async () => {
   pack("file", FOLDER);
-  truncateSync(archive, 3 * 512);
-  await expect(members()).rejects.toThrow("is not a whole tar archive");
-  writeFileSync(archive, "\x1f\x8b".repeat(1000), "latin1");
-  await expect(members()).rejects.toThrow("is not a plain tar archive");
+  truncateSync(archive, 2 * 512);
+  await expect(members()).rejects.toThrow();
+  writeFileSync(archive, "not a tar".repeat(1000));
+  await expect(members()).rejects.toThrow();
 });

@@ -89,7 +89,9 @@ step(
   "on a new host, every table, role, setting and database is back, and everyone is signed out",
   async () => {
     await shop.must("destroy", "--yes");
-    await shop.deploy();
+    expect(await shop.deploy()).toMatch(/not serving.*another host.*--start-empty/);
+    expect(await shop.isServing()).toBe(false);
+    expect(await shop.firsthop("backup", "--to-repository")).toMatchObject(says(1, /no backup was made/));
     await shop.must("restore", "--from-repository", "--yes");
     expect(await everyTable()).toEqual(original);
     expect(await shop.sql("set session authorization app; set role tenant_user; select current_user")).toBe(

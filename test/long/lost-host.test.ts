@@ -95,7 +95,7 @@ step("nothing in the bucket can be read, and only the backups have its keys", as
   const all = await containers(NAME);
   const knows = (container) =>
     Object.values(BUCKET_SECRETS).some((secret) => JSON.stringify(container).includes(secret));
-  expect(all.filter(knows).map(({ Name }) => Name)).toEqual([`/${NAME}-backup`]);
+  expect(all.filter(knows).map(({ Name }) => Name)).toEqual([`/${NAME}-agent`]);
   const [backup] = all.filter(knows);
   expect(backup.Mounts.filter(({ Type }) => Type === "bind")).toEqual([]);
   expect(Object.keys(backup.NetworkSettings.Networks).sort()).toEqual([
@@ -105,7 +105,7 @@ step("nothing in the bucket can be read, and only the backups have its keys", as
   expect(Object.keys(envOf(backup)).filter((name) => /POSTGRES|VALKEY|DATABASE/.test(name))).toEqual([]);
 });
 
-step("a new, empty host neither buries nor prunes the lost one's backups", async () => {
+step("a new, empty host serves nothing, and neither buries nor prunes the lost one's backups", async () => {
   await docker("kill", ...(await containers(NAME)).map(({ Id }) => Id));
   await wipe(NAME);
   await labHost("stop", "2");
@@ -113,14 +113,16 @@ step("a new, empty host neither buries nor prunes the lost one's backups", async
 
   await checkOut("3", { keep: { last: 1, hourly: 0, daily: 0, weekly: 0, monthly: 0 } });
   const began = performance.now();
-  await project.ship(ID);
+  expect(await project.ship(ID)).toContain("not serving");
   console.log(`The deploy took ${Math.round((performance.now() - began) / 1000)} s.`);
-  expect(await get("/records")).toEqual(["migration r1"]);
+  expect(
+    (await send(`http://${address}:${PORT}/records`, { headers: { host: "app.test" } })).status,
+  ).toBeGreaterThanOrEqual(500);
   await eventually(async () => {
     const { code, output } = await firsthop("status");
     expect([code, output]).toEqual([
       2,
-      expect.stringMatching(/from another host.*restore production --from-repository/),
+      expect.stringMatching(/backup failed.*from another host.*restore production --from-repository/),
     ]);
   });
   expect(await manifests()).toEqual(earlier);

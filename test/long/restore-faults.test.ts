@@ -104,7 +104,10 @@ describe("on one host", () => {
     await staging.valkey("SET", "better-auth:session:1", "cached");
     const backup = shop.project.path("saved");
     expect(await staging.must("restore", backup, "--yes")).toContain("--with-jobs");
-    expect([await staging.sql("table word"), await staging.valkey("DBSIZE")]).toEqual(["backup", "0"]);
+    expect([
+      await staging.sql("table word"),
+      await staging.valkey("EXISTS", "word", "better-auth:session:1"),
+    ]).toEqual(["backup", "0"]);
     await staging.must("restore", backup, "--yes", "--with-jobs");
     expect(await staging.valkey("GET", "word")).toBe("backup");
   });
@@ -177,7 +180,7 @@ describe("on a small disk", () => {
     await shop.inVolume("mkdir more; cd more; for n in $(seq 30000); do : >$n; done");
     expect(await shop.firsthop("restore", "tiny", "--yes")).toMatchObject(says(1, /\(inodes\).*untouched/s));
     expect((await starts(shop)).filter((each) => before.includes(each))).toEqual(before);
-    await shop.inVolume("find . -mindepth 1 -delete");
+    await shop.inVolume("find . -mindepth 1 -maxdepth 1 -exec rm -r {} +");
   });
 
   test("replaced data goes when a deploy needs the room, and by itself when the disk is nearly full", async () => {

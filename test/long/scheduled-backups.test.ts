@@ -1,5 +1,5 @@
 /** Scheduled backups when things go wrong, and the commands that read their repository. */
-import { existsSync, readFileSync, writeFileSync } from "node:fs";
+import { readFileSync, writeFileSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
 import { afterAll, beforeAll, expect, onTestFinished, test, vi } from "vitest";
 import { buildFixture, fixtureEnvironment, MIGRATE, SECRETS } from "../deployed/fixture/index.ts";
@@ -32,7 +32,7 @@ function describe({ app, backups, ...changes } = {}) {
     [ID]: fixtureEnvironment(8184, {
       app: { migrate: MIGRATE, volumes: { uploads: "/data" }, stopTimeout: "1s", ...app },
       accessories: { ledger },
-      backups: backups === false ? undefined : bucket.settings(backups),
+      backups: backups === false ? false : bucket.settings(backups),
       ...changes,
     }),
   });
@@ -48,7 +48,6 @@ const inApp = async (script) => docker("exec", (await containers(NAME, "app"))[0
 const sql = (script) => docker("exec", `${NAME}-postgres`, "psql", "-qAt", "app", "-c", script);
 const snapshots = async (...filters) =>
   JSON.parse(await bucket.restic("snapshots", "--json", "--no-lock", ...filters));
-const count = async (file) => (await snapshots("--path", `/${file}`)).length;
 const says = (code, words) => ({ code, output: expect.stringMatching(words) });
 const DUMPING = "application_name = 'pg_dump'";
 const sessions = (condition) => sql(`select count(*) from pg_stat_activity where ${condition}`);
@@ -107,7 +106,7 @@ test("doctor tries the repository before anything is deployed", async () => {
     "for each in first second; do head -c 60000000 /dev/zero >/$each/ballast; done",
   );
   console.log(succeeded(await backUp()));
-  expect((await check()).detail).toContain("has 1 of firsthop-kept");
+  expect((await check()).detail).toMatch(/has 1 of firsthop-kept.*The host can delete backups/s);
   expect((await check({ TF_VAR_BACKUP_PASSWORD: "another-password-0123456789abcdef01" })).detail).toContain(
     "BACKUP_PASSWORD does not open",
   );
@@ -115,23 +114,32 @@ test("doctor tries the repository before anything is deployed", async () => {
 
 test("a backup's files, taken out with restic alone, are a folder that restore accepts", async () => {
   const [{ snapshots: files }] = (await report("backups")).backups;
-  for (const id of Object.values(files))
+  for (const id of new Set(Object.values(files)))
     await bucket.restic("restore", id, "--target", project.path("by-hand"));
   expect(succeeded(await firsthop("restore", "by-hand", "--check"))).toContain("is whole");
-  const counted = (volume) =>
-    must("tar", ["-xOf", project.path(`by-hand/accessories.ledger.volumes.${volume}.tar`), "./count"]);
-  expect([0, 1]).toContain((await counted("first")) - (await counted("second")));
+  const counted = (volume) => project.read(`by-hand/volumes/accessories.ledger.volumes.${volume}/count`);
+  expect([0, 1]).toContain(counted("first") - counted("second"));
+  await inside("accessory-ledger", "rm /first/ballast");
+  succeeded(await firsthop("restore", "by-hand", "--yes", "--only", "first,second"));
+  expect(await inside("accessory-ledger", "stat -c %s /first/ballast")).toBe("60000000");
 });
 
-test("the readers can change nothing, and the app cannot become one", async () => {
-  const asReader = (script) =>
-    inside("dump-postgres", `psql -c 'set default_transaction_read_only = off' -c "${script}"`);
-  expect(await asReader("select count(*) from records")).toContain("1 row");
-  await expect(asReader("delete from records")).rejects.toThrow("permission denied");
-  expect(await inside("dump-valkey", "valkey-cli -h valkey --user backup set a b")).toContain("NOPERM");
-  const [app] = await containers(NAME, "app");
-  const password = await inside("dump-postgres", "echo $PGPASSWORD");
-  expect(JSON.stringify(app)).not.toContain(password);
+test("the agent can change nothing in the stores, and the app cannot log in as it", async () => {
+  const program = (name) =>
+    `/programs/${name}/loader --library-path /programs/${name} /programs/${name}/${name}`;
+  const psql = (user, script) =>
+    inside(
+      "agent",
+      `${program("psql")} -h /parts/postgres -U ${user} app -c 'set default_transaction_read_only = off' -c "${script}"`,
+    );
+  expect(await psql("firsthop_backup", "select count(*) from records")).toContain("row");
+  await expect(psql("firsthop_backup", "delete from records")).rejects.toThrow("permission denied");
+  await expect(psql("postgres", "select 1")).rejects.toThrow("authentication failed");
+  const login = "-s /parts/valkey/.socket --user backup --pass $(cat /parts/valkey/.backup-password)";
+  expect(await inside("agent", `${program("valkey-cli")} ${login} set a b`)).toContain("NOPERM");
+  await expect(inside("postgres", "psql -h 127.0.0.1 -U firsthop_backup app")).rejects.toThrow(
+    "no pg_hba.conf entry",
+  );
 });
 
 test("the metrics say when the last good backup began, and when the next is overdue", async () => {
@@ -170,20 +178,21 @@ test("a dump that fails halfway becomes no snapshot, and leaves none of its run 
   );
 });
 
-test("a run that is killed leaves a lock, which the next one removes", async () => {
+test("a run that is killed is reported, and the next one clears up after it", async () => {
   const { backup, unlock } = await stalledBackup();
-  await eventually(() => expect(bucket.objects("locks")).toHaveLength(1));
-  await docker("kill", `${NAME}-backup`);
+  await docker("kill", `${NAME}-agent`);
   await backup.done;
   await eventually(async () => expect(await sessions(DUMPING)).toBe("0"));
   await unlock();
   expect(await firsthop("status")).toMatchObject(
-    says(2, /backup is exited.*Its container was stopped, or died/s),
+    says(2, /agent is exited.*Its container was stopped, or died/s),
   );
-  await docker("start", `${NAME}-backup`);
-  expect(succeeded(await backUp())).toContain("A run that was killed left its lock");
-  expect(bucket.objects("locks")).toEqual([]);
-  expect(await count("valkey.rdb")).toBe(await count("manifest.json"));
+  await docker("start", `${NAME}-agent`);
+  await eventually(() => inside("agent", "test -S /tmp/agent.sock"));
+  succeeded(await backUp());
+  const { backups } = await report("backups", "--on-host");
+  const needed = new Set(backups.flatMap((each) => Object.values(each.snapshots)));
+  expect(Number(await inside("agent", "ls /state/repository/snapshots | wc -l"))).toBe(needed.size);
   succeeded(await firsthop("status"));
 });
 
@@ -200,6 +209,8 @@ test("a bucket that is full or away gives a clear message, and the next run reco
   console.log(away.output);
   for (const outcome of [away, listing])
     expect(outcome).toMatchObject(says(1, /cannot be reached from the host/));
+  expect(away.output).toContain("The backup is on the host alone");
+  expect((await report("backups")).backups[0].place).toBe("host");
   expect(succeeded(await backUp())).not.toContain("Warning");
   await bucket.restic("check");
 });
@@ -256,8 +267,10 @@ test("a drill loads the newest backup, says what it found, and touches nothing l
 });
 
 test("a damaged backup fails the drill and the check, and a restore changes nothing", async () => {
-  const [newest] = (await snapshots("--path", "/app.volumes.uploads.tar")).slice(-1);
-  for (const { path, offset } of await bucket.placesOfFirstBlob(newest.id)) {
+  const [newest] = (await snapshots("--path", "/volumes/app.volumes.uploads")).slice(-1);
+  for (const { path, offset } of await bucket.placesOfFirstBlob(
+    `${newest.id}:/volumes/app.volumes.uploads`,
+  )) {
     const sound = readFileSync(path);
     onTestFinished(() => writeFileSync(path, sound));
     writeFileSync(path, Buffer.from(sound).fill(0, offset + 20, offset + 40));
@@ -271,10 +284,10 @@ test("a damaged backup fails the drill and the check, and a restore changes noth
   expect(check).toMatchObject(says(2, /is not whole/));
   await sql("insert into records values ('newer')");
   expect(await firsthop("restore", "--from-repository", "--yes")).toMatchObject(
-    says(1, /Nothing was changed/),
+    says(1, /The live data is untouched/),
   );
   expect(await sql("select id from records")).toContain("newer");
-  expect(existsSync(project.path(`.firsthop/download-${ID}`))).toBe(false);
+  succeeded(await firsthop("drill", "--on-host"));
 });
 
 test("--before restores the backup from before a mistake", async () => {
@@ -293,7 +306,7 @@ test("--before restores the backup from before a mistake", async () => {
 
 test("after a restore that was killed, nothing is backed up until it is run again", async () => {
   const restore = begin("restore", "--from-repository", "--yes");
-  await eventually(() => expect(restore.output()).toContain("Stopping the app"));
+  await eventually(() => expect(restore.output()).toContain("Swapping"));
   await kill(restore);
   expect(await backUp()).toMatchObject(says(1, /A restore .* was cut short/));
   succeeded(await firsthop("restore", "--from-repository", "--yes"));
@@ -302,7 +315,12 @@ test("after a restore that was killed, nothing is backed up until it is run agai
 
 test("status exits with 2 once a backup is overdue", async () => {
   const now = Math.floor(Date.now() / 1000);
-  await inside("backup", `echo ${now - 9000} ${now - 8990} 1 1 >/state/good`);
+  const old = {
+    since: 1,
+    lastGood: { started: now - 9000, ended: now - 8990, bytes: 1, uploaded: 1 },
+    warnings: [],
+  };
+  await inside("agent", `echo '${JSON.stringify(old)}' >/state/report.json`);
   await describe({
     app: { env: { RELEASE: "later" } },
     backups: { cron: `${(new Date().getUTCMinutes() + 30) % 60} * * * *` },
@@ -320,9 +338,9 @@ test("a shorter keep removes whole backups, and --start-over leaves the earlier 
   succeeded(await backUp());
   const kept = (await report("backups")).backups;
   expect(kept).toHaveLength(2);
-  expect(await snapshots()).toHaveLength(2 * Object.keys(kept[0].snapshots).length);
+  expect(await snapshots()).toHaveLength(2 * new Set(Object.values(kept[0].snapshots)).size);
 
-  await inside("backup", "echo another-host >/state/series");
+  await inside("agent", "echo another-host >/state/series");
   expect(await backUp()).toMatchObject(says(1, /from another host/));
   succeeded(await backUp("--start-over"));
   succeeded(await backUp());
@@ -333,9 +351,9 @@ test("a shorter keep removes whole backups, and --start-over leaves the earlier 
 test("turning them off leaves nothing on the host, and all in the bucket", async () => {
   const before = bucket.objects();
   await describe({ backups: false }).apply(ID);
-  expect(await docker("ps", "-a", "--format", "{{.Names}}")).not.toMatch(/kept-(backup|dump)/);
-  expect(await docker("volume", "ls", "-q")).not.toMatch(/kept-(backup|pipes)/);
+  expect(await docker("ps", "-a", "--format", "{{.Names}}")).not.toMatch(/kept-agent/);
+  expect(await docker("volume", "ls", "-q")).not.toMatch(/kept-(backup|pipes|programs)/);
   expect(bucket.objects()).toEqual(before);
   expect(succeeded(await firsthop("drill", "--if-set"))).toContain("no scheduled backups");
-  expect(await backUp()).toMatchObject(says(1, /has no scheduled backups. Add backups/));
+  expect(await backUp()).toMatchObject(says(1, /has no scheduled backups. Set backups/));
 });

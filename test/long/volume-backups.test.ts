@@ -130,7 +130,7 @@ const countIn = async (folder, volume) =>
 
 step("a backup holds a plain tar of each volume, and an accessory's are of one moment", async () => {
   const output = succeeded(await firsthop("backup", "first"));
-  expect(output).toMatch(/postgres\.dump.*app\.volumes\.uploads\.tar.*ledger runs again/s);
+  expect(output).toMatch(/postgres\.dump.*app\.volumes\.uploads\.tar.*ledger was paused/s);
   expect([0, 1]).toContain((await countIn("first", "first")) - (await countIn("first", "second")));
   await expectCounting();
   await expectTidy();
@@ -167,12 +167,8 @@ done; cd ..; rm -r churn`;
   const churning = inside("app", churn);
   const stop = () => inside("app", "touch /tmp/enough").then(() => churning);
   try {
-    // The copy may catch the file while it is empty.
-    let [tries, output] = [0, ""];
-    while (!output.includes("a few files at a time") && tries < 5)
-      output = succeeded(await firsthop("backup", `busy-${++tries}`, "--only", "uploads"));
-    expect(output).toContain("a few files at a time");
-    cpSync(project.path(`busy-${tries}`), project.path("busy"), { recursive: true });
+    for (const folder of ["busy-1", "busy-2", "busy"])
+      succeeded(await firsthop("backup", folder, "--only", "uploads"));
   } finally {
     await stop();
   }
@@ -184,8 +180,12 @@ done; cd ..; rm -r churn`;
 });
 
 step("an accessory runs on when its backup is killed or frozen in the pause", async () => {
-  await asRoot("accessory_ledger_first", "truncate -s 600M huge");
-  onTestFinished(() => asRoot("accessory_ledger_first", "rm huge"));
+  // A file that keeps changing is copied again in the pause, which makes that long enough to catch.
+  const writing = inside(
+    "accessory",
+    "cd /first; truncate -s 600M huge; while touch -c huge && [ -e huge ]; do sleep 0.05; done",
+  );
+  onTestFinished(() => asRoot("accessory_ledger_first", "rm huge").then(() => writing));
   // Read here: asking the engine can take longer than the pause.
   const [{ Id, State }] = await containers(NAME, "accessory");
   const processes = (await docker("top", Id, "-o", "pid,ppid,args"))

@@ -1,12 +1,15 @@
 /** Scheduled backups in a description: what is refused, who gets their secrets, and what a reviewer is told. */
+
 import { describe, expect, test } from "vitest";
 import { compareWithBase } from "../../cli/review/plan/compare.ts";
 import { reviewOf } from "../../cli/review/plan/review.ts";
-import { unprotectedData } from "../../stacks/backups/warning.ts";
+import { lostHostWarnings } from "../../stacks/backups/warning.ts";
+import { componentsOf } from "../../stacks/components/index.ts";
 import { readDescription } from "../../stacks/description/environment.ts";
 import { listProblems } from "../../stacks/description/problems.ts";
 import { checkStack } from "../../stacks/invariants/check.ts";
 import { longestGap } from "../../stacks/schedules/timetable.ts";
+import { secretNames } from "../../stacks/secrets/names.ts";
 import { inProcessSynth, MINIMAL } from "../support/synthesis.ts";
 
 const BACKUPS = { repository: "s3:https://s3.example.com/shop", secrets: ["AWS_SECRET_ACCESS_KEY"] };
@@ -19,6 +22,7 @@ test.for([
   [backups({ repository: "/var/backups" }), /backups.repository: "\/var\/backups" is not an off-site/],
   [backups({ repository: "s3://bucket/path" }), /Start with s3:, .*as in "s3:https:/],
   [backups({ repository: "rest:https://ann:hunter2@example.com/" }), /holds a password/],
+  [backups({ repository: undefined }), /backups.repository: .*none is named/],
   [backups({ cron: "hourly" }), /backups.cron: /],
   [backups({ keep: { last: 0 } }), /backups.keep.last: 0 is out of range/],
   [backups({ keep: { yearly: 1 } }), /backups.keep.yearly: There is no such setting/],
@@ -50,7 +54,7 @@ test.for([{}, { swarm: true }])(
     expect(checkStack(json, environment, {}).findings).toEqual([]);
     const all = Object.entries(json.resource.docker_container ?? json.resource.docker_service);
     expect(all.filter(([, each]) => JSON.stringify(each).includes("BUCKET_KEY")).map(([id]) => id)).toEqual([
-      "backup",
+      "agent",
     ]);
   },
 );
@@ -61,19 +65,17 @@ describe("a review", () => {
     return reviewOf(stack, compareWithBase(stack, base));
   };
 
-  test("says what new backups do, and that the stores restart for them", () => {
-    const { changes, restarts, dataAtRisk } = review({}, backups());
+  test("says what new backups do, and restarts no store for them", () => {
+    const { changes, restarts, dataAtRisk } = review({ backups: false }, backups());
     expect(changes).toEqual([
       expect.stringMatching(/a new schedule of backups: .*s3.example.com.*48 hourly/),
     ]);
-    expect(restarts).toEqual(
-      expect.arrayContaining([expect.stringMatching(/^Postgres/), expect.stringMatching(/^Valkey/)]),
-    );
+    expect(restarts.join()).not.toMatch(/Postgres|Valkey/);
     expect(dataAtRisk).toEqual([]);
   });
 
   test.for([
-    [{}, /turned OFF/],
+    [{}, /no longer copied off the host/],
     [{ backups: false }, /turned OFF/],
     [backups({ keep: { daily: 7 } }), /keep.daily` drops from 14 to 7, so the next backup DELETES/],
     [backups({ cron: "0 3 * * *" }), /up to 1440 minutes apart, not 60/],
@@ -87,21 +89,42 @@ describe("a review", () => {
       backups(),
       backups({ keep: { daily: 30 }, cron: "*/15 * * * *" }),
     );
-    expect([dataAtRisk, restarts]).toEqual([[], [expect.stringMatching(/^the backups' container/)]]);
+    expect([dataAtRisk, restarts]).toEqual([[], [expect.stringMatching(/^the agent/)]]);
   });
 });
 
 test.for([
-  ["production", {}, "the database"],
-  ["attestation", { postgres: "external", ...app({ volumes: { uploads: "/data" } }) }, "app.volumes.uploads"],
-  ["eu", { workers: { mail: { command: ["mail"] } } }, "the database and the queues"],
+  ["production", {}, true],
+  [
+    "production",
+    { postgres: "external", valkey: "external", ...app({ volumes: { uploads: "/data" } }) },
+    true,
+  ],
+  ["production", { postgres: "external", valkey: "external" }, false],
+  ["production", { backups: false }, false],
+  ["dev", {}, false],
+  ["dev", backups(), true],
+])("%s with %j keeps backups: %j", ([id, changes, keeps]) => {
+  expect(Boolean(read(changes, id).environment.backups)).toBe(keeps);
+});
+
+test("backups on the host need no secret, and no way out", () => {
+  const { environment } = read({});
+  expect(secretNames(environment)).toEqual(secretNames(read({ backups: false }).environment));
+  expect(componentsOf(environment).find(({ id }) => id === "agent").workload.networks).toEqual(["metrics"]);
+});
+
+test.for([
+  ["production", {}, "the database and Valkey's queues and keys"],
+  [
+    "shop",
+    { postgres: "external", valkey: "external", ...app({ volumes: { uploads: "/data" } }) },
+    "app.volumes.uploads",
+  ],
   ["production", backups()],
   ["production", { backups: false }],
-  ["production", { postgres: "external" }],
-  ["staging", {}],
-  ["eu-qa2", {}],
 ])("check's warning for %s with %j", ([id, changes, lost]) => {
-  const warnings = unprotectedData(read(changes, id).environment);
+  const warnings = lostHostWarnings(read(changes, id).environment);
   expect(warnings).toEqual(lost ? [expect.stringContaining(`would take ${lost} with it`)] : []);
 });
 

@@ -46,11 +46,14 @@ export class Project {
 
   /** `customize` is the source of a function that gets the deployments, and may use `cdktf` (stacks/cdktf.ts). */
   describe(environments, customize = "undefined") {
+    // The releases have no agent, and keep no backups unless they are asked to.
+    const known = (key, value) =>
+      this.source !== REPO && (key === "agent" || (key === "backups" && !value)) ? undefined : value;
     return this.write(
       "main.mjs",
       `import * as cdktf from "${this.source}/dist/stacks/cdktf.js";
 import { synthesize } from "${this.source}/dist/stacks/index.js";
-synthesize(${JSON.stringify(environments)}, ${customize});`,
+synthesize(${JSON.stringify(environments, known)}, ${customize});`,
     );
   }
 

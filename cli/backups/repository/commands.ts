@@ -1,61 +1,69 @@
-/** The commands that work on scheduled backups. */
-import { readBackups } from "../../host/backups/records.ts";
+/** The commands that read scheduled backups. */
 import { connectHost, type Host, openHost, openHostQuietly } from "../../host/host.ts";
 import { withLock } from "../../host/lock/lock.ts";
 import { contextFor, findRoot, runningStackOf, synthesizeProject } from "../../project/project.ts";
 import { Failure, reasonOf } from "../../terminal/failure.ts";
 import { type OutputOptions, report } from "../../terminal/report.ts";
 import { printable, roughly, size, table } from "../../terminal/text.ts";
+import { readReport } from "../agent.ts";
 import { filesOf, titleOf } from "../manifest.ts";
 import { agreeOnChoices, choicesOf, type RestoreOptions, restoreAndReport } from "../restore/command.ts";
 import { runDrill, type Trial } from "../restore/drill.ts";
-import { folderSource } from "../restore/folder-source.ts";
 import { newRestoreId } from "../restore/restore.ts";
 import { Scratch, scratchMounts } from "../restore/scratch.ts";
 import { backupProblems, backupStatus } from "../status.ts";
-import { settingsOf } from "../volumes/scope.ts";
-import { backupsOf, type Choice, choose, parseChoice, type StoredBackup } from "./catalog.ts";
-import { fetchBackup, withDownloadFolder } from "./fetch.ts";
-import { deployedAccess, type Repository, withRepository } from "./open.ts";
-import { PIPE_MOUNT, repositorySource } from "./source.ts";
-import { backUpNow } from "./take.ts";
+import { backupsOf, type Choice, choose, mergePlaces, parseChoice } from "./choose.ts";
+import { deployedAccess, type PlacedBackup, type Repository, withRepository } from "./open.ts";
+import { withStream } from "./source.ts";
 
-type Choosing = OutputOptions & { readonly of?: string; readonly before?: string };
+type Choosing = OutputOptions & { readonly of?: string; readonly before?: string; readonly onHost?: boolean };
 
-export async function backUpToRepository(
-  id: string,
-  options: OutputOptions & { startOver?: boolean },
-): Promise<void> {
-  const { lastGood, warnings } = await backUpNow(await openHostQuietly(id), options.startOver);
-  const { bytes = 0, uploadedBytes = 0, seconds = 0 } = lastGood ?? {};
-  report(options, {
-    data: { environment: id, ...lastGood, warnings },
-    text: `Backed up ${id} to the repository: ${size(bytes)} in ${roughly(seconds * 1000)}, ${size(uploadedBytes)} uploaded.`,
+/** Newest first, from both places. */
+async function listAll(repository: Repository, { onHost }: Choosing): Promise<PlacedBackup[]> {
+  const [local = [], remote = []] = await Promise.all([
+    repository.list("host"),
+    onHost ? [] : listRemote(repository),
+  ]);
+  return mergePlaces(local, remote);
+}
+
+async function listRemote(repository: Repository): Promise<PlacedBackup[] | undefined> {
+  if (!repository.hasRemote) return undefined;
+  return repository.list("repository").catch((error) => {
+    throw new Failure(`${reasonOf(error)}\n--on-host uses the backups that the host itself keeps.`);
   });
+}
+
+async function pick(
+  { environment }: Host,
+  repository: Repository,
+  all: readonly PlacedBackup[],
+  choice: Choice,
+) {
+  const backup = choose(all, environment.name, choice);
+  return { backup, manifest: await repository.manifestOf(backup) };
 }
 
 export async function list(id: string, options: Choosing): Promise<void> {
   const host = await openHost(id);
-  const all = await withRepository(host, await deployedAccess(host), {}, (repository) => repository.list());
-  const own = backupsOf(all ?? [], parseChoice(options).of ?? host.environment.name);
-  const row = ({ startedAt, endedAt, bytes, series }: StoredBackup) => [
+  const all = await withRepository(host, await deployedAccess(host), {}, (repository) =>
+    listAll(repository, options),
+  );
+  const own = backupsOf(all, parseChoice(options).of ?? host.environment.name);
+  const row = ({ startedAt, endedAt, bytes, series, place }: PlacedBackup) => [
     startedAt,
     endedAt,
     size(bytes),
     series,
+    place,
   ];
   report(options, {
     data: { environment: id, backups: typeof own === "string" ? [] : own },
     text:
       typeof own === "string"
         ? printable(own)
-        : table([["STARTED", "ENDED", "SIZE", "SERIES"], ...own.map(row)]),
+        : table([["STARTED", "ENDED", "SIZE", "SERIES", "READ FROM"], ...own.map(row)]),
   });
-}
-
-async function find({ environment }: Host, repository: Repository, choice: Choice) {
-  const backup = choose((await repository.list()) ?? [], environment.name, choice);
-  return { backup, manifest: await repository.manifestOf(backup) };
 }
 
 export async function checkStored(id: string, options: Choosing): Promise<void> {
@@ -63,12 +71,16 @@ export async function checkStored(id: string, options: Choosing): Promise<void> 
   const access = await deployedAccess(host);
   await withLock(host.runtime.docker, host, "download", (lock) =>
     withRepository(host, access, { lockId: lock.id }, async (repository) => {
-      const { backup, manifest } = await find(host, repository, choice);
+      const { backup, manifest } = await pick(host, repository, await listAll(repository, options), choice);
       const faults: string[] = [];
-      for (const [file, digest] of filesOf(manifest)) {
-        console.error(`Checking ${file}`);
-        await repository.copy(backup, file, digest).catch((error) => faults.push(reasonOf(error)));
-      }
+      const check = async (name: string, read: () => Promise<void>) => {
+        console.error(`Checking ${name}`);
+        await read().catch((error) => faults.push(reasonOf(error)));
+      };
+      for (const [file, digest] of filesOf(manifest))
+        await check(file, () => repository.copy(backup, file, digest));
+      for (const [setting, { tree }] of Object.entries(manifest.volumes ?? {}))
+        if (tree) await check(setting, () => repository.restoreTree(backup, setting));
       const verdict = `The ${titleOf(manifest)} is ${faults.length > 0 ? "not " : ""}whole.`;
       report(options, {
         data: { ...manifest, faults },
@@ -83,29 +95,14 @@ export async function restoreStored(id: string, options: Choosing & RestoreOptio
   const [choice, host] = [parseChoice(options), await openHostQuietly(id)];
   const access = await deployedAccess(host);
   await withLock(host.runtime.docker, host, "download", (lock) =>
-    withDownloadFolder(findRoot(), id, async (folder) => {
-      const { backup, manifest, choices } = await withRepository(
-        host,
-        access,
-        { lockId: lock.id },
-        async (repository) => {
-          const found = await find(host, repository, choice);
-          const choices = await agreeOnChoices(host, found.manifest, options);
-          const { scope } = choices;
-          const files = filesOf(found.manifest, scope.parts, settingsOf(scope.volumes));
-          await fetchBackup(repository, found, files, folder).catch((error) => {
-            throw new Failure(
-              `${repository.mask(reasonOf(error))}\nNothing was changed. --before picks an earlier backup.`,
-            );
-          });
-          return { ...found, choices };
-        },
-      );
+    withStream(host, lock, access, [], async ({ repository, sourceOf }) => {
+      const { backup, manifest } = await pick(host, repository, await listAll(repository, options), choice);
+      const choices = await agreeOnChoices(host, manifest, options);
       // With some of the data, or another environment's, this host's backups would bury the ones that have all of it.
       const continues = backup.of === host.environment.name && options.only === undefined;
       await restoreAndReport(
         host,
-        folderSource(folder, manifest),
+        sourceOf(backup, manifest),
         choices,
         options,
         continues ? backup.series : undefined,
@@ -116,7 +113,7 @@ export async function restoreStored(id: string, options: Choosing & RestoreOptio
 
 export async function drill(
   id: string,
-  options: RestoreOptions & { readonly ifSet?: boolean },
+  options: Choosing & RestoreOptions & { readonly ifSet?: boolean },
 ): Promise<void> {
   const project = await synthesizeProject(findRoot(), contextFor(id));
   const { environment } = runningStackOf(project, id);
@@ -129,23 +126,38 @@ export async function drill(
   const access = await deployedAccess(host);
   const began = performance.now();
   const restoreId = newRestoreId();
-  const mounts = [PIPE_MOUNT, ...scratchMounts(environment, restoreId)];
   const { manifest, trials, faults, notes } = await withLock(host.runtime.docker, host, "drill", (lock) =>
-    withRepository(host, access, { lockId: lock.id, mounts }, async (repository) => {
-      const { backup, manifest } = await find(host, repository, {});
-      const source = await repositorySource(repository, backup, manifest);
-      const target = new Scratch(restoreId, host, lock, await repository.helper.inspect());
-      try {
-        const job = { id: restoreId, host, lock, target, source, ...choicesOf(host, manifest, options) };
-        return { manifest, notes: target.notes, ...(await runDrill(job)) };
-      } finally {
-        await target.close();
-      }
-    }),
+    withStream(
+      host,
+      lock,
+      access,
+      scratchMounts(environment, restoreId),
+      async ({ repository, holder, sourceOf }) => {
+        // What counts is the copy that a lost host leaves.
+        const all = await (repository.hasRemote && !options.onHost
+          ? listRemote(repository)
+          : repository.list("host"));
+        const { backup, manifest } = await pick(host, repository, all ?? [], {});
+        const target = new Scratch(restoreId, host, lock, await holder.inspect());
+        try {
+          const job = {
+            id: restoreId,
+            host,
+            lock,
+            target,
+            source: sourceOf(backup, manifest),
+            ...choicesOf(host, manifest, options),
+          };
+          return { manifest, notes: target.notes, ...(await runDrill(job)) };
+        } finally {
+          await target.close();
+        }
+      },
+    ),
   );
   const ms = performance.now() - began;
-  const records = (await readBackups(host))?.records;
-  const problems = [...faults, ...(records ? backupProblems(id, backupStatus(records)) : [])];
+  const answer = await readReport(host);
+  const problems = [...faults, ...(answer ? backupProblems(id, backupStatus(answer)) : [])];
   const verdict = faults.length > 0 ? "would NOT restore" : `restores, and took ${roughly(ms)}`;
   const text = [
     `The ${titleOf(manifest)} ${verdict}.`,

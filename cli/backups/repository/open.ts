@@ -1,97 +1,120 @@
-/** Reads the repository from a container on the host, so this machine needs neither restic nor the bucket's keys. */
+/** Reads scheduled backups in a copy of the agent, so this machine needs neither restic nor the bucket's keys. */
 import type Docker from "dockerode";
-import { MANIFEST_FILE } from "../../../stacks/backups/format.ts";
-import { NO_REPOSITORY, RESTIC } from "../../../stacks/backups/restic.ts";
-import { backupKind } from "../../../stacks/components/backup.ts";
+import type { StoredBackup } from "../../../agent/backups/catalog.ts";
+import { type Digest, MANIFEST_FILE, volumeTree } from "../../../agent/backups/format.ts";
+import { AGENT_COMMAND, PATHS } from "../../../agent/config.ts";
+import { agentKind, STATE_MOUNT } from "../../../stacks/backups/agent.ts";
 import { secretVariableNames } from "../../../stacks/components/variables.ts";
-import { networkName } from "../../../stacks/names.ts";
-import { notScheduled } from "../../host/backups/records.ts";
+import { dockerName, networkName } from "../../../stacks/names.ts";
 import { exec } from "../../host/engine/exec.ts";
-import { type Task, withTask } from "../../host/engine/task.ts";
+import type { Task } from "../../host/engine/task.ts";
 import type { Host } from "../../host/host.ts";
 import { unitCalled } from "../../host/locate.ts";
-import type { Blueprint } from "../../host/runtimes/runtime.ts";
-import { Failure } from "../../terminal/failure.ts";
+import { Failure, reasonOf } from "../../terminal/failure.ts";
 import { masker } from "../../terminal/mask.ts";
-import { type Digest, type Manifest, parseManifest } from "../manifest.ts";
-import { backupsIn, type StoredBackup } from "./catalog.ts";
+import { notScheduled, runAgent, withAgentCopy } from "../agent.ts";
+import { type Manifest, parseManifest } from "../manifest.ts";
 
-export type Access = Pick<Blueprint, "image" | "env" | "networks" | "memoryMb">;
+export type Place = "host" | "repository";
 
-/** With no lock, a read that is killed leaves nothing in the repository. */
-const READ = `${RESTIC}\nask --no-lock --no-cache "$@" || { explain $? >&2; exit 1; }`;
-const REACH = `${RESTIC}\nreach || { code=$?; explain $code >&2; exit $code; }`;
+export interface PlacedBackup extends StoredBackup {
+  readonly place: Place;
+}
+
+/** What a container needs to open the repositories. */
+export type Access = Required<Pick<Task, "env" | "networks" | "memoryMb" | "mounts">> & {
+  readonly resticImage: string;
+};
+
 /** Copies a command's output to the file `$0`, and prints its SHA-256. */
 const COPY = `{ "$@" || : >/tmp/failed; } | tee "$0" | sha256sum; ! rm /tmp/failed 2>/dev/null`;
 /** A helper that no lock ends must end by itself. */
 const BRIEFLY = { command: ["sleep 900"] };
 
 export class Repository {
-  readonly helper: Docker.Container;
-  readonly mask: (text: string) => string;
+  readonly hasRemote: boolean;
+  readonly #agent: Docker.Container;
+  readonly #mask: (text: string) => string;
 
-  constructor(helper: Docker.Container, mask: (text: string) => string) {
-    this.helper = helper;
-    this.mask = mask;
+  constructor(agent: Docker.Container, hasRemote: boolean, mask: (text: string) => string) {
+    this.#agent = agent;
+    this.hasRemote = hasRemote;
+    this.#mask = mask;
   }
 
-  /** Undefined if the bucket has no repository yet. */
-  async list(): Promise<StoredBackup[] | undefined> {
-    const { code, stderr } = await exec(this.helper, ["sh", "-c", REACH], { timeoutMs: 120_000 });
-    if (code === NO_REPOSITORY) return undefined;
-    if (code !== 0) throw new Failure(this.mask(stderr.trim()));
-    return backupsIn(await this.run(["sh", "-c", READ, "sh", "snapshots", "--json"]));
+  /** Undefined if there is no repository there yet. */
+  async list(place: Place): Promise<PlacedBackup[] | undefined> {
+    const found: StoredBackup[] | null = JSON.parse(await this.run("list", place));
+    return found?.map((backup) => ({ ...backup, place }));
   }
 
-  /** What prints one file of a backup, in the helper. */
-  printing({ snapshots }: StoredBackup, file: string): string[] {
-    const id = snapshots[file];
-    if (!id) throw new Failure(`${file} is missing from the repository.`);
-    return ["sh", "-c", READ, "sh", "dump", id, `/${file}`];
-  }
-
-  async manifestOf(backup: StoredBackup): Promise<Manifest> {
-    const manifest = parseManifest(await this.run(this.printing(backup, MANIFEST_FILE)));
+  async manifestOf(backup: PlacedBackup): Promise<Manifest> {
+    const manifest = parseManifest(await this.run("dump", ...locate(backup, MANIFEST_FILE)));
     if (typeof manifest === "string") throw new Failure(`${manifest}.`);
     return manifest;
   }
 
   /** Reads every byte of a file on the host, and checks it against the manifest. */
-  async copy(backup: StoredBackup, file: string, expected: Digest, to = "/dev/null"): Promise<void> {
-    const sum = await this.run(["sh", "-c", COPY, to, ...this.printing(backup, file)]);
-    checkSum(file, sum.slice(0, 64), expected);
+  async copy(backup: PlacedBackup, file: string, expected: Digest, to = "/dev/null"): Promise<void> {
+    const command = ["sh", "-c", COPY, to, ...AGENT_COMMAND, "dump", ...locate(backup, file)];
+    const { code, stdout, stderr } = await exec(this.#agent, command, { timeoutMs: Infinity });
+    if (code !== 0) throw new Failure(this.#mask(stderr.trim()) || `${file} could not be read.`);
+    if (!stdout.startsWith(expected.sha256)) throw new Failure(`${file} does not match its checksum.`);
   }
 
-  async run(command: readonly string[]): Promise<string> {
-    const { code, stdout, stderr } = await exec(this.helper, command, { timeoutMs: Infinity });
-    if (code !== 0) throw new Failure(this.mask(stderr.trim()) || `restic's container exited with ${code}.`);
-    return stdout;
+  /** restic checks each piece as it reads it. With no folder, the files are only read. */
+  async restoreTree(backup: PlacedBackup, setting: string, folder = ""): Promise<void> {
+    await this.run("restore-tree", ...locate(backup, volumeTree(setting)), folder);
+  }
+
+  run(...words: string[]): Promise<string> {
+    return runAgent(this.#agent, words).catch((error) => {
+      throw new Failure(this.#mask(reasonOf(error)));
+    });
+  }
+
+  get container(): Docker.Container {
+    return this.#agent;
   }
 }
 
-export function checkSum(file: string, sha256: string, expected: Digest): void {
-  if (sha256 !== expected.sha256) throw new Failure(`${file} does not match its checksum.`);
+function locate({ place, snapshots }: PlacedBackup, path: string): string[] {
+  const id = snapshots[path];
+  if (!id) throw new Failure(`${path} is missing from the repository.`);
+  return [place, id, path];
 }
 
-/** As the deployed backups have it. */
+/** As the deployed agent has it. */
 export async function deployedAccess(host: Host): Promise<Access> {
-  const unit = await unitCalled(host, backupKind.role);
-  if (!unit) throw notScheduled(host);
-  const { image, env, memoryMb } = await host.runtime.blueprint(unit.name);
-  return { image, env, memoryMb, networks: [networkName(host.environment, "outbound")] };
+  const { environment, runtime } = host;
+  const unit = await unitCalled(host, agentKind.role);
+  if (!unit || !environment.backups) throw notScheduled(host);
+  const { env } = await runtime.blueprint(unit.name);
+  return {
+    env,
+    resticImage: environment.backups.image,
+    memoryMb: environment.backups.memoryMb + 256,
+    networks: env.RESTIC_REPOSITORY ? [networkName(environment, "outbound")] : [],
+    mounts: [{ volume: dockerName(environment, STATE_MOUNT.volume), target: PATHS.state, readOnly: true }],
+  };
 }
 
 export function withRepository<T>(
   host: Host,
-  access: Access,
-  extras: Pick<Task, "lockId" | "mounts">,
+  { resticImage, ...access }: Access,
+  extras: Pick<Task, "lockId" | "mounts" | "volumesFrom" | "capabilities">,
   act: (repository: Repository) => Promise<T>,
 ): Promise<T> {
   const mask = masker(secretVariableNames(host.environment).flatMap((name) => access.env[name] ?? []));
-  const task = {
-    ...{ ...access, ...extras, ...(!extras.lockId && BRIEFLY) },
-    env: { ...access.env, TMPDIR: "/tmp", RESTIC_CACHE_DIR: "/tmp" },
-    ...{ user: "0:0", tmpfs: { "/tmp": "mode=1777" } },
+  const needs = {
+    ...access,
+    ...extras,
+    ...(!extras.lockId && BRIEFLY),
+    programs: [{ image: resticImage, names: ["restic"] }],
+    env: { ...access.env, TMPDIR: "/tmp", RESTIC_CACHE_DIR: "/cache" },
+    mounts: [...access.mounts, { volume: "", target: "/cache" }, ...(extras.mounts ?? [])],
   };
-  return withTask(host.runtime.docker, host, task, (helper) => act(new Repository(helper, mask)));
+  return withAgentCopy(host, needs, (agent) =>
+    act(new Repository(agent, Boolean(access.env.RESTIC_REPOSITORY), mask)),
+  );
 }

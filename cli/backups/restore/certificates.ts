@@ -1,11 +1,12 @@
 /** A restore adds the certificates that the edge lacks, and takes none away. Traefik restarts only if it gains one. */
 import { X509Certificate } from "node:crypto";
 import { Readable } from "node:stream";
-import { FILES } from "../../../stacks/backups/format.ts";
+import { FILES } from "../../../agent/backups/format.ts";
 import { EDGE } from "../../../traefik/layout.ts";
 import { execOrFail } from "../../host/engine/exec.ts";
 import { holderOf } from "../holders.ts";
-import { inHelper, type Loaded, type Loading } from "./job.ts";
+import type { Loaded, Loading } from "./job.ts";
+import { inLoader } from "./room.ts";
 
 interface Certificate {
   readonly domain: { readonly main: string; readonly sans?: string[] };
@@ -41,7 +42,7 @@ export async function loadCertificates(job: Loading): Promise<Loaded> {
   const { host, source } = job;
   const edge = await holderOf(host, "certificates");
   const saved: AcmeFile = JSON.parse(
-    await inHelper(job, {}, (helper) => source.feed(FILES.certificates, helper, ["cat"])),
+    await inLoader(job, {}, (helper) => source.feed(FILES.certificates, helper, ["cat"])),
   );
   return {
     found: { domains: source.manifest.parts.certificates?.domains.length ?? 0 },

@@ -1,16 +1,18 @@
 /** What `firsthop restore` asks and says, wherever its backup comes from. */
+
 import { type Host, openHostQuietly } from "../../host/host.ts";
 import { confirm } from "../../terminal/confirm.ts";
 import { Failure } from "../../terminal/failure.ts";
 import { type OutputOptions, report } from "../../terminal/report.ts";
 import { printable } from "../../terminal/text.ts";
+import { awaitedRestore } from "../awaiting.ts";
 import { checkBackup, damaged } from "../folder.ts";
 import { type Manifest, parseOnly, titleOf } from "../manifest.ts";
 import { restoreScope, type Scope } from "../scope.ts";
 import { folderSource } from "./folder-source.ts";
 import type { Choices, Source } from "./job.ts";
 import { isUnfinished, readRecords, wayOnOrBack } from "./records.ts";
-import { chooseRecord, discard, restore, slotsOf, undo } from "./restore.ts";
+import { chooseRecord, discard, restore, slotsOf, startWithoutRestore, undo } from "./restore.ts";
 
 export interface RestoreOptions extends OutputOptions {
   readonly yes?: boolean;
@@ -131,4 +133,17 @@ export async function discardReplaced(id: string, which: string, options: Restor
   await confirm(`This deletes the replaced ${what} for good. Go on?`, options);
   await discard(host, record);
   report(options, { data: { environment: id, discarded: record.id }, text: `Deleted the replaced ${what}.` });
+}
+
+export async function startEmpty(id: string, options: RestoreOptions): Promise<void> {
+  const host = await openHostQuietly(id);
+  if (!(await awaitedRestore(host.runtime.docker, host.owner)))
+    throw new Failure(`${id} awaits no restore, so nothing was changed.`);
+  await confirm(`This starts the app of ${id} on its new, empty data. Go on?`, options);
+  const problems = await startWithoutRestore(host);
+  report(options, {
+    data: { environment: id, problems },
+    text: asLines([`${id} serves its new data.`, ...problems]),
+    found: problems.length > 0,
+  });
 }

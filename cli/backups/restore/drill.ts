@@ -1,4 +1,5 @@
 /** A drill is a restore whose target is a scratch copy. It goes on after a file that does not load, to report them all. */
+import { volumeFile } from "../../../agent/backups/format.ts";
 import { reasonOf } from "../../terminal/failure.ts";
 import { filesOf } from "../manifest.ts";
 import type { Loaded, Loading } from "./job.ts";
@@ -23,6 +24,8 @@ export interface Drilled {
 
 export async function runDrill(job: Loading): Promise<Drilled> {
   const digests = new Map(filesOf(job.source.manifest));
+  const volumes = Object.entries(job.source.manifest.volumes ?? {});
+  const treeBytes = new Map(volumes.map(([setting, { tree }]) => [volumeFile(setting), tree?.bytes]));
   const mask = await logMasker(job.host);
   const { trials, faults }: Drilled = { trials: [], faults: [] };
   try {
@@ -41,7 +44,7 @@ export async function runDrill(job: Loading): Promise<Drilled> {
         },
       );
       const seconds = Math.round((performance.now() - began) / 100) / 10;
-      trials.push({ file, bytes: digests.get(file)?.bytes ?? 0, seconds, ...outcome });
+      trials.push({ file, bytes: treeBytes.get(file) ?? digests.get(file)?.bytes ?? 0, seconds, ...outcome });
     }
     if (loaded.length === trials.length) {
       await checkRoomToSwap(job, slotsOf(loaded));

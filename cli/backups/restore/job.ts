@@ -4,9 +4,9 @@ import type { Task } from "../../host/engine/task.ts";
 import type { Host } from "../../host/host.ts";
 import type { Lock } from "../../host/lock/lock.ts";
 import type { Blueprint } from "../../host/runtimes/runtime.ts";
+import { withHelper } from "../helpers.ts";
 import type { Manifest } from "../manifest.ts";
 import type { Scope } from "../scope.ts";
-import { withHelper } from "../volumes/helpers.ts";
 import type { Server, Slot } from "./records.ts";
 
 /** A backup, in a folder or in a repository. */
@@ -14,7 +14,11 @@ export interface Source {
   readonly manifest: Manifest;
   /** Gives one of its files to a command as its input, and returns the command's output. */
   feed(file: string, container: Docker.Container, command: readonly string[]): Promise<string>;
-  /** Where a file is on this machine, if it is here. */
+  /** Containers whose volumes `feed` needs in the container that it feeds. */
+  readonly volumesFrom: readonly string[];
+  /** For a backup in a repository: writes a volume's tree into a volume. `watch` is to be put around the work. */
+  restoreTree?(setting: string, volume: string, watch: (work: Promise<void>) => Promise<void>): Promise<void>;
+  /** Where a file or a tree is on this machine, if it is here. */
   pathOf?(file: string): string;
 }
 

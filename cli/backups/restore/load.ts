@@ -1,15 +1,15 @@
 /** Loads a backup beside the live data, which keeps serving. */
-import { FILES, type Part, volumeFile } from "../../../stacks/backups/format.ts";
-import { KEEPS_OWNERS } from "../../../stacks/backups/volume-scripts.ts";
+import { FILES, type Part, volumeFile } from "../../../agent/backups/format.ts";
 import { componentsOf, fileVolumesOf, hasData, isTask } from "../../../stacks/components/index.ts";
 import { dockerName } from "../../../stacks/names.ts";
 import { unlessMissing, unlessStatus } from "../../host/engine/connect.ts";
 import { roleOf } from "../../host/engine/containers.ts";
 import { execOrFail } from "../../host/engine/exec.ts";
+import { KEEPS_OWNERS } from "../../host/engine/task.ts";
 import type { Host } from "../../host/host.ts";
 import { poll } from "../../system/poll.ts";
+import { checkDeployed } from "../helpers.ts";
 import { filesOf } from "../manifest.ts";
-import { checkDeployed } from "../volumes/helpers.ts";
 import { loadCertificates } from "./certificates.ts";
 import { inHelper, type Job, type Loaded, type Loading } from "./job.ts";
 import { loadPostgres } from "./postgres/cluster.ts";

@@ -3,14 +3,13 @@
  * running container, so that no prune takes it or its volumes, and so that it can delete that data when it is due.
  */
 import type Docker from "dockerode";
-import { KEEPS_OWNERS } from "../../../stacks/backups/volume-scripts.ts";
 import { taskLabels } from "../../../stacks/components/task.ts";
 import { dockerName, type Mount, type Owner } from "../../../stacks/names.ts";
 import { readScript } from "../../../stacks/scripts.ts";
 import { unlessMissing, unlessStatus } from "../../host/engine/connect.ts";
 import { ownedBy } from "../../host/engine/containers.ts";
 import { exec, execOrFail } from "../../host/engine/exec.ts";
-import { startTask, type TaskContext } from "../../host/engine/task.ts";
+import { KEEPS_OWNERS, startTask, type TaskContext } from "../../host/engine/task.ts";
 import { currentWork } from "../../host/lock/lock.ts";
 import { Failure } from "../../terminal/failure.ts";
 

@@ -2,12 +2,14 @@
  * Replaces the live data, for a restore or an undo. Each stage is recorded on the host before its work begins, so
  * whatever cuts it short, `recover` can bring the environment to a whole state.
  */
-import { STATE } from "../../../stacks/backups/state.ts";
+
+import { STATE } from "../../../agent/backups/state.ts";
 import { taskLabels } from "../../../stacks/components/task.ts";
 import { dockerName } from "../../../stacks/names.ts";
 import { SETTLED_VOLUME } from "../../../stacks/steps.ts";
 import { unlessMissing } from "../../host/engine/connect.ts";
 import { Failure, reasonOf } from "../../terminal/failure.ts";
+import { awaitedRestore, stopAwaiting } from "../awaiting.ts";
 import type { OnState } from "../hold.ts";
 import type { Job } from "./job.ts";
 import { logMasker, releaseUnits, startApp, startServers, stopAppAndServers } from "./live.ts";
@@ -35,7 +37,7 @@ export interface Replacement extends Pick<RestoreRecord, "title" | "slots"> {
 }
 
 /** Scheduled backups refuse to run while this file is there. */
-const MARK_RESTORING = `touch ${STATE.restoring} && sync -f ${STATE.restoring}`;
+const MARK_RESTORING = `touch ${STATE.restoring}`;
 const SET_SERIES = `echo "$1" >${STATE.series}.draft && mv ${STATE.series}.draft ${STATE.series}`;
 
 /** Returns what is wrong with the app on the new data. If it throws, the message says which data is in place. */
@@ -92,10 +94,20 @@ export async function recover(job: LiveJob, record: Found, all: readonly Found[]
 async function finish(job: LiveJob, record: RestoreRecord, undone?: Found): Promise<string[]> {
   const { host } = job;
   if (undone) await removeRecord(host.runtime.docker, host.owner, undone);
-  return startApp(host, await releaseUnits(host), async () => {
+  const hasDatabase = typeof host.environment.postgres === "object";
+  if (!hasDatabase || record.slots.some(({ name }) => name === "postgres")) await acceptData(job);
+  const awaited = await awaitedRestore(host.runtime.docker, host.owner);
+  if (awaited) console.error(`Warning: ${awaited}`);
+  return startApp(host, awaited ? [] : await releaseUnits(host), async () => {
     await unmark(job, record);
     await advance(job, record, "kept");
   });
+}
+
+/** Lets the app start on the data that is in place, and the agent back it up. */
+export async function acceptData({ host, onBackupState }: LiveJob): Promise<void> {
+  await onBackupState(`rm -f ${STATE.cluster}`);
+  await stopAwaiting(host.runtime.docker, host.owner);
 }
 
 /** Starts only what ran before: the app may have been stopped on purpose, as for a new major version of Postgres. */

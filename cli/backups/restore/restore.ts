@@ -8,7 +8,7 @@ import { Failure, reasonOf } from "../../terminal/failure.ts";
 import { whileBackupsWait } from "../hold.ts";
 import { titleOf } from "../manifest.ts";
 import type { Choices, Loaded, Loading, Source } from "./job.ts";
-import { liveTarget } from "./live.ts";
+import { liveTarget, logMasker, releaseUnits, startApp } from "./live.ts";
 import { checkRoomToSwap, discardLoaded, loadsOf } from "./load.ts";
 import {
   type Found,
@@ -19,9 +19,10 @@ import {
   removeRecord,
   type Slot,
   setStage,
+  wayOnOrBack,
 } from "./records.ts";
-import { type LiveJob, recover, replaceData } from "./replace.ts";
-import { isCopied } from "./swap.ts";
+import { acceptData, type LiveJob, recover, replaceData } from "./replace.ts";
+import { isCopied, servingUnit } from "./swap.ts";
 
 export interface Restored {
   readonly loaded: readonly Loaded[];
@@ -113,6 +114,21 @@ async function putBackReplaced(job: LiveJob, record: Found): Promise<string[]> {
     );
   const title = `the data from before ${record.at}`;
   return replaceData(job, { title, slots, undoes: record, series: record.before.series });
+}
+
+/** Starts an app that awaits a restore, without one. Returns what is wrong with it. */
+export function startWithoutRestore(host: Host): Promise<string[]> {
+  return withLiveJob(host, async (job, records) => {
+    const unfinished = records.find(isUnfinished);
+    if (unfinished) throw new Failure(wayOnOrBack(host.owner, unfinished));
+    const unit = await servingUnit(host);
+    const mask = await logMasker(host);
+    if (unit)
+      await job.target
+        .migrate(await host.runtime.blueprint(unit))
+        .catch((error) => Promise.reject(new Failure(mask(reasonOf(error)))));
+    return (await startApp(host, await releaseUnits(host), () => acceptData(job))).map(mask);
+  });
 }
 
 /** Deletes what a finished restore replaced. */

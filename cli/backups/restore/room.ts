@@ -1,21 +1,17 @@
 /** Keeps a restore from filling the disk that the live stores write to. It counts whole blocks, and inodes. */
 import { setTimeout as sleep } from "node:timers/promises";
 import type Docker from "dockerode";
-import { SPARE_BYTES } from "../../../stacks/backups/volume-scripts.ts";
+import type { Usage } from "../../../agent/backups/format.ts";
+import { SPARE_BYTES } from "../../../agent/backups/room.ts";
 import { type Disk, diskUnder, SPARE } from "../../host/engine/disk.ts";
 import type { Task } from "../../host/engine/task.ts";
 import { Failure } from "../../terminal/failure.ts";
 import { size } from "../../terminal/text.ts";
-import { inHelper, type Job } from "./job.ts";
+import { inHelper, type Job, type Loading } from "./job.ts";
 import { type Folder, isKept, readRecords } from "./records.ts";
 import { runOnFolders } from "./swap.ts";
 
-const WATCH_MS = 200;
-
-export interface Usage {
-  readonly bytes: number;
-  readonly inodes: number;
-}
+const WATCH_MS = 400;
 
 export const NOTHING: Usage = { bytes: 0, inodes: 0 };
 
@@ -63,24 +59,28 @@ export async function checkRoom({ host, lock }: Job, needed: Usage): Promise<voi
   throw new Failure(`${lack} Free some space, or restore one part at a time with --only.${discard}`);
 }
 
-/** What a backup grows into cannot always be told beforehand. So its helper is removed if the disk runs low. */
-export function inWatchedHelper<T>(
-  job: Job,
+/** What a backup grows into cannot always be told beforehand. If the disk runs low this throws, and the caller removes the container. */
+export async function watchingRoom<T>(job: Job, work: Promise<T>): Promise<T> {
+  let isDone = false;
+  const watch = async () => {
+    while (!isDone) {
+      await checkRoom(job, NOTHING);
+      await sleep(WATCH_MS);
+    }
+    return work;
+  };
+  return Promise.race([work, watch()]).finally(() => {
+    isDone = true;
+  });
+}
+
+/** A helper that the backup's files can be fed to, and that is removed if the disk runs low. */
+export function inLoader<T>(
+  job: Loading,
   needs: Partial<Task>,
   act: (helper: Docker.Container) => Promise<T>,
 ): Promise<T> {
-  return inHelper(job, needs, async (helper) => {
-    let isDone = false;
-    const work = act(helper).finally(() => {
-      isDone = true;
-    });
-    const watch = async () => {
-      while (!isDone) {
-        await checkRoom(job, NOTHING);
-        await sleep(WATCH_MS);
-      }
-      return work;
-    };
-    return Promise.race([work, watch()]);
-  });
+  return inHelper(job, { ...needs, volumesFrom: job.source.volumesFrom }, (helper) =>
+    watchingRoom(job, act(helper)),
+  );
 }

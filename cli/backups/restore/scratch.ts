@@ -54,7 +54,7 @@ export class Scratch implements Target {
   /** `holder` is the container that has the `scratchMounts`. */
   constructor(id: string, host: Host, lock: Lock, holder: Docker.ContainerInspectInfo) {
     this.#job = { id, host, lock, target: this };
-    this.helperSettings = { volumesFrom: holder.Id };
+    this.helperSettings = { volumesFrom: [holder.Id] };
     this.#volumes = new Map(holder.Mounts.map(({ Destination, Name = "" }) => [Destination, Name]));
   }
 

@@ -1,9 +1,10 @@
 /** Puts loaded data in the place of the live data, and back. A store's folder is renamed, and a volume's files are copied. */
-import { KEEPS_OWNERS } from "../../../stacks/backups/volume-scripts.ts";
+
 import { fileVolumesOf, isRouted } from "../../../stacks/components/index.ts";
 import { readScript } from "../../../stacks/scripts.ts";
 import { settle } from "../../deploy/tenants.ts";
 import { execOrFail } from "../../host/engine/exec.ts";
+import { KEEPS_OWNERS } from "../../host/engine/task.ts";
 import type { Host } from "../../host/host.ts";
 import { unitCalled } from "../../host/locate.ts";
 import { inHelper, type Job } from "./job.ts";

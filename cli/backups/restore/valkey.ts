@@ -1,4 +1,4 @@
-import { FILES } from "../../../stacks/backups/format.ts";
+import { FILES } from "../../../agent/backups/format.ts";
 import { readScript } from "../../../stacks/scripts.ts";
 import { VALKEY } from "../../../valkey/config.ts";
 import { valkeyCli } from "../../../valkey/scripts.ts";
@@ -8,7 +8,7 @@ import { Failure } from "../../terminal/failure.ts";
 import { runningHolder, unitHolding } from "../holders.ts";
 import type { Loaded, Loading } from "./job.ts";
 import { SESSION_KEYS } from "./postgres/sessions.ts";
-import { inWatchedHelper } from "./room.ts";
+import { inLoader } from "./room.ts";
 import { LOADING_FOLDER, storeSlot, storeVolume } from "./store.ts";
 
 const AOF_FOLDER = "appendonlydir";
@@ -27,7 +27,7 @@ export async function loadValkey(job: Loading): Promise<Loaded> {
   const needs = { image, memoryMb, mounts, user: VALKEY.user, tmpfs: { "/tmp": "mode=1777" } };
   const folder = `${VALKEY.dataDirectory}/${LOADING_FOLDER}`;
 
-  const measured = await inWatchedHelper(job, needs, async (helper) => {
+  const measured = await inLoader(job, needs, async (helper) => {
     await source.feed(FILES.valkey, helper, [
       "sh",
       "-ec",

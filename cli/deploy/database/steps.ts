@@ -1,14 +1,17 @@
 /** The database's part in a deploy's steps. */
+
 import { existsSync, readFileSync } from "node:fs";
 import type Docker from "dockerode";
 import { POSTGRES } from "../../../postgres/config.ts";
 import { createExtensions, preloadsOf } from "../../../postgres/extensions.ts";
 import { type Found, folderFor, obstacles, warnings } from "../../../postgres/fit.ts";
 import type { Database, StepInput } from "../../../stacks/steps.ts";
+import { noticeNewCluster } from "../../backups/awaiting.ts";
 import { stopContainer } from "../../host/engine/containers.ts";
 import { ensureImage } from "../../host/engine/images.ts";
 import { runTaskOrFail } from "../../host/engine/task.ts";
 import { runSql } from "../../host/psql.ts";
+import type { Runtime } from "../../host/runtimes/runtime.ts";
 import { SERVICE_LABEL } from "../../host/swarm/api.ts";
 import { Failure, reasonOf } from "../../terminal/failure.ts";
 import { stopService } from "../retire.ts";
@@ -42,11 +45,13 @@ export async function checkDatabase(docker: Docker, input: StepInput<"preflight"
 }
 
 /** Before the server starts: images differ in their user's ID, and the data must be that user's. */
-export async function readyDatabase(docker: Docker, input: StepInput<"prepare">): Promise<void> {
+export async function readyDatabase(runtime: Runtime, input: StepInput<"prepare">): Promise<void> {
+  const { docker } = runtime;
   const { database, lockId } = input;
   if (!database || (await isUnchanged(docker, input, database))) return;
   const { image, folders } = await checked(docker, input, database);
   const target = folderFor(database, image);
+  await noticeNewCluster(runtime, input, folders, target);
   const live = folders.find(({ isRetired }) => !isRetired)?.name ?? target;
   const asRoot = (...words: string[]) =>
     runTaskOrFail(docker, input, {

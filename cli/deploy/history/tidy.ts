@@ -4,6 +4,7 @@ import type Docker from "dockerode";
 import { isRelease } from "../../../stacks/components/index.ts";
 import { LABELS, type Owner } from "../../../stacks/names.ts";
 import type { StepInput } from "../../../stacks/steps.ts";
+import { stopAwaiting } from "../../backups/awaiting.ts";
 import { forgetRestores } from "../../backups/restore/records.ts";
 import { unlessMissing, unlessStatus } from "../../host/engine/connect.ts";
 import { roleOf } from "../../host/engine/containers.ts";
@@ -42,6 +43,7 @@ export async function forget(runtime: Runtime, input: StepInput<"forget">): Prom
       removeMigration(docker, input),
       removeLeftTasks(docker, input),
       forgetRestores(docker, owner),
+      stopAwaiting(docker, owner),
     ]);
     const { entries, brought } = await readLedger(docker, owner);
     const last = entries.find(({ outcome }) => outcome === "serving") ?? entries[0];

@@ -1,30 +1,22 @@
 /** An image as `docker save` writes it, on its way from one engine to another. */
 import { createReadStream, createWriteStream } from "node:fs";
 import { pipeline as joined, Readable } from "node:stream";
-import { buffer, json } from "node:stream/consumers";
+import { buffer } from "node:stream/consumers";
 import { pipeline } from "node:stream/promises";
 import { createGzip } from "node:zlib";
 import type Docker from "dockerode";
-import { membersOf } from "../../backups/volumes/archive.ts";
+import { entries, type ReadEntry } from "tar/core";
+import { END_OF_TAR, paddingFor, tarHeader } from "../../../agent/backups/tar.ts";
 import { Failure } from "../../terminal/failure.ts";
 import { request } from "./images.ts";
 import { platformQuery } from "./platform.ts";
 
-const BLOCK = 512;
 const GZIP_MAGIC = 0x1f8b;
-
-/** A member of the archive: its headers start at `from`, its content at `at`, and the next member at `to`. */
-interface Part {
-  readonly name: string;
-  readonly from: number;
-  readonly at: number;
-  readonly bytes: number;
-  readonly to: number;
-}
 
 export interface Shipment {
   readonly file: string;
-  readonly parts: readonly Part[];
+  /** The members that the engine has already. */
+  readonly skipped: readonly string[];
   /** What the engine writes while it loads: the archive, and then the layers' files. */
   readonly diskBytes: number;
 }
@@ -38,30 +30,34 @@ export async function saveImage(docker: Docker, image: Docker.ImageInspectInfo, 
 
 /** The archive without the first `held` of the image's `layers`. */
 export async function shipmentOf(file: string, layers: readonly string[], held: number): Promise<Shipment> {
-  const all: Part[] = [];
-  const refuse = (fault: string) => new Failure(`What this machine's Docker saved ${fault}. Deploy again.`);
-  for await (const { name, at, bytes } of membersOf(file, refuse))
-    all.push({ name, at, bytes, from: all.at(-1)?.to ?? 0, to: at + Math.ceil(bytes / BLOCK) * BLOCK });
-  const manifest = all.find(({ name }) => name === "manifest.json");
-  if (!manifest) throw refuse("has no manifest.json");
-  const [{ Layers }] = (await json(slice(file, manifest.at, manifest.bytes))) as [{ Layers: string[] }];
+  const sizes = new Map<string, { bytes: number; unpacked: number }>();
+  let paths: string[] | undefined;
+  for await (const entry of membersIn(file)) {
+    if (entry.path === "manifest.json") paths = JSON.parse(await entry.text())[0].Layers;
+    else sizes.set(entry.path, { bytes: entry.size, unpacked: await unpackedBytes(entry) });
+  }
+  if (!paths) throw new Failure("What this machine's Docker saved has no manifest.json. Deploy again.");
 
   // A layer that comes twice is in the archive once.
-  const isWanted = (index: number) => layers.includes(layers[index] as string, held);
-  const skipped = Layers.filter((_, index) => !isWanted(index));
-  const parts = all.filter(({ name }) => !skipped.includes(name));
-  const sizes = parts.map(
-    async (part) => part.to - part.from + (Layers.includes(part.name) ? await unpackedBytes(file, part) : 0),
-  );
-  return { file, parts, diskBytes: (await Promise.all(sizes)).reduce((sum, each) => sum + each, 0) };
+  const skipped = paths.filter((_, index) => !layers.includes(layers[index] as string, held));
+  let diskBytes = 0;
+  for (const [path, { bytes, unpacked }] of sizes)
+    if (!skipped.includes(path)) diskBytes += bytes + (paths.includes(path) ? unpacked : 0);
+  return { file, skipped, diskBytes };
 }
 
 /** Returns the ID that the engine gave it, and how many bytes went over the connection. */
-export async function loadImage(docker: Docker, { file, parts }: Shipment) {
+export async function loadImage(docker: Docker, { file, skipped }: Shipment) {
   let sentBytes = 0;
   async function* archive() {
-    for (const { from, to } of parts) yield* slice(file, from, to - from);
-    yield Buffer.alloc(2 * BLOCK);
+    for await (const entry of membersIn(file)) {
+      const { type, path, linkpath, mode, size } = entry;
+      if (skipped.includes(path)) continue;
+      yield tarHeader({ type, path, linkpath, mode, size });
+      yield* entry.body;
+      yield paddingFor(size);
+    }
+    yield END_OF_TAR;
   }
   async function* counted(chunks: AsyncIterable<Buffer>) {
     for await (const chunk of chunks) {
@@ -85,11 +81,14 @@ export async function loadImage(docker: Docker, { file, parts }: Shipment) {
 }
 
 /** gzip ends with the length of its content, less any whole 4 GiB. */
-async function unpackedBytes(file: string, { at, bytes }: Part): Promise<number> {
-  if (bytes < 4 || (await buffer(slice(file, at, 2))).readUInt16BE() !== GZIP_MAGIC) return bytes;
-  return Math.max(bytes, (await buffer(slice(file, at + bytes - 4, 4))).readUInt32LE());
+async function unpackedBytes({ body, size }: ReadEntry): Promise<number> {
+  let [head, tail] = [Buffer.alloc(0), Buffer.alloc(0)];
+  for await (const chunk of body) {
+    if (head.length < 2) head = Buffer.concat([head, chunk.subarray(0, 2)]);
+    tail = Buffer.concat([tail, chunk.subarray(-4)]).subarray(-4);
+  }
+  return size >= 4 && head.readUInt16BE() === GZIP_MAGIC ? Math.max(size, tail.readUInt32LE()) : size;
 }
 
-function slice(file: string, start: number, length: number): Readable {
-  return createReadStream(file, { start, end: start + length - 1 });
-}
+const membersIn = (file: string) =>
+  entries(createReadStream(file, { highWaterMark: 2 ** 20 }), { strict: true });

@@ -14,8 +14,8 @@ export interface Task extends Partial<Migration> {
   /** It runs among this lock's processes, so the kernel ends it with the lock. */
   readonly lockId?: string;
   readonly removesItself?: boolean;
-  /** A container whose volumes it shares. */
-  readonly volumesFrom?: string;
+  /** Containers whose volumes it shares. */
+  readonly volumesFrom?: readonly string[];
   readonly isUnconfined?: boolean;
   /** If the host runs out of memory, the kernel kills it before anything that serves. */
   readonly isExpendable?: boolean;
@@ -31,6 +31,9 @@ export interface Task extends Partial<Migration> {
 export type TaskContext = Pick<StepContext, "owner" | "toolsImage">;
 
 export const CONFINED = { Init: true, CapDrop: ["ALL"], SecurityOpt: ["no-new-privileges"] };
+
+/** What root needs to copy any user's files, with their owners and modes. */
+export const KEEPS_OWNERS = ["CHOWN", "DAC_OVERRIDE", "FOWNER", "FSETID"];
 
 /** For a task that only waits for commands. */
 export const IDLE = { entrypoint: ["sh", "-c"], command: ["while :; do sleep 3600; done"] };
@@ -68,7 +71,7 @@ export async function startTask(docker: Docker, context: TaskContext, task: Task
       NetworkMode: firstNetwork,
       PortBindings: task.publish && { [port]: [{ HostIp: task.publish.ip, HostPort: "" }] },
       Mounts: task.mounts?.map(engineMount),
-      VolumesFrom: task.volumesFrom ? [task.volumesFrom] : undefined,
+      VolumesFrom: task.volumesFrom && [...task.volumesFrom],
       ...(!task.isUnconfined && CONFINED),
       PidMode: task.lockId && `container:${task.lockId}`,
       AutoRemove: task.removesItself,

@@ -6,9 +6,9 @@ import { valkeyKind } from "../../../stacks/components/valkey.ts";
 import { hostsOf } from "../../../stacks/description/guests.ts";
 import { LABELS } from "../../../stacks/names.ts";
 import { valkeyCli } from "../../../valkey/scripts.ts";
+import { readReport } from "../../backups/agent.ts";
 import { restoreStatus } from "../../backups/restore/status.ts";
 import { backupStatus } from "../../backups/status.ts";
-import { readBackups } from "../../host/backups/records.ts";
 import { servedCertificate } from "../../host/certificate.ts";
 import { unlessMissing, unlessStatus } from "../../host/engine/connect.ts";
 import { nameOf, roleOf, runningEdges } from "../../host/engine/containers.ts";
@@ -64,7 +64,7 @@ export async function observe(host: Host): Promise<Observed> {
       ? Promise.all(hostsOf(environment).map((domain) => servedCertificate(edge, domain)))
       : [],
     readSchedules(host),
-    readBackups(host),
+    readReport(host),
     readDisks(host),
     sharingOf(host, edge).catch(unlessStatus(404, 409)),
     restoreStatus(host),
@@ -80,7 +80,7 @@ export async function observe(host: Host): Promise<Observed> {
     valkey,
     certificates,
     schedules,
-    backups: backedUp && backupStatus(backedUp.records),
+    backups: backedUp && backupStatus(backedUp),
     restores,
     maintenance,
     nodeFaults,

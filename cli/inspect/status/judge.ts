@@ -21,7 +21,7 @@ export function judgeStatus(environment: Environment, observed: Observed): Statu
     url: environment.isEdgeOnly ? "" : environment.url,
     releases: [...new Set(containers.flatMap(({ release }) => release ?? []))],
     problems: [
-      ...(observed.restores?.cutShort ? [observed.restores.cutShort] : []),
+      ...[observed.restores?.cutShort, observed.restores?.awaited].flatMap((problem) => problem ?? []),
       ...nodeFaults,
       ...sharingProblems(environment.id, observed),
       ...(observed.maintenance ? maintenanceProblems(environment.id, observed.maintenance) : []),

@@ -1,5 +1,6 @@
 /** What was deployed, as Terraform's state has it. */
 
+import { CONFIG_VARIABLE } from "../../../agent/config.ts";
 import { describedVariables } from "../../../stacks/components/variables.ts";
 import type { Environment } from "../../../stacks/description/environment.ts";
 import { nested } from "../../../stacks/invariants/service-view.ts";
@@ -73,6 +74,11 @@ const PLAIN_VARIABLES = [
   "HOSTNAME",
   "NODE_ENV",
   "GOMEMLIMIT",
+  "GOMAXPROCS",
+  "RESTIC_REPOSITORY",
+  "RESTIC_CACHE_DIR",
+  "TMPDIR",
+  CONFIG_VARIABLE,
   ...Object.values(SCHEDULE_VARIABLES),
 ];
 
@@ -139,8 +145,7 @@ export function deployedSecrets({ containers, services, environment, routes }: D
     .flatMap(({ attributes }) => [...variablesInState(attributes)])
     .filter(
       ([name]) =>
-        !isPlainVariable(environment, name) &&
-        !/^(VALKEY_CONFIG|POSTGRES_ACCESS|PGDATA|FIRSTHOP_ID|FIRSTHOP_NAME)$|_FILE$/.test(name),
+        !isPlainVariable(environment, name) && !/^(VALKEY_CONFIG|POSTGRES_ACCESS|PGDATA)$|_FILE$/.test(name),
     )
     .map(([, value]) => value);
   return [...values, ...(routes?.tls?.certificates ?? []).map(({ keyFile }) => keyFile)];

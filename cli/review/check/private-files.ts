@@ -1,7 +1,7 @@
 /** Secrets and backups that git would commit, or that a build would copy into the image. */
 import { readFileSync, statSync } from "node:fs";
 import { basename, dirname, relative, resolve, sep } from "node:path";
-import { FILES } from "../../../stacks/backups/format.ts";
+import { FILES } from "../../../agent/backups/format.ts";
 import { sentPaths } from "../../../stacks/checkout/build-context.ts";
 import type { Environment } from "../../../stacks/description/environment.ts";
 import type { Violation } from "../../../stacks/invariants/codes.ts";

@@ -1,4 +1,4 @@
-import { unprotectedData } from "../../../stacks/backups/warning.ts";
+import { lostHostWarnings } from "../../../stacks/backups/warning.ts";
 import {
   checkStack,
   describeFinding,
@@ -38,7 +38,7 @@ export async function check(
     const inFiles = privateFiles(project.root, environment, inGit);
     const verdict = maskStrings(checkStack(json, environment, process.env, inFiles), mask);
     const findings = [...verdict.findings, ...clashesOf(environment, all)];
-    return [{ environment: id, ...verdict, findings, warnings: unprotectedData(environment) }];
+    return [{ environment: id, ...verdict, findings, warnings: lostHostWarnings(environment) }];
   });
   const skipped = stacks
     .filter(({ environment }) => !environment)

@@ -1,7 +1,9 @@
 import { ROLLBACK } from "../../../stacks/rollback.ts";
+import { awaitedRestore } from "../../backups/awaiting.ts";
 import { TOKEN_VARIABLE, withLock } from "../../host/lock/lock.ts";
 import { type Stack, stackOf, synthesizeForReview } from "../../project/project.ts";
 import { backendOf } from "../../project/terraform/run.ts";
+import { Failure } from "../../terminal/failure.ts";
 import { type OutputOptions, report } from "../../terminal/report.ts";
 import { type DriftReport, renderDrift, withRemedies } from "./render.ts";
 import { openDeployed, type Survey, survey } from "./survey.ts";
@@ -34,6 +36,8 @@ async function lookAndRepair(id: string, root: string, stack: Required<Stack>, o
   const { repair } = await import("./repair.ts");
   const host = await openDeployed(root, stack);
   return withLock(host.docker, host, "repair", async ({ token }) => {
+    const awaited = await awaitedRestore(host.runtime.docker, host.owner);
+    if (awaited) throw new Failure(awaited);
     process.env[TOKEN_VARIABLE] = token;
     const found = await survey(root, stack);
     if (found.drift.length > 0) console.error(renderDrift(summarize(id, stack, found)));

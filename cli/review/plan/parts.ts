@@ -51,7 +51,7 @@ function backupsOf({ backups }: Environment): [string, Part][] {
   if (!backups) return [];
   const { cron, repository, keep } = backups;
   const kept = Object.entries(keep).flatMap(([period, count]) => (count > 0 ? [`${count} ${period}`] : []));
-  const words = `at ${code(cron)} in UTC, encrypted, to ${code(repository)}, keeping ${kept.join(", ")}`;
+  const words = `at ${code(cron)} in UTC, on the host${repository ? ` and, encrypted, in ${code(repository)}` : " alone"}, keeping ${kept.join(", ")}`;
   return [["backups", { title: "schedule of backups", words }]];
 }
 

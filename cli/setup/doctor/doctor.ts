@@ -53,7 +53,7 @@ async function* checkEnvironment(root: string, id: string): AsyncGenerator<Check
 
     stage = "Backups";
     const { checkRepository } = await import("../../backups/doctor.ts");
-    if (environment.backups)
+    if (environment.backups?.repository)
       yield checkRepository(host, environment.backups, secretReader(root, environment));
   } catch (error) {
     if (!(error instanceof Failure)) throw error;

@@ -1,4 +1,5 @@
 import { posix } from "node:path";
+import { BACKUP_PASSWORD } from "../../../stacks/backups/settings.ts";
 import { readDescription } from "../../../stacks/description/environment.ts";
 import { listProblems } from "../../../stacks/description/problems.ts";
 import { randomSecretNames } from "../../../stacks/secrets/names.ts";
@@ -11,6 +12,7 @@ import type { Server } from "./server.ts";
 export interface Choices {
   readonly domain?: string;
   readonly engine?: string;
+  readonly repository?: string;
   readonly image?: string;
   readonly port: string;
   readonly healthPath: string;
@@ -20,12 +22,17 @@ export const ENVIRONMENTS_FILE = "stacks/environments.ts";
 export const PRODUCTION_SECRETS_FILE = ".env.firsthop.production";
 
 /** Holds the flags to the description's own rules, and returns the secrets that production will need. */
-export function checkChoices({ domain, engine, image, port, healthPath }: Choices): string[] {
+export function checkChoices({ domain, engine, repository, image, port, healthPath }: Choices): string[] {
   const app = { image, port: Number(port) || port, healthPath };
-  const { environment, problems } = readDescription("production", { domain, engine, app });
+  const { environment, problems } = readDescription("production", {
+    domain,
+    engine,
+    app,
+    backups: { repository },
+  });
   if (!environment || problems.length > 0)
     throw new Failure(`Nothing was written:\n${listProblems(problems)}`);
-  return randomSecretNames(environment);
+  return [...randomSecretNames(environment), BACKUP_PASSWORD];
 }
 
 const quoted = (text: string) => JSON.stringify(text.trim());
@@ -58,11 +65,24 @@ synthesize({
     // The state is the record of what is deployed, and holds secrets. To deploy from CI, keep it in one of these:
     // backend: { pg: { schema_name: "${name.replaceAll("-", "_")}_production" } }, // any Postgres, named by PG_CONN_STR
     // backend: { s3: { bucket: "state", key: "${name}", region: "us-east-1", encrypt: true, use_lockfile: true } },
-    // Hourly, encrypted backups off the host. Their two secrets, and BACKUP_PASSWORD, go in the secrets file:
-    // backups: { repository: "s3:https://s3.example.com/${name}", secrets: ["AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"] },
+    // The host keeps hourly backups by itself. This copies them to a bucket, whose key goes in the secrets file:
+    ${choices.repository ? "" : "// "}backups: { repository: ${quoted(choices.repository ?? `s3:https://s3.example.com/${name}`)}, secrets: ${listOf(bucketSecrets(choices))} },
   },
 });
 `;
+}
+
+/** restic's variables for the kinds of bucket. */
+const BUCKET_SECRETS: Readonly<Record<string, string[]>> = {
+  s3: ["AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"],
+  b2: ["B2_ACCOUNT_ID", "B2_ACCOUNT_KEY"],
+  azure: ["AZURE_ACCOUNT_NAME", "AZURE_ACCOUNT_KEY"],
+  swift: ["OS_AUTH_URL", "OS_APPLICATION_CREDENTIAL_ID", "OS_APPLICATION_CREDENTIAL_SECRET"],
+  rest: ["RESTIC_REST_USERNAME", "RESTIC_REST_PASSWORD"],
+};
+
+export function bucketSecrets({ repository = "s3:" }: Choices): string[] {
+  return BUCKET_SECRETS[repository.trim().toLowerCase().replace(/:.*/s, "")] ?? [];
 }
 
 /** From the app's folder to the folder that is sent to the builder. */

@@ -18,7 +18,7 @@ import { type Change, create } from "./files.ts";
 import { ignoreInBuild, ignoreInGit } from "./ignores.ts";
 import { declineBuilds } from "./pnpm-builds.ts";
 import { type Server, serverOf } from "./server.ts";
-import { stepsBeforeDeploy, stepsForCi } from "./steps.ts";
+import { stepsBeforeDeploy, stepsForCi, stepsForProduction } from "./steps.ts";
 import { type Snippet, wiring } from "./wiring.ts";
 import { writeWorkflows } from "./workflows.ts";
 
@@ -49,6 +49,7 @@ export async function init(options: InitOptions): Promise<void> {
       snippets.some(({ path }) => path.includes("healthz")),
     ),
     ...["doctor", "deploy dev", "verify dev"].map((command) => `Run: ${firsthop} ${command}`),
+    ...stepsForProduction(options),
     ...(options.workflows ? stepsForCi(app) : []),
   ];
   const text = [

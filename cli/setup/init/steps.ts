@@ -4,7 +4,7 @@ import { isAbsolute, join, relative } from "node:path";
 import { EXEC } from "../../project/package-manager.ts";
 import { type App, textOf } from "./app.ts";
 import type { Auth } from "./auth.ts";
-import { type Choices, ENVIRONMENTS_FILE } from "./environments.ts";
+import { bucketSecrets, type Choices, ENVIRONMENTS_FILE, PRODUCTION_SECRETS_FILE } from "./environments.ts";
 import type { Server } from "./server.ts";
 
 /** `hasHealthRoute` says that the printed lines answer the health check. */
@@ -34,6 +34,19 @@ export function stepsBeforeDeploy(
           `${file} also names ${others.join(", ")}. Add those that the app needs to app.env or app.secrets in ${ENVIRONMENTS_FILE}.`,
         ]
       : []),
+  ];
+}
+
+export function stepsForProduction(choices: Choices): string[] {
+  const unset = (["domain", "engine"] as const).filter((key) => !choices[key]);
+  const bucket = choices.repository
+    ? "Put the bucket's"
+    : `A lost host would take its own backups with it. Make a bucket elsewhere, set production's "backups" in ${ENVIRONMENTS_FILE}, and put the bucket's`;
+  return [
+    ...(unset.length > 0
+      ? [`Set production's ${unset.map((key) => `"${key}"`).join(" and ")} in ${ENVIRONMENTS_FILE}.`]
+      : []),
+    `${bucket} ${bucketSecrets(choices).join(" and ")} in ${PRODUCTION_SECRETS_FILE}. Keep a copy of that file away from the host: without its BACKUP_PASSWORD nobody can read the backups.`,
   ];
 }
 

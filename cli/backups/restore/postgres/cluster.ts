@@ -4,11 +4,11 @@
  */
 import { posix } from "node:path";
 import type Docker from "dockerode";
+import { databaseFile, FILES } from "../../../../agent/backups/format.ts";
 import { dataDirectory, POSTGRES } from "../../../../postgres/config.ts";
 import { type Cluster, DUMP, databaseUrl } from "../../../../postgres/dump.ts";
 import { aroundRestore } from "../../../../postgres/extensions.ts";
 import { INITDB_OPTIONS } from "../../../../postgres/start-script.ts";
-import { databaseFile, FILES } from "../../../../stacks/backups/format.ts";
 import { extensionsOf } from "../../../../stacks/components/postgres.ts";
 import { dockerName } from "../../../../stacks/names.ts";
 import { readScript } from "../../../../stacks/scripts.ts";
@@ -20,7 +20,7 @@ import { runningHolder, unitHolding } from "../../holders.ts";
 import type { Entry } from "../../manifest.ts";
 import { holdsForeignJobs } from "../../scope.ts";
 import type { Loaded, Loading } from "../job.ts";
-import { inWatchedHelper } from "../room.ts";
+import { inLoader } from "../room.ts";
 import { LOADING_FOLDER, storeSlot, storeVolume } from "../store.ts";
 import { Database, quoted, SESSION_OPTIONS, script } from "./database.ts";
 import { jobCancellations } from "./queues.ts";
@@ -68,7 +68,7 @@ export async function loadPostgres(job: Loading): Promise<Loaded> {
       { volume: dockerName(host.owner, "postgres"), target: LIVE, readOnly: true, noCopy: true },
     ],
   };
-  return inWatchedHelper(job, needs, async (server) => {
+  return inLoader(job, needs, async (server) => {
     const shell = (text: string, ...args: string[]) =>
       execOrFail(server, ["sh", "-ec", text, "sh", ...args], { timeoutMs: Infinity });
     await shell(script("server.sh"), ...command.slice(command.indexOf("-c")), ...PRIVATE_SETTINGS);

@@ -1,0 +1,55 @@
+/** The contract between the agent and whoever starts it: the stack, or a command. */
+import type { Keep } from "./backups/retention.ts";
+
+export const CONFIG_VARIABLE = "FIRSTHOP_AGENT";
+export const METRICS_PORT = 9464;
+
+/** Where its container has each volume. */
+export const PATHS = {
+  /** The agent's own bundle, and a folder for each program that it runs, copied from that program's image. */
+  programs: "/programs",
+  state: "/state",
+  /** Read-only: `valkey`, `postgres` and `certificates`. */
+  parts: "/parts",
+  /** Read-only: each volume of files, under its place in the description. */
+  volumes: "/volumes",
+  /** For each owner of volumes, the named pipes that pause it. */
+  pipes: "/pipes",
+} as const;
+
+export const BUNDLE = `${PATHS.programs}/agent.mjs`;
+
+/** Node would announce its SQLite as experimental at each run. */
+export const AGENT_COMMAND = ["node", "--no-warnings", BUNDLE];
+
+/** The app or an accessory, with the volumes of it that are backed up. */
+export interface VolumeOwner {
+  /** As the commands call it: `app`, `accessory-search`. */
+  readonly name: string;
+  /** Where the description has it: `accessories.search`. */
+  readonly setting: string;
+  /** Whether its volumes are copied as they are at one moment. */
+  readonly isAtOneMoment: boolean;
+  readonly volumes: readonly string[];
+}
+
+/** What a backup holds. */
+export interface Contents {
+  readonly environment: string;
+  readonly parts: readonly string[];
+  readonly owners: readonly VolumeOwner[];
+}
+
+export interface Config extends Contents {
+  /** Tells this environment's backups from others' in a repository. */
+  readonly name: string;
+  readonly cron: string;
+  readonly keep: Keep;
+  readonly timeoutMs: number;
+  /** How long after a good backup the next one is overdue, besides the time that one takes. */
+  readonly overdueAfterSeconds: number;
+}
+
+export function readConfig<T extends Contents = Config>(): T {
+  return JSON.parse(process.env[CONFIG_VARIABLE] ?? "{}");
+}
