@@ -44,7 +44,7 @@ export const environments = {
     workers,
     schedules,
     valkey: { maxMemoryMb: 512 },
-    postgres: { memoryMb: 1024 },
+    postgres: { memoryMb: 2048 },
     secretsFile: ".env.production",
     backend: { pg: { schema_name: "production" } },
   },

@@ -97,6 +97,8 @@ export interface Steps {
     /** Where its edge publishes, on one host. */
     readonly published?: { readonly address: string; readonly ports: readonly number[] };
     readonly database?: Database;
+    /** Each with the paths that it mounts something at. */
+    readonly accessories?: readonly { setting: string; image: string; mounted: readonly string[] }[];
   };
   /** Before networks and services are created: clear up after a killed deploy, and ready the volumes. */
   readonly prepare: Steps["preflight"] & {
@@ -111,8 +113,8 @@ export interface Steps {
     /** Then nothing needs the volume of tools. */
     readonly isEdgeOnly?: boolean;
     readonly acme?: { readonly authority?: string };
-    /** The servers whose images the user chose, each with its container's name and the paths that it mounts. */
-    readonly foreign?: readonly (Tenant & { name: string; setting: string; mounted: readonly string[] })[];
+    /** The servers whose images the user chose, each with its container's name. */
+    readonly foreign?: readonly (Tenant & { name: string })[];
   };
   /** Waits for the edge and the stores, by name, as a dependency would make them create-before-destroy. */
   readonly services: Masked & {

@@ -14,7 +14,7 @@ import { admit } from "./admission.ts";
 import { checkDatabase } from "./database/steps.ts";
 import { guardNetworks } from "./lost-networks.ts";
 import { checkSuccessor } from "./sites/keep-guests.ts";
-import { keepServersFiles } from "./volumes.ts";
+import { keepServersFiles, refuseUnlistedVolumes } from "./volumes.ts";
 
 export async function preflight(runtime: Runtime, input: StepInput<"preflight">): Promise<void> {
   const news = process.env[NETWORKS_VARIABLE];
@@ -25,6 +25,7 @@ export async function preflight(runtime: Runtime, input: StepInput<"preflight">)
     (input.successor !== undefined && (await hasSites(runtime.docker, input)));
   if (input.successor) await checkSuccessor(runtime.docker, input, input.successor.offer);
   if (isServing) await admit(runtime.docker, input);
+  if (isServing) await refuseUnlistedVolumes(runtime.docker, input);
   if (isServing && input.successor && input.owner.join) await checkWelcome(runtime.docker, input);
   await checkNeeds(runtime, isServing ? input : { ...input, published: undefined });
   await checkDatabase(runtime.docker, input);

@@ -21,7 +21,7 @@ import { addExtensions, readyDatabase } from "./database/steps.ts";
 import { isOn, takeStock } from "./lost-networks.ts";
 import { checkNeeds } from "./preflight.ts";
 import { offerSubnets, withdrawSubnets } from "./reservation.ts";
-import { settleForeign } from "./volumes.ts";
+import { refuseUnlistedVolumes, settleForeign } from "./volumes.ts";
 
 type Input = StepInput<"prepare">;
 
@@ -29,6 +29,7 @@ export async function prepare(runtime: Runtime, input: Input): Promise<void> {
   const { docker } = runtime;
   if (input.owner.join) await checkWelcome(docker, input);
   await admit(docker, input);
+  await refuseUnlistedVolumes(docker, input);
   await Promise.all([clearStrays(runtime, input), removeLeftTasks(docker, input)]);
   await releaseDroppedStores(docker, input.owner, input.stores);
   const warning = input.isPublic ? await addressWarning(docker) : undefined;

@@ -67,14 +67,23 @@ export async function keepServersFiles({ docker }: Runtime, input: StepInput<"pr
   }
 }
 
+/** What an accessory wrote to such a VOLUME would be in no backup, and gone at its next change. */
+export async function refuseUnlistedVolumes(
+  docker: Docker,
+  { accessories = [] }: StepInput<"preflight">,
+): Promise<void> {
+  for (const { setting, image, mounted } of accessories) {
+    const [path] = await unaccountedIn(docker, image, { mounted });
+    if (!path) continue;
+    throw new Failure(
+      `The image of ${setting} declares VOLUME ${path}, and the description does not account for it. No backup would hold it, and it would start empty whenever the container is replaced. List it in ${setting}.volumes, which takes over any files that are there now, or in ${setting}.writable if it is for scratch files.`,
+    );
+  }
+}
+
 /** An accessory's new volume gets what its last container left at that path. */
 export async function settleForeign(docker: Docker, input: StepInput<"prepare">): Promise<void> {
   for (const server of input.foreign ?? []) {
-    for (const path of await unaccountedIn(docker, server.image, server)) {
-      console.log(
-        `Warning: the image of ${server.setting} declares VOLUME ${path}, and the description does not account for it. No backup holds it, and it starts empty whenever the container is replaced. List it in ${server.setting}.volumes, or in its writable if it is for scratch files.`,
-      );
-    }
     const kept = server.volumes.length > 0 ? await keptFrom(docker, input.owner, server.name) : [];
     await settle(docker, input, server, (target, isNew) =>
       isNew ? kept.filter(({ path }) => path === target).slice(0, 1) : [],

@@ -73,9 +73,9 @@ export class Services extends Stage {
     };
     const foreign = servers
       .filter(({ kind }) => kind.isForeign)
-      .map(({ name, setting, pinned, workload }) => ({
+      .map(({ name, pinned, workload }) => ({
         ...tenantOf(environment, pinned.id, workload),
-        ...{ name: dockerName(environment, name), setting, mounted: mountedPaths(workload) },
+        name: dockerName(environment, name),
       }));
     const database = servers.find((server) => server.database)?.database;
     const stores = servers.filter(({ kind }) => kind.data).map(({ kind }) => kind.role);
@@ -214,6 +214,17 @@ export class Services extends Stage {
     );
     if (app.send && app.image) incoming.push({ image: app.image, source: "sent" });
     const published = environment.swarm ? undefined : { address, ports: portsOf(environment) };
-    return { images, incoming, triesNetwork, ipv6, published, isPublic: !address.startsWith("127.") };
+    const accessories = componentsOf(environment)
+      .filter(({ kind }) => kind.isForeign)
+      .map(({ setting, image = "", workload }) => ({ setting, image, mounted: mountedPaths(workload) }));
+    return {
+      accessories,
+      images,
+      incoming,
+      triesNetwork,
+      ipv6,
+      published,
+      isPublic: !address.startsWith("127."),
+    };
   }
 }

@@ -1,4 +1,5 @@
 /** Accessories and references, with a real search server in an image that has no shell. */
+
 import { mkdirSync } from "node:fs";
 import { afterAll, beforeAll, expect } from "vitest";
 import { BUSYBOX } from "../../stacks/steps.ts";
@@ -7,7 +8,8 @@ import { send } from "../support/http.ts";
 import { containers, docker, envOf, everything, HOST, IMAGES, newClient, wipe } from "../support/lab.ts";
 import { otherImage } from "../support/other-images.ts";
 import { Project, succeeded } from "../support/project.ts";
-import { run } from "../support/run.ts";
+import { released } from "../support/released.ts";
+import { REPO, run } from "../support/run.ts";
 import { story } from "../support/story.ts";
 
 const [ID, NAME] = ["shop", "firsthop-shop"];
@@ -145,26 +147,43 @@ step("a release does not restart it, and secrets that are files keep their dotte
 
 step("one that cannot start stops the deploy before the release, and says why", async () => {
   const [serving] = await containers(NAME, "app");
-  const { code, output } = await describe({ stock: {} }).tryApply(ID);
+  const { code, output } = await describe({ stock: { writable: ["/srv"] } }).tryApply(ID);
   expect([code, output]).toEqual([1, expect.stringMatching(/accessory-stock crashed.*chown: \/srv/s)]);
-  expect(output).toContain("the image of accessories.stock declares VOLUME /srv");
   expect((await containers(NAME, "app")).map(({ Id }) => Id)).toEqual([serving.Id]);
 });
 
 const LOOSENED = { user: "0", readOnly: false, capabilities: ["CHOWN", "SETUID", "SETGID"] };
 
 step("loosened, it runs, and reaches a store that it refers to", async () => {
-  await describe({ stock: { ...LOOSENED, env: { "db.host": { from: "postgres.host" } } } }).apply(ID);
+  await describe({
+    stock: { ...LOOSENED, writable: ["/srv"], env: { "db.host": { from: "postgres.host" } } },
+  }).apply(ID);
   expect(await reaches(`${NAME}-accessory-stock`, "postgres", "5432")).toBe(true);
   expect(await project.pendingChanges(ID)).toBe("");
   expect((await firsthop("drift")).code).toBe(0);
 });
 
-step("a VOLUME of its image that is named later is taken over", async () => {
-  await docker("exec", "--user=nobody", `${NAME}-accessory-stock`, "sh", "-c", "echo kept >/srv/index.html");
-  await describe({ stock: { ...LOOSENED, volumes: { site: "/srv" } } }).apply(ID);
-  expect(await inApp("wget", "-qO-", "http://stock/")).toBe("kept");
-});
+step(
+  "a VOLUME of its image that is not listed is refused, and what 0.2.0 left in one is taken over",
+  async () => {
+    project.use(released("0.2.0"));
+    await describe({ stock: LOOSENED }).apply(ID);
+    project.use(REPO);
+    await docker(
+      "exec",
+      "--user=nobody",
+      `${NAME}-accessory-stock`,
+      "sh",
+      "-c",
+      "echo kept >/srv/index.html",
+    );
+    const { code, output } = await describe({ stock: LOOSENED }).tryApply(ID);
+    expect([code, output]).toEqual([1, expect.stringContaining("accessories.stock declares VOLUME /srv")]);
+    expect(await inApp("wget", "-qO-", "http://stock/")).toBe("kept");
+    await describe({ stock: { ...LOOSENED, volumes: { site: "/srv" } } }).apply(ID);
+    expect(await inApp("wget", "-qO-", "http://stock/")).toBe("kept");
+  },
+);
 
 step("one with a volume is removed only with allowDataLoss, and leaves nothing", async () => {
   expect((await describe().tryApply(ID)).output).toContain("prevent_destroy");

@@ -25,6 +25,7 @@ const describeFront = (more) =>
       redirects: { "old.test": "blog.test" },
       edge: { image: IMAGES.traefik },
       toolsImage: IMAGES.busybox,
+      agent: { image: IMAGES.node },
       ...more,
     },
   });

@@ -1,5 +1,7 @@
 /** An S3 server that the lab's containers reach, for scheduled backups. */
+import { once } from "node:events";
 import { mkdirSync, mkdtempSync, readdirSync, readFileSync, rmSync } from "node:fs";
+import { createServer, request } from "node:http";
 import { tmpdir } from "node:os";
 import { basename, join } from "node:path";
 import { poll } from "../../cli/system/poll.ts";
@@ -50,12 +52,36 @@ export class Bucket {
       throw new Error(`rclone did not start: ${this.#server.output()}`);
   }
 
+  /**
+   * A second way in, at the next port, which answers 403 as S3 does to each request that `isRefused`.
+   * Returns the repository's address by that way.
+   */
+  async startGate(isRefused) {
+    const gate = createServer((incoming, response) => {
+      const { method, url: path, headers } = incoming;
+      if (isRefused(method, path)) {
+        incoming.resume();
+        return response
+          .writeHead(403)
+          .end("<Error><Code>AccessDenied</Code><Message>Access Denied</Message></Error>");
+      }
+      const passed = request({ host: OUTSIDE, port: this.port, method, path, headers }, (answer) =>
+        answer.pipe(response.writeHead(answer.statusCode, answer.headers)),
+      );
+      incoming.pipe(passed).on("error", () => response.destroy());
+    });
+    this.gate = gate.listen(this.port + 1, OUTSIDE);
+    await once(gate, "listening");
+    return this.repository.replace(`:${this.port}/`, `:${this.port + 1}/`);
+  }
+
   async stop() {
     this.#server?.child.kill("SIGKILL");
     await this.#server?.done;
   }
 
   async remove() {
+    this.gate?.close();
     await this.stop();
     rmSync(this.directory, { recursive: true, force: true });
   }

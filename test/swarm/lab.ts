@@ -23,7 +23,7 @@ export async function startEngines(project) {
     labHost("up", "1", ...FLAGS).then(buildFixture),
     ...["2", "3"].map((node) => labHost("bare", node, ...FLAGS)),
   ]);
-  const images = [IMAGES.traefik, IMAGES.valkey, IMAGES.postgres, IMAGES.busybox, IMAGES.restic];
+  const images = [IMAGES.traefik, IMAGES.valkey, IMAGES.postgres, IMAGES.busybox, IMAGES.restic, IMAGES.node];
   await Promise.all([
     ...images.map((image) => open.push(image, pushed(image))),
     closed.push(FIXTURE_IMAGE, APP_IMAGE),

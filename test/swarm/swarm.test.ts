@@ -51,6 +51,7 @@ function describe(release, { app, ...changes } = {}) {
     valkey: { image: pushed(IMAGES.valkey) },
     postgres: { image: pushed(IMAGES.postgres) },
     toolsImage: pushed(IMAGES.busybox),
+    agent: { image: pushed(IMAGES.node) },
     registries: [
       { address: PRIVATE_REGISTRY, username: REGISTRY_LOGIN.username, passwordSecret: "REGISTRY_PASSWORD" },
     ],
