@@ -1,5 +1,4 @@
 /** The contract between the agent and whoever starts it: the stack, or a command. */
-import type { Keep } from "./backups/retention.ts";
 
 export const CONFIG_VARIABLE = "FIRSTHOP_AGENT";
 export const METRICS_PORT = 9464;
@@ -39,6 +38,8 @@ export interface Contents {
   readonly parts: readonly string[];
   readonly owners: readonly VolumeOwner[];
 }
+
+export type Keep = Readonly<Record<"last" | "hourly" | "daily" | "weekly" | "monthly", number>>;
 
 export interface Config extends Contents {
   /** Tells this environment's backups from others' in a repository. */

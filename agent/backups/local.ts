@@ -1,11 +1,12 @@
 /** The repository on the host. It lies beside the data that it copies, so a password would protect nothing. */
 import { hash } from "node:crypto";
 import { existsSync, mkdirSync, renameSync, rmSync, statSync, writeFileSync } from "node:fs";
+import type { Keep } from "../config.ts";
 import { backupsIn, type Snapshot } from "./catalog.ts";
 import { usageOf } from "./files.ts";
 import { passwordlessKeyFile } from "./local-key.ts";
 import { Restic, readable } from "./restic.ts";
-import { type Keep, unwantedSnapshots } from "./retention.ts";
+import { unwantedSnapshots } from "./retention.ts";
 import { freeBytes, isDiskLow } from "./room.ts";
 import { isHeld, readState, STATE, writeState } from "./state.ts";
 

@@ -1,8 +1,7 @@
 /** Which snapshots may go. restic's own policy would judge each of a backup's snapshots apart from the others. */
+import type { Keep } from "../config.ts";
 import { backupsIn, runOf, type Snapshot, type StoredBackup, snapshotIds, tagOf } from "./catalog.ts";
 import { MANIFEST_FILE, TAGS } from "./format.ts";
-
-export type Keep = Readonly<Record<"last" | "hourly" | "daily" | "weekly" | "monthly", number>>;
 
 const DAY_MS = 86_400_000;
 /** Another host of the series may still be writing a run that is younger. */

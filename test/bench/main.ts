@@ -23,6 +23,10 @@ const SECTIONS = {
     about: "a scheduled backup of 1 GB under load: failed requests, memory and upload",
     needs: ["build", "engine", "bucket"],
   },
+  unchanged: {
+    about: "the CPU of a backup of 1 GB of unchanged files",
+    needs: ["build", "engine", "bucket"],
+  },
 };
 
 const USAGE = `Usage: npm run bench -- [--write] [SECTION…]

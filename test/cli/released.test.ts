@@ -87,7 +87,10 @@ describe.for(RELEASED_VERSIONS)("the records of %s", (version) => {
     ["external", { ...SITE, tls: false, valkey: "external", postgres: false }],
   ])("that of %s reads as the same description does today", async ([id, description]) => {
     const old = await import(`${released(version)}/stacks/description/environment.ts`);
-    expect(asRecorded(old.readDescription(id, description).environment)).toEqual(today(id, description));
+    // With no setting, those releases ran no backups.
+    expect(asRecorded(old.readDescription(id, description).environment)).toEqual(
+      today(id, { ...description, backups: false }),
+    );
   });
 });
 

@@ -91,8 +91,10 @@ test("each of firsthop's commands reads its own synth", async () => {
   const second = await project.run("firsthop", ["check"], { env: { STACK: "staging" } });
   project.write("check.done", "");
   expect([succeeded(await first.done), succeeded(second)]).toEqual([
-    "production: no findings\n  Warning: production has no scheduled backups, so a lost host would take the database with it. Set backups (docs/scheduled-backups.md), or backups: false if you take your own.\n",
-    "staging: no findings\n",
+    expect.stringMatching(
+      /^production: no findings\n {2}Warning: The backups of production are on its host alone/,
+    ),
+    expect.stringMatching(/^staging: no findings\n/),
   ]);
 });
 

@@ -129,19 +129,19 @@ describe("a review", () => {
     [
       "a second volume",
       app({ ...PRODUCT.app, volumes: { uploads: "/data", b: "/b" } }),
-      [/app/, /worker/],
+      [/^the agent.*starts again$/, /app/, /worker/],
       [],
     ],
     [
       "a renamed volume",
       app({ ...PRODUCT.app, volumes: { files: "/data" } }),
-      [/app/, /worker/],
+      [/^the agent.*starts again$/, /app/, /worker/],
       [/`app.volumes.uploads` would be DELETED; the deploy refuses/],
     ],
     [
       "a dropped accessory",
       { accessories: {} },
-      [/app/, /worker/, /search.*removed/],
+      [/agent/, /app/, /worker/, /search.*removed/],
       [/index` would be DELETED/],
     ],
   ])("says what %s restarts and risks", ([, changes, restarts, risks]) => {

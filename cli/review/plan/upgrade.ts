@@ -6,7 +6,7 @@ import type { Stack } from "../../project/project.ts";
 import { differences } from "../differences.ts";
 import type { Comparison } from "./compare.ts";
 
-/** These change a release, and no server. */
+/** These change a release, and no server. The exception is `app.volumes`, which the agent mounts. */
 const RELEASE_SETTINGS: readonly string[] = [appKind.role, "workers", "schedules", "limits"];
 
 /**
@@ -18,7 +18,9 @@ export function changedByUpgrade(
   { before, digests: earlier = {} }: Comparison,
 ): (name: string) => boolean {
   const [now, components] = [digestsOf(json), componentsOf(environment)];
-  const changed = differences(before, environment).map(({ path }) => path[0] ?? "");
+  const changed = differences(before, environment).map(({ path: [setting = "", inner] }) =>
+    inner === "volumes" ? inner : setting,
+  );
   return (name) => {
     const lifecycle = components.find(({ id }) => id === name)?.kind.lifecycle;
     const isServer = lifecycle === "server";

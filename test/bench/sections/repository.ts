@@ -63,9 +63,7 @@ async function run(project, bucket) {
   await sql("CHECKPOINT");
   const sum = await inside("app", "sh", "-ec", SUM);
 
-  const ids = (await Promise.all(["backup", "dump"].map((role) => containers(NAME, role))))
-    .flat()
-    .map(({ Id }) => Id);
+  const ids = (await containers(NAME, "agent")).map(({ Id }) => Id);
   let peakMb = 0;
   const sampler = setInterval(() => (peakMb = Math.max(peakMb, residentMb(ids))), 250);
   const visit = (path) =>
@@ -78,7 +76,7 @@ async function run(project, bucket) {
   const second = await timed("The second backup", "backup", "--to-repository");
   const third = await timed("The third, with nothing written since", "backup", "--to-repository");
   clearInterval(sampler);
-  if (peakMb === 0) throw new Error("No process of the backups' containers was found in /proc.");
+  if (peakMb === 0) throw new Error("No process of the agent's container was found in /proc.");
   if (first.bytes < 1e9) throw new Error(`The backup holds only ${first.bytes} bytes.`);
 
   await timed("`firsthop drill`", "drill");
@@ -106,7 +104,7 @@ async function run(project, bucket) {
         met: failed === 0,
       },
       {
-        measure: "Peak memory of the three containers",
+        measure: "Peak memory of the agent",
         result: `${peakMb.toFixed(0)} MB`,
         target: `under ${TARGET_MB} MB`,
         met: peakMb < TARGET_MB,

@@ -1,15 +1,12 @@
 /** The command's peak memory while it backs up and restores a large volume. */
+
 import { docker, IMAGES } from "../../support/lab.ts";
 import { succeeded } from "../../support/project.ts";
 import { REPO } from "../../support/run.ts";
 import { STACK, withDeployment } from "../support/deployed.ts";
+import { FILL_ONE_GIGABYTE } from "../support/files.ts";
 
 const TARGET_MB = 250;
-/** Half in one file, and half in 5,000, which are in 50 folders. */
-const FILL = `head -c 500000000 /dev/urandom >large
-for folder in $(seq 50); do mkdir $folder; head -c 10000000 /dev/urandom >/tmp/piece
-  for n in $(seq 0 99); do dd if=/tmp/piece of=$folder/$n bs=100000 skip=$n count=1 2>/dev/null; done
-done; chown -R 1000:1000 .`;
 const SUM = "find . -type f -exec md5sum {} + | sort | md5sum";
 /** The kernel's own high-water mark, so that no peak falls between two samples. */
 const PEAK = 'process.on("exit", () => console.error("Peak kB:", process.resourceUsage().maxRSS));';
@@ -39,7 +36,7 @@ export function measure() {
       return { command: `\`firsthop ${command}\``, megabytes, seconds: (performance.now() - started) / 1000 };
     }
 
-    await inVolume(FILL);
+    await inVolume(FILL_ONE_GIGABYTE);
     const sum = await inVolume(SUM);
     const backup = await timed("backup");
     await inVolume("rm -r 1; echo spoiled >>large");
