@@ -1,24 +1,16 @@
 /** A new release's schedulers run nothing until the switch names them, so a release that fails never runs a job. */
+
 import { hash } from "node:crypto";
 import type Docker from "dockerode";
 import type { Owner } from "../../stacks/names.ts";
-import { SCHEDULES_DIRECTORY } from "../../stacks/schedules/scheduler.ts";
+import { FLUSH, SCHEDULES_DIRECTORY } from "../../stacks/schedules/scheduler.ts";
 import { minuteOf, timetableOf, type When } from "../../stacks/schedules/timetable.ts";
+import { readScript } from "../../stacks/scripts.ts";
 import { BUSYBOX } from "../../stacks/steps.ts";
 import { execOrFail } from "../host/engine/exec.ts";
 import { listSchedulers } from "./schedulers.ts";
 
-/**
- * As root, which owns the volume. Each schedule's folder is open to any `app.user`. What is left of a schedule
- * that has gone is removed, so that it would come back as a new one.
- */
-const HAND_OVER = `set -e; b=$0 name=$1; cd ${SCHEDULES_DIRECTORY}; umask 22
-$b mkdir -p -m 777 "$name"
-printf %s "$SERVING" >.draft; $b sync .draft; $b mv -f .draft "$name.serving"
-for each in *; do
-  case " $* " in *" \${each%.serving} "*) ;; *) $b rm -rf "$each" || : ;; esac
-done
-$b sync .`;
+const HAND_OVER = [FLUSH, readScript("cli/schedules/hand-over.sh")].join("\n");
 
 export async function handOverSchedules(
   docker: Docker,
@@ -31,7 +23,8 @@ export async function handOverSchedules(
   for (const scheduler of incoming) {
     const { Config } = await docker.getImage(scheduler.image).inspect();
     const SERVING = servingFile(scheduler, [Config.Entrypoint ?? []].flat(), minuteOf(Date.now()));
-    const command = [BUSYBOX, "sh", "-c", HAND_OVER, BUSYBOX, scheduler.name, ...names];
+    const args = [BUSYBOX, SCHEDULES_DIRECTORY, scheduler.name, ...names];
+    const command = [BUSYBOX, "sh", "-c", HAND_OVER, "hand-over", ...args];
     await execOrFail(scheduler.container, command, { user: "0:0", env: { SERVING } });
     console.log(`${scheduler.unit} runs the schedule ${scheduler.name}`);
   }

@@ -4,6 +4,7 @@ import { dockerName, type Mount } from "../../stacks/names.ts";
 import { SCHEDULES_MOUNT } from "../../stacks/schedules/component.ts";
 import { IS_HELD, type Outcome, SCHEDULES_DIRECTORY } from "../../stacks/schedules/scheduler.ts";
 import type { Timetable } from "../../stacks/schedules/timetable.ts";
+import { readScript } from "../../stacks/scripts.ts";
 import { BUSYBOX } from "../../stacks/steps.ts";
 import { execOrFail } from "../host/engine/exec.ts";
 import { runTaskOrFail } from "../host/engine/task.ts";
@@ -35,15 +36,7 @@ export interface Records {
   readonly last?: Run;
 }
 
-/** Its arguments are busybox and the schedule's path. A run may start or end meanwhile, so it looks for the lock twice. */
-export const READ_RECORDS = `b=$0 state=$1 held=free
-${IS_HELD}
-look() { for lock in "$state"/lock.*; do [ -p "$lock" ] && is_held "$lock" && held=held; done; }
-line() { echo "$($b sed -n "$2p" "$1" 2>/dev/null)"; }
-$b date +%s; look
-for number in 1 2 3; do line "$state.serving" $number; done
-for file in through running last; do line "$state/$file" 1; done
-look; echo $held`;
+export const READ_RECORDS = [IS_HELD, readScript("cli/schedules/read-records.sh")].join("\n");
 
 /** Each schedule on the host, with the scheduler that serves it, or failing that its newest. */
 export async function readSchedules(host: Host): Promise<{ scheduler: Scheduler; records: Records }[]> {
@@ -71,7 +64,7 @@ export function readVolume(
   script: string,
   path: string,
 ): Promise<string> {
-  const read = (busybox: string) => [busybox, "sh", "-c", script, busybox, path];
+  const read = (busybox: string) => [busybox, "sh", "-c", script, "read", busybox, path];
   const mounts = [{ ...mount, volume: dockerName(host.owner, mount.volume), readOnly: true }];
   const fromOutside = () =>
     runTaskOrFail(host.runtime.docker, host, { command: read("/bin/busybox"), mounts });

@@ -1,7 +1,9 @@
 /** Asks a scheduler for a run, and follows it in the log. So the run outlasts a lost connection. */
+
 import { randomUUID } from "node:crypto";
 import { pipeline } from "node:stream/promises";
 import { OUTCOMES, type Outcome, SCRATCH_PREFIX } from "../../stacks/schedules/scheduler.ts";
+import { readScript } from "../../stacks/scripts.ts";
 import { BUSYBOX } from "../../stacks/steps.ts";
 import { exec } from "../host/engine/exec.ts";
 import { logReader } from "../host/engine/log-lines.ts";
@@ -11,10 +13,7 @@ import { Failure } from "../terminal/failure.ts";
 import { masker } from "../terminal/mask.ts";
 import type { Scheduler } from "./schedulers.ts";
 
-/** A request that is not taken is withdrawn, or it would start a run when nobody expects one. */
-const ASK = `b=$0 request=$1; : >"$request" || exit
-for try in $($b seq 300); do [ -e "$request" ] || exit 0; $b sleep 0.1; done
-! $b rm "$request" 2>/dev/null`;
+const REQUEST = readScript("cli/schedules/request.sh");
 
 const ENDED = new RegExp(`^(${OUTCOMES.join("|")}) after (\\d+) s, with exit code (\\d+)$`);
 
@@ -37,7 +36,7 @@ export async function requestRun(
   const status = `"firsthop status ${environment.id}"`;
   const mask = masker(await secretsOf(container, environment));
   const run = randomUUID().slice(0, 8);
-  const ask = [BUSYBOX, "sh", "-c", ASK, BUSYBOX, `${SCRATCH_PREFIX}-run.${run}`];
+  const ask = [BUSYBOX, "sh", "-c", REQUEST, "request", BUSYBOX, `${SCRATCH_PREFIX}-run.${run}`];
   if ((await exec(container, ask, { timeoutMs: 60_000 })).code !== 0)
     throw new Failure(`${unit} did not take the request. ${status} may say why.`);
 

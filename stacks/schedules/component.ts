@@ -3,7 +3,7 @@ import type { Kind } from "../components/component.ts";
 import type { Mount } from "../names.ts";
 import { BUSYBOX } from "../steps.ts";
 import { literal } from "../terraform/templates.ts";
-import { IS_BEATING, SCHEDULER, SCHEDULES_DIRECTORY, SCRATCH_PREFIX } from "./scheduler.ts";
+import { IS_BEATING, LAST_TICK_AWK, SCHEDULER, SCHEDULES_DIRECTORY, SCRATCH_PREFIX } from "./scheduler.ts";
 
 export const SCHEDULES_MOUNT: Mount = { volume: "schedules", target: SCHEDULES_DIRECTORY };
 
@@ -42,7 +42,7 @@ export const scheduleKind: Kind = {
           ...imageOptions({ capabilities: ableToSignal(app) }),
           ...{ role: this.role, memoryMb, cpus },
           entrypoint: [
-            ...[BUSYBOX, "sh", "-c", literal(SCHEDULER), "scheduler"],
+            ...[BUSYBOX, "sh", "-c", literal(SCHEDULER), "scheduler", literal(LAST_TICK_AWK)],
             ...[BUSYBOX, `${SCHEDULES_DIRECTORY}/${name}`, SCRATCH_PREFIX, ...seconds],
             app.entrypoint ? "own" : "image",
           ],
@@ -54,7 +54,7 @@ export const scheduleKind: Kind = {
             [SCHEDULE_VARIABLES.timeZone]: literal(timeZone),
           },
           mounts: [...shared.mounts, SCHEDULES_MOUNT],
-          healthCommand: [BUSYBOX, "sh", "-c", IS_BEATING, SCRATCH_PREFIX],
+          healthCommand: [BUSYBOX, "sh", "-c", literal(IS_BEATING), "health", SCRATCH_PREFIX],
           stopSignal: "SIGTERM",
           stopTimeoutMs: drain + app.stopTimeout + SLACK_MS,
           // As process 1, it inherits all that a job leaves behind.

@@ -1,6 +1,6 @@
 /**
  * When a schedule is due, as plain numbers that need no time-zone data. Times are minutes since 1970.
- * The rule is here twice: for the commands, and in awk for the scheduler. A test holds both to the library.
+ * The rule is here for the commands, and in last-tick.awk for the scheduler. A test holds both to the library.
  */
 import { fieldsOf } from "./cron.ts";
 
@@ -115,24 +115,3 @@ export function longestGap(cron: string): number {
   const betweenDays = isDaily ? DAY : widest([...ticksOf([[0], [0], ...calendar], 0, 8 * YEAR)]);
   return Math.max(widest(times), betweenDays - (Math.max(...times) - Math.min(...times)));
 }
-
-/** Prints the last of `ticksOf`, if any. Its arguments are the timetable as JSON, `after` and `until`. It needs TZ=UTC0. */
-export const LAST_TICK_AWK = `function has(field, value) { return index("," list[field] ",", "," (value + 0) ",") > 0 }
-function matches(local,   part, day, weekday) {
-  split(strftime("%M %H %d %m %w", local * 60), part, " ")
-  day = has(3, part[3]); weekday = has(5, part[5])
-  return has(1, part[1]) && has(2, part[2]) && has(4, part[4]) && (flag[1] + 0 ? day || weekday : day && weekday)
-}
-function is_due(minute,   period, offset, earlier, since, back) {
-  for (period = periods; change[period] + 0 > minute; period--) {}
-  offset = offsets[period] + 0; earlier = period > 1 ? offsets[period - 1] + 0 : offset
-  since = minute - change[period]
-  if (flag[2] + 0 && since < earlier - offset) return 0
-  for (back = offset - earlier; flag[2] + 0 && since == 0 && back > 0; back--) if (matches(minute + offset - back)) return 1
-  return matches(minute + offset)
-}
-BEGIN {
-  split(substr(ARGV[1], 3, length(ARGV[1]) - 4), list, "[]],[[]")
-  split(list[6], flag, ","); periods = split(list[7], change, ","); split(list[8], offsets, ",")
-  for (tick = ARGV[3] + 0; tick > ARGV[2] + 0; tick--) if (is_due(tick)) { print tick; exit }
-}`;

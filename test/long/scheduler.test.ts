@@ -16,7 +16,7 @@ import { expect, onTestFinished, test, vi } from "vitest";
 import { servingFile } from "../../cli/schedules/hand-over.ts";
 import { parseRecords, READ_RECORDS } from "../../cli/schedules/records.ts";
 import { scheduleProblems, scheduleStatus } from "../../cli/schedules/status.ts";
-import { SCHEDULER } from "../../stacks/schedules/scheduler.ts";
+import { LAST_TICK_AWK, SCHEDULER } from "../../stacks/schedules/scheduler.ts";
 import { BUSYBOX } from "../support/lab.ts";
 import { must, start } from "../support/run.ts";
 
@@ -40,6 +40,7 @@ function site(cron = "* * * * *") {
     `#!/bin/sh
 case "$1 $2" in
   "date +%s") read now <${path("clock")}; echo $now; exit ;;
+  sync*) echo "sync flushes the whole host on the official busybox" >&2; exit 1 ;;
   "hostname ") echo $NAME; exit ;;
   "sleep 1") echo >>${folder}/$NAME.pauses; exec ${path("busybox")} sleep 0.05 ;;
 esac
@@ -79,7 +80,8 @@ exec ${path("busybox")} "$@"`,
         [
           ...["--pid", "--mount-proc", "--kill-child"],
           ...["setpriv", "--reuid", user, "--regid", user, "--clear-groups", "--pdeathsig", "keep"],
-          ...[path("busybox"), "sh", "-c", SCHEDULER, "scheduler", path("wrapper"), path("job"), path(name)],
+          ...[path("busybox"), "sh", "-c", SCHEDULER, "scheduler", LAST_TICK_AWK],
+          ...[path("wrapper"), path("job"), path(name)],
           ...[timeout, drain, 1, "image", "/bin/sh", "-c", script],
         ].map(String),
         { cwd: folder, env: { NAME: name } },
@@ -101,7 +103,7 @@ exec ${path("busybox")} "$@"`,
     starts: () => read("starts").split("\n").filter(Boolean),
     async status() {
       const records = parseRecords(
-        await must(BUSYBOX, ["sh", "-c", READ_RECORDS, path("wrapper"), path("job")]),
+        await must(BUSYBOX, ["sh", "-c", READ_RECORDS, "read", path("wrapper"), path("job")]),
       );
       const status = scheduleStatus(
         { name: "job", cron, timeZone: "UTC", hostname: records.serving.hostname },
