@@ -52,13 +52,7 @@ export function connectionGate({ version, https, connections }: GateSettings): G
   };
 }
 
-/**
- * Starts Traefik with the flags that follow. An earlier firsthop's routes have no gate, and stay in force until a
- * release succeeds, so a stand-in file carries connections to them until then. `alongside` are background commands.
- */
-export function edgeEntrypoint(gate: Gate, alongside: readonly string[] = []): string[] {
-  const script = `grep -qs ${GATE_PREFIX} ${EDGE.routesFile} || printf %s '${JSON.stringify({ tcp: gate })}' >${EDGE.standInFile}
-${[...alongside, '[ "$1" != traefik ] || shift'].join("\n")}
-exec traefik "$@"`;
-  return ["sh", "-c", script, "edge"];
+/** The arguments of start.sh that come before Traefik's flags. */
+export function traefikStartArguments(gate: Gate): string[] {
+  return [EDGE.routesFile, GATE_PREFIX, EDGE.standInFile, JSON.stringify({ tcp: gate })];
 }

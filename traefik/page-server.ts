@@ -10,10 +10,5 @@ export const PAGE_SERVER = {
   address: `${LOOPBACK}:18503`,
 } as const;
 
-const { program, directory, address } = PAGE_SERVER;
-
-/** Puts itself in the background, once it listens. It gets none of the edge's secrets. */
-export const START_PAGE_SERVER = `env -i ${program} httpd -p ${address} -h ${directory} </dev/null >/dev/null`;
-
-/** For the edge's start. */
-export const RESUME_PAGE_SERVER = `! ls ${directory}/*.html >/dev/null 2>&1 || ${START_PAGE_SERVER}`;
+/** The arguments of page-server.sh that follow its action. */
+export const PAGE_SERVER_ARGUMENTS = [PAGE_SERVER.program, PAGE_SERVER.directory, PAGE_SERVER.address];

@@ -1,12 +1,14 @@
 /** A site's maintenance as one edge holds it. All of it is in the routes volume, so it outlasts the container. */
+
 import { createHash } from "node:crypto";
 import { Readable } from "node:stream";
 import type Docker from "dockerode";
 import { taskLabels } from "../../stacks/components/task.ts";
 import type { Owner } from "../../stacks/names.ts";
+import { readScript } from "../../stacks/scripts.ts";
 import { EDGE } from "../../traefik/layout.ts";
 import { type Maintenance, maintenanceFiles, maintenanceText, pageOf } from "../../traefik/maintenance.ts";
-import { PAGE_SERVER, START_PAGE_SERVER } from "../../traefik/page-server.ts";
+import { PAGE_SERVER_ARGUMENTS } from "../../traefik/page-server.ts";
 import type { Routes } from "../../traefik/routes.ts";
 import { readEdgeFile } from "../host/engine/edge.ts";
 import { exec, execOrFail } from "../host/engine/exec.ts";
@@ -32,17 +34,10 @@ export async function writeMaintenance(
   replacing?: string,
 ): Promise<void> {
   const [files, page] = [maintenanceFiles(name), pageOf(maintenance)];
-  // The page and the routes come as one input, and the routes go last: they are what turns it on.
-  const script = `set -e; umask 077; mkdir -p ${PAGE_SERVER.directory}
-draft=${PAGE_SERVER.directory}/$$; trap 'rm -f $draft.*.draft' EXIT
-cat >$draft.both.draft
-head -c $2 $draft.both.draft >$draft.page.draft
-tail -c +$(($2 + 1)) $draft.both.draft >$draft.routes.draft
-[ -z "$3" ] || [ "$(cat "$0" 2>/dev/null | sha256sum)" = "$3  -" ] || exit 0
-mv -f $draft.page.draft "$1"; mv -f $draft.routes.draft "$0"`;
+  const script = readScript("cli/maintenance/write-files.sh");
   const digest = replacing === undefined ? "" : createHash("sha256").update(replacing).digest("hex");
   const words = [files.routes, files.page, String(Buffer.byteLength(page)), digest];
-  await execOrFail(edge, ["sh", "-c", script, ...words], {
+  await execOrFail(edge, ["sh", "-c", script, "maintenance", ...words], {
     stdin: Readable.from([page + maintenanceText(name, maintenance, routes)]),
   });
 }
@@ -63,9 +58,15 @@ export async function servedPage(edge: Docker.Container, { name }: Owner): Promi
 }
 
 export async function ensurePageServer({ engine, container }: Edge, context: TaskContext): Promise<void> {
-  const script = `mkdir -p ${PAGE_SERVER.directory}
-netstat -ltn | grep -qF ' ${PAGE_SERVER.address} ' || ${START_PAGE_SERVER}`;
-  if ((await exec(container, ["sh", "-c", script])).code === 0) return;
+  const start = [
+    "sh",
+    "-c",
+    readScript("traefik/page-server.sh"),
+    "pages",
+    "start",
+    ...PAGE_SERVER_ARGUMENTS,
+  ];
+  if ((await exec(container, start)).code === 0) return;
   await ensureImage(engine, context.toolsImage);
   const source = await engine.createContainer({
     name: taskName(context),
@@ -79,5 +80,5 @@ netstat -ltn | grep -qF ' ${PAGE_SERVER.address} ' || ${START_PAGE_SERVER}`;
   } finally {
     await source.remove({ force: true });
   }
-  await execOrFail(container, ["sh", "-c", script]);
+  await execOrFail(container, start);
 }

@@ -1,17 +1,18 @@
 import { EDGE_SECRET_HEADER, HEALTH_PASS_HEADER } from "../../middleware/env.ts";
 import { parseRange, type Range } from "../../middleware/request/address.ts";
-import { REORDER_LOOP } from "../../traefik/acme.ts";
+import { RETRY_CERTIFICATES_ARGUMENTS } from "../../traefik/acme.ts";
 import { traefikFlags } from "../../traefik/flags.ts";
-import { connectionGate, edgeEntrypoint, type Gate } from "../../traefik/gate.ts";
+import { connectionGate, type Gate, traefikStartArguments } from "../../traefik/gate.ts";
 import { askAdmin, EDGE, LOOPBACK } from "../../traefik/layout.ts";
-import { RESUME_PAGE_SERVER } from "../../traefik/page-server.ts";
+import { PAGE_SERVER_ARGUMENTS } from "../../traefik/page-server.ts";
 import { type PasswordSettings, type Redirect, type Routes, traefikRoutes } from "../../traefik/routes.ts";
 import type { Environment } from "../description/environment.ts";
 import { imageVersion } from "../description/images.ts";
 import { edgeCount } from "../description/swarm-conflicts.ts";
 import type { NetworkKey } from "../names.ts";
+import { readScript } from "../scripts.ts";
 import { secret } from "../secrets/names.ts";
-import { expression, literals } from "../terraform/templates.ts";
+import { expression, literal, literals } from "../terraform/templates.ts";
 import type { Kind, Workload } from "./component.ts";
 import { healthPass, mayLimitHealthPath } from "./health.ts";
 import { VERIFIER_PASSWORD, verifiedPath } from "./verifier.ts";
@@ -69,17 +70,13 @@ function edgeNetworks({ isEdgeOnly }: Environment): NetworkKey[] {
 }
 
 function edgeWorkload(environment: Environment): Workload {
-  const { edge, flood, tls } = environment;
+  const { edge, tls } = environment;
   const acme = acmeOf(environment);
   const dnsSecrets = (acme?.dns?.secrets ?? []).map((name) => [name, expression(secret(name))]);
   return {
     role: "edge",
     user: EDGE.user,
-    // Without flood.connections, so that changing it does not restart Traefik.
-    entrypoint: edgeEntrypoint(edgeGate({ ...environment, flood: { ...flood, connections: undefined } }), [
-      RESUME_PAGE_SERVER,
-      ...(acme ? [REORDER_LOOP] : []),
-    ]),
+    entrypoint: edgeEntrypoint(environment),
     command: traefikFlags({
       version: imageVersion(edge.image),
       https: tls !== false,
@@ -108,6 +105,18 @@ function edgeWorkload(environment: Environment): Workload {
     stopTimeoutMs: GRACE_MS + 5000,
     init: true,
   };
+}
+
+/** A chain of scripts, each of which ends by running the rest of its arguments. */
+function edgeEntrypoint(environment: Environment): string[] {
+  const script = (path: string, args: readonly string[]) => ["sh", "-c", readScript(path), "edge", ...args];
+  // Without flood.connections, so that changing it does not restart Traefik.
+  const gate = edgeGate({ ...environment, flood: { ...environment.flood, connections: undefined } });
+  return [
+    ...script("traefik/page-server.sh", ["resume", ...PAGE_SERVER_ARGUMENTS]),
+    ...(acmeOf(environment) ? script("traefik/retry-certificates.sh", RETRY_CERTIFICATES_ARGUMENTS) : []),
+    ...script("traefik/start.sh", traefikStartArguments(gate)),
+  ].map(literal);
 }
 
 /** In the order that the provider reads them back in; any other makes every plan replace the edge. */

@@ -7,11 +7,12 @@ import {
   postgresSharedMemoryMb,
 } from "../../postgres/config.ts";
 import { preloadArguments } from "../../postgres/extensions.ts";
-import { postgresStartScript } from "../../postgres/start-script.ts";
+import { postgresStartArguments } from "../../postgres/start-script.ts";
 import type { Environment } from "../description/environment.ts";
 import { folderInTag, statedMajor } from "../description/postgres-image.ts";
+import { readScript } from "../scripts.ts";
 import { secret } from "../secrets/names.ts";
-import { expression } from "../terraform/templates.ts";
+import { expression, literal } from "../terraform/templates.ts";
 import type { Kind, Workload } from "./component.ts";
 import { type Connection, OWN_BACKUPS, STORE, withPassword } from "./store.ts";
 
@@ -72,8 +73,9 @@ function postgresWorkload(postgres: Extract<Environment["postgres"], object>): W
     user: POSTGRES.user,
     entrypoint: ["sh", "-c"],
     command: [
-      postgresStartScript(settings),
+      literal(readScript("postgres/start.sh")),
       "postgres",
+      ...postgresStartArguments(settings),
       ...postgresArguments(settings),
       ...preloadArguments(postgres.extensions),
     ],

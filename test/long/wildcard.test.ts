@@ -1,6 +1,7 @@
 /** Wildcard domains, on real Traefik with a real ACME server. */
 import { afterAll, beforeAll, expect, vi } from "vitest";
-import { REORDER_LOOP } from "../../traefik/acme.ts";
+import { readScript } from "../../stacks/scripts.ts";
+import { RETRY_CERTIFICATES_ARGUMENTS } from "../../traefik/acme.ts";
 import { buildFixture, fixtureEnvironment, SECRETS } from "../deployed/fixture/index.ts";
 import { selfSigned, startPebble } from "../support/certificates.ts";
 import { send } from "../support/http.ts";
@@ -31,8 +32,11 @@ const edge = async () => (await containers(NAME, "edge"))[0];
 
 /** What one turn of the edge's loop says. */
 async function reordered() {
-  const once = REORDER_LOOP.replace("while :", "for turn in 1").replace(/sleep \d+/, ":");
-  return docker("exec", (await edge()).Id, "sh", "-c", `${once} wait`);
+  const once = readScript("traefik/retry-certificates.sh")
+    .replace("while :", "for turn in 1")
+    .replace("tick_seconds=300", "tick_seconds=0")
+    .replace('exec "$@"', "wait");
+  return docker("exec", (await edge()).Id, "sh", "-c", once, "sh", ...RETRY_CERTIFICATES_ARGUMENTS);
 }
 
 beforeAll(async () => {

@@ -1,0 +1,23 @@
+#!/bin/sh
+# Starts the web server of the maintenance pages.
+#
+#   start PROGRAM DIRECTORY ADDRESS             unless it is listening already
+#   resume PROGRAM DIRECTORY ADDRESS COMMAND…   as the edge starts: only if there is a page, and then runs the command
+#
+# PROGRAM is a busybox, and DIRECTORY has the pages.
+action=$1 program=$2 directory=$3 address=$4
+shift 4
+
+# httpd puts itself in the background once it listens. It gets none of the edge's secrets.
+serve() { env -i "$program" httpd -p "$address" -h "$directory" </dev/null >/dev/null; }
+
+case $action in
+  start)
+    mkdir -p "$directory"
+    netstat -ltn | grep -qF " $address " || serve
+    ;;
+  resume)
+    if ls "$directory"/*.html >/dev/null 2>&1; then serve; fi
+    exec "$@"
+    ;;
+esac
