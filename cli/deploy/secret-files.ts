@@ -1,6 +1,8 @@
 /** Each set of secrets has a volume of its own, so a release never changes the files of the serving one. */
+
 import type Docker from "dockerode";
 import { LABELS, type Owner } from "../../stacks/names.ts";
+import { readScript } from "../../stacks/scripts.ts";
 import type { SecretFiles } from "../../stacks/steps.ts";
 import { unlessStatus } from "../host/engine/connect.ts";
 import { ownedBy } from "../host/engine/containers.ts";
@@ -11,16 +13,12 @@ export async function writeSecretFiles(
   context: TaskContext,
   { volume, files }: SecretFiles,
 ): Promise<void> {
-  // By number, because a shell cannot read a variable with a dot in its name.
-  const script = `set -e; cd /secrets; number=0
-for name; do
-  eval "value=\\$SECRET_$number"; number=$((number + 1))
-  [ -e "$name" ] || { printf %s "$value" >.draft; mv -f .draft "$name"; }
-done`;
+  const script = readScript("cli/deploy/secret-files.sh");
+  const target = "/secrets";
   await runTaskOrFail(docker, context, {
-    command: ["sh", "-c", script, "secrets", ...Object.keys(files)],
+    command: ["sh", "-c", script, "secrets", target, ...Object.keys(files)],
     env: Object.fromEntries(Object.values(files).map((value, number) => [`SECRET_${number}`, value])),
-    mounts: [{ volume, target: "/secrets" }],
+    mounts: [{ volume, target }],
   });
 }
 

@@ -5,8 +5,10 @@
  * there is a master; and sshd allows ten sessions on a login, after which each further one logs in alone.
  * So a config file has ssh run a script first, which seats it at a master that has room.
  */
+
 import { hash } from "node:crypto";
 import { writePrivately } from "../checkout/private-file.ts";
+import { readScript } from "../scripts.ts";
 import { PRIVATE_DIRECTORY } from "../secrets/files.ts";
 
 const MASTERS = 4;
@@ -14,60 +16,7 @@ const MASTERS = 4;
 const SEATS = 9;
 const IDLE_SECONDS = 60;
 
-/** Each master has a queue: ssh processes append their IDs, which orders them without a lock. "-ID" leaves it. */
-const TAKE_SEAT = `folder=$1 master=$1/$2-$3 previous=$1/$2-$(($3 - 1))
-queue=$master.queue
-umask 077
-[ -d "$folder" ] || mkdir "$folder" 2>/dev/null
-[ -O "$folder" ] && [ ! -L "$folder" ] || exit 1
-
-lists() { case " $1" in *" $2 "*) ;; *) return 1 ;; esac; }
-read_queue() { entries=; [ ! -f "$1" ] || read -r entries <"$1"; entries="$entries "; }
-is_running() {
-  kill -0 "$1" 2>/dev/null || return 1
-  [ -d /proc/self ] || return 0
-  read -r _ name state _ 2>/dev/null <"/proc/$1/stat" && [ "$name" = "(ssh)" ] && [ "$state" != Z ]
-}
-is_up() {
-  for socket in "$master"-*.s; do
-    [ -S "$socket" ] && ssh -F /dev/null -S "$socket" -O check master 2>/dev/null && return 0
-  done
-  return 1
-}
-count_ahead() {
-  ahead=0
-  read_queue "$queue"
-  for pid in $entries; do
-    case $pid in "$PPID") break ;; -*) continue ;; esac
-    if is_running "$pid" && ! lists "$entries" "-$pid"; then ahead=$((ahead + 1)); fi
-  done
-}
-
-# ssh runs this for each master in turn, and all over again if its config asks for a second pass.
-if [ "$3" -gt 1 ]; then
-  read_queue "$previous.queue"
-  lists "$entries" "-$PPID" || exit 1
-fi
-is_up || find "$queue" -mmin +1 -delete 2>/dev/null
-read_queue "$queue"
-lists "$entries" "$PPID" && exit 1
-
-printf '%s ' "$PPID" >>"$queue"
-count_ahead
-if [ "$ahead" -ge ${SEATS} ]; then
-  printf '%s ' "-$PPID" >>"$queue"
-  exit 1
-fi
-
-# The first in the queue logs in, and becomes the master.
-waits=0
-while [ "$ahead" -gt 0 ] && [ "$waits" -lt 200 ] && ! is_up; do
-  sleep 0.1
-  waits=$((waits + 1))
-  count_ahead
-done
-exit 0
-`;
+const TAKE_SEAT = readScript("stacks/engine/ssh-sharing.sh");
 
 const digest = (value: unknown) => hash("sha256", JSON.stringify(value)).slice(0, 10);
 
@@ -92,7 +41,7 @@ export function shareLogins(
   const folder = `/tmp/firsthop-ssh-${process.getuid()}`;
   const masters = hosts.flatMap(({ name, key }) =>
     Array.from({ length: MASTERS }, (_, index) => [
-      `Match originalhost ${name} exec "exec sh '${script.replaceAll("%", "%%")}' ${folder} ${key} ${index + 1}"`,
+      `Match originalhost ${name} exec "exec sh '${script.replaceAll("%", "%%")}' ${folder} ${key} ${index + 1} ${SEATS}"`,
       `  ControlPath ${folder}/${key}-${index + 1}-%C.s`,
       "  ControlMaster auto",
       `  ControlPersist ${IDLE_SECONDS}`,

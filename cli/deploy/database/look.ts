@@ -1,4 +1,5 @@
 /** Asks the image, the volume and the serving Postgres, and changes none of them. */
+
 import type Docker from "dockerode";
 import { dataDirectory, POSTGRES } from "../../../postgres/config.ts";
 import {
@@ -9,6 +10,7 @@ import {
 } from "../../../postgres/extensions.ts";
 import type { DataFolder, Found, ImageFacts } from "../../../postgres/fit.ts";
 import { dockerName } from "../../../stacks/names.ts";
+import { readScript } from "../../../stacks/scripts.ts";
 import type { Database } from "../../../stacks/steps.ts";
 import { unlessMissing } from "../../host/engine/connect.ts";
 import { listContainers } from "../../host/engine/containers.ts";
@@ -20,11 +22,6 @@ import { Failure, reasonOf } from "../../terminal/failure.ts";
 /** Not every image has pg_config, so initdb says where the extensions are. */
 const ASK_IMAGE = `set -e; postgres -V; echo "$(id -u):$(id -g)"
 cd "$(initdb --show --pgdata=/none 2>&1 | sed -n 's/^share_path=//p')/extension"; echo *.control`;
-
-const ASK_VOLUME = `cd /volume; for folder in *; do
-  [ -s "$folder/docker/PG_VERSION" ] || continue
-  echo "$folder" $(cat "$folder/docker/PG_VERSION") $(stat -c %u "$folder") $(ls "$folder/docker" | grep -x retired)
-done`;
 
 const TRY_START = `set -e; initdb --pgdata=/tmp/trial --auth=reject --locale=C --no-sync >/dev/null
 pg_ctl start --silent --pgdata=/tmp/trial --options="-h '' -k /tmp $*"`;
@@ -103,7 +100,8 @@ async function askVolume(docker: Docker, context: TaskContext, database: Databas
   const mount = { ...volumeOf(context, database), readOnly: true };
   // Mounting a volume would create it.
   if (!(await unlessMissing(docker.getVolume(mount.volume).inspect()))) return [];
-  const task = { command: ["sh", "-c", ASK_VOLUME], capabilities: ["DAC_OVERRIDE"], mounts: [mount] };
+  const command = ["sh", "-c", readScript("cli/deploy/database/list-clusters.sh"), "list", mount.target];
+  const task = { command, capabilities: ["DAC_OVERRIDE"], mounts: [mount] };
   const lines = (await runTaskOrFail(docker, context, task)).split("\n").filter(Boolean);
   return lines.map((line) => {
     const [name = "", major, uid = "", retired] = line.split(" ");

@@ -1,7 +1,9 @@
 /** Finds engines that would show Traefik one address for every client. */
+
 import type Docker from "dockerode";
 import { taskLabels } from "../../../stacks/components/task.ts";
 import { dockerName, privateIpv6Subnet } from "../../../stacks/names.ts";
+import { readScript } from "../../../stacks/scripts.ts";
 import { unlessMissing } from "./connect.ts";
 import { removeContainer } from "./containers.ts";
 import { trialSubnet } from "./pools.ts";
@@ -53,12 +55,9 @@ export async function keepsIpv6Addresses(docker: Docker, context: TaskContext): 
       publish: { ip: "::", port: 8000 },
     });
     const port = (await listener.inspect()).NetworkSettings.Ports["8000/tcp"]?.[0]?.HostPort ?? "";
-    // A new bridge takes a moment to accept its IPv6 address.
-    const script = `for try in 1 2 3 4 5 6 7 8; do
-  sleep 1 | nc -w 1 "$0" "$1" 2>/dev/null | { read -r word && echo "$word" && netstat -tn | awk -v port=":$1$" '$4 ~ port && $6 == "ESTABLISHED" { print "proxied" }'; } && exit
-done`;
+    const script = readScript("cli/host/engine/probe-published-port.sh");
     const { output } = await runTask(docker, context, {
-      command: ["sh", "-c", script, gateway, port],
+      command: ["sh", "-c", script, "probe", gateway, port],
       networks: ["host"],
     });
     return output === "reached";

@@ -1,15 +1,18 @@
 /** How a shell on the host learns that the command which started it is gone. */
+
 import { PassThrough } from "node:stream";
+import { readScript } from "../../../stacks/scripts.ts";
 
 /** The engine closes a killed command's input at once. A machine that drops off the network only falls silent. */
 export const SILENCE_SECONDS = 60;
 const BEAT_MS = 5000;
 
-/** A command that waits until the heartbeat on its input stops, and then runs `script`. */
-export function afterHeartbeat(script: string, ...args: string[]): string[] {
-  const whole = `while read -r -t ${SILENCE_SECONDS} beat; do :; done\n${script}`;
+/** A command that waits until the heartbeat on its input stops, and then runs `command`, if there is one. */
+export function afterHeartbeat(...command: string[]): string[] {
+  const script = readScript("cli/host/lock/await-silence.sh");
   // Debian's sh cannot read with a time-out.
-  return ["sh", "-c", 'exec "$(command -v bash || echo sh)" -c "$0" sh "$@"', whole, ...args];
+  const inCapableShell = 'exec "$(command -v bash || echo sh)" -c "$0" sh "$@"';
+  return ["sh", "-c", inCapableShell, script, String(SILENCE_SECONDS), ...command];
 }
 
 /** Beats until it is ended. */

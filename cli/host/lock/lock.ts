@@ -18,7 +18,7 @@ import { listContainers } from "../engine/containers.ts";
 import { ensureImage } from "../engine/images.ts";
 import { CONFINED, type TaskContext } from "../engine/task.ts";
 import { afterHeartbeat, heartbeat, SILENCE_SECONDS } from "./heartbeat.ts";
-import { endWork, type Tether, tether } from "./tether.ts";
+import { type Killer, killLeftovers, killOnUnlock } from "./kill-on-unlock.ts";
 
 /** Set for a Terraform whose parent holds the lock. */
 export const TOKEN_VARIABLE = "FIRSTHOP_LOCK";
@@ -151,7 +151,7 @@ async function create(
     .createContainer({
       name: lockName(owner, labels[HOLDER.work]),
       Image: image,
-      Entrypoint: afterHeartbeat(""),
+      Entrypoint: afterHeartbeat(),
       // Not labelled as the environment's: it is there before the first deploy, and as a destroy returns.
       Labels: { [LABELS.role]: taskKind.role, ...labels },
       Healthcheck: { Test: ["NONE"] },
@@ -162,7 +162,7 @@ async function create(
     .catch(unlessStatus(409));
   if (!container) return undefined;
   const beats = heartbeat();
-  const tethers: Tether[] = [];
+  const killers: Killer[] = [];
   const remove = () => container.remove({ force: true, v: true }).catch(() => {});
   try {
     const attachment = { hijack: true, stream: true, stdin: true, stdout: true };
@@ -174,12 +174,12 @@ async function create(
       id: container.id,
       lost,
       tether(other) {
-        const tied = tether(other, container.id);
-        tethers.push(tied);
-        return tied.container;
+        const killer = killOnUnlock(other, container.id);
+        killers.push(killer);
+        return killer.container;
       },
       async release() {
-        const removed = Promise.all(tethers.map((each) => each.cut())).then(remove);
+        const removed = Promise.all(killers.map((each) => each.kill())).then(remove);
         // A host that does not answer is left to notice the silence.
         await Promise.race([removed, sleep(RELEASE_MS, undefined, { ref: false })]);
         beats.end();
@@ -208,7 +208,9 @@ async function clearAbandoned(
     const servers = await listContainers(docker, owner, hasShell);
     const running = servers.filter((server) => server.State === "running");
     await Promise.all(
-      running.map((server) => endWork(docker.getContainer(server.Id), Id).catch(unlessStatus(404, 409))),
+      running.map((server) =>
+        killLeftovers(docker.getContainer(server.Id), Id).catch(unlessStatus(404, 409)),
+      ),
     );
   }
   // Without force, so that the engine refuses if it has started after all.

@@ -2,9 +2,11 @@
  * Which environment has which domain on an edge. It is kept in the edge's routes volume, as numbered editions of which
  * the highest counts. Only one of two racing deploys can link the next number, so it needs no lock that could be left.
  */
+
 import { randomUUID } from "node:crypto";
 import type Docker from "dockerode";
 import { dockerName, guestNetwork, LABELS } from "../../../stacks/names.ts";
+import { readScript } from "../../../stacks/scripts.ts";
 import { EDGE } from "../../../traefik/layout.ts";
 import { isGuest, type Site } from "../../../traefik/sites.ts";
 import { Failure } from "../../terminal/failure.ts";
@@ -14,24 +16,13 @@ import { filesOf } from "../engine/edge.ts";
 import { execOrFail } from "../engine/exec.ts";
 import { runTaskOrFail, type TaskContext } from "../engine/task.ts";
 
-/** Runs a script beside the routes, and returns what it printed. */
-type Shell = (script: string, env?: Record<string, string>) => Promise<string>;
+/** Runs a command beside the routes, and returns what it printed. */
+type Shell = (command: string[], env?: Record<string, string>) => Promise<string>;
 
 const MOST_TRIES = 50;
 
-/** An edition may go between the listing and the reading. */
-const READ = `cd ${EDGE.sitesDirectory} 2>/dev/null || exit 0
-for try in 1 2 3 4 5 6 7 8 9; do
-  last=$(ls | grep '^[0-9]*$' | sort -n | tail -n 1)
-  [ -n "$last" ] || exit 0
-  text=$(cat "$last" 2>/dev/null) && printf '%s %s\\n' "$last" "$text" && exit 0
-done
-exit 1`;
-
-const WRITE = `set -e; mkdir -p ${EDGE.sitesDirectory}; cd ${EDGE.sitesDirectory}; trap 'rm -f "$DRAFT"' EXIT
-printf %s "$SITES" >"$DRAFT"
-ln "$DRAFT" "$EDITION" 2>/dev/null || exit 0
-for each in [0-9]*; do [ "$each" -ge "$EDITION" ] || rm -f "$each"; done`;
+const READ = readScript("cli/host/sites/read-register.sh");
+const WRITE = readScript("cli/host/sites/write-register.sh");
 
 export class Register {
   /** The name of the environment that owns the edge. */
@@ -46,7 +37,7 @@ export class Register {
   }
 
   static inside(docker: Docker, name: string, edge: Docker.Container): Register {
-    return new Register(docker, name, (script, env) => execOrFail(edge, ["sh", "-c", script], { env }));
+    return new Register(docker, name, (command, env) => execOrFail(edge, command, { env }));
   }
 
   /** Also of an edge that is stopped or gone. Undefined if its volume is gone too. */
@@ -57,8 +48,8 @@ export class Register {
     const volume = dockerName(holder, "routes");
     if (!(await unlessMissing(docker.getVolume(volume).inspect()))) return undefined;
     const mounts = [{ volume, target: EDGE.routesDirectory }];
-    return new Register(docker, name, (script, env) =>
-      runTaskOrFail(docker, context, { command: ["sh", "-c", script], env, user: EDGE.user, mounts }),
+    return new Register(docker, name, (command, env) =>
+      runTaskOrFail(docker, context, { command, env, user: EDGE.user, mounts }),
     );
   }
 
@@ -77,7 +68,8 @@ export class Register {
       const text = JSON.stringify(change(sites).toSorted((a, b) => (a.name < b.name ? -1 : 1)));
       if (gone.length === 0 && text === JSON.stringify(sites)) return sites;
       for (const { name } of gone) await this.removeFilesOf(name);
-      await this.#shell(WRITE, { SITES: text, EDITION: String(edition + 1), DRAFT: `draft-${randomUUID()}` });
+      const args = [EDGE.sitesDirectory, String(edition + 1), `draft-${randomUUID()}`];
+      await this.#shell(["sh", "-c", WRITE, "register", ...args], { SITES: text });
     }
     throw new Failure(
       `The list of sites on the edge of ${this.name} could not be written. Check the host's disk.`,
@@ -85,12 +77,13 @@ export class Register {
   }
 
   async removeFilesOf(guest: string): Promise<void> {
-    await this.#shell(`rm -f ${filesOf({ name: guest, join: this.name }).join(" ")}`);
+    await this.#shell(["rm", "-f", ...filesOf({ name: guest, join: this.name })]);
   }
 
   /** A guest that was removed by hand has no network left, and must not hold its domains for good. */
   async #read(): Promise<{ edition: number; sites: Site[]; gone: Site[] }> {
-    const [, edition = "0", text = "[]"] = /^(\d+) (.*)/s.exec(await this.#shell(READ)) ?? [];
+    const latest = await this.#shell(["sh", "-c", READ, "register", EDGE.sitesDirectory]);
+    const [, edition = "0", text = "[]"] = /^(\d+) (.*)/s.exec(latest) ?? [];
     const all = parsed(text);
     if (!all) {
       throw new Failure(

@@ -1,0 +1,9 @@
+#!/bin/sh
+# shellcheck shell=busybox
+# Waits until the heartbeat on its input stops, and then runs a command. It also runs under bash.
+#
+# Arguments: the seconds of silence that count as the end; and the command, if any.
+silence_seconds=$1
+shift
+while read -r -t "$silence_seconds" _; do :; done
+exec "$@"
