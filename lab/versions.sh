@@ -12,6 +12,7 @@ POSTGRES=postgresql=18.6
 POSTGRES_17=postgresql=17.10
 PGVECTOR=pgvector=0.8.1
 SELENE=selene=0.29.0
+SHELLCHECK=shellcheck=0.11.0
 ACTIONLINT=actionlint=1.7.12
 NODE_24=nodejs=24
 BUN=bun=1.3.11
