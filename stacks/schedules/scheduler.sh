@@ -196,6 +196,7 @@ run_if_due() {
 }
 
 # Before 1.37, busybox's shell drops variables with a dot or a dash in their names. `run` hands them to the job.
+# shellcheck disable=SC3045 # busybox has read -d.
 while IFS='' read -r -d '' _variable; do
   case ${_variable%%=*} in
     *[.-]*)

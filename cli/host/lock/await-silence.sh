@@ -5,5 +5,6 @@
 # Arguments: the seconds of silence that count as the end; and the command, if any.
 silence_seconds=$1
 shift
+# shellcheck disable=SC3045 # busybox and bash have read -t.
 while read -r -t "$silence_seconds" _; do :; done
 exec "$@"
