@@ -15,6 +15,10 @@ const SECTIONS = {
   },
   deploy: { about: "deploy time, against cdktf deploy", needs: ["engine"] },
   drift: { about: "the drift check's time", needs: ["build", "engine"] },
+  idle: {
+    about: "the CPU of an environment with no visitors, and the agent's memory",
+    needs: ["build", "engine"],
+  },
   volume: {
     about: "the command's memory while a 1 GB volume is backed up and restored",
     needs: ["build", "engine"],
