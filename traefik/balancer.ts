@@ -34,19 +34,23 @@ export function appServices(settings: BalancerSettings): Record<string, object> 
       },
     },
   });
-  const patiently = checked({
-    timeout: "15s",
-    // A redirect to the site's own address would meet the 503, and so keep it up for good.
-    followRedirects: false,
-    // Until it is asked again, a replica that is back gets no requests.
-    ...(isAtLeast(version, [3, 5]) && { unhealthyInterval: "200ms" }),
-  });
-  const lastResort = settings.mayLimitHealthPath ? { loadBalancer } : patiently;
-  if (servers.length === 1) return { app: lastResort };
+  const patiently = (interval: string) =>
+    checked({
+      interval,
+      timeout: "15s",
+      // A redirect to the site's own address would meet the 503, and so keep it up for good.
+      followRedirects: false,
+      // Until it is asked again, a replica that is back gets no requests.
+      ...(isAtLeast(version, [3, 5]) && { unhealthyInterval: "200ms" }),
+    });
+  const lastResort = (interval: string) =>
+    settings.mayLimitHealthPath ? { loadBalancer } : patiently(interval);
+  if (servers.length === 1) return { app: lastResort("1s") };
   return {
     // With no `errors` setting, a failover never sends a request twice.
     app: { failover: { service: "app-healthy", fallback: "app-any" } },
     "app-healthy": checked({ timeout: "3s" }),
-    "app-any": lastResort,
+    // This check only decides between a 503 and a failing replica's own answer, and each request costs an idle app.
+    "app-any": lastResort("5s"),
   };
 }

@@ -10,7 +10,7 @@ import { expression, literal, literals } from "../terraform/templates.ts";
 import type { Kind, Workload } from "./component.ts";
 import { EDGE_PROOF } from "./edge.ts";
 import { fileVolumes, mountsOf } from "./files.ts";
-import { healthPass, replicaHealthCommand } from "./health.ts";
+import { APP_HEALTH_INTERVAL_MS, healthPass, replicaHealthCommand } from "./health.ts";
 import { postgresConnection } from "./postgres.ts";
 import { valkeyConnection } from "./valkey.ts";
 import { plainVariables, secretVariables } from "./variables.ts";
@@ -77,6 +77,7 @@ function appWorkload(environment: Environment): Workload {
     memoryMb: app.memoryMb,
     cpus: app.cpus,
     healthCommand: replicaHealthCommand(environment),
+    healthIntervalMs: APP_HEALTH_INTERVAL_MS,
   };
 }
 

@@ -96,6 +96,8 @@ export interface Workload {
   /** How much of that /dev/shm may take. Default: the engine's, 64. */
   readonly sharedMemoryMb?: number;
   readonly healthCommand: readonly string[];
+  /** The pause between health checks on one host. Default: a minute. A swarm has one pause for all. */
+  readonly healthIntervalMs?: number;
   readonly startTimeoutMs: number;
   readonly stopSignal?: string;
   readonly stopTimeoutMs: number;

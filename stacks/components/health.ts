@@ -8,6 +8,9 @@ import { expression, literal } from "../terraform/templates.ts";
 import { type HealthTarget, healthRequest } from "./health-request.ts";
 import { underWatchdog } from "./watchdog.ts";
 
+/** For replicas and workers, which run the user's code. watchdog.sh runs this often, and its thresholds count on that. */
+export const APP_HEALTH_INTERVAL_MS = 15_000;
+
 export function replicaHealthCommand(environment: Environment): string[] {
   const request = healthRequest(healthTarget(environment), "127.0.0.1", BUSYBOX).map(literal);
   // A swarm replaces an unhealthy replica by itself.

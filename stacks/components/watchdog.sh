@@ -17,7 +17,8 @@
 busybox=$1 port=$2 host=$3 alive_path=$4 pass_header=$5 start_seconds=$6 traffic=$7 notice=$8
 shift 8
 
-restart_after_seconds=60
+# Counted from the first check that gets no answer. Checks are 15 s apart, so the silence has lasted about a minute.
+restart_after_seconds=55
 # Not sooner, because an app that was only busy has to work through the connections that filled its backlog.
 fill_backlog_after_seconds=10
 # Holds the uptime of the first check that the app has not answered.
@@ -62,6 +63,10 @@ watch() {
     restart
   elif [ $seconds -ge $fill_backlog_after_seconds ] || is_stopped; then
     fill_backlog
+  elif [ $seconds -ge 0 ]; then
+    # The next check would come too late for this.
+    "$busybox" sleep $((fill_backlog_after_seconds - seconds))
+    read -r still_since <$silent_file && [ "$still_since" = "$since" ] && fill_backlog
   fi
 }
 

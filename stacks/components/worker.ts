@@ -3,6 +3,7 @@ import { BUSYBOX } from "../steps.ts";
 import { literal } from "../terraform/templates.ts";
 import { LOG_EXIT_CODE, sharedWorkload } from "./app.ts";
 import type { Kind } from "./component.ts";
+import { APP_HEALTH_INTERVAL_MS } from "./health.ts";
 import { VALKEY_HOST } from "./valkey.ts";
 
 const REACHES_VALKEY = [BUSYBOX, "nc", "-w", "3", VALKEY_HOST, String(VALKEY.port), "-e", BUSYBOX, "true"];
@@ -27,6 +28,7 @@ export const workerKind: Kind = {
           memoryMb,
           cpus,
           healthCommand: healthCommand?.map(literal) ?? REACHES_VALKEY,
+          healthIntervalMs: APP_HEALTH_INTERVAL_MS,
         },
       }),
     );

@@ -10,7 +10,7 @@ import { toolsKind } from "../components/tools.ts";
 import { isKnownPublic, registryFor } from "../description/images.ts";
 import { dockerName, REVISION_VARIABLE } from "../names.ts";
 import type { Running } from "../runtimes/runtime.ts";
-import { mountedPaths } from "../runtimes/spelling.ts";
+import { hostHealthIntervalMs, mountedPaths } from "../runtimes/spelling.ts";
 import { importedFile } from "../secrets/files.ts";
 import { allSecrets } from "../secrets/names.ts";
 import { type Database, FORMER_VARIABLE, type Incoming, type Steps } from "../steps.ts";
@@ -46,7 +46,15 @@ export class Services extends Stage {
     const servers = componentsOf(environment).flatMap((server) => {
       if (server.kind.lifecycle !== "server") return [];
       const pinned = server.kind.isHelper ? tools : pulledImage(this, server.id, server.image as string);
-      const spec = { ...server.workload, imageId: pinned.id, name, encrypted: swarm?.encrypted };
+      // The engine cannot change a container's health check, so a new default must replace the container too.
+      const healthIntervalMs = swarm ? undefined : hostHealthIntervalMs(server.workload);
+      const spec = {
+        ...server.workload,
+        healthIntervalMs,
+        imageId: pinned.id,
+        name,
+        encrypted: swarm?.encrypted,
+      };
       return [{ ...server, pinned, revision: revisionOf(this, server.id, spec) }];
     });
 

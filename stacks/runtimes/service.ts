@@ -12,6 +12,7 @@ import {
   labelList,
   networksOf,
   SHARED_MEMORY,
+  SWARM_HEALTH_INTERVAL_MS,
   tmpfsOf,
   volumesOf,
 } from "./spelling.ts";
@@ -51,7 +52,7 @@ export function serviceConfig(
         readOnly: workload.readOnly,
         capDrop: ["ALL"],
         capAdd: capabilitiesOf(workload),
-        healthcheck: healthcheckOf(workload, shortDuration),
+        healthcheck: healthcheckOf(workload, SWARM_HEALTH_INTERVAL_MS, shortDuration),
         stopSignal: workload.stopSignal,
         stopGracePeriod: shortDuration(workload.stopTimeoutMs),
       },

@@ -8,6 +8,7 @@ import type { Runtime } from "./runtime.ts";
 import {
   capabilitiesOf,
   healthcheckOf,
+  hostHealthIntervalMs,
   LOG_OPTIONS,
   labelList,
   networksOf,
@@ -82,7 +83,7 @@ function containerConfig(
     logDriver: "json-file",
     logOpts: LOG_OPTIONS,
 
-    healthcheck: healthcheckOf(workload),
+    healthcheck: healthcheckOf(workload, hostHealthIntervalMs(workload)),
     restart: "unless-stopped",
     stopSignal: workload.stopSignal,
     stopTimeout: stopSeconds,

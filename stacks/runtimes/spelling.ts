@@ -51,10 +51,25 @@ export function mountedPaths(workload: Workload): string[] {
   return [...workload.mounts.map(({ target }) => target), ...Object.keys(tmpfsOf(workload))];
 }
 
-export function healthcheckOf({ healthCommand, startTimeoutMs }: Workload, duration = goDuration) {
+/**
+ * Each check is a `runc exec`, which costs far more than the command that it runs. On one host a deploy runs the check
+ * itself, and only `status` and `drift` read Docker's verdict, so it can be rare.
+ */
+export function hostHealthIntervalMs({ healthIntervalMs = 60_000 }: Workload): number {
+  return healthIntervalMs;
+}
+
+/** A task counts as running only after its first health check, so every deploy waits this long. */
+export const SWARM_HEALTH_INTERVAL_MS = 5000;
+
+export function healthcheckOf(
+  { healthCommand, startTimeoutMs }: Workload,
+  intervalMs: number,
+  duration = goDuration,
+) {
   return {
     test: ["CMD", ...healthCommand],
-    interval: "5s",
+    interval: duration(intervalMs),
     timeout: "4s",
     retries: 3,
     startPeriod: duration(startTimeoutMs),

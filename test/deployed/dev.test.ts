@@ -15,6 +15,7 @@ import {
   envOf,
   everything,
   HOST,
+  healthOf,
   IMAGES,
   newClient,
   wipe,
@@ -89,11 +90,8 @@ test("an unfinished environment refuses to deploy, and says what it lacks", asyn
 });
 
 test("every container is healthy, bounded and unprivileged", async () => {
-  const all = await vi.waitFor(async () => {
-    const found = await containers(NAME);
-    expect(tally(found.map(({ State }) => State.Health.Status))).toEqual({ healthy: 6 });
-    return found;
-  }, 20_000);
+  await vi.waitFor(async () => expect(tally(await healthOf(NAME))).toEqual({ healthy: 6 }), 30_000);
+  const all = await containers(NAME);
   for (const { Id, Config, HostConfig, Mounts } of all) {
     const status = await docker("exec", Id, "cat", "/proc/1/status");
     expect(status).toMatch(/^Uid:\s+[1-9]/m);

@@ -6,7 +6,7 @@ import { valkeyCli } from "../../valkey/scripts.ts";
 import { FIXTURE_IMAGE, fixtureEnvironment, SECRETS, WORK } from "../deployed/fixture/index.ts";
 import { selfSigned } from "./certificates.ts";
 import { send } from "./http.ts";
-import { containers, docker, HOST, IMAGES, wipe } from "./lab.ts";
+import { containers, docker, HOST, healthOf, IMAGES, wipe } from "./lab.ts";
 import { Project } from "./project.ts";
 import { must, run } from "./run.ts";
 
@@ -75,9 +75,7 @@ export class Site {
   }
 
   async healthy() {
-    const statuses = async () =>
-      new Set((await containers(this.name)).map(({ State }) => State.Health?.Status));
-    await eventually(async () => expect(await statuses()).toEqual(new Set(["healthy"])));
+    await eventually(async () => expect(new Set(await healthOf(this.name))).toEqual(new Set(["healthy"])));
   }
 
   /** Starts a container that has nothing to do with firsthop. */

@@ -1,4 +1,6 @@
 /** The lab as the deployed tests see it. They run in its outside namespace (see lab/test). */
+import Docker from "dockerode";
+import { withCurrentHealth } from "../../cli/host/engine/health.ts";
 import { must, REPO } from "./run.ts";
 
 if (!process.env.FIRSTHOP_TRAEFIK_IMAGE) throw new Error("These tests need the lab. Run them with lab/test.");
@@ -32,6 +34,18 @@ export async function containers(name, role) {
   const filters = [`firsthop.name=${name}`, ...(role ? [`firsthop.role=${role}`] : [])];
   const ids = await docker("ps", "-aq", ...filters.flatMap((label) => ["--filter", `label=${label}`]));
   return ids ? JSON.parse(await docker("inspect", ...ids.split("\n"))) : [];
+}
+
+/** Each container's health. Docker is slow to check a server, so those are asked as `firsthop status` asks them. */
+export async function healthOf(name) {
+  const verdicts = (await containers(name)).map(async (found) => {
+    const isCheckedOften = ["app", "worker"].includes(found.Config.Labels["firsthop.role"]);
+    const { State } = isCheckedOften
+      ? found
+      : await withCurrentHealth(new Docker().getContainer(found.Id), found);
+    return State.Health?.Status;
+  });
+  return Promise.all(verdicts);
 }
 
 /** The names of all that the engine holds for an environment. */

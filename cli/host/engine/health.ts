@@ -61,6 +61,23 @@ export async function waitUntilHealthy(
   throw fault ? new Failure(report) : new HealthTimeout(report);
 }
 
+/**
+ * Docker's verdict can be a minute old: a container is "starting" until its first check, and "unhealthy" from a pause
+ * until its next. So unless it is "healthy", the check is run now, and a pass overrules it.
+ */
+export async function withCurrentHealth(
+  container: Docker.Container,
+  details: Docker.ContainerInspectInfo,
+): Promise<Docker.ContainerInspectInfo> {
+  const { State, Config } = details;
+  const [form, ...check] = Config.Healthcheck?.Test ?? [];
+  if (State.Status !== "running" || !State.Health || State.Health.Status === "healthy" || form !== "CMD")
+    return details;
+  const outcome = await exec(container, check, { timeoutMs: CHECK_TIMEOUT_MS }).catch(() => undefined);
+  if (outcome?.code !== 0) return details;
+  return { ...details, State: { ...State, Health: { ...State.Health, Status: "healthy" } } };
+}
+
 export function unhealthyReport(headline: string, lastCheck: string, log: string): string {
   return [
     headline,

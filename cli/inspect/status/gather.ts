@@ -13,6 +13,7 @@ import { servedCertificate } from "../../host/certificate.ts";
 import { unlessMissing, unlessStatus } from "../../host/engine/connect.ts";
 import { nameOf, roleOf, runningEdges } from "../../host/engine/containers.ts";
 import { exec } from "../../host/engine/exec.ts";
+import { withCurrentHealth } from "../../host/engine/health.ts";
 import { lastExit } from "../../host/engine/last-exit.ts";
 import { namelessVolumes } from "../../host/engine/nameless-volumes.ts";
 import { isKeptTag } from "../../host/history/kept-images.ts";
@@ -121,7 +122,7 @@ async function containerStatus(
   const container = docker.getContainer(listed.Id);
   const details = await unlessMissing(container.inspect());
   if (!details) return [];
-  const { State, RestartCount, Image } = details;
+  const { State, RestartCount, Image } = await withCurrentHealth(container, details);
   const [role = "", group = role] = groupsOf(environment, listed);
   const runs = State.Status === "running";
   const tags = (await unlessMissing(docker.getImage(Image).inspect()))?.RepoTags ?? [];

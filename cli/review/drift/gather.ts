@@ -4,6 +4,7 @@ import type Docker from "dockerode";
 import { isHelper } from "../../../stacks/components/index.ts";
 import { unlessMissing } from "../../host/engine/connect.ts";
 import { listEdges, nameOf, roleOf } from "../../host/engine/containers.ts";
+import { withCurrentHealth } from "../../host/engine/health.ts";
 import {
   isUsable,
   isWanted,
@@ -42,8 +43,11 @@ export async function gather(docker: Docker, deployed: Deployed, { looksInside =
       const match =
         all.find(({ Id }) => Id === id) ?? all.find((each) => nameOf(each) === name && !known.has(each.Id));
       const container = match && docker.getContainer(match.Id);
-      const info = container && (await unlessMissing(container.inspect()));
-      if (!container || !info) return;
+      const found = container && (await unlessMissing(container.inspect()));
+      if (!container || !found) return;
+      // One that is starting is no drift, and `read` gives it time to answer.
+      const isDoubted = looksInside && found.State.Health?.Status === "unhealthy";
+      const info = isDoubted ? await withCurrentHealth(container, found) : found;
       const [image, changedFiles, inside] = await Promise.all([
         images.find(([, each]) => each?.Id === info.Image)?.[1] ?? inspectImage(info.Image),
         info.HostConfig.ReadonlyRootfs || !looksInside ? [] : changedImageFiles(container),
