@@ -26,6 +26,9 @@ const described = (changes) =>
     ports: { https: HTTPS },
     tls: { certificate: "own" },
     workers: { mail: { command: WORK } },
+    schedules: {
+      tick: { cron: "* * * * *", command: ["node", "-p", "'ticked in ' + process.env.NODE_ENV"] },
+    },
     limits: { writeIp: { limit: 2, window: "1h" } },
     ...changes,
     app: { replicas: 2, ...changes?.app },
@@ -86,9 +89,12 @@ test("status shows the release, limiters, Valkey and the certificate, over SSH",
     "shared",
     "edge",
     "postgres",
+    "schedule-tick",
     "valkey",
     "worker-mail",
   ]);
+  // Docker has not checked the servers yet.
+  expect(new Set(status.containers.map(({ health }) => health))).toEqual(new Set(["healthy"]));
 });
 
 test("an environment that is not deployed, or a role it lacks, is exit 1 with the fix", async () => {
@@ -290,6 +296,19 @@ step("a real Prometheus finds both replicas and Traefik, with the shipped files"
       256 * 1024 * 1024,
     ]);
   }, PATIENTLY);
+});
+
+// This late in the file, a minute has usually begun since the deploy, so there is little to wait for.
+test("a schedule runs by itself at its tick, and status and logs show the run", async () => {
+  await deployer.ensure("ops");
+  const [{ Id }] = await containers(NAME, "schedule");
+  await vi.waitFor(async () => expect(await docker("logs", Id)).toMatch(/run \S+Z succeeded/), {
+    ...PATIENTLY,
+    timeout: 90_000,
+  });
+  const { schedules } = await asJson(operator, "status ops");
+  expect(schedules).toMatchObject([{ name: "tick", missed: 0, last: { outcome: "succeeded" } }]);
+  expect((await firsthop(operator, "logs ops schedule-tick")).stdout).toContain("ticked in production");
 });
 
 step(
