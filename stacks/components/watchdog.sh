@@ -83,5 +83,7 @@ case $code:$output in
     ;;
 esac
 [ $code != 0 ] || [ -e $started_file ] || "$busybox" touch $started_file
+# The official busybox's nc fails in silence when it cannot connect.
+[ "$code:$output" != 1: ] || output="Connection refused, or not accepted in time, on port $port"
 printf %s "$output"
 exit $code
