@@ -74,7 +74,7 @@ step("a route reload sends nothing to a silent replica", async () => {
   for (const kind of ["stopped", "blocked"]) {
     await patiently(async () => expect(await inside(kind, "netstat -ltn")).toMatch(/^tcp +512 .*:3000 /m));
   }
-  await inEdge(`cd /routes; for file in *; do sed -i 's/"attempts":5/"attempts":6/' "$file"; done`);
+  await inEdge(`cd /routes; for file in *.yml; do sed -i 's/"attempts":5/"attempts":6/' "$file"; done`);
   await vi.waitFor(
     async () =>
       expect(await inEdge("wget -qO- http://127.0.0.1:8082/api/http/middlewares/retry@file")).toContain(
