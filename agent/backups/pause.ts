@@ -9,8 +9,8 @@ import { PATHS, type VolumeOwner } from "../config.ts";
 
 /** For the signals to arrive. */
 const SETTLE_MS = 100;
-/** Covers a container that has just restarted, and whose health check has not started that process yet. */
-const TRY_FOR_MS = 45_000;
+/** Covers a container that has just restarted, and whose first health check starts that process up to a minute later. */
+const TRY_FOR_MS = 80_000;
 const BETWEEN_TRIES_MS = 3000;
 
 function openPipes({ name }: VolumeOwner): number[] {

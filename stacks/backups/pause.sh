@@ -22,6 +22,7 @@ while exec 3<"$pipe"; do
   # A process may start another between the listing and the signal.
   signal_all STOP
   signal_all STOP
+  # shellcheck disable=SC3045 # busybox has read -t.
   read -r -t "$limit" _ <&3
   signal_all CONT
   paused=

@@ -34,3 +34,10 @@ test("the stacks name no path into the command", () => {
   expect(stacks).toContain("stacks/index.ts");
   expect(stacks.filter((file) => /\bcli\/|["'`]cli["'`]/.test(read(file)))).toEqual([]);
 });
+
+test("the package holds every script that the source reads", () => {
+  const packed = globSync(JSON.parse(read("package.json")).files, { cwd: REPO });
+  const scripts = include.flatMap((folder) => globSync(`${folder}/**/*.{awk,sh,sql}`, { cwd: REPO }));
+  expect(scripts).toContain("traefik/start.sh");
+  expect(packed).toEqual(expect.arrayContaining(scripts));
+});

@@ -1,47 +1,22 @@
 /** What an environment with no visitors costs its host. */
-import { readdirSync, readFileSync } from "node:fs";
+
 import { dirname } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
-import { containers } from "../../support/lab.ts";
+import { containers, IMAGES } from "../../support/lab.ts";
 import { STACK, withDeployment } from "../support/deployed.ts";
+import { readProcesses, sum, TICKS_PER_SECOND } from "../support/processes.ts";
 
 const TARGET_PERCENT = 5;
 const AGENT_TARGET_MB = 100;
 const SECONDS = 60;
 /** For the work that follows a start, such as Node's compiling, to end. */
 const SETTLE_SECONDS = 20;
-/** The unit of the times in /proc/PID/stat. */
-const TICKS_PER_SECOND = 100;
 
 const DESCRIPTION = {
   app: { replicas: 2 },
+  backups: { cron: "0 0 29 2 *", image: IMAGES.restic },
   schedules: { digest: { cron: "0 0 29 2 *", command: ["node", "--version"] } },
 };
-
-/** Every process of the machine. Its `ticks` include those of the children that it has waited for. */
-function readProcesses() {
-  const pids = readdirSync("/proc").filter((name) => /^\d+$/.test(name));
-  return pids.flatMap((pid) => {
-    try {
-      const [, name, rest] = /\((.*)\) (.*)/s.exec(readFileSync(`/proc/${pid}/stat`, "utf8"));
-      const fields = rest.split(" ").map(Number);
-      const residentKb = /^VmRSS:\s+(\d+)/m.exec(readFileSync(`/proc/${pid}/status`, "utf8"))?.[1] ?? 0;
-      return {
-        pid: Number(pid),
-        parent: fields[1],
-        name,
-        commandLine: readFileSync(`/proc/${pid}/cmdline`, "utf8"),
-        ticks: sum(fields.slice(11, 15)),
-        residentBytes: residentKb * 1024,
-      };
-    } catch {
-      // It ended after the listing.
-      return [];
-    }
-  });
-}
-
-const sum = (numbers) => numbers.reduce((total, each) => total + each, 0);
 
 /** The processes of this lab alone, by the row that they count in. Another lab may be running beside it. */
 function readParts(running) {
