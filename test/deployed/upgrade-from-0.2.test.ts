@@ -2,7 +2,7 @@
 import { afterAll, beforeAll, expect, vi } from "vitest";
 import { asVariables, BUCKET_SECRETS, Bucket } from "../support/bucket.ts";
 import { send } from "../support/http.ts";
-import { containers, docker, HOST, newClient, wipe } from "../support/lab.ts";
+import { containers, docker, HOST, IMAGES, newClient, wipe } from "../support/lab.ts";
 import { Project, succeeded } from "../support/project.ts";
 import { released } from "../support/released.ts";
 import { REPO } from "../support/run.ts";
@@ -16,9 +16,9 @@ const FOLDER = "backups/before-upgrade";
 const LEAP_DAY = "0 0 29 2 *";
 const bucket = new Bucket(9132);
 
-/** Each firsthop, the fixture with its limiter, and the settings that only its descriptions have. */
-const OLD = { source: released("0.2.0"), image: "firsthop-lab/fixture:0.2.0", settings: {} };
-const NEW = { source: REPO, image: FIXTURE_IMAGE, settings: {} };
+/** Each firsthop, and the fixture with its limiter. */
+const OLD = { source: released("0.2.0"), image: "firsthop-lab/fixture:0.2.0" };
+const NEW = { source: REPO, image: FIXTURE_IMAGE };
 
 /** One project with one environment, at <id>.test. */
 class Site {
@@ -28,12 +28,11 @@ class Site {
   }
 
   /** Every later command is that firsthop's too. */
-  deploy({ source, image, settings }, RELEASE) {
+  deploy({ source, image }, RELEASE) {
     const description = fixtureEnvironment(PORT, {
       domain: `${this.id}.test`,
       ...this.settings,
-      ...settings,
-      app: { image, env: { RELEASE }, stopTimeout: "1s", ...this.settings.app, ...settings.app },
+      app: { image, env: { RELEASE }, stopTimeout: "1s", ...this.settings.app },
     });
     return this.project
       .use(source)
@@ -148,7 +147,10 @@ step("the old releases are listed behind the new one", async () => {
 
 step("the guest serves before and after its own upgrade, and neither site has drifted", async () => {
   await guest.expectToServe("g1");
+  // It had no backups, and gets the default ones.
+  guest.settings.backups = { image: IMAGES.restic };
   await guest.deploy(NEW, "g2");
+  await guest.firsthop("backup", "--to-repository");
   await guest.expectToServe("g2");
   for (const { drift, undeployed } of await Promise.all([owner.report("drift"), guest.report("drift")]))
     expect({ drift, undeployed }).toEqual({ drift: [], undeployed: { changes: [], addresses: [] } });

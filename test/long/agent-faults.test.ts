@@ -1,6 +1,6 @@
 /** The agent against buckets that are shared, refuse or lose things, a small disk, and a database that is new. */
 import { hash } from "node:crypto";
-import { mkdirSync, readFileSync, rmSync, statfsSync, writeFileSync } from "node:fs";
+import { mkdirSync, readFileSync, rmSync, statfsSync, utimesSync, writeFileSync } from "node:fs";
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from "vitest";
 import { audit, bank } from "../support/bank.ts";
 import { asVariables, BUCKET_SECRETS, Bucket } from "../support/bucket.ts";
@@ -62,12 +62,14 @@ describe("two environments and one bucket", () => {
     const elsewhere = one.project.path("elsewhere");
     await must("restic", ["--repo", elsewhere, "init"], { env: resticEnv });
     const key = JSON.parse(await must("sh", ["-c", `cat ${elsewhere}/keys/*`]));
-    // restic tries keys in the order of their names, which are their hashes.
+    // restic tries keys as they are listed: by S3 in the order of their names, which are their hashes, and by rclone oldest first.
     let [text, tries] = ["", 0];
     do text = JSON.stringify({ ...key, hostname: `loser-${tries++}` });
     while (hash("sha256", text) >= own.split("/").at(-1));
     await bucket.stop();
-    writeFileSync(own.replace(/\w+$/, hash("sha256", text)), text);
+    const planted = own.replace(/\w+$/, hash("sha256", text));
+    writeFileSync(planted, text);
+    utimesSync(planted, 1, 1);
     await bucket.start();
     await expect(bucket.restic("snapshots")).rejects.toThrow("is damaged");
     await one.must("backup", "--to-repository");
