@@ -16,8 +16,6 @@ const DESCRIPTION = {
   app: { replicas: 2 },
   backups: { cron: "0 0 29 2 *", image: IMAGES.restic },
   schedules: { digest: { cron: "0 0 29 2 *", command: ["node", "--version"] } },
-  backups: { image: IMAGES.restic },
-  agent: { image: IMAGES.node },
 };
 
 /** The processes of this lab alone, by the row that they count in. Another lab may be running beside it. */
