@@ -278,7 +278,7 @@ describe("on a small disk", () => {
       expect(free()).toBeGreaterThan(550e6);
     }
     expect(await count()).toBeGreaterThan(2);
-    await leave(200e6);
+    await leave(100e6);
     await eventually(async () => expect(await count()).toBe(1));
   });
 
