@@ -47,7 +47,9 @@ describe("two environments and one bucket", () => {
     for (const shop of [one, other]) await shop.describe().ship(shop.id);
     await must("ln", ["-s", `${REPO}/node_modules`, one.project.path("node_modules")]);
   });
-  afterAll(() => Promise.all([one.remove(), other.remove(), bucket.remove()]));
+  afterAll(async () => {
+    for (const each of [one, other, bucket]) await each.remove();
+  });
 
   test("both make the repository at once, and both work", async () => {
     for (const _ of [1, 2])
