@@ -1,6 +1,6 @@
 /** What each release exported and recorded still works with this checkout. */
 import { readFileSync } from "node:fs";
-import { afterAll, describe, expect, test } from "vitest";
+import { afterAll, describe, expect, test, vi } from "vitest";
 import { readDescription } from "../../stacks/description/environment.ts";
 import { RECORD_VERSION, readRecord } from "../../stacks/record.ts";
 import { Project } from "../support/project.ts";
@@ -63,6 +63,9 @@ describe.for(RELEASED_VERSIONS)("the exports of %s", (version) => {
     }
   });
 });
+
+// The lab sets this, and it would give dev an agent.image that no release recorded.
+vi.stubEnv("FIRSTHOP_NODE_IMAGE", "");
 
 const asRecorded = (environment) =>
   readRecord({ version: RECORD_VERSION, environment: JSON.stringify(environment) });
