@@ -21,8 +21,9 @@ const [SPENT, PART_SPENT, SHARED] = ["203.0.113.251", "203.0.113.252", "203.0.11
 
 const stack = new ExampleStack("upgrade", 80, {
   ipv6: false,
-  // The default of 0.1.0. A plan would list another default as a change.
+  // The defaults of 0.1.0. A plan would list any other value as a change.
   postgres: { memoryMb: 512 },
+  agent: undefined,
   limits: {
     writeIp: { limit: LIMIT, window: "1h" },
     writeUser: { limit: 100_000, window: "60s" },
