@@ -21,6 +21,8 @@ export interface Report {
   readonly through?: number;
   /** Why the last run failed. */
   readonly failure?: string | undefined;
+  /** The failure asks for a restore, so it stands only while `STATE.refused` is there. */
+  readonly isRefusal?: boolean | undefined;
   readonly warnings: readonly string[];
 }
 

@@ -1,14 +1,14 @@
 /** The agent at rest: it keeps the schedule, watches the disk, and answers the metrics' scraper and the commands. */
 import { fork } from "node:child_process";
 import { once } from "node:events";
-import { rmSync } from "node:fs";
+import { existsSync, rmSync } from "node:fs";
 import { createServer, request } from "node:http";
 import { createInterface } from "node:readline";
 import { text } from "node:stream/consumers";
 import { Cron } from "croner";
 import { isDiskLow } from "./backups/room.ts";
 import type { Outcome } from "./backups/run.ts";
-import { prepareState } from "./backups/state.ts";
+import { prepareState, STATE } from "./backups/state.ts";
 import { BUNDLE, type Config, METRICS_PORT } from "./config.ts";
 import { CUT_SHORT, loadReport, metricsOf, now, type Report, saveReport } from "./report.ts";
 
@@ -32,12 +32,17 @@ class Agent {
   constructor(config: Config) {
     this.#config = config;
     this.#cron = new Cron(config.cron, { mode: "5-part", utcOffset: 0 });
-    const { runningSince, failure, through = now() } = this.#report;
-    this.#update({ runningSince: undefined, failure: runningSince ? CUT_SHORT : failure, through });
+    const { runningSince, through = now() } = this.#report;
+    this.#update({
+      runningSince: undefined,
+      through,
+      ...(runningSince && { failure: CUT_SHORT, isRefusal: false }),
+    });
   }
 
   get report(): Report {
-    return this.#report;
+    const isAnswered = this.#report.isRefusal && !existsSync(STATE.refused);
+    return isAnswered ? { ...this.#report, failure: undefined } : this.#report;
   }
 
   wake(): void {
@@ -56,6 +61,7 @@ class Agent {
       const {
         lastGood = this.#report.lastGood,
         failure,
+        isRefusal,
         warnings,
       } = await this.#work(["back-up", ...flags], onLine);
       // A tick that a restart cuts short is run again.
@@ -65,6 +71,7 @@ class Agent {
         runningSince: undefined,
         lastGood,
         failure,
+        isRefusal,
         warnings,
         ...(isTick && { through: now() }),
       });

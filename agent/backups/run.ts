@@ -28,6 +28,7 @@ export interface Outcome {
   /** A run can have both: a good backup, and a tidy-up that failed. */
   readonly lastGood?: GoodBackup | undefined;
   readonly failure?: string | undefined;
+  readonly isRefusal?: boolean;
   readonly warnings: readonly string[];
 }
 
@@ -79,9 +80,12 @@ export async function backUp(config: Config, startsOver: boolean, signal: AbortS
     if (offSite) await tidyOffSite(run, offSite, taken);
     return { lastGood, warnings };
   } catch (error) {
+    const isRefusal = error instanceof Refusal;
+    if (isRefusal) writeState(STATE.refused, "");
     return {
       lastGood,
       warnings,
+      isRefusal,
       failure: `${lastGood ? "It was made, but its tidy-up failed. " : ""}${(error as Error).message}`,
     };
   } finally {

@@ -33,6 +33,8 @@ export const STATE = {
   reading: file("reading"),
   /** There while a restore swaps, and so after one that was killed. */
   restoring: file("restoring"),
+  /** Written by a run that refuses until there has been a restore. A restore removes it. */
+  refused: file("refused"),
   /** The host's own restic repository. */
   repository: file("repository"),
   /** Their times say when each repository was last pruned, and when the remote one last refused to delete. */

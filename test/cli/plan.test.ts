@@ -56,7 +56,7 @@ describe("a review", () => {
     [{ secretsFile: ".env.other" }, [], 0, 0],
     [{ edge: { memoryMb: 512 } }, [/^Traefik/], 1, 0],
     [{ postgres: { image: "postgres:19.1-alpine" } }, [/^Postgres/], 1, 1],
-    [{ postgres: false }, [/^the app/, /postgres.*removed/], 0, 1],
+    [{ postgres: false }, [/^the agent/, /^the app/, /postgres.*removed/], 0, 1],
     [{}, [/^Postgres/], 1, 0, cpuShares],
   ])("says what %j restarts and risks", ([changes, restarts, requests, data, customize]) => {
     const result = review(changes, { customize });

@@ -102,7 +102,7 @@ step(
     expect([await usable("session"), await usable("verification")]).toEqual(["5|0", "5|0"]);
     expect(await shop.sql("select count(*) from members")).toBe("1");
     expect(await shop.sql("select extensions.int_array_aggregate(1)")).toBe("{1}");
-    await shop.must("backup", "--to-repository");
+    expect(await shop.must("status")).not.toContain("no backup was made");
   },
 );
 

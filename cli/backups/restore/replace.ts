@@ -106,7 +106,7 @@ async function finish(job: LiveJob, record: RestoreRecord, undone?: Found): Prom
 
 /** Lets the app start on the data that is in place, and the agent back it up. */
 export async function acceptData({ host, onBackupState }: LiveJob): Promise<void> {
-  await onBackupState(`rm -f ${STATE.cluster}`);
+  await onBackupState(`rm -f ${STATE.cluster} ${STATE.refused}`);
   await stopAwaiting(host.runtime.docker, host.owner);
 }
 
@@ -147,7 +147,7 @@ async function stateBefore(job: LiveJob): Promise<RestoreRecord["before"]> {
 
 async function unmark(job: LiveJob, { before }: RestoreRecord): Promise<void> {
   const { runtime, owner } = job.host;
-  await job.onBackupState(`rm -f ${STATE.restoring}`);
+  await job.onBackupState(`rm -f ${STATE.restoring} ${STATE.refused}`);
   if (before.isSettled)
     await runtime.docker.createVolume({ Name: settledMarker(job).name, Labels: taskLabels(owner) });
 }
