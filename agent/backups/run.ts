@@ -1,5 +1,5 @@
 /** One scheduled backup, from top to bottom: into the host's own repository, then a copy off the host, then the tidy-up. */
-import { mkdirSync, readFileSync, rmSync } from "node:fs";
+import { readFileSync, rmSync } from "node:fs";
 import type { Config } from "../config.ts";
 import { type GoodBackup, loadReport, now } from "../report.ts";
 import { admitData, admitToRepository, Refusal } from "./admission.ts";
@@ -22,7 +22,7 @@ import { type Restic, ResticError, readable } from "./restic.ts";
 import { ResticSink } from "./restic-sink.ts";
 import { unwantedSnapshots } from "./retention.ts";
 import { freeBytes, lowBytes, NoRoom, needRoom } from "./room.ts";
-import { readState, STATE, writeState } from "./state.ts";
+import { emptyScratch, readState, STATE, writeState } from "./state.ts";
 
 export interface Outcome {
   /** A run can have both: a good backup, and a tidy-up that failed. */
@@ -54,7 +54,7 @@ export async function backUp(config: Config, startsOver: boolean, signal: AbortS
   const run = { config, startsOver, signal, warn };
   let lastGood: GoodBackup | undefined;
   try {
-    mkdirSync(STATE.scratch, { recursive: true });
+    emptyScratch();
     const sentBefore = bytesSent();
     // A repository that is away is no reason to go without a backup on the host.
     const remote = process.env.RESTIC_REPOSITORY
@@ -89,7 +89,7 @@ export async function backUp(config: Config, startsOver: boolean, signal: AbortS
       failure: `${lastGood ? "It was made, but its tidy-up failed. " : ""}${(error as Error).message}`,
     };
   } finally {
-    rmSync(STATE.scratch, { recursive: true, force: true });
+    emptyScratch();
   }
 }
 

@@ -5,7 +5,9 @@ import {
   closeSync,
   constants,
   existsSync,
+  mkdirSync,
   openSync,
+  readdirSync,
   readFileSync,
   readSync,
   renameSync,
@@ -57,9 +59,16 @@ export function writeState(path: string, text: string): void {
   renameSync(`${path}.draft`, path);
 }
 
+/** The folder itself stays, because it is restic's TMPDIR. */
+export function emptyScratch(): void {
+  mkdirSync(STATE.scratch, { recursive: true });
+  for (const name of readdirSync(STATE.scratch))
+    rmSync(`${STATE.scratch}/${name}`, { recursive: true, force: true });
+}
+
 export function prepareState(): void {
   process.umask(0o077);
-  rmSync(STATE.scratch, { recursive: true, force: true });
+  emptyScratch();
   for (const pipe of [STATE.hold, STATE.reading]) if (!existsSync(pipe)) execFileSync("mkfifo", [pipe]);
   if (!readState(STATE.id)) writeState(STATE.id, randomBytes(6).toString("hex"));
   if (!readState(STATE.series)) writeState(STATE.series, readState(STATE.id));
