@@ -5,11 +5,10 @@
 import { randomUUID } from "node:crypto";
 import { once } from "node:events";
 import { mkdirSync, rmSync } from "node:fs";
-import { copyFile } from "node:fs/promises";
 import type { Contents } from "../config.ts";
 import { capture } from "./capture.ts";
-import { bytesOf, versionOf, walk } from "./files.ts";
-import { type VolumeEntry, volumeFile, volumeTree } from "./format.ts";
+import { bytesOf, copyUnlessGone, versionOf, walk } from "./files.ts";
+import { type VolumeEntry, volumeFile, volumeRoot } from "./format.ts";
 import { needRoom } from "./room.ts";
 import { type Sink, saveSummed } from "./sink.ts";
 import { STATE } from "./state.ts";
@@ -33,7 +32,7 @@ class StreamSink implements Sink {
 
   async takeVolumes(settings: readonly string[]): Promise<void> {
     for (const setting of settings) {
-      const root = `/${volumeTree(setting)}`;
+      const root = volumeRoot(setting);
       const [earlier, taken] = [this.#taken.get(setting), new Map<string, Member>()];
       for (const { path, stats } of walk(root)) {
         const known = earlier?.get(path);
@@ -41,9 +40,7 @@ class StreamSink implements Sink {
         if (stats.isFile() && versionOf(known?.stats) !== versionOf(stats)) {
           rmSync(content, { force: true });
           needRoom(Number(stats.size), `a copy of ${setting}`);
-          await copyFile(bytesOf(root, path), content).catch((error) =>
-            error.code === "ENOENT" ? undefined : Promise.reject(error),
-          );
+          await copyUnlessGone(bytesOf(root, path), content);
         }
         const target = stats.isSymbolicLink() ? linkTarget(bytesOf(root, path)) : undefined;
         taken.set(path, { path, stats, content, target });
@@ -60,7 +57,7 @@ class StreamSink implements Sink {
   }
 
   saveLive(setting: string, leftOut: readonly string[], copies: readonly Member[]): Promise<VolumeEntry> {
-    const root = `/${volumeTree(setting)}`;
+    const root = volumeRoot(setting);
     function* members() {
       for (const member of membersIn(root, walk(root))) if (!leftOut.includes(member.path)) yield member;
       yield* copies;

@@ -9,6 +9,7 @@ import {
   openSync,
   readdirSync,
 } from "node:fs";
+import { copyFile } from "node:fs/promises";
 import type { Usage } from "./format.ts";
 
 const BLOCK = 4096;
@@ -34,6 +35,9 @@ export function unlessGone<T>(read: () => T): T | undefined {
     throw error;
   }
 }
+
+export const copyUnlessGone = (from: Buffer, to: Buffer) =>
+  copyFile(from, to).catch((error) => (error.code === "ENOENT" ? undefined : Promise.reject(error)));
 
 export const statOf = (root: string, path: string) =>
   unlessGone(() => lstatSync(bytesOf(root, path), { bigint: true }));

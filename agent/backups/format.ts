@@ -23,6 +23,9 @@ export const volumeFile = (setting: string) => `${setting}.tar`;
  */
 export const volumeTree = (setting: string) => `${PATHS.volumes.slice(1)}/${setting}`;
 
+/** Where the agent has the volume mounted. */
+export const volumeRoot = (setting: string) => `/${volumeTree(setting)}`;
+
 /**
  * In a repository each file or tree is in one restic snapshot, and the manifest's comes last. Their tags name the
  * environment, and the run: its start in seconds, a dash, and the ID of the host that took it.

@@ -1,6 +1,6 @@
 /** Stores one run in a repository, as format.ts lays it out. */
 import { readableName, statOf, usageOf } from "./files.ts";
-import { TAGS, type VolumeEntry, volumeFile, volumeTree } from "./format.ts";
+import { TAGS, type VolumeEntry, volumeFile, volumeRoot } from "./format.ts";
 import { EXIT, hasCode, type Restic, type RunOptions } from "./restic.ts";
 import { type Sink, saveSummed } from "./sink.ts";
 import { type Member, membersIn, packTar } from "./tar.ts";
@@ -10,8 +10,6 @@ export interface RunName {
   readonly series: string;
   readonly run: string;
 }
-
-const rootOf = (setting: string) => `/${volumeTree(setting)}`;
 
 export class ResticSink implements Sink {
   readonly compresses = true;
@@ -45,7 +43,7 @@ export class ResticSink implements Sink {
   }
 
   takeVolumes(settings: readonly string[]): Promise<void> {
-    return this.#store(settings.join(), settings.map(rootOf));
+    return this.#store(settings.join(), settings.map(volumeRoot));
   }
 
   saveTaken(setting: string): Promise<VolumeEntry> {
@@ -58,16 +56,16 @@ export class ResticSink implements Sink {
     copies: readonly Member[],
   ): Promise<VolumeEntry> {
     const pattern = (path: string) =>
-      `${rootOf(setting)}${readableName(path)
+      `${volumeRoot(setting)}${readableName(path)
         .slice(1)
         .replace(/[*?[\\]/g, "\\$&")}`;
-    await this.#store(setting, [...leftOut.map((path) => `--exclude=${pattern(path)}`), rootOf(setting)]);
+    await this.#store(setting, [...leftOut.map((path) => `--exclude=${pattern(path)}`), volumeRoot(setting)]);
     return this.#saveTar(setting, copies);
   }
 
   /** restic does not restore the owner and mode of the folder that it restores into, so the tar has those. */
   async #saveTar(setting: string, copies: readonly Member[]): Promise<VolumeEntry> {
-    const root = rootOf(setting);
+    const root = volumeRoot(setting);
     const stats = statOf(root, ".");
     const tar = packTar([...membersIn(root, stats ? [{ path: ".", stats }] : []), ...copies]);
     return { ...(await saveSummed(this, volumeFile(setting), tar)), tree: usageOf(root) };

@@ -6,7 +6,7 @@ import { admitData, admitToRepository, Refusal } from "./admission.ts";
 import { capture } from "./capture.ts";
 import type { Snapshot } from "./catalog.ts";
 import { usageOf } from "./files.ts";
-import { MANIFEST_FILE, TAGS, volumeTree } from "./format.ts";
+import { MANIFEST_FILE, TAGS, volumeRoot } from "./format.ts";
 import { givingWay, watching } from "./give-way.ts";
 import { FROM_LOCAL, giveUpOldest, hasLocal, LOCAL, openLocal, tidyLocal, trimLocal } from "./local.ts";
 import {
@@ -138,7 +138,7 @@ async function takeOnHost(run: Run, hasRemote: boolean): Promise<Omit<Taken, "is
 function expectedBytes({ owners }: Config): number {
   const volumes = owners
     .flatMap(({ volumes }) => volumes)
-    .map((setting) => usageOf(`/${volumeTree(setting)}`).bytes);
+    .map((setting) => usageOf(volumeRoot(setting)).bytes);
   return Math.max(
     loadReport().lastGood?.bytes ?? 0,
     volumes.reduce((sum, each) => sum + each, 0),

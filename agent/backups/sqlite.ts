@@ -1,11 +1,19 @@
 /** SQLite databases among a volume's files. A plain copy of one that is being written to has half a transaction. */
 import { randomUUID } from "node:crypto";
 import { closeSync, readSync, statSync } from "node:fs";
-import { copyFile } from "node:fs/promises";
 import { backup, DatabaseSync } from "node:sqlite";
 import { setTimeout as sleep } from "node:timers/promises";
 import type { VolumeOwner } from "../config.ts";
-import { bytesOf, type Entry, openFile, readableName, statOf, unlessGone, versionOf } from "./files.ts";
+import {
+  bytesOf,
+  copyUnlessGone,
+  type Entry,
+  openFile,
+  readableName,
+  statOf,
+  unlessGone,
+  versionOf,
+} from "./files.ts";
 import { whenStill } from "./pause.ts";
 import { needRoom } from "./room.ts";
 import { STATE } from "./state.ts";
@@ -71,10 +79,7 @@ export async function copyDatabase(
     const before = versionOfDatabase(root, path);
     await sleep(TICK_MS);
     copies = present().map((entry, index) => ({ ...entry, content: Buffer.from(`${scratch}.${index}`) }));
-    for (const each of copies)
-      await copyFile(bytesOf(root, each.path), each.content).catch((error) =>
-        error.code === "ENOENT" ? undefined : Promise.reject(error),
-      );
+    for (const each of copies) await copyUnlessGone(bytesOf(root, each.path), each.content);
     return versionOfDatabase(root, path) === before;
   };
   if (await whenStill(owner, copy, signal)) return copies;

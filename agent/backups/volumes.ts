@@ -2,7 +2,7 @@
 import { rmSync } from "node:fs";
 import type { VolumeOwner } from "../config.ts";
 import { flushRecent, versionOfAll, walk } from "./files.ts";
-import { type VolumeEntry, volumeTree } from "./format.ts";
+import { type VolumeEntry, volumeRoot } from "./format.ts";
 import { whenStill } from "./pause.ts";
 import type { Sink } from "./sink.ts";
 import { allFilesOf, copyDatabase, isSqlite, lastWriteMs, versionOfDatabase } from "./sqlite.ts";
@@ -28,7 +28,7 @@ export async function saveVolumes(
 
 /** The first pass reads all while the server runs. So a pause lasts only for what has changed since. */
 async function takeAtOneMoment(owner: VolumeOwner, sink: Sink, signal: AbortSignal): Promise<void> {
-  const roots = owner.volumes.map((setting) => `/${volumeTree(setting)}`);
+  const roots = owner.volumes.map(volumeRoot);
   const take = async () => {
     for (const root of roots) flushRecent(root);
     const before = versionOfAll(roots);
@@ -48,7 +48,7 @@ async function saveLive(
   sink: Sink,
   signal: AbortSignal,
 ): Promise<VolumeEntry> {
-  const root = `/${volumeTree(setting)}`;
+  const root = volumeRoot(setting);
   const versions = () => {
     const found = new Map<string, string>();
     for (const entry of walk(root))
