@@ -1,7 +1,9 @@
 /** The program that runs on the host. The stack starts `serve`; the rest are for its own workers and for the commands. */
+
 import { pipeline } from "node:stream/promises";
 import { backupsIn } from "./backups/catalog.ts";
 import { exportBackup } from "./backups/export.ts";
+import { addKey, removeKey } from "./backups/keys.ts";
 import { LOCAL, trimLocal } from "./backups/local.ts";
 import { openRemote, probeDeletion } from "./backups/remote.ts";
 import { backUp } from "./backups/run.ts";
@@ -49,6 +51,8 @@ const COMMANDS: Record<string, (...args: string[]) => unknown> = {
     else for await (const _ of restic.output(["dump", "--no-lock", source, "/"]));
   },
   "probe-deletion": async () => print(await probeDeletion()),
+  "add-key": async () => print(await addKey()),
+  "remove-key": async (id = "") => print(await removeKey(id, readConfig().name)),
   unpack: (folder = "", busybox = "") => unpack(process.stdin, folder, busybox),
   "inspect-volume": (folder = "") => print(inspectVolume(folder)),
 };

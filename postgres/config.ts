@@ -6,6 +6,8 @@ export const POSTGRES = {
   /** A second socket, for the agent and a restore, which mount the volume and dump with memory of their own. */
   sharedSocketDirectory: "/var/lib/postgresql",
   accessFile: "/tmp/pg_hba.conf",
+  /** The SCRAM verifier of the app's password. It is beside the clusters, so a restored one gets it too. */
+  loginFile: "/var/lib/postgresql/.app-login",
   role: "app",
   database: "app",
   backupRole: "firsthop_backup",
@@ -21,7 +23,6 @@ export interface PostgresSettings {
   readonly folder?: number;
   readonly memoryMb: number;
   readonly maxConnections: number;
-  readonly passwordBase64: string;
 }
 
 /** Only the app's role can connect over the network. The other two need a socket, and so the container or its volume. */
@@ -53,15 +54,13 @@ function backupRoleSql(): string[] {
   ];
 }
 
-export function postgresEnv({ folder, passwordBase64 }: PostgresSettings): Record<string, string> {
-  const password = `convert_from(decode('${passwordBase64}', 'base64'), 'UTF8')`;
-  const alter = `ALTER ROLE ${POSTGRES.role} LOGIN NOSUPERUSER NOCREATEROLE NOCREATEDB NOREPLICATION PASSWORD %L`;
+export function postgresEnv({ folder }: PostgresSettings): Record<string, string> {
   return {
     PGDATA: dataDirectory(folder),
     PGHOST: POSTGRES.socketDirectory,
     POSTGRES_ACCESS,
     POSTGRES_ROLE_SQL: [
-      `DO $do$ BEGIN EXECUTE format('${alter}', ${password}); END $do$`,
+      `ALTER ROLE ${POSTGRES.role} LOGIN NOSUPERUSER NOCREATEROLE NOCREATEDB NOREPLICATION`,
       ...backupRoleSql(),
     ].join("\n"),
   };

@@ -14,5 +14,6 @@ export function postgresStartArguments({ folder, memoryMb }: PostgresSettings): 
     POSTGRES.database,
     POSTGRES.accessFile,
     String(postgresProcessMemoryMb(memoryMb) * 1024),
+    POSTGRES.loginFile,
   ];
 }

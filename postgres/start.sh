@@ -10,12 +10,14 @@
 #   5   the app's database
 #   6   where to write pg_hba.conf
 #   7   the most private memory that one process may take, in kB
-#   8…  the server's arguments
+#   8   the file with the SCRAM verifier of the app's password, which a deploy writes
+#   9…  the server's arguments
 # Variables: PGDATA; POSTGRES_ACCESS, the text of pg_hba.conf; and POSTGRES_ROLE_SQL, with one statement to a line.
+# A drill, whose volume has no such file, gives its text in APP_LOGIN.
 set -eu
 umask 077
-volume=$1 pgdata_is=$2 initdb_options=$3 role=$4 database=$5 access_file=$6 process_memory_kb=$7
-shift 7
+volume=$1 pgdata_is=$2 initdb_options=$3 role=$4 database=$5 access_file=$6 process_memory_kb=$7 login_file=$8
+shift 8
 
 # single_user FOLDER runs the statements on its input, with no server.
 single_user() {
@@ -48,7 +50,8 @@ fi
 # A killed server's lock file names process 1, which in the new container is this script, and alive.
 rm -f "$PGDATA/postmaster.pid" "$PGDATA/retired"
 printf '%s\n' "$POSTGRES_ACCESS" >"$access_file"
-printf '%s\n' "$POSTGRES_ROLE_SQL" | single_user "$PGDATA"
+login=${APP_LOGIN:-$(cat "$login_file" 2>/dev/null || :)}
+printf '%s\n' "$POSTGRES_ROLE_SQL" ${login:+"ALTER ROLE $role PASSWORD '$login'"} | single_user "$PGDATA"
 # shellcheck disable=SC3045 # dash, bash and busybox all have -d.
 ulimit -d "$process_memory_kb"
 exec postgres "$@"

@@ -1,6 +1,6 @@
 import { lostHostWarnings } from "./backups/warning.ts";
 import { Annotations, Construct, DataResource, TerraformOutput, TerraformStack } from "./cdktf.ts";
-import { siteOf } from "./components/site.ts";
+import { mayLose } from "./description/data-loss.ts";
 import { type Environment, readDescription } from "./description/environment.ts";
 import { DescriptionError } from "./description/problems.ts";
 import type { Description } from "./description/schema.ts";
@@ -11,13 +11,13 @@ import type { Preview } from "./previews/settings.ts";
 import { digestsOf, recordOf } from "./record.ts";
 import { Release } from "./resources/release.ts";
 import { Services } from "./resources/services.ts";
-import { beforeRemoval } from "./resources/stage.ts";
+import { beforeRemoval, declareAdmission } from "./resources/stage.ts";
 import { rollbackOf, toDeploy } from "./rollback.ts";
 import { singleHost } from "./runtimes/single-host.ts";
 import { swarm } from "./runtimes/swarm.ts";
 import { OVERSIZED_SECRET, Secrets } from "./secrets/secrets.ts";
 import { checkSizes } from "./sizes.ts";
-import { keepState } from "./terraform/backend.ts";
+import { keepState } from "./state/backend.ts";
 import { addressed } from "./terraform/elements.ts";
 
 /**
@@ -50,30 +50,29 @@ export class Deployment extends Construct {
     for (const warning of [...warnings, ...lostHostWarnings(environment)])
       Annotations.of(this).addWarning(warning);
     keepState(this, environment);
-    new Secrets(this, environment);
-    const { id, name, join, toolsImage } = environment;
-    const engine = connectEngine(this, environment);
-    const context = {
-      owner: { id, name, join },
-      engine,
-      toolsImage,
-      swarm: environment.swarm,
-      site: siteOf(environment),
-    };
+    const secrets = new Secrets(this, environment);
+    connectEngine(this, environment);
+    declareAdmission(this);
     const runtime = environment.swarm ? swarm(this, environment, environment.swarm) : singleHost(environment);
-    const site = { environment, context, runtime };
+    const site = { environment, runtime };
     this.services = new Services(this, site);
     // Only where it is written out: dev's default is for removing dev, not for releasing without its files.
-    this.release = new Release(this, site, this.services, description.allowDataLoss === true);
+    this.release = new Release(
+      this,
+      site,
+      this.services,
+      mayLose({ allowDataLoss: description.allowDataLoss ?? false }, "app.volumes"),
+    );
+    secrets.recordVersions(this.release.switched);
 
     // What reviewers compare a change with, and what the commands find the host by.
     const record = new DataResource(this, "description", {
       input: recordOf(environment, rollbackOf(this)),
       // In a destroy the guards then find nothing serving, and so refuse nothing.
       dependsOn: [this.release.switched, ...this.services.guards],
-      provisioners: beforeRemoval(this, "retire", context),
+      provisioners: beforeRemoval(this, "retire", {}),
     });
-    if (!environment.isEdgeOnly) addressed(new TerraformOutput(this, "url", { value: environment.url }));
+    if (environment.app) addressed(new TerraformOutput(this, "url", { value: environment.url }));
 
     // Validation is the last hook before the JSON is written: every override and aspect is in by then.
     this.node.addValidation({

@@ -22,7 +22,7 @@ export interface DescriptionRecord {
   readonly rollback?: Rollback;
 }
 
-const UNPORTABLE = ["//", "interpreter", "sshOptions", "ssh_opts", "dockerContext", STEP_VARIABLE];
+const UNPORTABLE = ["//", "interpreter", "ssh_opts", STEP_VARIABLE];
 
 /** A stack's blocks by address, less what differs between machines and between output folders. */
 export function portableBlocks(json: Readonly<Record<string, unknown>>): Map<string, unknown> {
@@ -55,7 +55,7 @@ export function plainText(template: string): string {
 export function recordOf(environment: Environment, rollback?: Rollback): DescriptionRecord {
   return {
     version: RECORD_VERSION,
-    environment: literal(JSON.stringify(environment)),
+    environment: literal(JSON.stringify({ ...environment, ...(!environment.app && { isEdgeOnly: true }) })),
     ...(rollback && { rollback: { image: rollback.image, release: literal(rollback.release) } }),
   };
 }

@@ -20,9 +20,7 @@ export const SETTLED_VOLUME = "settled";
 /** In the stack's folder. "prepare" writes `<its ID>.json` there, with a subnet for each network that is to be made. */
 export const SUBNETS_FOLDER = ".terraform/firsthop-subnets";
 
-/** For the network guard's preflight: `INTENDED`, or the networks' IDs before this deploy, as JSON by key. */
-export const NETWORKS_VARIABLE = "firsthop_networks";
-export const INTENDED = "intended";
+/** The resource that Terraform removes if it means to replace a network. */
 export const INTENT_RESOURCE = "network_changes";
 
 /** For a step before removal: the triggers that its resource was made with, as JSON. */
@@ -34,6 +32,7 @@ export interface EngineAddress {
   readonly sshOptions: readonly string[];
 }
 
+/** What the deploy adds to the input of every step. */
 export interface StepContext {
   readonly owner: Owner;
   readonly engine: EngineAddress;
@@ -66,8 +65,6 @@ export interface Tenant {
 export interface Database extends Wanted {
   readonly role: string;
   readonly volume: string;
-  /** Where the password of the image's registry is: a variable of Terraform's, or else a JSON file. */
-  readonly login?: { readonly username: string; readonly variable: string; readonly file?: string };
 }
 
 /** Programs that the agent runs, and the image that has them. */
@@ -76,13 +73,40 @@ export interface ProgramSource {
   readonly names: readonly string[];
 }
 
-/** An image that a deploy will run. A step can pull an open one; only the provider has a private one's login. */
+/** An image that a deploy will run: pulled from a registry, or sent from this machine. */
 export interface Incoming {
   readonly image: string;
-  readonly source: "open" | "private" | "sent";
+  readonly isSent?: boolean;
+}
+
+/** Those of the app's accounts in the built-in stores. */
+export interface Passwords {
+  readonly passwords: { readonly postgres?: string; readonly valkey?: string };
+}
+
+/** The containers that a switch moves the traffic to. */
+export interface NewRelease extends Releasing {
+  /** The new containers' names, or on a swarm the new services'. */
+  readonly app: readonly string[];
+  readonly workers: readonly string[];
+  /** The names that Traefik reaches the new replicas by. */
+  readonly replicas: readonly string[];
+  readonly health: HealthTarget;
+  readonly healthPass: string;
+  readonly startTimeoutMs: number;
+  readonly drainTimeoutMs: number;
+  readonly secretsVolume?: string;
+  /** Where the new release has its volumes. */
+  readonly volumePaths: readonly string[];
 }
 
 export interface Steps {
+  /** Before a new state gets its first resource. The checks that come before every step are all that it does. */
+  readonly admit: object;
+  /** Before a network is replaced or destroyed on purpose. */
+  readonly "expect-new-network": object;
+  /** Before anything is removed because a network is to have a new ID. */
+  readonly "guard-networks": object;
   /** Before a service is removed: can its replacement work? */
   readonly preflight: {
     readonly images: readonly string[];
@@ -101,28 +125,30 @@ export interface Steps {
     readonly accessories?: readonly { setting: string; image: string; mounted: readonly string[] }[];
   };
   /** Before networks and services are created: clear up after a killed deploy, and ready the volumes. */
-  readonly prepare: Steps["preflight"] & {
-    /** New each time. */
-    readonly id: string;
-    /** `pipes` are the keys of the volumes through which it pauses containers. */
-    readonly agent?: { readonly programs: readonly ProgramSource[]; readonly pipes: readonly string[] };
-    /** The stores that the environment keeps on its host. */
-    readonly stores: readonly string[];
-    /** Those that need a subnet if they do not exist. Absent where the engine is to pick. */
-    readonly networks?: readonly NetworkKey[];
-    /** Then nothing needs the volume of tools. */
-    readonly isEdgeOnly?: boolean;
-    readonly acme?: { readonly authority?: string };
-    /** The servers whose images the user chose, each with its container's name. */
-    readonly foreign?: readonly (Tenant & { name: string })[];
-  };
+  readonly prepare: Steps["preflight"] &
+    Passwords & {
+      /** New each time. */
+      readonly id: string;
+      /** `pipes` are the keys of the volumes through which it pauses containers. */
+      readonly agent?: { readonly programs: readonly ProgramSource[]; readonly pipes: readonly string[] };
+      /** The stores that the environment keeps on its host. */
+      readonly stores: readonly string[];
+      /** Those that need a subnet if they do not exist. Absent where the engine is to pick. */
+      readonly networks?: readonly NetworkKey[];
+      /** Without one, nothing needs the volume of tools. */
+      readonly hasApp: boolean;
+      readonly acme?: { readonly authority?: string };
+      /** The servers whose images the user chose, each with its container's name. */
+      readonly foreign?: readonly (Tenant & { name: string })[];
+    };
   /** Waits for the edge and the stores, by name, as a dependency would make them create-before-destroy. */
-  readonly services: Masked & {
-    readonly services: readonly { name: string; revision: string; timeoutMs: number }[];
-    /** Absent where the host keeps neither a database nor a volume of files. */
-    readonly keepsData?: { readonly hasRepository: boolean; readonly mayLoseIt: boolean };
-    readonly database?: Database;
-  };
+  readonly services: Masked &
+    Passwords & {
+      readonly services: readonly { name: string; role: string; revision: string; timeoutMs: number }[];
+      /** Absent where the host keeps neither a database nor a volume of files. */
+      readonly keepsData?: { readonly hasRepository: boolean; readonly mayLoseIt: boolean };
+      readonly database?: Database;
+    };
   /** Whenever the context or the build's settings change. Paths are relative to the stack's folder. */
   readonly build: Masked & {
     /** New each time, and the image's tag. */
@@ -168,23 +194,11 @@ export interface Steps {
       readonly isBackedUp?: true;
     };
   /** Moves traffic to the new replicas once they are healthy, and lets the old ones finish. */
-  readonly switch: Releasing & {
-    /** Absent for a guest. */
-    readonly edge?: string;
-    /** The new containers' names, or on a swarm the new services'. */
-    readonly app: readonly string[];
-    readonly workers: readonly string[];
-    /** The names that Traefik reaches the new replicas by. */
-    readonly replicas: readonly string[];
-    readonly health: HealthTarget;
-    readonly healthPass: string;
+  readonly switch: Passwords & {
     readonly routes: Routes;
     readonly domains: readonly string[];
-    readonly startTimeoutMs: number;
-    readonly drainTimeoutMs: number;
-    readonly secretsVolume?: string;
-    /** Where the new release has its volumes. */
-    readonly volumePaths: readonly string[];
+    /** Absent where the environment is only an edge. */
+    readonly release?: NewRelease | undefined;
   };
   /** As soon as an edge is new: connects it to its guests' networks. */
   readonly rejoin: object;
@@ -225,4 +239,9 @@ export interface Migration {
   readonly timeoutMs: number;
 }
 
-export type StepInput<Name extends keyof Steps> = StepContext & Steps[Name] & { readonly lockId: string };
+export type StepInput<Name extends keyof Steps> = StepContext &
+  Steps[Name] & {
+    readonly lockId: string;
+    /** From `FORMER_VARIABLE`. */
+    readonly former: Readonly<Record<string, string | undefined>>;
+  };

@@ -10,6 +10,7 @@ import { InvariantError } from "./invariants/enforce.ts";
 import { describePreview } from "./previews/description.ts";
 import { PREVIEW, type PreviewRequest, previewKey } from "./previews/identity.ts";
 import { toDeploy } from "./rollback.ts";
+import { sharedStates } from "./state/shared.ts";
 import { UnfinishedStack } from "./unfinished.ts";
 
 export type Environments = Readonly<Record<string, Description>>;
@@ -25,7 +26,11 @@ export function addEnvironments(app: App, environments: Environments): Record<st
     environment && missing.length === 0 ? [environment] : [],
   );
   const described = readings.flatMap(({ environment }) => environment ?? []);
-  const problems = [...readings.flatMap((reading) => reading.problems), ...clashes(finished)];
+  const problems = [
+    ...readings.flatMap((reading) => reading.problems),
+    ...clashes(finished),
+    ...sharedStates(described),
+  ];
   if (problems.length > 0) throw new DescriptionError(problems);
 
   const deployments: Record<string, Deployment> = {};

@@ -2,7 +2,7 @@ import { type Construct, TerraformStack } from "./cdktf.ts";
 import type { Environment } from "./description/environment.ts";
 import { listProblems, type Problem } from "./description/problems.ts";
 import { recordOf } from "./record.ts";
-import { Backend } from "./terraform/backend.ts";
+import { Backend } from "./state/backend.ts";
 import { local, refusePlan } from "./terraform/elements.ts";
 
 /** Stands in for an environment that lacks an image or a domain. It synthesizes, and refuses any plan. */

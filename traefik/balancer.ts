@@ -4,13 +4,14 @@ import { isAtLeast } from "./version.ts";
 /** The name, in the routes, of the service and of its transport. */
 export const APP_SERVICE = "app";
 
-export interface BalancerSettings {
-  readonly version: readonly number[];
+export interface Replicas {
   readonly servers: readonly string[];
   readonly healthPath: string;
-  /** A 429 there would be taken for an outage, so the last resort is then not checked. */
-  readonly mayLimitHealthPath: boolean;
   readonly healthHeaders: Readonly<Record<string, string>>;
+}
+
+export interface BalancerSettings {
+  readonly version: readonly number[];
   readonly domains: readonly string[];
   readonly tls?: object;
 }
@@ -19,8 +20,10 @@ export interface BalancerSettings {
  * Requests go to the replicas that answer their health path promptly, or else to those that answer it late: a slow
  * app must not be turned into a dead one. With neither, Traefik answers 503 itself.
  */
-export function appServices(settings: BalancerSettings): Record<string, object> {
-  const { version, servers, healthPath, healthHeaders, domains, tls } = settings;
+export function appServices(
+  { servers, healthPath, healthHeaders }: Replicas,
+  { version, domains, tls }: BalancerSettings,
+): Record<string, object> {
   const loadBalancer = { servers: servers.map((url) => ({ url })), serversTransport: APP_SERVICE };
   const checked = (patience: object) => ({
     loadBalancer: {
@@ -43,14 +46,12 @@ export function appServices(settings: BalancerSettings): Record<string, object> 
       // Until it is asked again, a replica that is back gets no requests.
       ...(isAtLeast(version, [3, 5]) && { unhealthyInterval: "200ms" }),
     });
-  const lastResort = (interval: string) =>
-    settings.mayLimitHealthPath ? { loadBalancer } : patiently(interval);
-  if (servers.length === 1) return { app: lastResort("1s") };
+  if (servers.length === 1) return { app: patiently("1s") };
   return {
     // With no `errors` setting, a failover never sends a request twice.
     app: { failover: { service: "app-healthy", fallback: "app-any" } },
     "app-healthy": checked({ timeout: "3s" }),
     // This check only decides between a 503 and a failing replica's own answer, and each request costs an idle app.
-    "app-any": lastResort("5s"),
+    "app-any": patiently("5s"),
   };
 }

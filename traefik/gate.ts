@@ -2,7 +2,7 @@
  * Traefik's HTTP server cannot count a client's connections, but a TCP router can. So each public port has one,
  * which hands the connection, with the client's address, to the HTTP entry point on Traefik's own loopback.
  */
-import { EDGE, type Listener, listeners } from "./layout.ts";
+import { type Listener, listeners } from "./layout.ts";
 import { isAtLeast } from "./version.ts";
 
 export interface GateSettings {
@@ -17,8 +17,8 @@ export type Gate = Readonly<Record<"routers" | "middlewares" | "services", Secti
   readonly serversTransports?: Section;
 };
 
-/** Starts the name of each part of the gate, and so shows that a routes file has one. */
-export const GATE_PREFIX = "flood-connections";
+/** Starts the name of each part of the gate. */
+const GATE_PREFIX = "flood-connections";
 
 /** Lets a client that is still uploading read an early answer before its connection is reset. */
 const LINGER_MS = 500;
@@ -50,9 +50,4 @@ export function connectionGate({ version, https, connections }: GateSettings): G
       serversTransports: { [GATE_PREFIX]: { proxyProtocol, terminationDelay: `${LINGER_MS}ms` } },
     }),
   };
-}
-
-/** The arguments of start.sh that come before Traefik's flags. */
-export function traefikStartArguments(gate: Gate): string[] {
-  return [EDGE.routesFile, GATE_PREFIX, EDGE.standInFile, JSON.stringify({ tcp: gate })];
 }

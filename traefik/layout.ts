@@ -9,8 +9,6 @@ export const EDGE = {
   metricsPort: 8083,
   routesDirectory: "/routes",
   routesFile: "/routes/routes.yml",
-  /** Holds the connection gate while the routes file has none. */
-  standInFile: "/routes/stand-in.yml",
   /** Who has which domain. Traefik does not watch a folder in its folder, so a change there reloads nothing. */
   sitesDirectory: "/routes/sites",
   certificatesDirectory: "/certificates",

@@ -1,5 +1,5 @@
 import { acmeOrders, REORDER_TRANSPORT } from "./acme.ts";
-import { APP_SERVICE, appServices, type BalancerSettings } from "./balancer.ts";
+import { APP_SERVICE, appServices, type BalancerSettings, type Replicas } from "./balancer.ts";
 import { IS_DENIED } from "./deny.ts";
 import type { Gate } from "./gate.ts";
 import { hostRule } from "./hosts.ts";
@@ -37,8 +37,8 @@ export interface PasswordSettings extends Login {
 }
 
 export interface RouteSettings extends BalancerSettings {
-  /** Then there is no app to route to. */
-  readonly isEdgeOnly?: boolean;
+  /** Absent where the environment is only an edge. */
+  readonly app?: Replicas | undefined;
   /** With none, the app gets every host name. */
   readonly domains: readonly string[];
   readonly tls?: TlsSettings;
@@ -73,7 +73,7 @@ export interface Routes {
   };
   /** The ranges that `IS_DENIED` stands for, with spaces between. Traefik never gets this: see `asWritten`. */
   readonly denied?: string;
-  /** Absent in the routes of an earlier firsthop. */
+  /** Absent in a guest's routes. */
   readonly tcp?: Gate;
   readonly tls?: {
     readonly options?: object;
@@ -137,7 +137,7 @@ export function traefikRoutes(settings: RouteSettings): Routes {
     http: {
       routers: { ...whole?.routers, ...routers(settings) },
       middlewares: { ...floodMiddlewares(settings.flood), ...middlewares(settings), ...whole?.middlewares },
-      ...(!settings.isEdgeOnly && { services: appServices(settings) }),
+      ...(settings.app && { services: appServices(settings.app, settings) }),
       serversTransports: {
         // A short idle time stays under any app's keep-alive, and makes "no connection" mean "drained".
         app: { forwardingTimeouts: { dialTimeout: "1s", idleConnTimeout: "1s" } },
@@ -170,7 +170,7 @@ function hostsIn({ domains, redirects }: RouteSettings): string[] {
 }
 
 function routers(settings: RouteSettings): Record<string, Router> {
-  const all = { ...(!settings.isEdgeOnly && appRouters(settings)), ...answeringRouters(settings) };
+  const all = { ...(settings.app && appRouters(settings)), ...answeringRouters(settings) };
   if (!settings.noindex) return all;
   // First, so that the flood limit's refusals have it too.
   const marked = ({ middlewares = [], ...router }: Router) => ({
@@ -205,9 +205,9 @@ function appRouters(settings: RouteSettings): Record<string, Router> {
 
 /** Those that answer in the app's place, on both ports. Each is named for the middleware that answers. */
 function answeringRouters(settings: RouteSettings): Record<string, Router> {
-  const { deny, isEdgeOnly, redirects, tls } = settings;
+  const { app, deny, redirects, tls } = settings;
   // Otherwise the app's router orders the certificates.
-  const orders = (sources: readonly string[]) => (isEdgeOnly && !tls?.own ? acmeOrders(sources) : {});
+  const orders = (sources: readonly string[]) => (!app && !tls?.own ? acmeOrders(sources) : {});
   const answering = (name: string, rule: string, priority: number, secured = {}): Record<string, Router> => ({
     [name]: { ...limited("web", name), rule, priority },
     ...(tls && {
@@ -230,8 +230,8 @@ export function refusing(rejectStatusCode: number): object {
 }
 
 /** What an edge has once, however many sites it serves. */
-function edgeParts({ domains, isEdgeOnly, tls }: RouteSettings, { scrapers }: EdgeSettings) {
-  const hasUnknownHosts = isEdgeOnly || domains.length > 0;
+function edgeParts({ app, domains, tls }: RouteSettings, { scrapers }: EdgeSettings) {
+  const hasUnknownHosts = !app || domains.length > 0;
   const unknownHost = (entryPoint: string) => ({
     ...limited(entryPoint, "not-found"),
     rule: ANY_REQUEST,

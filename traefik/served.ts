@@ -17,7 +17,7 @@ export function routeDifferences({ http, tcp }: Routes, served: ServedRoutes): R
     routers: http.routers,
     middlewares: http.middlewares,
     services: http.services,
-    // Beside routes that have no gate, the stand-in's is in force.
+    // A guest's routes have no gate of their own.
     ...(tcp && { tcpRouters: tcp.routers, tcpMiddlewares: tcp.middlewares, tcpServices: tcp.services }),
   };
   return Object.entries(sections).flatMap(([section, wanted = {}]) => {

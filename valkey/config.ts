@@ -3,6 +3,8 @@ export const VALKEY = {
   user: "valkey",
   dataDirectory: "/data",
   appUser: "app",
+  /** The hashes of the app's passwords, as ACL rules. There are two while one replaces the other. */
+  loginFile: "/data/.app-login",
 } as const;
 
 /** Enough for the limiter, session storage and BullMQ; no FLUSHALL, CONFIG or KEYS. */
@@ -23,10 +25,9 @@ export const VALKEY_DEFAULTS = {
 
 export interface ValkeySettings {
   readonly maxMemoryMb: number;
-  readonly passwordSha256: string;
 }
 
-export function valkeyConfig({ maxMemoryMb, passwordSha256 }: ValkeySettings): string {
+export function valkeyConfig({ maxMemoryMb }: ValkeySettings): string {
   return [
     `port ${VALKEY.port}`,
     `dir ${VALKEY.dataDirectory}`,
@@ -42,7 +43,8 @@ export function valkeyConfig({ maxMemoryMb, passwordSha256 }: ValkeySettings): s
     ...Object.entries(VALKEY_DEFAULTS).map(([name, value]) => `${name} ${value || '""'}`),
     // The AOF is replayed as the default user: without its rights, every MULTI block is lost on restart.
     "user default off resetpass ~* &* +@all",
-    `user ${VALKEY.appUser} on #${passwordSha256} ~* &* ${APP_COMMANDS}`,
+    // start.sh adds its passwords, so that a new one restarts nothing. With none, nobody can log in as it.
+    `user ${VALKEY.appUser} on ~* &* ${APP_COMMANDS}`,
   ].join("\n");
 }
 

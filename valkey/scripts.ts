@@ -19,6 +19,7 @@ export const VALKEY_START_ARGUMENTS = [
   OPERATOR_PASSWORD_FILE,
   `${VALKEY.dataDirectory}/${VALKEY_BACKUP.passwordFile}`,
   `${VALKEY.dataDirectory}/${VALKEY_BACKUP.socket}`,
+  VALKEY.loginFile,
 ];
 
 /** A command to run in the container. Without -e, valkey-cli exits 0 on NOAUTH and LOADING. */

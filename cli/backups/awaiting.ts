@@ -2,6 +2,7 @@
  * An environment that is known to have had data must not serve a new, empty database unasked: visitors would sign up
  * again, and a job might delete the files that no row names. So its app stays stopped until a restore.
  */
+
 import type Docker from "dockerode";
 import type { StoredBackup } from "../../agent/backups/catalog.ts";
 import { AWAITING_RESTORE, STATE } from "../../agent/backups/state.ts";
@@ -12,14 +13,16 @@ import { isRelease } from "../../stacks/components/index.ts";
 import { taskLabels } from "../../stacks/components/task.ts";
 import { dockerName, type Owner } from "../../stacks/names.ts";
 import type { StepInput } from "../../stacks/steps.ts";
-import { currentState } from "../deploy/strays.ts";
+import type { Deploy } from "../deploy/deploy.ts";
 import { unlessMissing } from "../host/engine/connect.ts";
 import { listContainers } from "../host/engine/containers.ts";
 import { exec } from "../host/engine/exec.ts";
 import type { TaskContext } from "../host/engine/task.ts";
 import { readLedger } from "../host/history/ledger.ts";
 import type { Runtime } from "../host/runtimes/runtime.ts";
-import { instancesOf } from "../project/terraform/state.ts";
+import { dataResource } from "../project/terraform/state.ts";
+import { readLastDeploy } from "../state/last-deploy.ts";
+import { log } from "../terminal/log.ts";
 import { whileBackupsWait } from "./hold.ts";
 
 const REASON = "firsthop.awaiting-restore";
@@ -57,7 +60,7 @@ export async function haltIfAwaiting(runtime: Runtime, owner: Owner): Promise<vo
   if (!awaited) return;
   const release = (await runtime.units()).filter(({ role }) => isRelease(role));
   await Promise.all(release.map(({ name }) => runtime.halt(name)));
-  console.log(`Warning: ${awaited}`);
+  log(`Warning: ${awaited}`);
 }
 
 /** Before Postgres starts. `folders` are those on its volume; with no live one, it makes a new cluster. */
@@ -78,17 +81,20 @@ export async function noticeNewCluster(
 }
 
 /** Once the servers are healthy, on an engine that has seen no release of the environment. */
-export async function noticeNewHost(runtime: Runtime, input: StepInput<"services">): Promise<void> {
-  const { docker } = runtime;
+export async function noticeNewHost(
+  { docker, runtime, stack, state }: Deploy,
+  input: StepInput<"services">,
+): Promise<void> {
   const { owner, keepsData } = input;
   if (!keepsData || (await runtime.units()).some(({ role }) => isRelease(role))) return;
   if ((await readLedger(docker, owner)).entries.length > 0) return;
   if (keepsData.hasRepository && (await repositoryHasBackups(docker, owner)))
     return awaitRestore(runtime, input, "the repository has backups of it from another host");
-  const wasReleased = async () =>
-    instancesOf(await currentState(), "terraform_data").some(({ name }) => name === "release");
-  if (!keepsData.mayLoseIt && (await wasReleased()))
-    await awaitRestore(runtime, input, "its state is from another host");
+  if (keepsData.mayLoseIt) return;
+  const last = readLastDeploy(stack);
+  if (dataResource(state, "release")) await awaitRestore(runtime, input, "its state is from another host");
+  else if (last && last.engine !== stack.environment.engine)
+    await awaitRestore(runtime, input, "this checkout last deployed it to another host");
 }
 
 /** A repository that does not open tells nothing. The first backup reports that. */
@@ -101,7 +107,7 @@ async function repositoryHasBackups(docker: Docker, owner: Owner): Promise<boole
     [...AGENT_COMMAND, "list", "repository"],
     { timeoutMs: 120_000 },
   );
-  if (code !== 0) console.log(`Warning: ${stderr.trim()}`);
+  if (code !== 0) log(`Warning: ${stderr.trim()}`);
   const backups: StoredBackup[] | null = code === 0 ? JSON.parse(stdout) : null;
   return backups?.some(({ of }) => of === owner.name) ?? false;
 }

@@ -1,12 +1,8 @@
 import { BACKUP_PASSWORD, type Backups } from "../../stacks/backups/settings.ts";
-import { repositoryVariables } from "../../stacks/components/variables.ts";
-import { networkName } from "../../stacks/names.ts";
 import { backupSecretNames } from "../../stacks/secrets/names.ts";
-import { unlessMissing } from "../host/engine/connect.ts";
-
 import type { Host } from "../host/host.ts";
 import type { Check } from "../setup/doctor/check.ts";
-import { withRepository } from "./repository/open.ts";
+import { describedAccess, withRepository } from "./repository/open.ts";
 
 const name = "Backups";
 const SOUND_LENGTH = 20;
@@ -17,7 +13,7 @@ export async function checkRepository(
   backups: Backups,
   secret: (name: string) => string,
 ): Promise<Check> {
-  const { environment, runtime } = host;
+  const { environment } = host;
   const lacking = backupSecretNames(environment).filter((each) => !secret(each));
   if (lacking.length > 0)
     return {
@@ -26,12 +22,7 @@ export async function checkRepository(
       detail: `The repository was not tried, as it needs ${lacking.join(", ")}.`,
     };
 
-  const outbound = await unlessMissing(
-    runtime.docker.getNetwork(networkName(environment, "outbound")).inspect(),
-  );
-  const { image, memoryMb } = backups;
-  const [env, networks] = [repositoryVariables(backups, String, secret), [outbound?.Name ?? "bridge"]];
-  const access = { resticImage: image, env, networks, memoryMb: memoryMb + 256, mounts: [] };
+  const access = await describedAccess(host, backups, secret);
   const { all, canDelete } = await withRepository(host, access, {}, async (repository) => ({
     all: await repository.list("repository"),
     canDelete: JSON.parse(await repository.run("probe-deletion")) as boolean | null,

@@ -52,7 +52,7 @@ export function restoreScope(
     const isForeign =
       part === "certificates" &&
       // Those of an edge with no app are its guests'.
-      !environment.isEdgeOnly &&
+      environment.app &&
       !manifest.parts.certificates?.domains.some((domain) => environment.domains.includes(domain));
     return (
       absence(environment, part) ??

@@ -1,16 +1,19 @@
 /** Builds the app's image on the host's engine or on this machine's, with the user's own `docker build`. */
+
 import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { createInterface } from "node:readline";
 import type Docker from "dockerode";
 import { builtImageName, releaseLabels } from "../../stacks/components/app.ts";
 import type { StepInput } from "../../stacks/steps.ts";
+import { currentSignal } from "../host/engine/abort.ts";
 import { unlessStatus } from "../host/engine/connect.ts";
 import { checkBuilder, withDockerCommand } from "../host/engine/docker-command.ts";
 import { request } from "../host/engine/images.ts";
 import { platformName, platformOf } from "../host/engine/platform.ts";
-import type { Runtime } from "../host/runtimes/runtime.ts";
 import { Failure } from "../terminal/failure.ts";
+import { log } from "../terminal/log.ts";
+import type { Deploy } from "./deploy.ts";
 import { checkRoom } from "./room.ts";
 import { deliver, findOwnImage, ownEngine } from "./send.ts";
 
@@ -19,33 +22,36 @@ type Input = StepInput<"build">;
 /** Keeps a secret named PATH or DOCKER_HOST from steering the command. */
 const SECRET_PREFIX = "FIRSTHOP_BUILD_";
 
-export async function build({ docker }: Runtime, input: Input): Promise<void> {
+export async function build(deploy: Deploy, given: Input): Promise<void> {
   await checkBuilder();
-  await (input.sends ? buildAndSend(docker, input) : buildOnHost(docker, input));
+  const input = { ...given, context: deploy.path(given.context), dockerfile: deploy.path(given.dockerfile) };
+  await (input.sends ? buildAndSend(deploy, input) : buildOnHost(deploy, input));
 }
 
-async function buildOnHost(docker: Docker, input: Input): Promise<void> {
+async function buildOnHost(deploy: Deploy, input: Input): Promise<void> {
+  const { docker } = deploy;
   const repo = builtImageName(input.owner);
   const [last] = await docker.listImages({ filters: { reference: [repo] } });
-  await checkRoom(docker, input, { bytes: last?.Size ?? 0, purpose: "for an image like the last" });
+  await checkRoom(deploy, { bytes: last?.Size ?? 0, purpose: "for an image like the last" });
   const started = performance.now();
   try {
     await runBuild(docker, input, [`--tag=${repo}:${input.id}`]);
   } finally {
     await trimCache(docker, input.cacheMb, performance.now() - started).catch((error: Error) =>
-      console.log(`Warning: the build cache could not be trimmed (${error.message.trim()}).`),
+      log(`Warning: the build cache could not be trimmed (${error.message.trim()}).`),
     );
   }
 }
 
 /** This machine keeps its build cache, which is the user's own to trim, and not the image. */
-async function buildAndSend(docker: Docker, input: Input): Promise<void> {
-  const [own, platform] = await Promise.all([ownEngine(), platformOf(docker), checkRoom(docker, input)]);
+async function buildAndSend(deploy: Deploy, input: Input): Promise<void> {
+  const { docker } = deploy;
+  const [own, platform] = await Promise.all([ownEngine(), platformOf(docker), checkRoom(deploy)]);
   // Not the host's tag, as the two engines may be one.
   const name = `${builtImageName(input.owner)}-outgoing:${input.id}`;
   await runBuild(own, input, [`--tag=${name}`, `--platform=${platformName(platform)}`]);
   try {
-    await deliver(docker, input, "the built image", await findOwnImage(docker, name, own));
+    await deliver(deploy, input, "the built image", await findOwnImage(docker, name, own));
   } finally {
     await own.getImage(name).remove().catch(unlessStatus(404, 409));
   }
@@ -77,12 +83,11 @@ function buildArguments({ owner, context, dockerfile, target, args, buildSecrets
   ];
 }
 
-/** Line by line through `console.log`, which masks the secrets. */
+/** Line by line through the step's log, which masks the secrets. */
 async function runAloud(args: readonly string[], env: NodeJS.ProcessEnv): Promise<number | null> {
-  const child = spawn("docker", args, { env, stdio: ["ignore", "pipe", "pipe"] });
-  process.once("exit", () => child.kill());
+  const child = spawn("docker", args, { env, signal: currentSignal(), stdio: ["ignore", "pipe", "pipe"] });
   for (const input of [child.stdout, child.stderr])
-    createInterface({ input }).on("line", (line) => line && console.log(line));
+    createInterface({ input }).on("line", (line) => line && log(line));
   return (await once(child, "close"))[0];
 }
 

@@ -2,6 +2,7 @@ import { createPrivateKey, X509Certificate } from "node:crypto";
 import { isIP } from "node:net";
 import { hostUnder } from "../../traefik/hosts.ts";
 import { Failure } from "../terminal/failure.ts";
+import { log } from "../terminal/log.ts";
 
 /** Given a bad pair, Traefik would serve a self-signed certificate and say nothing. Returns the names that it is for. */
 export function checkOwnCertificate(
@@ -24,7 +25,7 @@ export function checkOwnCertificate(
     );
   }
   if (Date.parse(certificate.validTo) < Date.now()) {
-    console.log(`Warning: TLS_CERTIFICATE expired on ${certificate.validTo}. Renew it and deploy again.`);
+    log(`Warning: TLS_CERTIFICATE expired on ${certificate.validTo}. Renew it and deploy again.`);
   }
   const names = certificate.subjectAltName?.matchAll(/(?:^|, )DNS:([^,]+)/g) ?? [];
   return Array.from(names, ([, name = ""]) => name.toLowerCase());

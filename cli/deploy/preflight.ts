@@ -1,35 +1,42 @@
 import type Docker from "dockerode";
 import { isRelease } from "../../stacks/components/index.ts";
 import { LABELS } from "../../stacks/names.ts";
-import { FORMER_VARIABLE, NETWORKS_VARIABLE, type StepInput } from "../../stacks/steps.ts";
+import type { StepInput } from "../../stacks/steps.ts";
 import { IPV6_HIDDEN, keepsIpv6Addresses } from "../host/engine/client-addresses.ts";
 import { runningEdges } from "../host/engine/containers.ts";
-import { ensureImage } from "../host/engine/images.ts";
 import { portHolder, portTaken } from "../host/engine/ports.ts";
-import type { Runtime } from "../host/runtimes/runtime.ts";
 import { Register } from "../host/sites/register.ts";
 import { checkWelcome } from "../host/sites/welcome.ts";
+import { saveValkeyPasswords } from "../secrets/store-passwords.ts";
 import { Failure } from "../terminal/failure.ts";
-import { admit } from "./admission.ts";
+import { checkRoomAndImages } from "./admission.ts";
 import { checkDatabase } from "./database/steps.ts";
-import { guardNetworks } from "./lost-networks.ts";
+import type { Deploy } from "./deploy.ts";
+import { rememberServers } from "./fallback.ts";
 import { checkSuccessor } from "./sites/keep-guests.ts";
 import { keepServersFiles, refuseUnlistedVolumes } from "./volumes.ts";
 
-export async function preflight(runtime: Runtime, input: StepInput<"preflight">): Promise<void> {
-  const news = process.env[NETWORKS_VARIABLE];
-  if (news) return guardNetworks(runtime, input.owner, news);
+/** Before a server is removed, while a refusal is still harmless. */
+export async function preflight(deploy: Deploy, input: StepInput<"preflight">): Promise<void> {
+  const { docker, runtime } = deploy;
   // With nothing serving there is nothing to protect, and a destroy, which stops the release first, must go on.
   const isServing =
     (await runtime.units()).some(({ role, addresses }) => isRelease(role) && addresses.length > 0) ||
-    (input.successor !== undefined && (await hasSites(runtime.docker, input)));
-  if (input.successor) await checkSuccessor(runtime.docker, input, input.successor.offer);
-  if (isServing) await admit(runtime.docker, input);
-  if (isServing) await refuseUnlistedVolumes(runtime.docker, input);
-  if (isServing && input.successor && input.owner.join) await checkWelcome(runtime.docker, input);
-  await checkNeeds(runtime, isServing ? input : { ...input, published: undefined });
-  await checkDatabase(runtime.docker, input);
-  await keepServersFiles(runtime, input);
+    (input.successor !== undefined && (await hasSites(docker, input)));
+  if (input.successor) await checkSuccessor(docker, input);
+  if (isServing) {
+    await deploy.once(checkRoomAndImages, input);
+    await refuseUnlistedVolumes(docker, input);
+    if (input.successor && input.owner.join) await checkWelcome(docker, input);
+  }
+  await checkNeeds(deploy, isServing ? input : { ...input, published: undefined });
+  await checkDatabase(deploy, input);
+  await keepServersFiles(deploy, input);
+  if (!deploy.isDestroy) await deploy.once(beforeServersChange);
+}
+
+export async function beforeServersChange(deploy: Deploy): Promise<void> {
+  await Promise.all([rememberServers(deploy), saveValkeyPasswords(deploy.docker, deploy.environment)]);
 }
 
 /** An edge may serve with no release of its own. A destroy takes its claim off first. */
@@ -38,12 +45,14 @@ async function hasSites(docker: Docker, { owner, site }: StepInput<"preflight">)
   return edge !== undefined && (await Register.inside(docker, owner.name, edge).sites()).length > 0;
 }
 
-async function refuseTakenPorts(docker: Docker, { owner, published }: StepInput<"preflight">): Promise<void> {
+async function refuseTakenPorts(
+  docker: Docker,
+  { owner, published, former }: StepInput<"preflight">,
+): Promise<void> {
   if (!published?.ports.length) return;
   // A renamed environment's old Traefik goes before the new one starts.
-  const { container } = JSON.parse(process.env[FORMER_VARIABLE] ?? "{}");
   const others = (await docker.listContainers()).filter(
-    ({ Id, Labels }) => Labels[LABELS.name] !== owner.name && Id !== container,
+    ({ Id, Labels }) => Labels[LABELS.name] !== owner.name && Id !== former.container,
   );
   for (const port of published.ports) {
     const holder = portHolder(others, published.address, port);
@@ -51,9 +60,9 @@ async function refuseTakenPorts(docker: Docker, { owner, published }: StepInput<
   }
 }
 
-export async function checkNeeds(runtime: Runtime, input: StepInput<"preflight">): Promise<void> {
-  const { docker } = runtime;
-  for (const image of input.images) await ensureImage(docker, image);
+export async function checkNeeds(deploy: Deploy, input: StepInput<"preflight">): Promise<void> {
+  const { docker, runtime } = deploy;
+  for (const image of input.images) await deploy.pull(image);
   if (!input.triesNetwork) return;
   await Promise.all([runtime.check(), refuseTakenPorts(docker, input)]);
   if (input.ipv6 && !(await keepsIpv6Addresses(docker, input))) throw new Failure(IPV6_HIDDEN);

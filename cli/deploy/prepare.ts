@@ -1,82 +1,71 @@
 import type Docker from "dockerode";
-import { isEdge, isRelease } from "../../stacks/components/index.ts";
-import { taskLabels } from "../../stacks/components/task.ts";
+import { isRelease } from "../../stacks/components/index.ts";
 import { dockerName } from "../../stacks/names.ts";
-import { SETTLED_VOLUME, type StepInput } from "../../stacks/steps.ts";
+import type { StepInput } from "../../stacks/steps.ts";
 import { EDGE } from "../../traefik/layout.ts";
-import { noticeNewHost } from "../backups/awaiting.ts";
 import { readyAgent } from "../backups/install.ts";
 import { releaseDroppedStores } from "../backups/restore/records.ts";
 import { addressWarning } from "../host/engine/client-addresses.ts";
-import { unlessMissing } from "../host/engine/connect.ts";
-import { runningEdges } from "../host/engine/containers.ts";
-import { readRoutesFile } from "../host/engine/edge.ts";
 import { ensureImage } from "../host/engine/images.ts";
 import { removeLeftTasks, runTaskOrFail } from "../host/engine/task.ts";
-import type { Runtime, Unit } from "../host/runtimes/runtime.ts";
+import type { Unit } from "../host/runtimes/runtime.ts";
 import { checkWelcome } from "../host/sites/welcome.ts";
+import { acceptPasswords } from "../secrets/store-passwords.ts";
 import { Failure } from "../terminal/failure.ts";
-import { admit } from "./admission.ts";
-import { addExtensions, readyDatabase } from "./database/steps.ts";
+import { log } from "../terminal/log.ts";
+import { checkRoomAndImages } from "./admission.ts";
+import { readyDatabase } from "./database/steps.ts";
+import type { Deploy } from "./deploy.ts";
 import { isOn, takeStock } from "./lost-networks.ts";
-import { checkNeeds } from "./preflight.ts";
+import { repeatNextTime } from "./marker.ts";
+import { beforeServersChange, checkNeeds } from "./preflight.ts";
 import { offerSubnets, withdrawSubnets } from "./reservation.ts";
 import { refuseUnlistedVolumes, settleForeign } from "./volumes.ts";
 
 type Input = StepInput<"prepare">;
 
-export async function prepare(runtime: Runtime, input: Input): Promise<void> {
-  const { docker } = runtime;
+/** Before networks and servers are created. */
+export async function prepare(deploy: Deploy, input: Input): Promise<void> {
+  const { docker, runtime } = deploy;
   if (input.owner.join) await checkWelcome(docker, input);
-  await admit(docker, input);
+  await deploy.once(checkRoomAndImages, input);
   await refuseUnlistedVolumes(docker, input);
-  await Promise.all([clearStrays(runtime, input), removeLeftTasks(docker, input)]);
+  await deploy.once(beforeServersChange);
+  await Promise.all([removeOrphans(deploy), removeLeftTasks(docker, input)]);
   await releaseDroppedStores(docker, input.owner, input.stores);
   const warning = input.isPublic ? await addressWarning(docker) : undefined;
-  if (warning) console.log(`Warning: ${warning}`);
+  if (warning) log(`Warning: ${warning}`);
   const engines = new Set([docker, ...(await runtime.edgeEngines())]);
   await Promise.all([
-    offerSubnets(docker, input).then(() => checkNeeds(runtime, input)),
+    offerSubnets(deploy, input).then(() => checkNeeds(deploy, input)),
     readyAgent(docker, input),
     ...[...engines].map((engine) => readyVolumes(engine, input)),
   ]).catch(async (error) => {
-    await withdrawSubnets(docker, input.owner);
+    await withdrawSubnets(deploy);
     throw error;
   });
-  await readyDatabase(runtime, input);
-  await settleForeign(docker, input);
+  await readyDatabase(deploy, input);
+  await settleForeign(deploy, input);
   await runtime.place();
-  await unlessMissing(docker.getVolume(dockerName(input.owner, SETTLED_VOLUME)).remove());
+  // Before an accessory starts with a new one. A store that is being replaced just now is asked again by `services`.
+  await Promise.all([deploy.markUnfinished(), acceptPasswords(deploy, input).catch(() => {})]);
+  await repeatNextTime(deploy);
+  deploy.hasPrepared = true;
 }
 
 /** Services and networks have fixed names, so one that a killed deploy left would block its successor. */
-async function clearStrays(runtime: Runtime, { owner }: Input): Promise<void> {
-  const { docker } = runtime;
-  const { units, networks, unknown } = await takeStock(runtime, owner);
-
-  const stateKnowsNothing = unknown.size === units.length + networks.length;
-  const [edge] =
-    stateKnowsNothing && units.length > 0 ? await runningEdges(await runtime.edgeEngines(), owner) : [];
-  const routes = edge ? await readRoutesFile(edge, owner) : "";
-  // What must stop for the environment not to be serving. A guest has no edge of its own.
-  const isWayIn = ({ name, role, addresses }: Unit) =>
-    owner.join ? routes.includes(name) && addresses.length > 0 : isEdge(role);
-  const waysIn = routes ? units.filter(isWayIn).map(({ name }) => name) : [];
-  if (waysIn.length > 0) {
-    throw new Failure(
-      `${owner.name} is already serving on this engine, and this state does not know it. Deploy with the state that made it, or give this environment another name. If that state is lost, run "${runtime.stopCommand} ${waysIn.join(" ")}" on the host and deploy again; the data is kept.`,
-    );
-  }
-
-  const strayNetworks = networks.filter(({ Id }) => unknown.has(Id));
-  // A stray release may be serving; the switch removes it once it is not.
+async function removeOrphans(deploy: Deploy): Promise<void> {
+  const { docker, runtime } = deploy;
+  const { units, networks, unknown } = await takeStock(deploy);
+  const orphanedNetworks = networks.filter(({ Id }) => unknown.has(Id));
+  // An orphaned release may be serving; the switch removes it once it is not.
   const isInTheWay = (unit: Unit) =>
-    !isRelease(unit.role) || strayNetworks.some((network) => isOn(unit, network));
+    !isRelease(unit.role) || orphanedNetworks.some((network) => isOn(unit, network));
   for (const { name } of units.filter((each) => unknown.has(each.Id) && isInTheWay(each))) {
-    console.log(`Removing ${name}, left by an interrupted deploy`);
+    log(`Removing ${name}, left by a deploy that did not finish`);
     await runtime.remove(name);
   }
-  for (const { Id, Name } of strayNetworks) {
+  for (const { Id, Name } of orphanedNetworks) {
     await docker
       .getNetwork(Id)
       .remove()
@@ -103,28 +92,11 @@ async function readyVolumes(docker: Docker, input: Input): Promise<void> {
     command: ["sh", "-c", script, "prepare", ...Object.values(edgeVolumes)],
     env: { AUTHORITY: input.acme?.authority ?? "" },
     capabilities: ["CHOWN", "DAC_OVERRIDE"],
-    mounts: Object.entries({ ...edgeVolumes, ...(!input.isEdgeOnly && { tools: "/tools" }) }).map(
+    mounts: Object.entries({ ...edgeVolumes, ...(input.hasApp && { tools: "/tools" }) }).map(
       ([key, target]) => ({
         volume: dockerName(input.owner, key),
         target,
       }),
     ),
   });
-}
-
-/** Ends what `prepare` began: the marker is back once every server is healthy. */
-export async function services(runtime: Runtime, input: StepInput<"services">): Promise<void> {
-  await withdrawSubnets(runtime.docker, input.owner);
-  await Promise.all(
-    input.services.map(async ({ name, revision, timeoutMs }) => {
-      await runtime.waitForService(name, revision, timeoutMs);
-      console.info(`${name} is healthy`);
-    }),
-  );
-  await runtime.docker.createVolume({
-    Name: dockerName(input.owner, SETTLED_VOLUME),
-    Labels: taskLabels(input.owner),
-  });
-  await addExtensions(runtime.docker, input);
-  await noticeNewHost(runtime, input);
 }

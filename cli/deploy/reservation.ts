@@ -2,6 +2,7 @@
  * Finds subnets for the networks that an environment lacks. Until those exist, an empty network in the same block
  * reserves it: the engine gives that subnet to only one who asks, and no longer hands out the pool around it.
  */
+
 import { existsSync, mkdirSync, rmSync, writeFileSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
 import type Docker from "dockerode";
@@ -23,6 +24,7 @@ import {
 } from "../host/engine/subnets.ts";
 import { runTask, type TaskContext } from "../host/engine/task.ts";
 import { Failure, reasonOf } from "../terminal/failure.ts";
+import type { Deploy } from "./deploy.ts";
 
 type Subnets = Partial<Record<NetworkKey, string>>;
 
@@ -34,19 +36,21 @@ const PAUSE_MS = 500;
 const reservationOf = (owner: Owner) => dockerName(owner, "reservation");
 
 /** Terraform reads the file as it creates the networks. With none, the engine picks. */
-export async function offerSubnets(docker: Docker, input: StepInput<"prepare">): Promise<void> {
-  rmSync(SUBNETS_FOLDER, { recursive: true, force: true });
-  const subnets = input.networks ? await reserveSubnets(docker, input, input.networks) : {};
+export async function offerSubnets(deploy: Deploy, input: StepInput<"prepare">): Promise<void> {
+  const folder = deploy.path(SUBNETS_FOLDER);
+  rmSync(folder, { recursive: true, force: true });
+  const subnets = input.networks ? await reserveSubnets(deploy.docker, input, input.networks) : {};
   if (Object.keys(subnets).length === 0) return;
-  mkdirSync(SUBNETS_FOLDER, { recursive: true });
-  writeFileSync(`${SUBNETS_FOLDER}/${input.id}.json`, JSON.stringify(subnets));
+  mkdirSync(folder, { recursive: true });
+  writeFileSync(`${folder}/${input.id}.json`, JSON.stringify(subnets));
 }
 
 /** Once the networks exist. The file goes too, as the block may be another's by the time that one is made anew. */
-export async function withdrawSubnets(docker: Docker, owner: Owner): Promise<void> {
-  if (!existsSync(SUBNETS_FOLDER)) return;
-  rmSync(SUBNETS_FOLDER, { recursive: true });
-  await removeReservation(docker, owner);
+export async function withdrawSubnets(deploy: Deploy): Promise<void> {
+  const folder = deploy.path(SUBNETS_FOLDER);
+  if (!existsSync(folder)) return;
+  rmSync(folder, { recursive: true });
+  await removeReservation(deploy.docker, deploy.environment);
 }
 
 export async function removeReservation(docker: Docker, owner: Owner): Promise<void> {

@@ -1,32 +1,23 @@
 /** Ends releases, so that Terraform finds them stopped and its removals cannot get in each other's way. */
+
 import type Docker from "dockerode";
 import { isForeign, isRelease, type Trait } from "../../stacks/components/index.ts";
-import { dockerName, LABELS, type Owner } from "../../stacks/names.ts";
-import { type Releasing, SETTLED_VOLUME, type StepContext, type StepInput } from "../../stacks/steps.ts";
+import { LABELS, type Owner } from "../../stacks/names.ts";
+import type { Releasing, StepContext, StepInput } from "../../stacks/steps.ts";
 import { unlessMissing, unlessStatus } from "../host/engine/connect.ts";
 import { listContainers, nameOf, ownedBy, stopContainer } from "../host/engine/containers.ts";
-import { sparingData, sweepUnused } from "../host/engine/nameless-volumes.ts";
+import { sparingData } from "../host/engine/nameless-volumes.ts";
 import type { Runtime } from "../host/runtimes/runtime.ts";
 import { listServices, SERVICE_LABEL, SERVICE_NAME_LABEL } from "../host/swarm/api.ts";
 import { poll } from "../system/poll.ts";
+import type { Deploy } from "./deploy.ts";
+import { repeatNextTime } from "./marker.ts";
 import { removeUnusedSecretFiles } from "./secret-files.ts";
-import { resumeServing } from "./serving.ts";
-import { closeEdge } from "./sites/keep-guests.ts";
-import { leaveAll } from "./sites/leave.ts";
 
 const REMOVAL_MS = 15_000;
 
-/** First in a destroy. */
-export async function retire(runtime: Runtime, input: StepInput<"retire">): Promise<void> {
-  if (input.site && !input.owner.join) await closeEdge(runtime.docker, input);
-  await leaveAll(runtime.docker, input);
-  await stopReleases(runtime, input, () => true);
-  await dismiss(runtime, { ...input, staying: [] });
-  for (const docker of await runtime.engines()) await sweepUnused(docker, input.owner, { isLast: true });
-}
-
 /** Someone else's program may ignore its stop signal, which the provider does not forgive a service. */
-export async function dismiss({ docker }: Runtime, input: StepInput<"dismiss">): Promise<void> {
+export async function dismiss({ docker }: Deploy, input: StepInput<"dismiss">): Promise<void> {
   const all = await servicesOf(docker, input.owner, isForeign);
   const leaving = all.filter(({ Spec }) => !input.staying.includes(Spec.Name)).map(({ ID }) => ID);
   if (leaving.length === 0) return;
@@ -73,14 +64,11 @@ export async function removeReleases(
 }
 
 /** Removes what a failed release brought, apart from its containers. */
-export async function abandonRelease(
-  docker: Docker,
-  { owner, isBuilt }: StepContext & Releasing,
-): Promise<void> {
-  await resumeServing(docker, owner);
-  await removeUnusedSecretFiles(docker, owner);
-  // No container holds its image, so a prune may take it. Without this marker, the next deploy builds again.
-  if (isBuilt) await unlessMissing(docker.getVolume(dockerName(owner, SETTLED_VOLUME)).remove());
+export async function abandonRelease(deploy: Deploy, { isBuilt }: Releasing): Promise<void> {
+  await deploy.undo();
+  await removeUnusedSecretFiles(deploy.docker, deploy.environment);
+  // No container holds its image, so a prune may take it.
+  if (isBuilt) await repeatNextTime(deploy);
 }
 
 async function endReleases(

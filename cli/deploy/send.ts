@@ -1,4 +1,5 @@
 /** Brings an image from the deploying machine's engine to the environment's, over the connection to it. */
+
 import { rmSync } from "node:fs";
 import type Docker from "dockerode";
 import { builtImageName } from "../../stacks/components/app.ts";
@@ -10,10 +11,11 @@ import { connect, unlessMissing, unlessStatus } from "../host/engine/connect.ts"
 import { loadImage, saveImage, shipmentOf } from "../host/engine/image-archive.ts";
 import { request } from "../host/engine/images.ts";
 import { platformFault, platformOf, platformQuery, runsOn } from "../host/engine/platform.ts";
-import type { Runtime } from "../host/runtimes/runtime.ts";
 import { Failure } from "../terminal/failure.ts";
+import { log } from "../terminal/log.ts";
 import { size } from "../terminal/text.ts";
-import { checkRoom, type Deploy } from "./room.ts";
+import type { Deploy } from "./deploy.ts";
+import { checkRoom } from "./room.ts";
 
 /** In the stack's folder, as a temporary one may be in memory. The next deploy replaces what a killed one left. */
 const ARCHIVE = ".terraform/firsthop-image.tar";
@@ -28,12 +30,12 @@ export interface OwnImage {
   readonly fingerprint: string;
 }
 
-export async function send({ docker }: Runtime, input: StepInput<"send">): Promise<void> {
-  const found = await findOwnImage(docker, input.image);
+export async function send(deploy: Deploy, input: StepInput<"send">): Promise<void> {
+  const found = await findOwnImage(deploy.docker, input.image);
   if (found.fingerprint !== input.fingerprint) {
     throw new Failure(`${input.image} has changed on this machine since the plan was made. Deploy again.`);
   }
-  await deliver(docker, input, input.image, found);
+  await deliver(deploy, input, input.image, found);
 }
 
 export async function ownEngine(): Promise<Docker> {
@@ -60,11 +62,12 @@ export async function findOwnImage(host: Docker, name: string, engine?: Docker):
 
 /** On the host it gets a build's tag and no other, so it comes and goes as a built image does. */
 export async function deliver(
-  docker: Docker,
+  deploy: Deploy,
   input: Omit<StepInput<"send">, "image" | "fingerprint">,
   name: string,
   found: OwnImage,
 ): Promise<void> {
+  const { docker } = deploy;
   const fault = await platformFault(docker, input, name, found.image);
   if (fault) throw new Failure(fault);
   const listed = await docker.listImages();
@@ -72,28 +75,27 @@ export async function deliver(
   const present = inspected.filter((each) => each !== undefined);
   const fingerprint = fingerprintOf(found.image);
   const same = present.find((each) => fingerprintOf(each) === fingerprint);
-  if (same) console.log(`The host has ${name} already`);
-  const id = same?.Id ?? (await transfer(docker, input, name, found, present));
+  if (same) log(`The host has ${name} already`);
+  const id = same?.Id ?? (await transfer(deploy, name, found, present));
   await docker.getImage(id).tag({ repo: builtImageName(input.owner), tag: input.id });
 }
 
 async function transfer(
-  docker: Docker,
-  input: Deploy,
+  deploy: Deploy,
   name: string,
   { own, image }: OwnImage,
   present: readonly Image[],
 ): Promise<string> {
-  const cleanUp = () => rmSync(ARCHIVE, { force: true });
-  process.once("exit", cleanUp);
+  const { docker } = deploy;
+  const archive = deploy.path(ARCHIVE);
   try {
-    await saveImage(own, image, ARCHIVE).catch((error: Error) => {
+    await saveImage(own, image, archive).catch((error: Error) => {
       throw new Failure(
         `This machine's Docker could not save ${name} (${error.message.trim()}). Check this machine's free space, and that "docker save" works.`,
       );
     });
     const layers = image.RootFS.Layers ?? [];
-    const load = (held: number) => loadWithout(docker, input, name, layers, held);
+    const load = (held: number) => loadWithout(deploy, name, layers, held);
     const held = layersHeld(layers, present);
     if (held === 0) return await load(0);
     if (!(await isOnContainerd(docker))) return await load(held);
@@ -105,28 +107,22 @@ async function transfer(
     if (id) await docker.getImage(id).remove().catch(unlessStatus(404, 409));
     return await load(0);
   } finally {
-    cleanUp();
+    rmSync(archive, { force: true });
   }
 }
 
 class NotLoaded extends Failure {}
 
-async function loadWithout(
-  docker: Docker,
-  input: Deploy,
-  name: string,
-  layers: readonly string[],
-  held: number,
-) {
-  const shipment = await shipmentOf(ARCHIVE, layers, held);
-  await checkRoom(docker, input, { bytes: shipment.diskBytes, purpose: "to receive and unpack the image" });
-  console.log(`Sending ${name}: ${layers.length - held} of its ${layers.length} layers`);
-  const { id, sentBytes } = await loadImage(docker, shipment).catch((error: Error) => {
+async function loadWithout(deploy: Deploy, name: string, layers: readonly string[], held: number) {
+  const shipment = await shipmentOf(deploy.path(ARCHIVE), layers, held);
+  await checkRoom(deploy, { bytes: shipment.diskBytes, purpose: "to receive and unpack the image" });
+  log(`Sending ${name}: ${layers.length - held} of its ${layers.length} layers`);
+  const { id, sentBytes } = await loadImage(deploy.docker, shipment).catch((error: Error) => {
     throw new NotLoaded(
       `The host did not take ${name} (${error.message.trim()}). No release was started. Check the connection and the host's disk, and deploy again.`,
     );
   });
-  console.log(`Sent ${size(sentBytes)}`);
+  log(`Sent ${size(sentBytes)}`);
   return id;
 }
 

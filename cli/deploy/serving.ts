@@ -1,6 +1,5 @@
 /** Stops the serving release ahead of its successor, and starts it again if that one fails. */
-import { existsSync, rmSync, writeFileSync } from "node:fs";
-import { join } from "node:path";
+
 import type Docker from "dockerode";
 import { isRelease } from "../../stacks/components/index.ts";
 import { LABELS, type Owner } from "../../stacks/names.ts";
@@ -8,7 +7,8 @@ import { unlessStatus } from "../host/engine/connect.ts";
 import { listContainers, nameOf, runningEdges, stopContainer } from "../host/engine/containers.ts";
 import { readRoutesFile } from "../host/engine/edge.ts";
 import { SERVICE_LABEL } from "../host/swarm/api.ts";
-import { STOPPED_MARK } from "./lock.ts";
+import { log } from "../terminal/log.ts";
+import type { Deploy } from "./deploy.ts";
 
 /** The containers of the release that the routes name, running or not. A swarm's are its own to stop. */
 export async function servingContainers(docker: Docker, owner: Owner): Promise<Docker.ContainerInfo[]> {
@@ -20,30 +20,25 @@ export async function servingContainers(docker: Docker, owner: Owner): Promise<D
 }
 
 /** With any that an interrupted deploy left, which would write to the volumes too. */
-export async function stopServing(docker: Docker, owner: Owner): Promise<void> {
+export async function stopServing(deploy: Deploy): Promise<void> {
+  const { docker, environment: owner } = deploy;
   const all = await plainReleases(docker, owner);
   if (all.length === 0) return;
-  console.log("Stopping the serving release. Requests fail until the new one is healthy.");
-  writeFileSync(STOPPED_MARK, "");
+  log("Stopping the serving release. Requests fail until the new one is healthy.");
+  deploy.onFailure(() => resumeServing(docker, owner));
+  await deploy.markUnfinished();
   await stopAll(docker, all);
 }
 
-/** Undoes `stopServing`, unless the routes have gone to the new release. */
-export async function resumeServing(docker: Docker, owner: Owner, stackFolder = "."): Promise<void> {
-  if (!existsSync(join(stackFolder, STOPPED_MARK))) return;
+async function resumeServing(docker: Docker, owner: Owner): Promise<void> {
   const [all, serving] = await Promise.all([plainReleases(docker, owner), servingContainers(docker, owner)]);
   await stopAll(
     docker,
     all.filter(({ Id }) => !serving.some((each) => each.Id === Id)),
   );
   const stopped = serving.filter(({ State }) => State === "exited");
-  if (stopped.length > 0) console.log("Starting the previous release again");
+  if (stopped.length > 0) log("Starting the previous release again");
   await Promise.all(stopped.map(({ Id }) => docker.getContainer(Id).start().catch(unlessStatus(304, 404))));
-  forgetStopped(stackFolder);
-}
-
-export function forgetStopped(stackFolder = "."): void {
-  rmSync(join(stackFolder, STOPPED_MARK), { force: true });
 }
 
 function stopAll(docker: Docker, containers: readonly Docker.ContainerInfo[]): Promise<unknown> {

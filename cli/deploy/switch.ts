@@ -1,188 +1,205 @@
+/** The last step of a deploy: moves the traffic to the new release, and ends the old one. */
+
 import type Docker from "dockerode";
-import { HEALTH_PASS_VARIABLE, healthRequest } from "../../stacks/components/health-request.ts";
 import { isRelease, isRouted } from "../../stacks/components/index.ts";
-import type { StepInput } from "../../stacks/steps.ts";
+import type { Owner } from "../../stacks/names.ts";
+import type { NewRelease, StepContext, StepInput } from "../../stacks/steps.ts";
 import { asWritten } from "../../traefik/written.ts";
 import { awaitedRestore, haltIfAwaiting } from "../backups/awaiting.ts";
-import { listContainers, nameOf, runningEdges } from "../host/engine/containers.ts";
 import { connectionsTo, readRoutesFile } from "../host/engine/edge.ts";
-import { exec } from "../host/engine/exec.ts";
-import { HealthTimeout, waitUntilHealthy } from "../host/engine/health.ts";
-import { describeListening } from "../host/engine/listening.ts";
-import type { Runtime, Unit } from "../host/runtimes/runtime.ts";
-import { edgeToJoin } from "../host/sites/welcome.ts";
+import type { Unit } from "../host/runtimes/runtime.ts";
 import { keepingMaintenance } from "../maintenance/carry.ts";
 import { handOverSchedules } from "../schedules/hand-over.ts";
+import { removeRetiredKey } from "../secrets/backup-password.ts";
+import { dropOldPasswords } from "../secrets/store-passwords.ts";
 import { poll } from "../system/poll.ts";
 import { Failure, Unfinished } from "../terminal/failure.ts";
+import { log } from "../terminal/log.ts";
 import { checkOwnCertificate } from "./certificate.ts";
+import type { Deploy } from "./deploy.ts";
+import { awaitRelease } from "./health.ts";
 import { asFailed, asServing } from "./history/outcome.ts";
 import { orWarn, recordSwitch } from "./history/record.ts";
 import { forget } from "./history/tidy.ts";
-import { publish } from "./publish.ts";
 import { abandonRelease, removeReleases, stopReleases } from "./retire.ts";
 import { removeUnusedSecretFiles } from "./secret-files.ts";
-import { forgetStopped } from "./serving.ts";
 import { type Claim, claim } from "./sites/claim.ts";
-import { formerEdges, formerRoutes, leaveEdge } from "./sites/leave.ts";
-import { strays } from "./strays.ts";
-import { announce, SWITCH_STAGE } from "./voice.ts";
+import { openEdge, type SiteEdge } from "./sites/edge.ts";
+import { formerEdges, formerRoutes, leaveEdge, type Visited } from "./sites/leave.ts";
+import { publish } from "./sites/publish.ts";
 
-type Input = StepInput<"switch">;
+/** From here on the new release may have the traffic, so a deploy is better finished than interrupted. */
+export const SWITCH_STAGE = "Switch the routes";
 
-/** A worker has no port to ask, so it must outlast the replicas' start, however slow the host, by this much. */
-const WORKER_STEADY_MS = 1000;
-
-export async function switchRoutes(runtime: Runtime, input: Input): Promise<void> {
-  const newNames = [...input.app, ...input.workers];
-  const edges = await healthyEdges(runtime, input);
-  const { docker } = runtime;
-  const [before, former] = await Promise.all([
-    Promise.all(edges.map((edge) => readRoutesFile(edge, input.owner))),
-    formerEdges(docker, input.owner),
-  ]);
-  const routed = [...before, ...(await Promise.all(former.map((each) => formerRoutes(docker, each))))].join();
-  const alreadyServing = newNames.some((name) => routed.includes(name));
-  const oldRelease = async () =>
-    (await runtime.units()).filter(({ name, role }) => isRelease(role) && !newNames.includes(name));
-  // Reading the state takes a while, so it is done while the replicas start. A failure is reported below.
-  const unknownOld = oldRelease().then(strays);
-  unknownOld.catch(() => {});
-  const hasApp = input.app.length > 0;
-  const recorded = hasApp ? orWarn(recordSwitch(docker, input, routed)) : undefined;
-
-  const isAwaited = (await awaitedRestore(docker, input.owner)) !== undefined;
-
-  let claimed: Claim | undefined;
+export async function switchRoutes(deploy: Deploy, input: StepInput<"switch">): Promise<void> {
+  const [edge] = await Promise.all([openEdge(deploy.runtime, input), deploy.markUnfinished()]);
+  const phases = new Switch(deploy, input, edge, await presentRoutes(deploy.docker, input.owner, edge));
   try {
-    const certificateNames = input.routes.tls?.certificates?.flatMap((pair) =>
-      checkOwnCertificate(pair, input.domains),
-    );
-    const [edge] = edges as [Docker.Container];
-    if (input.site) claimed = await claim(docker, edge, input, { ...input.site, certificateNames });
-    // A release that was stopped to await a restore cannot be asked.
-    if (!(isAwaited && alreadyServing)) await checkRelease(runtime, edges, input, !alreadyServing);
-    if (hasApp) announce(SWITCH_STAGE);
-    // Its schedules must be the serving ones when a restore starts it, and no visitor may reach it before.
-    if (isAwaited && !alreadyServing) await handOverSchedules(docker, input.owner, input.workers);
-    await haltIfAwaiting(runtime, input.owner);
-    const routes = asWritten(input.owner, input.site?.domains ?? [], input.routes);
-    await keepingMaintenance(runtime, { ...input, routes }, () =>
-      publish(docker, edges, input, routes, before),
-    );
+    await phases.claimDomains();
+    await phases.awaitNewRelease();
+    await phases.publishRoutes();
   } catch (error) {
-    if (!(error instanceof Failure)) throw error;
-    await claimed?.undo();
-    if (!alreadyServing) {
-      await asFailed(runtime, input, { id: await recorded, error }, async () => {
-        await removeReleases(runtime, input, newNames);
-        await abandonRelease(docker, input);
+    throw error instanceof Failure ? await phases.abandon(error) : error;
+  }
+  deploy.commit();
+  await phases.leaveOldDomains();
+  await phases.retireOldRelease();
+  await phases.retireOldSecrets();
+  deploy.phase = "finished";
+}
+
+interface PresentRoutes {
+  /** The site's routes file in each of the edge's containers. */
+  readonly files: readonly string[];
+  /** The edges that it is moving away from. */
+  readonly formerEdges: readonly Visited[];
+  /** All of that as one text, which names the replicas that are serving. */
+  readonly text: string;
+}
+
+async function presentRoutes(docker: Docker, owner: Owner, edge: SiteEdge): Promise<PresentRoutes> {
+  const [files, former] = await Promise.all([
+    Promise.all(edge.containers.map((container) => readRoutesFile(container, owner))),
+    formerEdges(docker, owner),
+  ]);
+  const elsewhere = await Promise.all(former.map((each) => formerRoutes(docker, each)));
+  return { files, formerEdges: former, text: [...files, ...elsewhere].join() };
+}
+
+class Switch {
+  readonly #deploy: Deploy;
+  readonly #input: StepInput<"switch">;
+  readonly #edge: SiteEdge;
+  readonly #present: PresentRoutes;
+  /** Undefined where the environment is only an edge. */
+  readonly #release: (StepContext & NewRelease) | undefined;
+  readonly #newNames: readonly string[];
+  /** Then only the routes or the servers have changed, and a failure must not remove the release. */
+  readonly #isServingAlready: boolean;
+  /** The release's ID in the host's history. */
+  readonly #recorded: Promise<string | undefined> | undefined;
+  readonly #awaitsRestore: Promise<boolean>;
+  #claim: Claim | undefined;
+
+  constructor(deploy: Deploy, input: StepInput<"switch">, edge: SiteEdge, present: PresentRoutes) {
+    const { release } = input;
+    this.#deploy = deploy;
+    this.#input = input;
+    this.#edge = edge;
+    this.#present = present;
+    this.#release = release && { ...input, ...release };
+    this.#newNames = release ? [...release.app, ...release.workers] : [];
+    this.#isServingAlready = this.#newNames.some((name) => present.text.includes(name));
+    this.#recorded = release && orWarn(recordSwitch(deploy, release.app, present.text));
+    this.#awaitsRestore = awaitedRestore(deploy.docker, input.owner).then(Boolean);
+  }
+
+  async claimDomains(): Promise<void> {
+    const { routes, domains, site } = this.#input;
+    const certificateNames = routes.tls?.certificates?.flatMap((pair) => checkOwnCertificate(pair, domains));
+    if (site)
+      this.#claim = await claim(this.#deploy.docker, this.#edge, this.#input, { ...site, certificateNames });
+  }
+
+  async awaitNewRelease(): Promise<void> {
+    const { runtime } = this.#deploy;
+    // A release that was stopped to await a restore cannot be asked.
+    if (!this.#release || ((await this.#awaitsRestore) && this.#isServingAlready)) return;
+    // Terraform leaves a stopped container as it is.
+    await Promise.all(this.#newNames.map((name) => runtime.resume(name)));
+    await awaitRelease(runtime, this.#edge.containers, this.#release, !this.#isServingAlready);
+  }
+
+  async publishRoutes(): Promise<void> {
+    const { docker, runtime } = this.#deploy;
+    const { owner, site } = this.#input;
+    if (this.#release) log(SWITCH_STAGE, "stage");
+    // Its schedules must be the serving ones when a restore starts it, and no visitor may reach it before.
+    if ((await this.#awaitsRestore) && !this.#isServingAlready)
+      await handOverSchedules(docker, owner, this.#release?.workers ?? []);
+    await haltIfAwaiting(runtime, owner);
+    const routes = asWritten(owner, site?.domains ?? [], this.#input.routes);
+    await keepingMaintenance(this.#deploy, routes, () =>
+      publish(this.#edge, owner, routes, this.#present.files),
+    );
+  }
+
+  /** Returns the failure, with what is serving. */
+  async abandon(error: Failure): Promise<Unfinished> {
+    const { runtime } = this.#deploy;
+    const release = this.#release;
+    await this.#claim?.undo();
+    if (release && !this.#isServingAlready) {
+      await asFailed(runtime, release, { id: await this.#recorded, error }, async () => {
+        await removeReleases(runtime, release, this.#newNames);
+        await abandonRelease(this.#deploy, release);
       });
     }
     // A stopped replica has no address.
-    const isServing = ({ name, addresses }: Unit) => addresses.length > 0 && routed.includes(name);
-    const oldServes = (await oldRelease()).some(isServing);
-    throw new Unfinished(
+    const isServing = ({ name, addresses }: Unit) =>
+      addresses.length > 0 && this.#present.text.includes(name);
+    const oldServes = (await this.#oldRelease()).some(isServing);
+    return new Unfinished(
       error.message,
       `The routes are unchanged${oldServes ? ", and the previous release is still serving" : ""}.`,
     );
   }
 
-  forgetStopped();
-  if (hasApp) announce(before.some(Boolean) || former.length > 0 ? "Drain the old release" : "Finish");
-  await claimed?.keep();
-  for (const edge of former) await leaveEdge(docker, input, edge, input.drainTimeoutMs);
-  const id = await recorded;
-  const drained = handOverSchedules(docker, input.owner, isAwaited ? [] : input.workers).then(async () =>
-    Promise.all([unknownOld, drain(edges, await oldRelease(), input)]),
-  );
-  await asServing(runtime, input, id, drained, async ([unknown]) => {
-    const unknownNames = unknown.map(({ name }) => name);
-    for (const name of unknownNames) console.log(`Removing ${name}, left by an interrupted deploy`);
-    await removeReleases(runtime, input, unknownNames);
-    await stopReleases(runtime, input, (name) => !newNames.includes(name));
-  });
-  await removeUnusedSecretFiles(docker, input.owner, input.secretsVolume);
-  if (!hasApp) await forget(runtime, input);
-}
-
-/** All of them or none: an edge that missed a switch would route to replicas that are gone. */
-async function healthyEdges(runtime: Runtime, { owner, startTimeoutMs }: Input): Promise<Docker.Container[]> {
-  const engines = await runtime.edgeEngines();
-  // The owner may be replacing it just now.
-  if (owner.join) {
-    await poll(startTimeoutMs, async () => (await runningEdges(engines, owner)).length > 0);
-    await edgeToJoin(runtime.docker, owner.join);
+  /** Gives up the domains that it no longer has, and the edges that it is no longer a guest of. */
+  async leaveOldDomains(): Promise<void> {
+    const { files, formerEdges } = this.#present;
+    if (this.#release)
+      log(files.some(Boolean) || formerEdges.length > 0 ? "Drain the old release" : "Finish", "stage");
+    await this.#claim?.keep();
+    for (const edge of formerEdges)
+      await leaveEdge(this.#deploy.docker, this.#input, edge, this.#release?.drainTimeoutMs);
   }
-  let edges: Docker.Container[] = [];
-  const allRun = await poll(runtime.discoveryMs, async () => {
-    edges = await runningEdges(engines, owner);
-    return edges.length >= engines.length;
-  });
-  if (!allRun) {
-    throw new Failure(
-      `Traefik is not running${edges.length > 0 ? " on every edge node" : ""}. Run "firsthop drift ${owner.id} --repair".`,
-    );
+
+  async retireOldRelease(): Promise<void> {
+    const { docker, runtime } = this.#deploy;
+    const context = this.#release ?? { ...this.#input, isBuilt: false, secrets: [] };
+    const id = await this.#recorded;
+    const workers = (await this.#awaitsRestore) ? [] : (this.#release?.workers ?? []);
+    const drained = handOverSchedules(docker, context.owner, workers).then(() => this.#drain());
+    await asServing(runtime, context, id, drained, async (old) => {
+      const orphans = this.#deploy.orphansAmong(old).map(({ name }) => name);
+      for (const name of orphans) log(`Removing ${name}, left by an interrupted deploy`);
+      await removeReleases(runtime, context, orphans);
+      await stopReleases(runtime, context, (name) => !this.#newNames.includes(name));
+    });
+    if (!this.#release) await forget(this.#deploy, context);
   }
-  await Promise.all(edges.map((edge) => waitUntilHealthy(edge, startTimeoutMs)));
-  return edges;
-}
 
-async function checkRelease(
-  runtime: Runtime,
-  edges: readonly Docker.Container[],
-  input: Input,
-  isNew: boolean,
-): Promise<void> {
-  const healthy = (names: readonly string[], steadyMs: number) =>
-    Promise.all(names.map((name) => runtime.waitForRelease(name, input.startTimeoutMs, { steadyMs, isNew })));
-  await healthy(input.app, 0).catch(async (error) => {
-    throw error instanceof HealthTimeout ? await withListening(error.message, runtime, input) : error;
-  });
-  await Promise.all(
-    input.replicas.map(async (name) => {
-      const request = healthRequest(input.health, name, "env");
-      const env = { [HEALTH_PASS_VARIABLE]: input.healthPass };
-      for (const edge of edges) {
-        let said = "";
-        const answers = await poll(runtime.discoveryMs, async () => {
-          const { code, stderr } = await exec(edge, request, { env });
-          said = stderr.trim() || "no connection";
-          return code === 0;
-        });
-        if (!answers)
-          throw await withListening(`${name} answers itself, but not Traefik (${said}).`, runtime, input);
-      }
-      console.info(`${name} is healthy`);
-    }),
-  );
-  await healthy(input.workers, isNew ? WORKER_STEADY_MS : 0);
-}
+  async retireOldSecrets(): Promise<void> {
+    const deploy = this.#deploy;
+    await Promise.all([
+      removeUnusedSecretFiles(deploy.docker, this.#input.owner, this.#release?.secretsVolume),
+      dropOldPasswords(deploy, this.#input),
+      removeRetiredKey(deploy),
+    ]);
+  }
 
-/** The replicas are alike, so any that is within reach can say what they listen on. */
-async function withListening(
-  message: string,
-  runtime: Runtime,
-  { owner, app, health }: Input,
-): Promise<Failure> {
-  const docker = await runtime.everywhere();
-  const replica = (await listContainers(docker, owner, isRouted)).find(
-    (each) => each.State === "running" && app.some((name) => nameOf(each).startsWith(name)),
-  );
-  const found = replica && (await describeListening(docker.getContainer(replica.Id), health.port));
-  return new Failure(`${message}\n${found || `The app must listen on 0.0.0.0:${health.port}.`}`);
-}
+  async #oldRelease(): Promise<Unit[]> {
+    const units = await this.#deploy.runtime.units();
+    return units.filter(({ name, role }) => isRelease(role) && !this.#newNames.includes(name));
+  }
 
-/** The app need not handle signals: it is stopped only once Traefik has no connection to it. */
-async function drain(edges: readonly Docker.Container[], old: readonly Unit[], input: Input): Promise<void> {
-  const addresses = old.filter(({ role }) => isRouted(role)).flatMap((unit) => unit.addresses);
-  if (addresses.length === 0) return;
-  const drained = await poll(input.drainTimeoutMs, async () => {
-    const counts = await Promise.all(edges.map((edge) => connectionsTo(edge, addresses)));
-    return counts.every((count) => count === 0);
-  });
-  if (drained) return console.info("The previous release has finished its requests");
-  console.log(
-    `The previous release still has open connections after app.drainTimeout (${input.drainTimeoutMs / 1000} s); they will be closed`,
-  );
+  /** The app need not handle signals: it is stopped only once Traefik has no connection to it. Returns the old release. */
+  async #drain(): Promise<Unit[]> {
+    const old = await this.#oldRelease();
+    const addresses = old.filter(({ role }) => isRouted(role)).flatMap((unit) => unit.addresses);
+    if (addresses.length === 0) return old;
+    const timeoutMs =
+      this.#release?.drainTimeoutMs ?? this.#deploy.before?.environment.app?.drainTimeout ?? 0;
+    const isDrained = await poll(timeoutMs, async () => {
+      const counts = await Promise.all(this.#edge.containers.map((edge) => connectionsTo(edge, addresses)));
+      return counts.every((count) => count === 0);
+    });
+    if (isDrained) log("The previous release has finished its requests", "detail");
+    else
+      log(
+        `The previous release still has open connections after app.drainTimeout (${timeoutMs / 1000} s); they will be closed`,
+      );
+    return old;
+  }
 }

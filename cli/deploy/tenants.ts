@@ -9,6 +9,7 @@ import { BUSYBOX, type Tenant } from "../../stacks/steps.ts";
 import type { NamelessVolume } from "../host/engine/nameless-volumes.ts";
 import { runTask, runTaskOrFail, type TaskContext } from "../host/engine/task.ts";
 import { Failure, reasonOf } from "../terminal/failure.ts";
+import { log } from "../terminal/log.ts";
 
 const MOUNT_PREFIX = "/.firsthop-volume-";
 
@@ -44,7 +45,7 @@ export async function settle(
     const own = { volume, target: "/volume", noCopy: true };
     const sources = volumesToImport(target, isNew);
     if (sources.length > 0) {
-      console.log(`Taking over ${target} from ${sources.map(({ container }) => container).join(" and ")}`);
+      log(`Taking over ${target} from ${sources.map(({ container }) => container).join(" and ")}`);
       const from = sources.map(({ name }, number) => ({
         volume: name,
         target: `/${number}`,

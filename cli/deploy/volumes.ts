@@ -1,4 +1,5 @@
 /** An image's VOLUME that the description does not account for starts empty in every release. */
+
 import { posix } from "node:path";
 import type Docker from "dockerode";
 import { isRelease, isServer } from "../../stacks/components/index.ts";
@@ -16,6 +17,9 @@ import {
 } from "../host/engine/nameless-volumes.ts";
 import type { Runtime } from "../host/runtimes/runtime.ts";
 import { Failure } from "../terminal/failure.ts";
+import { log } from "../terminal/log.ts";
+import type { Deploy } from "./deploy.ts";
+import { beforeFallback } from "./fallback.ts";
 import { servingContainers } from "./serving.ts";
 import { settle } from "./tenants.ts";
 
@@ -37,7 +41,7 @@ export async function checkImageVolumes(
   takenOver: readonly NamelessVolume[],
 ): Promise<void> {
   for (const path of await unaccountedIn(runtime.docker, input.image, input)) {
-    console.log(
+    log(
       `Warning: the image declares VOLUME ${path}, and the description does not account for it. Each container gets its own, no backup holds it, and the next release stops if anything is written there. List it in app.volumes, or in app.writable if it is for scratch files.`,
     );
   }
@@ -52,18 +56,18 @@ export async function checkImageVolumes(
         ? "  - If the files matter, copy them out with docker cp. A swarm's replicas cannot hand them to app.volumes."
         : "  - If the files matter, list the path in app.volumes, under a new name. The next deploy takes them over.",
       "  - If they are scratch files, list the path in app.writable.",
-      "  - To go on without them, set allowDataLoss: true for one deploy. The old volume stays on the host.",
+      '  - To go on without them, set allowDataLoss: ["app.volumes"] for one deploy. The old volume stays on the host.',
     ].join("\n"),
   );
 }
 
 /** Before Terraform removes a server whose image has a VOLUME besides its data's. */
-export async function keepServersFiles({ docker }: Runtime, input: StepInput<"preflight">): Promise<void> {
+export async function keepServersFiles({ docker }: Deploy, input: StepInput<"preflight">): Promise<void> {
   const servers = await listContainers(docker, input.owner, isServer);
   for (const volume of namelessVolumes(servers)) {
     if (!(await isWritten(docker, input, volume))) continue;
     await keep(docker, input, volume);
-    console.log(keptNotice(input.owner, volume));
+    log(keptNotice(input.owner, volume));
   }
 }
 
@@ -82,9 +86,17 @@ export async function refuseUnlistedVolumes(
 }
 
 /** An accessory's new volume gets what its last container left at that path. */
-export async function settleForeign(docker: Docker, input: StepInput<"prepare">): Promise<void> {
+export async function settleForeign(deploy: Deploy, input: StepInput<"prepare">): Promise<void> {
+  const { docker } = deploy;
   for (const server of input.foreign ?? []) {
     const kept = server.volumes.length > 0 ? await keptFrom(docker, input.owner, server.name) : [];
+    beforeFallback(deploy, server.name, async () => {
+      const former = deploy.before?.containers.find(
+        ({ attributes }) => attributes.name === server.name,
+      )?.attributes;
+      if (former)
+        await settle(docker, input, { ...server, image: former.image, user: String(former.user) }, () => []);
+    });
     await settle(docker, input, server, (target, isNew) =>
       isNew ? kept.filter(({ path }) => path === target).slice(0, 1) : [],
     );

@@ -54,8 +54,6 @@ export async function ask(container: Docker.Container, question: Question): Prom
   const timeoutMs = question.action === "state" ? QUICK_MS : SEARCH_MS;
   const { stderr } = await exec(container, [BUSYBOX, "nc", "127.0.0.1", port], { stdin, stdout, timeoutMs });
   const [, status, reply = ""] = /^HTTP\/1\.\d (\d+).*?\r\n\r\n(.*)$/s.exec(received.text()) ?? [];
-  if (status === "400")
-    throw new Failure("its limiter is too old for this. Upgrade firsthop in the app's image");
   if (status === "200" && reply.startsWith("[")) return JSON.parse(reply);
   throw new Failure(
     status

@@ -20,7 +20,7 @@ export async function setMaintenance(
   const asked = state === "on" ? await readFlags(options, new Date()) : undefined;
   const host = await openHost(id, await project);
   const { runtime, owner, environment } = host;
-  if (environment.isEdgeOnly && asked)
+  if (!environment.app && asked)
     throw new Failure(
       `${id} has no app to put a page in front of. Turn maintenance on for each guest that needs it.`,
     );

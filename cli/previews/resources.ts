@@ -40,8 +40,8 @@ export async function hasResources(host: Host): Promise<boolean> {
 }
 
 /** Under the preview's lock. Nothing is forced but its containers, so the engine spares what another uses. */
-export async function removeResources(host: Host, lockId: string): Promise<void> {
-  const { docker, runtime } = host;
+export async function removeResources(host: Host): Promise<void> {
+  const { docker } = host;
   await leaveAll(docker, host);
   const { containers } = await resourcesOf(host);
   await Promise.all(
@@ -50,7 +50,7 @@ export async function removeResources(host: Host, lockId: string): Promise<void>
   const mounted = containers.flatMap(({ Mounts }) => Mounts.map(({ Name = "" }) => Name));
   for (const name of mounted.filter(isNameless))
     await docker.getVolume(name).remove().catch(unlessStatus(404, 409));
-  await forget(runtime, { ...host, lockId });
+  await forget(host, host);
   await removeImages(host);
 
   const { networks, volumes } = await resourcesOf(host);

@@ -6,10 +6,12 @@ import { contextFor, type Stack } from "../project/project.ts";
 import { deployJob } from "../ship/deploy.ts";
 import type { Session } from "../ship/session.ts";
 import { Shipment } from "../ship/ship.ts";
+import { makeWorkspace } from "../state/backend.ts";
+import { readHostRecord } from "../state/host-record.ts";
 import { Failure, Unfinished } from "../terminal/failure.ts";
 import { givePlaceBack, takePlace } from "./places.ts";
 import { hasResources } from "./resources.ts";
-import { makeState, readWhereabouts, removeState } from "./state.ts";
+import { readWhereabouts, removeState } from "./state.ts";
 
 /** The first deploy of a preview, or its next release. */
 export async function up(session: Session, id: string) {
@@ -21,7 +23,7 @@ export async function up(session: Session, id: string) {
   const { host, isNew } = await session.interruption.unless(look(session, stack, preview));
   const hasNewPlace = await takePlace(host, preview);
   try {
-    await makeState(stack);
+    await makeWorkspace(stack);
     if (isNew) tellOfSecrets(session, stack);
     const changed = await new Shipment(session, stack, deployJob(stack)).run();
     return { changed, url, text: `The preview ${id} is ${changed ? "up" : "up to date"}: ${url}` };
@@ -50,7 +52,9 @@ async function look(
     readWhereabouts(stack),
   ]);
   await checkWelcome(host.docker, host);
-  if (!known && (await hasResources(host))) {
+  // A record on the host shows that the resources are those of an `up` that was killed.
+  const isOwn = !stack.environment.backend && (await readHostRecord(host.docker, host));
+  if (!known && !isOwn && (await hasResources(host))) {
     throw new Failure(
       `The preview ${stack.id} is on the host, and its state, which has its passwords, is empty here. If it is coming up elsewhere, wait for that. Otherwise use the backend that made it, or run ${downCommand(preview)} first.`,
     );

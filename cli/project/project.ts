@@ -1,4 +1,5 @@
 /** The user's project, as its CDKTF app synthesizes it. No engine, state or secret is needed. */
+
 import { existsSync, mkdirSync, readFileSync } from "node:fs";
 import { enableCompileCache } from "node:module";
 import { delimiter, dirname, join, resolve } from "node:path";
@@ -7,6 +8,7 @@ import type { Environment } from "../../stacks/description/environment.ts";
 import { PREVIEW, PREVIEW_ID, splitPreviewKey, workspaceOf } from "../../stacks/previews/identity.ts";
 import { type DescriptionRecord, REPORT_ONLY, readRecord } from "../../stacks/record.ts";
 import { COMMAND_OUTPUT, PRIVATE_DIRECTORY, rememberOutput } from "../../stacks/secrets/files.ts";
+import { defaultStateFile } from "../../stacks/state/backend.ts";
 import { blocks } from "../../stacks/terraform/templates.ts";
 import { run } from "../system/process.ts";
 import { Failure } from "../terminal/failure.ts";
@@ -39,6 +41,8 @@ export interface StackJson {
 
 export interface Stack {
   readonly id: string;
+  /** The folder that has cdktf.json. */
+  readonly root: string;
   /** Where Terraform runs. */
   readonly directory: string;
   readonly json: StackJson;
@@ -120,8 +124,8 @@ export function startSynthesizing(root = findRoot()): Promise<Project> {
 }
 
 /** What the last command's synth left, which the code may have moved on from. */
-export function lastSynthesized(root: string): Project {
-  const out = join(root, outputOf(root));
+export function lastSynthesized(root: string, output = outputOf(root)): Project {
+  const out = resolve(root, output);
   const manifest = readJson<{
     stacks: Record<string, { workingDirectory: string; annotations?: Annotation[] }>;
   }>(join(out, "manifest.json"));
@@ -132,6 +136,7 @@ export function lastSynthesized(root: string): Project {
     const environment = record && readRecord(record);
     return {
       id,
+      root,
       directory,
       json,
       annotations,
@@ -165,14 +170,14 @@ export function runningStackOf(project: Project, id: string): Required<Stack> {
   const stack = project.stacks.find((each) => each.id === id);
   const record = (stack?.json.locals as { description?: DescriptionRecord } | undefined)?.description;
   if (!stack || stack.environment || !record) return stackOf(project, id);
-  return withBackendAlone(project.root, stack, readRecord(record));
+  return withBackendAlone(stack, readRecord(record));
 }
 
 /** Enough of a stack to read the environment's state with. */
-export function withBackendAlone(root: string, stack: Stack, environment: Environment): Required<Stack> {
+export function withBackendAlone(stack: Stack, environment: Environment): Required<Stack> {
   const { id } = environment;
-  const { local, ...remote } = environment.backend ?? { local: {} };
-  const path = resolve(root, String(local?.path ?? `${PRIVATE_DIRECTORY}/${id}.tfstate`));
+  const { local, ...remote } = environment.backend ?? {};
+  const path = resolve(stack.root, String(local?.path ?? defaultStateFile(id)));
   return {
     ...stack,
     id,

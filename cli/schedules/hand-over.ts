@@ -8,6 +8,7 @@ import { minuteOf, timetableOf, type When } from "../../stacks/schedules/timetab
 import { readScript } from "../../stacks/scripts.ts";
 import { BUSYBOX } from "../../stacks/steps.ts";
 import { execOrFail } from "../host/engine/exec.ts";
+import { log } from "../terminal/log.ts";
 import { listSchedulers } from "./schedulers.ts";
 
 const HAND_OVER = [FLUSH, readScript("cli/schedules/hand-over.sh")].join("\n");
@@ -26,7 +27,7 @@ export async function handOverSchedules(
     const args = [BUSYBOX, SCHEDULES_DIRECTORY, scheduler.name, ...names];
     const command = [BUSYBOX, "sh", "-c", HAND_OVER, "hand-over", ...args];
     await execOrFail(scheduler.container, command, { user: "0:0", env: { SERVING } });
-    console.log(`${scheduler.unit} runs the schedule ${scheduler.name}`);
+    log(`${scheduler.unit} runs the schedule ${scheduler.name}`);
   }
 }
 

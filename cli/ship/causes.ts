@@ -2,12 +2,14 @@
 import { isOutOfPools, OUT_OF_POOLS } from "../host/engine/pools.ts";
 import type { Diagnostic } from "../project/terraform/events.ts";
 
-/** What each failed step said, by address. */
-type Failures = ReadonlyMap<string, readonly string[]>;
-
-export function causesOf(errors: readonly Diagnostic[], failures: Failures = new Map()): string {
-  const unsaid = errors.filter(({ address }) => !failures.has(address ?? ""));
-  const causes = [...[...failures.values()].map((lines) => lines.join("\n")), ...unsaid.map(describe)];
+/** `failures` are what firsthop's own steps said. Terraform knows only that their provisioners exited with 1. */
+export function causesOf(errors: readonly Diagnostic[], failures: readonly string[] = []): string {
+  const isStep = ({ summary, address = "" }: Diagnostic) =>
+    summary.startsWith("local-exec") && address.startsWith("terraform_data.");
+  const causes = [
+    ...failures,
+    ...errors.filter((error) => failures.length === 0 || !isStep(error)).map(describe),
+  ];
   return [...new Set(causes)].join("\n\n");
 }
 
@@ -18,6 +20,8 @@ export const wantsInit = ({ summary, detail }: Diagnostic) =>
 
 function describe({ summary, detail = "", address }: Diagnostic): string {
   if (isOutOfPools(summary)) return OUT_OF_POOLS;
+  const ofState = /"firsthop: (.*)": unsupported protocol scheme/s.exec(`${summary} ${detail}`)?.[1];
+  if (ofState) return `${summary.replace(/:.*/s, "")}: ${ofState}`;
   // These carry firsthop's own sentence.
   if (/^(Resource precondition failed|Invalid value for variable)$/.test(summary))
     return detail.replace(/\s*This was checked by the validation rule at .*/s, "");
@@ -25,7 +29,7 @@ function describe({ summary, detail = "", address }: Diagnostic): string {
     detail,
   );
   if (guarded) {
-    return `${guarded[1]} holds data, and would be deleted. If you mean that, take a backup and set allowDataLoss.`;
+    return `${guarded[1]} holds data, and would be deleted. If you mean that, take a backup and name it in allowDataLoss.`;
   }
   // A provisioner's output has been shown as it came.
   const more = summary.startsWith("local-exec") ? detail.replace(/ Output: .*/s, "") : detail;

@@ -1,5 +1,7 @@
 import { whereServed } from "../../stacks/description/edge-only.ts";
 import { awaitedRestore } from "../backups/awaiting.ts";
+import { connectHost } from "../host/host.ts";
+import { takenPlaces } from "../previews/places.ts";
 import type { Stack } from "../project/project.ts";
 import type { Session } from "./session.ts";
 import { type Job, Shipment } from "./ship.ts";
@@ -25,10 +27,16 @@ export async function deploy(session: Session, stack: Required<Stack>) {
 }
 
 export async function destroy(session: Session, stack: Required<Stack>) {
+  const { docker } = await connectHost({ ...stack.environment, swarm: undefined }, stack.root);
+  const previews = await takenPlaces(docker, stack.environment);
   const job: Job = {
     question: `Destroy ${stack.id}?`,
-    planFlags: ["-destroy"],
-    summarize: destroySummaryOf,
+    isDestroy: true,
+    summarize: (review) =>
+      destroySummaryOf(
+        review,
+        previews.map(({ id }) => id),
+      ),
     stages: () => () => "Remove everything",
   };
   const changed = await new Shipment(session, stack, job).run();

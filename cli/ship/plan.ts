@@ -1,11 +1,12 @@
 /** Makes the plan that a deploy shows, and then applies. */
+
 import { join } from "node:path";
 import type Docker from "dockerode";
 import { RECORD_ADDRESS } from "../../stacks/record.ts";
 import type { Stack } from "../project/project.ts";
 import type { Deployed } from "../project/terraform/deployed.ts";
 import { startTerraform } from "../project/terraform/events.ts";
-import { initialize, initializeFor } from "../project/terraform/run.ts";
+import { initialize, initializeFor, type Place } from "../project/terraform/run.ts";
 import { gather } from "../review/drift/gather.ts";
 import { judgeDrift } from "../review/drift/judge.ts";
 import type { ResourceChange } from "../review/plan/resources.ts";
@@ -22,25 +23,30 @@ const ACTIONS: readonly string[] = ["create", "delete", "replace", "update"];
 const HAS_WORK = 2;
 
 /** It holds every secret, so it stays in the project's private folder, briefly. */
-export const planFile = ({ directory }: Stack) => join(directory, "deploy.tfplan");
+export const planFile = ({ directory }: Place) => join(directory, "deploy.tfplan");
 
 /** Takes no lock on the state: Terraform refuses the plan if the state moves on before it is applied. */
-export async function makePlan(stack: Stack, flags: readonly string[], signal: AbortSignal): Promise<Plan> {
-  const isInitialized = await initializeFor(stack, [stack.json.terraform, stack.json.module]);
-  let { code, errors, resources } = await runPlan(stack, flags, signal);
+export async function makePlan(
+  { json }: Stack,
+  place: Place,
+  flags: readonly string[],
+  signal: AbortSignal,
+): Promise<Plan> {
+  const isInitialized = await initializeFor(place, [json.terraform, json.module]);
+  let { code, errors, resources } = await runPlan(place, flags, signal);
   if (code === 1 && !isInitialized && errors.some(wantsInit)) {
-    await initialize(stack);
-    ({ code, errors, resources } = await runPlan(stack, flags, signal));
+    await initialize(place);
+    ({ code, errors, resources } = await runPlan(place, flags, signal));
   }
   if (code !== 0 && code !== HAS_WORK) throw new Failure(`${causesOf(errors)}\n\nNothing was changed.`);
   return { hasWork: code === HAS_WORK, resources };
 }
 
-async function runPlan(stack: Stack, flags: readonly string[], signal: AbortSignal) {
+async function runPlan(place: Place, flags: readonly string[], signal: AbortSignal) {
   signal.throwIfAborted();
   const resources: ResourceChange[] = [];
-  const args = ["plan", "-lock=false", "-detailed-exitcode", `-out=${planFile(stack)}`, ...flags];
-  const { ended, interrupt } = startTerraform(stack, args, ({ type, change }) => {
+  const args = ["plan", "-lock=false", "-detailed-exitcode", `-out=${planFile(place)}`, ...flags];
+  const { ended, interrupt } = startTerraform(place, args, ({ type, change }) => {
     if (type !== "planned_change" || !change || !ACTIONS.includes(change.action)) return;
     const [address, action] = [change.resource.addr, change.action as ResourceChange["action"]];
     if (address !== RECORD_ADDRESS) resources.push({ address, action, settings: [] });

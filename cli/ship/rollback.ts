@@ -3,7 +3,7 @@ import { componentsOf } from "../../stacks/components/index.ts";
 import type { Environment } from "../../stacks/description/environment.ts";
 import { ROLLBACK, type Rollback } from "../../stacks/rollback.ts";
 import { addressOf } from "../../stacks/terraform/templates.ts";
-import { nameToDeploy, ROLLBACK_VARIABLE, readHistory } from "../host/history/read.ts";
+import { nameToDeploy, readHistory } from "../host/history/read.ts";
 import { connectHost } from "../host/host.ts";
 import type { Review } from "../review/plan/render.ts";
 import { Failure } from "../terminal/failure.ts";
@@ -18,14 +18,14 @@ const UNDECIDED: Rollback = { image: "firsthop/undecided:0.0.0", release: "" };
 
 export async function rollback(session: Session, id: string, name?: string) {
   const { environment } = await session.synthesize(id, { [ROLLBACK]: UNDECIDED });
-  if (environment.isEdgeOnly) throw new Failure(`${id} has no app, so there is nothing to roll back.`);
+  if (!environment.app) throw new Failure(`${id} has no app, so there is nothing to roll back.`);
   const { release, image } = await session.interruption.unless(findImage(environment, session.root, name));
   const stack = await session.synthesize(id, { [ROLLBACK]: { image, release: release.id } });
   session.heed(stack);
   const job: Job = {
     ...deployJob(stack),
     question: `Roll ${id} back?`,
-    env: { [ROLLBACK_VARIABLE]: "1" },
+    isRollback: true,
     summarize(review) {
       refuseMoreThanARelease(review, environment);
       const back = `back to ${describeRelease(release)}; no migration is run or undone`;

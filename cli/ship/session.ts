@@ -1,7 +1,9 @@
 /** One run of a command that deploys: its output, its clock and its signals. Light, so that the synth starts early. */
+
 import { enableCompileCache } from "node:module";
 import { compileCacheOf, findRoot, type Stack, stackOf, synthesizeProject } from "../project/project.ts";
 import { describeError, Failure, Unfinished } from "../terminal/failure.ts";
+import { withLogger } from "../terminal/log.ts";
 import { masker, maskStrings } from "../terminal/mask.ts";
 import { EXIT } from "../terminal/report.ts";
 import { type DisplayOptions, display } from "./display.ts";
@@ -26,10 +28,6 @@ export class Session {
   constructor(options: ShipOptions) {
     this.options = options;
     this.#display = display(options);
-    // What the steps' code prints when it runs in this process.
-    console.log = (text: string) => this.tell({ event: "output", text, isRoutine: false });
-    console.error = console.log;
-    console.info = (text: string) => this.tell({ event: "output", text, isRoutine: true });
     this.#endPlanning = startStage(this.tell, PLAN_STAGE, 0);
   }
 
@@ -45,7 +43,10 @@ export class Session {
   /** Runs the command, and reports how it ended. */
   async run(command: () => Promise<{ text: string; changed: boolean }>): Promise<void> {
     try {
-      const result = await command();
+      const result = await withLogger(
+        (level, text) => this.tell({ event: "output", text, isRoutine: level !== "info" }),
+        command,
+      );
       this.tell({ event: "done", ...result, seconds: secondsSince(this.#started) });
     } catch (error) {
       this.#endPlanning?.(false);

@@ -1,10 +1,13 @@
 /** Sorts Terraform's many operations into the few stages that a user follows. */
+
 import { componentsOf } from "../../stacks/components/index.ts";
 import type { Environment } from "../../stacks/description/environment.ts";
 import { addressOf } from "../../stacks/terraform/templates.ts";
-import { hearLine, SWITCH_STAGE } from "../deploy/voice.ts";
+import type { StepOutput } from "../deploy/run.ts";
+import { SWITCH_STAGE } from "../deploy/switch.ts";
 import type { TerraformEvent } from "../project/terraform/events.ts";
 import type { ResourceChange } from "../review/plan/resources.ts";
+import type { LogLevel } from "../terminal/log.ts";
 import { startStage, type Tell } from "./progress.ts";
 
 const SERVERS = "Start the servers";
@@ -21,8 +24,8 @@ export function deployStages(after: Environment, before = after): StageOf {
     prepare: SERVERS,
     services: SERVERS,
     rejoin: SERVERS,
-    release: after.app.migrate ? "Migrate" : "Prepare the release",
-    switch: after.isEdgeOnly ? "Write the routes" : START,
+    release: after.app?.migrate ? "Migrate" : "Prepare the release",
+    switch: after.app ? START : "Write the routes",
   };
   return (address, action) => {
     const [type = "", name = ""] = addressOf(address).split(".");
@@ -50,10 +53,8 @@ interface Stage {
 }
 
 export class Stages {
-  /** The containers or services that this deploy started for its release. */
-  readonly started: string[] = [];
-  /** What each step that failed gave as the cause, by address. */
-  readonly failures = new Map<string, string[]>();
+  /** What each step that failed gave as the cause. */
+  readonly failures: string[] = [];
   readonly #stages = new Map<string, Stage>();
   /** The stage of each resource's latest operation. */
   readonly #latest = new Map<string, Stage | undefined>();
@@ -83,18 +84,29 @@ export class Stages {
     return "A server is being replaced, so the deploy stops once that is running.";
   }
 
-  hear({ type, hook }: TerraformEvent): void {
+  onEvent({ type, hook }: TerraformEvent): void {
     if (!hook) return;
-    const { resource, action = "", output = "", id_value: id } = hook;
+    const { resource, action = "", output = "" } = hook;
     const address = resource.addr;
     if (type === "apply_start") this.#begin(address, action);
     const stage = this.#latest.get(address);
-    if (type === "provision_progress") this.#hearStep(address, output, stage);
+    if (type === "provision_progress")
+      this.#log(stage, output.startsWith("Executing: [") ? "detail" : "info", output);
     if (type === "apply_errored" && stage) this.#end(stage, false);
     if (type !== "apply_complete") return;
     const own = this.#stages.get(this.#stageOf(address, action) ?? "");
-    if (own === this.#stages.get(START) && isUnit(address) && id) this.started.push(id);
     if (own?.waiting.delete(`${action} ${address}`) && own.waiting.size === 0) this.#end(own, true);
+  }
+
+  /** Where a step's lines go. Its resource is named after it, as `edge_preflight` is after `preflight`. */
+  outputOf(step: string): StepOutput {
+    const isOfStep = (address: string) =>
+      address.startsWith("terraform_data.") && addressOf(address).endsWith(step);
+    const stage = () => [...this.#latest].findLast(([address]) => isOfStep(address))?.[1];
+    return {
+      log: (level, text) => this.#log(stage(), level, text),
+      fail: (error) => this.failures.push(error),
+    };
   }
 
   /** Terraform has exited. */
@@ -110,11 +122,9 @@ export class Stages {
     if (stage.title === SERVERS && isUnit(address) && action !== "create") this.#hasStoppedServer = true;
   }
 
-  #hearStep(address: string, line: string, stage?: Stage): void {
-    const { voice, text } = hearLine(line);
-    if (voice === "failure") this.failures.set(address, [...(this.failures.get(address) ?? []), text]);
-    else if (voice !== "stage")
-      this.#tell({ event: "output", stage: stage?.title, text, isRoutine: voice === "routine" });
+  #log(stage: Stage | undefined, level: LogLevel, text: string): void {
+    if (level !== "stage")
+      this.#tell({ event: "output", stage: stage?.title, text, isRoutine: level === "detail" });
     else if (stage) {
       this.#end(stage, true);
       stage.title = text;

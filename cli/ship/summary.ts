@@ -13,7 +13,13 @@ export function summaryOf(review: Review, environment: Environment): string[] {
   const others = labelled("Other resources", own.map(describe));
   const dataAtRisk = labelled("Data at risk", review.dataAtRisk);
   if (isNew)
-    return [...arrival(environment), ...dataAtRisk, ...labelled("With", changes), ...others].map(printable);
+    return [
+      ...arrival(environment),
+      ...dataAtRisk,
+      ...labelled("Restarts", together(review.restarts.filter((line) => line.includes(": ")))),
+      ...labelled("With", changes),
+      ...others,
+    ].map(printable);
   return [
     `Plan for ${environment.id}. ${summary(review).replaceAll("**", "")}`,
     ...dataAtRisk,
@@ -24,7 +30,10 @@ export function summaryOf(review: Review, environment: Environment): string[] {
   ].map(printable);
 }
 
-export function destroySummaryOf({ environment, resources, dataAtRisk }: Review): string[] {
+export function destroySummaryOf(
+  { environment, resources, dataAtRisk }: Review,
+  previews: readonly string[],
+): string[] {
   const going = Map.groupBy(
     resources.filter(({ address }) => !/^(docker_image|terraform_data)\./.test(address)),
     ({ address }) => address.replace(/\..*/, ""),
@@ -36,15 +45,16 @@ export function destroySummaryOf({ environment, resources, dataAtRisk }: Review)
   return [
     `Plan for ${environment}. All of it is removed, and the site goes down.`,
     ...labelled("Data at risk", dataAtRisk),
-    ...labelled("Removed", lines),
+    ...labelled("Removed", [
+      ...lines,
+      ...(previews.length > 0 ? [`previews, with their data: ${previews.join(", ")}`] : []),
+    ]),
   ].map(printable);
 }
 
 function arrival(environment: Environment): string[] {
   const { id, engine, join, name } = environment;
-  const url = environment.isEdgeOnly
-    ? `the environments that have edge: { join: "${name}" }`
-    : environment.url;
+  const url = environment.app ? environment.url : `the environments that have edge: { join: "${name}" }`;
   const lasting = componentsOf(environment).filter(({ kind }) => !isTask(kind.role) && !kind.isHelper);
   const parts = lasting.map(({ name, replicas }) => (replicas > 1 ? `${name} × ${replicas}` : name));
   return [
@@ -62,7 +72,7 @@ function unwritten({ changes, resources }: Review): string[] {
   if (runs("build")) return ["the image is built anew"];
   if (runs("send")) return ["the image is sent from this machine"];
   if (changes.length > 0) return [];
-  return ["no setting: a secret, an image, an override or an unfinished deploy; --verbose has the detail"];
+  return ["no setting: an image, an override or a new firsthop; --verbose has the detail"];
 }
 
 const describe = ({ address, action }: ResourceChange) => `${address}: ${action}`;

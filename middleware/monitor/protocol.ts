@@ -61,8 +61,8 @@ export interface Answer extends StoreState {
   readonly limits: Limits;
   /** The subject's budgets that are in use; for a reset, as they were before it. */
   readonly budgets?: readonly Budget[];
-  /** Those in force. An older limiter has none. */
-  readonly bans?: readonly Ban[];
+  /** Those in force. */
+  readonly bans: readonly Ban[];
   /** The ban that an `unban` ended. */
   readonly lifted?: Ban | undefined;
   readonly top?: readonly Refused[];

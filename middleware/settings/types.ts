@@ -100,7 +100,7 @@ export interface LimitSettings extends Readonly<Partial<Record<RuleName, Rule>>>
   readonly state?: Partial<StateCaps>;
 }
 
-/** A setting with no default is absent until it is set, since an older limiter refuses a key that it does not know. */
+/** Settings with their defaults filled in. `writeOrg` and `budgets` have none. */
 export interface Limits
   extends Required<Omit<LimitSettings, "writeOrg" | "budgets">>,
     Pick<LimitSettings, "writeOrg" | "budgets"> {

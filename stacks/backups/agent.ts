@@ -43,27 +43,37 @@ export const agentKind: Kind = {
   replacement: "stopped, then started anew; a backup that is being taken starts again",
   place: "data",
   volumes(environment) {
-    if (!environment.backups) return [];
-    const pipes = pausedOwners(environment).map(({ name }) => pipesVolume(name));
-    return [STATE_MOUNT.volume, PROGRAMS_MOUNT.volume, ...pipes].map((key) => ({ key, isDisposable: true }));
+    const used = environment.backups !== undefined;
+    const others = [PROGRAMS_MOUNT.volume, ...pausedOwners(environment).map(({ name }) => pipesVolume(name))];
+    return [
+      { key: STATE_MOUNT.volume, used, guardedAs: "backups" },
+      ...(used ? others.map((key) => ({ key, isDisposable: true })) : []),
+    ];
   },
   *dataRisks({ backups: had, name: was }, { backups: has, name }) {
     if (!had) return;
-    if (!has)
-      return yield `scheduled backups are turned OFF, and those on the host are DELETED${had.repository ? "; those in the repository stay there" : ""}`;
+    if (!has) {
+      const text = `scheduled backups are turned OFF, and those on the host are DELETED${had.repository ? "; those in the repository stay there" : ""}`;
+      return yield { name: "backups", text };
+    }
+    const ofRepository = (text: string) => ({ name: "backups.repository", text });
     if (had.repository && !has.repository)
-      yield "backups are no longer copied off the host, so a lost host would take them too";
+      yield ofRepository("backups are no longer copied off the host, so a lost host would take them too");
     else if (had.repository && had.repository !== has.repository)
-      yield "backups go to another repository, and a restore no longer finds the earlier ones";
+      yield ofRepository("backups go to another repository, and a restore no longer finds the earlier ones");
     else if (had.repository && was !== name)
-      yield `backups get another name, so a restore finds the earlier ones only with \`--of ${was}\``;
+      yield {
+        name: "name",
+        text: `backups get another name, so a restore finds the earlier ones only with \`--of ${was}\``,
+      };
     for (const [period, count] of Object.entries(has.keep)) {
       const before = had.keep[period as keyof Backups["keep"]];
-      if (count < before)
-        yield `\`backups.keep.${period}\` drops from ${before} to ${count}, so the next backup DELETES older ones`;
+      const text = `\`backups.keep.${period}\` drops from ${before} to ${count}, so the next backup DELETES older ones`;
+      if (count < before) yield { name: "backups.keep", text, isSilent: true };
     }
     const [from, to] = [longestGap(had.cron), longestGap(has.cron)];
-    if (to > from) yield `backups are up to ${to} minutes apart, not ${from}, so a lost host costs more data`;
+    const text = `backups are up to ${to} minutes apart, not ${from}, so a lost host costs more data`;
+    if (to > from) yield { name: "backups.cron", text };
   },
   describe(environment) {
     const { agent, backups } = environment;

@@ -5,8 +5,8 @@ import { backupSecretNames, describedSecretNames } from "../secrets/names.ts";
 import { BACKUP_PASSWORD } from "./settings.ts";
 
 export function* backupConflicts(environment: Environment): Generator<Problem> {
-  const { accessories, app, backups, isEdgeOnly, postgres, previews, valkey } = environment;
-  if (!backups || isEdgeOnly) return;
+  const { accessories, app, backups, postgres, previews, valkey } = environment;
+  if (!backups || !app) return;
   const refuse = (key: string, message: string) => ({ path: `backups${key}`, message });
   if (!backups.repository) {
     if (backups.secrets.length > 0 || Object.keys(backups.env).length > 0)
@@ -54,7 +54,7 @@ export function* backupConflicts(environment: Environment): Generator<Problem> {
   const volumes = [app, ...Object.values(accessories).filter(({ backup }) => backup)].flatMap((owner) =>
     Object.keys(owner.volumes),
   );
-  if (typeof postgres !== "object" && valkey === "external" && volumes.length === 0)
+  if (typeof postgres !== "object" && typeof valkey !== "object" && volumes.length === 0)
     yield refuse(
       "",
       "The host keeps no store and no volume, so there is nothing to back up. Remove this setting.",

@@ -7,7 +7,7 @@ export function lostHostWarnings(environment: Environment): string[] {
   if (!backups || backups.repository) return [];
   const kept = [
     ...(typeof postgres === "object" ? ["the database"] : []),
-    ...(valkey === "external" ? [] : ["Valkey's queues and keys"]),
+    ...(typeof valkey === "object" ? ["Valkey's queues and keys"] : []),
     ...fileVolumesOf(environment).flatMap(({ backup, setting }) => (backup ? [setting] : [])),
   ];
   const list = new Intl.ListFormat("en-GB").format(kept);

@@ -22,12 +22,25 @@ export class FileInUseError extends Error {
 
 let callers: RunningProcess[] | undefined;
 
+/** The cdktf command that started this synth, if one did. */
+export function cdktfCommand(): RunningProcess | undefined {
+  callers ??= process.env.CDKTF_OUTDIR ? [...ancestors()] : [];
+  return callers.find(({ commandLine }) => CDKTF_COMMAND.test(commandLine));
+}
+
+/** False if the cdktf command is for other stacks, so that a deploy of one asks for no secret of another. */
+export function mayBeDeployedByCdktf(id: string): boolean {
+  if (!process.env.CDKTF_OUTDIR) return false;
+  const words = (cdktfCommand()?.commandLine ?? "").replace(CDKTF_COMMAND, "").split(" ");
+  const firstFlag = words.findIndex((word) => word.startsWith("-"));
+  const stacks = words.slice(0, firstFlag < 0 ? undefined : firstFlag).filter(Boolean);
+  return stacks.length === 0 || words.includes(id) || stacks.some((pattern) => /[*?[{]/.test(pattern));
+}
+
 /** Call before a synth writes `content` to `file`. Throws if a running cdktf command needs other content there. */
 export function claimForSynth(file: string, content: string): void {
   // The app exits before Terraform starts, so cdktf holds the claim. An app that is run by hand only looks.
-  callers ??= process.env.CDKTF_OUTDIR ? [...ancestors()] : [];
-  const owner = callers.find(({ commandLine }) => CDKTF_COMMAND.test(commandLine));
-  const rival = claim(file, content, owner);
+  const rival = claim(file, content, cdktfCommand());
   if (rival) throw new FileInUseError(file, rival);
 }
 

@@ -40,3 +40,12 @@ export function fromPs(pid: number): RunningProcess | undefined {
   if (!started || !commandLine) return undefined;
   return { pid, parent: Number(parent), started: started.replace(/\W/g, ""), commandLine };
 }
+
+/** This also works where processes cannot be listed. In a container with no init, a killed one may stay a zombie for good. */
+export function isRunning(pid: number): boolean {
+  try {
+    return pid > 0 && process.kill(pid, 0) && (findProcess !== fromProc || fromProc(pid) !== undefined);
+  } catch {
+    return false;
+  }
+}

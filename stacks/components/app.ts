@@ -1,7 +1,7 @@
 import { encodeRateLimits, type GeneratedEnvName } from "../../middleware/env.ts";
 import { CLIENT_IP_HEADER } from "../../traefik/layout.ts";
 import type { Accessory } from "../description/app-settings.ts";
-import type { Environment } from "../description/environment.ts";
+import { type AppEnvironment, hasApp } from "../description/environment.ts";
 import { origin } from "../description/origin.ts";
 import { dockerName, labelsOf, type Mount, type Owner } from "../names.ts";
 import { secret } from "../secrets/names.ts";
@@ -30,34 +30,37 @@ export const appKind: Kind = {
   title: "the app",
   replacement: "new replicas take over once healthy, and the old ones finish their requests",
   traffic: "routed",
-  volumes: ({ isEdgeOnly }) => [
-    { key: "tools", used: !isEdgeOnly, isDisposable: true },
+  volumes: ({ app }) => [
+    { key: "tools", used: app !== undefined, isDisposable: true },
     // Version 0.1.0 kept every release's secret files here. The block has it removed after their containers.
     { key: "secrets", isDisposable: true, used: false },
   ],
   *dataRisks({ app: had }, { app: has }) {
-    if (had.user !== has.user && Object.keys(had.volumes).some((name) => name in has.volumes))
-      yield "the app's volumes go to the new `app.user` before the switch, so the serving release may fail to write";
+    if (had && has && had.user !== has.user && Object.keys(had.volumes).some((name) => name in has.volumes))
+      yield {
+        name: "app.user",
+        text: "the app's volumes go to the new `app.user` before the switch, so the serving release may fail to write",
+      };
   },
   describe: (environment) =>
-    environment.isEdgeOnly
-      ? []
-      : [
+    hasApp(environment)
+      ? [
           {
             replicas: environment.app.replicas,
             workload: appWorkload(environment),
             files: appFiles(environment),
           },
-        ],
+        ]
+      : [],
 };
 
-const appFiles = ({ app }: Environment) => fileVolumes({ id: "app", setting: "app" }, app.volumes, "live");
+const appFiles = ({ app }: AppEnvironment) => fileVolumes({ id: "app", setting: "app" }, app.volumes, "live");
 
 /** For what a release brings besides containers: its built image, and its secret files. */
 export const releaseLabels = (owner: Owner) => labelsOf(owner, appKind.role);
 export const builtImageName = (owner: Owner) => dockerName(owner, appKind.role);
 
-function appWorkload(environment: Environment): Workload {
+function appWorkload(environment: AppEnvironment): Workload {
   const { app } = environment;
   const shared = sharedWorkload(environment);
   const replicaOnly = {
@@ -95,7 +98,7 @@ export function ableToSignal({ capabilities }: { readonly capabilities: string[]
 }
 
 /** What all that runs the app's image has in common. */
-export function sharedWorkload(environment: Environment) {
+export function sharedWorkload(environment: AppEnvironment) {
   const { app } = environment;
   const secrets = appSecrets(environment);
   const asFiles = Object.keys(secrets).map((name) => [`${name}_FILE`, `${SECRETS_DIRECTORY}/${name}`]);
@@ -124,7 +127,7 @@ export function sharedWorkload(environment: Environment) {
   } satisfies Partial<Workload>;
 }
 
-export function appSecrets(environment: Environment): Record<string, string> {
+export function appSecrets(environment: AppEnvironment): Record<string, string> {
   const generated: GeneratedEnv = {
     VALKEY_URL: valkeyConnection(environment).url,
     DATABASE_URL: postgresConnection(environment).url,
@@ -134,7 +137,7 @@ export function appSecrets(environment: Environment): Record<string, string> {
   return { ...defined(generated), ...secretVariables(environment, environment.app) };
 }
 
-function plainEnv(environment: Environment): Record<string, string> {
+function plainEnv(environment: AppEnvironment): Record<string, string> {
   const { app, domains, limits, ports, tls, url } = environment;
   const origins = domains.map((domain) =>
     tls ? origin("https", domain, ports.https) : origin("http", domain, ports.http),

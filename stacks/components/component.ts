@@ -1,3 +1,4 @@
+import type { DataRisk } from "../description/data-loss.ts";
 import type { Environment } from "../description/environment.ts";
 import type { FileVolumeKey, Mount, NetworkKey, Place, Role, VolumeKey } from "../names.ts";
 import type { Database } from "../steps.ts";
@@ -30,10 +31,15 @@ export interface Kind {
   readonly isForeign?: boolean;
   /** What `firsthop exec` runs. Default: the words, or busybox's shell. */
   console?(words: readonly string[]): { command: readonly string[]; env?: Record<string, string> };
-  /** With those that are not `used`: prevent_destroy would go away with a volume's block. */
-  volumes?(environment: Environment): { key: VolumeKey; used?: boolean; isDisposable?: boolean }[];
+  /**
+   * With those that are not `used`: prevent_destroy would go away with a volume's block.
+   * `guardedAs` gives it prevent_destroy, unless `allowDataLoss` has that name.
+   */
+  volumes?(
+    environment: Environment,
+  ): { key: VolumeKey; used?: boolean; isDisposable?: boolean; guardedAs?: string }[];
   /** How a change of the description endangers its data. */
-  dataRisks?(before: Environment, after: Environment): Iterable<string>;
+  dataRisks?(before: Environment, after: Environment): Iterable<DataRisk>;
   describe(environment: Environment): (Partial<Component> & Pick<Component, "workload">)[];
 }
 

@@ -1,12 +1,13 @@
 import { EDGE_SECRET_HEADER, HEALTH_PASS_HEADER } from "../../middleware/env.ts";
 import { parseRange, type Range } from "../../middleware/request/address.ts";
 import { RETRY_CERTIFICATES_ARGUMENTS } from "../../traefik/acme.ts";
+import type { Replicas } from "../../traefik/balancer.ts";
 import { traefikFlags } from "../../traefik/flags.ts";
-import { connectionGate, type Gate, traefikStartArguments } from "../../traefik/gate.ts";
+import { connectionGate, type Gate } from "../../traefik/gate.ts";
 import { askAdmin, EDGE, LOOPBACK } from "../../traefik/layout.ts";
 import { PAGE_SERVER_ARGUMENTS } from "../../traefik/page-server.ts";
 import { type PasswordSettings, type Redirect, type Routes, traefikRoutes } from "../../traefik/routes.ts";
-import type { Environment } from "../description/environment.ts";
+import { type AppEnvironment, type Environment, hasApp } from "../description/environment.ts";
 import { imageVersion } from "../description/images.ts";
 import { edgeCount } from "../description/swarm-conflicts.ts";
 import type { NetworkKey } from "../names.ts";
@@ -14,7 +15,7 @@ import { readScript } from "../scripts.ts";
 import { secret } from "../secrets/names.ts";
 import { expression, literal, literals } from "../terraform/templates.ts";
 import type { Kind, Workload } from "./component.ts";
-import { healthPass, mayLimitHealthPath } from "./health.ts";
+import { healthPass } from "./health.ts";
 import { VERIFIER_PASSWORD, verifiedPath } from "./verifier.ts";
 
 const GRACE_MS = 10_000;
@@ -47,7 +48,8 @@ export const edgeKind: Kind = {
   console: (words) => ({ command: words.length > 0 ? words : ["sh"] }),
   volumes: (environment) => [
     { key: "routes", used: !environment.join, isDisposable: true },
-    { key: "certificates", used: !environment.join && acmeOf(environment) !== undefined },
+    // A guest keeps its own, for when it has an edge again.
+    { key: "certificates", used: acmeOf(environment) !== undefined },
   ],
   describe: (environment) =>
     environment.join
@@ -65,8 +67,8 @@ export function acmeOf({ tls }: Environment) {
   return tls && tls.certificate === "acme" ? tls : undefined;
 }
 
-function edgeNetworks({ isEdgeOnly }: Environment): NetworkKey[] {
-  return isEdgeOnly ? ["public", "metrics"] : ["public", "app", "metrics"];
+function edgeNetworks({ app }: Environment): NetworkKey[] {
+  return app ? ["public", "app", "metrics"] : ["public", "metrics"];
 }
 
 function edgeWorkload(environment: Environment): Workload {
@@ -110,12 +112,10 @@ function edgeWorkload(environment: Environment): Workload {
 /** A chain of scripts, each of which ends by running the rest of its arguments. */
 function edgeEntrypoint(environment: Environment): string[] {
   const script = (path: string, args: readonly string[]) => ["sh", "-c", readScript(path), "edge", ...args];
-  // Without flood.connections, so that changing it does not restart Traefik.
-  const gate = edgeGate({ ...environment, flood: { ...environment.flood, connections: undefined } });
   return [
     ...script("traefik/page-server.sh", ["resume", ...PAGE_SERVER_ARGUMENTS]),
     ...(acmeOf(environment) ? script("traefik/retry-certificates.sh", RETRY_CERTIFICATES_ARGUMENTS) : []),
-    ...script("traefik/start.sh", traefikStartArguments(gate)),
+    "traefik",
   ].map(literal);
 }
 
@@ -152,7 +152,6 @@ export function edgeRoutes(environment: Environment, hosts: readonly string[]): 
   const own = { certificate: expression(secret("TLS_CERTIFICATE")), key: expression(secret("TLS_KEY")) };
   return traefikRoutes({
     version: join ? ANY_VERSION : imageVersion(edge.image),
-    isEdgeOnly: environment.isEdgeOnly,
     domains,
     flood,
     redirects: redirectsOf(environment),
@@ -160,12 +159,9 @@ export function edgeRoutes(environment: Environment, hosts: readonly string[]): 
     deny: [...new Set(environment.limits.deny?.map(canonicalRange))],
     noindex: environment.noindex,
     ...(!join && { edge: { gate: edgeGate(environment), scrapers } }),
-    healthPath: app.healthPath,
-    mayLimitHealthPath: mayLimitHealthPath(environment),
-    healthHeaders: { [HEALTH_PASS_HEADER]: healthPass(environment) },
-    servers: hosts.map((host) => `http://${host}:${app.port}`),
+    app: hasApp(environment) ? replicasOf(environment, hosts) : undefined,
     // An app that does not know the header might log it or pass it on.
-    proof: { header: EDGE_SECRET_HEADER, value: app.limiter ? EDGE_PROOF : "" },
+    proof: { header: EDGE_SECRET_HEADER, value: app?.limiter ? EDGE_PROOF : "" },
     ...(tls && {
       tls: {
         publicPort: ports.https,
@@ -174,6 +170,15 @@ export function edgeRoutes(environment: Environment, hosts: readonly string[]): 
       },
     }),
   });
+}
+
+function replicasOf(environment: AppEnvironment, hosts: readonly string[]): Replicas {
+  const { healthPath, port } = environment.app;
+  return {
+    servers: hosts.map((host) => `http://${host}:${port}`),
+    healthPath,
+    healthHeaders: { [HEALTH_PASS_HEADER]: healthPass(environment) },
+  };
 }
 
 function redirectsOf({ redirects, url }: Environment): Redirect[] {
@@ -185,7 +190,7 @@ function redirectsOf({ redirects, url }: Environment): Redirect[] {
 
 function passwordOf(environment: Environment): PasswordSettings | undefined {
   const { basicAuth, url } = environment;
-  if (!basicAuth) return undefined;
+  if (!basicAuth || !hasApp(environment)) return undefined;
   return {
     user: basicAuth.user,
     password: expression(secret(basicAuth.passwordSecret)),

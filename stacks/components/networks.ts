@@ -21,17 +21,16 @@ export function networksOf({
   app,
   accessories,
   backups,
-  isEdgeOnly,
   join,
 }: Environment): { key: NetworkKey; role: Role; internal?: true }[] {
   const all = Object.values(accessories);
   return [
     ...(join ? [] : [{ key: "public", role: "edge" } as const]),
-    ...(isEdgeOnly ? [] : APP_NETWORKS),
+    ...(app ? APP_NETWORKS : []),
     // Always there, so that declaring a scraper restarts nothing. Docker resolves a name on the shared
     // network that sorts first, so "app" before "metrics" keeps requests and the edge's proof off this one.
     { key: "metrics", role: "edge", internal: true },
-    ...(backups?.repository || [app, ...all].some(({ outbound }) => outbound)
+    ...(backups?.repository || [app, ...all].some((each) => each?.outbound)
       ? [{ key: "outbound", role: "app" } as const]
       : []),
     ...(all.length > 0 ? [{ key: "accessories", role: "accessory", internal: true } as const] : []),

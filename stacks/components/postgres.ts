@@ -40,13 +40,15 @@ export const postgresKind: Kind = {
     command: [program, ...(program === "psql" ? ["--set=ON_ERROR_STOP=1"] : []), ...rest],
     env: { PGDATABASE: POSTGRES.database },
   }),
-  volumes: ({ postgres }) => [{ key: "postgres", used: typeof postgres === "object" }],
+  volumes: ({ postgres }) => [{ key: "postgres", used: typeof postgres === "object", guardedAs: "postgres" }],
   *dataRisks(...both) {
     const [from, to] = both.map(
       ({ postgres }) => typeof postgres === "object" && statedMajor(postgres.image),
     );
     if (from && to && from !== to)
-      yield `Postgres ${to} cannot open the data of ${from}, so the deploy refuses; upgrade with a backup and a restore`;
+      yield {
+        text: `Postgres ${to} cannot open the data of ${from}, so the deploy refuses; upgrade with a backup and a restore`,
+      };
   },
   describe({ postgres }) {
     if (typeof postgres !== "object") return [];
@@ -61,11 +63,7 @@ export function extensionsOf({ postgres }: Environment): readonly string[] {
 }
 
 function postgresWorkload(postgres: Extract<Environment["postgres"], object>): Workload {
-  const settings = {
-    ...postgres,
-    folder: folderInTag(postgres.image),
-    passwordBase64: expression(`base64encode(${secret("POSTGRES_PASSWORD")})`),
-  };
+  const settings = { ...postgres, folder: folderInTag(postgres.image) };
   return {
     ...STORE,
     role: "postgres",

@@ -1,3 +1,4 @@
+import { hasApp } from "../description/environment.ts";
 import { labelsOf, type Owner } from "../names.ts";
 import { SETTLED_VOLUME } from "../steps.ts";
 import { literal } from "../terraform/templates.ts";
@@ -12,6 +13,7 @@ export const taskKind: Kind = {
   replacement: "runs before the new replicas start",
   volumes: () => [{ key: SETTLED_VOLUME, isDisposable: true }],
   describe(environment) {
+    if (!hasApp(environment)) return [];
     const { migrate, memoryMb, cpus } = environment.app;
     if (!migrate) return [];
     const own = { role: this.role, command: migrate.map(literal), memoryMb, cpus, healthCommand: [] };

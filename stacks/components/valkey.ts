@@ -20,8 +20,8 @@ export const valkeyKind: Kind = {
   data: { directory: VALKEY.dataDirectory },
   backup: {
     part: "valkey",
-    absence: ({ id, isEdgeOnly, valkey }) => {
-      if (isEdgeOnly) return `${id} has no Valkey`;
+    absence: ({ id, valkey }) => {
+      if (!valkey) return `${id} has no Valkey`;
       return valkey === "external" ? `${id} uses an external Valkey, ${OWN_BACKUPS}` : undefined;
     },
   },
@@ -29,19 +29,18 @@ export const valkeyKind: Kind = {
   console: (words) => ({
     command: (words[0] ?? "valkey-cli") === "valkey-cli" ? valkeyCli(...words.slice(1)) : words,
   }),
-  volumes: ({ isEdgeOnly, valkey }) => [{ key: "valkey", used: !isEdgeOnly && valkey !== "external" }],
+  volumes: ({ valkey }) => [{ key: "valkey", used: typeof valkey === "object", guardedAs: "valkey" }],
   *dataRisks({ valkey: had }, { valkey: has }) {
-    if (typeof had !== typeof has)
-      yield "the app gets another Valkey, and no sessions or queues move with it";
-    else if (had !== "external" && has !== "external" && has.maxMemoryMb < had.maxMemoryMb)
-      yield "Valkey gets less memory, and refuses writes if it already holds more";
+    if (had && has && typeof had !== typeof has)
+      yield { name: "valkey", text: "the app gets another Valkey, and no sessions or queues move with it" };
+    else if (typeof had === "object" && typeof has === "object" && has.maxMemoryMb < had.maxMemoryMb)
+      yield { name: "valkey", text: "Valkey gets less memory, and refuses writes if it already holds more" };
   },
-  describe: ({ isEdgeOnly, valkey }) =>
-    isEdgeOnly || valkey === "external" ? [] : [{ image: valkey.image, workload: valkeyWorkload(valkey) }],
+  describe: ({ valkey }) =>
+    typeof valkey === "object" ? [{ image: valkey.image, workload: valkeyWorkload(valkey) }] : [],
 };
 
 function valkeyWorkload({ maxMemoryMb }: Extract<Environment["valkey"], object>): Workload {
-  const passwordSha256 = expression(`sha256(${secret("VALKEY_PASSWORD")})`);
   return {
     ...STORE,
     role: "valkey",
@@ -49,7 +48,7 @@ function valkeyWorkload({ maxMemoryMb }: Extract<Environment["valkey"], object>)
     user: VALKEY.user,
     entrypoint: ["sh", "-c"],
     command: [literal(readScript("valkey/start.sh")), "valkey", ...VALKEY_START_ARGUMENTS],
-    env: { [VALKEY_CONFIG_VARIABLE]: valkeyConfig({ maxMemoryMb, passwordSha256 }) },
+    env: { [VALKEY_CONFIG_VARIABLE]: valkeyConfig({ maxMemoryMb }) },
     mounts: [{ volume: "valkey", target: VALKEY.dataDirectory }],
     memoryMb: valkeyContainerMemoryMb(maxMemoryMb),
     healthCommand: valkeyCli("ping"),
@@ -57,6 +56,7 @@ function valkeyWorkload({ maxMemoryMb }: Extract<Environment["valkey"], object>)
 }
 
 export function valkeyConnection({ valkey }: Environment): Connection {
+  if (valkey === false) return {};
   if (valkey === "external") return { url: expression(secret("VALKEY_URL")) };
   const known = { host: VALKEY_HOST, port: String(VALKEY.port), user: VALKEY.appUser, database: "0" };
   return withPassword(known, "VALKEY_PASSWORD", (address) => `redis://${address}`);

@@ -56,7 +56,7 @@ export function describedVariables(environment: Environment): [name: string, isP
   const named = (variables: object, isPlain: boolean) =>
     Object.keys(variables).map((name): [string, boolean] => [name, isPlain]);
   return [
-    ...[app, ...Object.values(accessories)].flatMap((owner) => [
+    ...[...(app ? [app] : []), ...Object.values(accessories)].flatMap((owner) => [
       ...named(plainVariables(environment, owner.env), true),
       ...named(secretVariables(environment, owner), false),
     ]),

@@ -1,6 +1,7 @@
 /** How `firsthop verify` gets past `basicAuth` without the site's password. */
+
 import { createHash } from "node:crypto";
-import type { Environment } from "../description/environment.ts";
+import type { AppEnvironment } from "../description/environment.ts";
 import { expression } from "../terraform/templates.ts";
 import { HEALTH_SECRET } from "./health.ts";
 
@@ -8,7 +9,7 @@ import { HEALTH_SECRET } from "./health.ts";
 const PROBE_PATH = "/api/firsthop-probe";
 
 /** What `verify` asks each domain for. */
-export function verifiedPath({ app }: Environment): string {
+export function verifiedPath({ app }: AppEnvironment): string {
   return app.limiter ? PROBE_PATH : app.healthPath;
 }
 

@@ -4,7 +4,7 @@
  */
 
 import { ALIVE_PATH, HEALTH_PASS_HEADER } from "../../middleware/env.ts";
-import type { Environment } from "../description/environment.ts";
+import type { AppEnvironment } from "../description/environment.ts";
 import { readScript } from "../scripts.ts";
 import { BUSYBOX } from "../steps.ts";
 import { literal } from "../terraform/templates.ts";
@@ -13,7 +13,7 @@ import { literal } from "../terraform/templates.ts";
 export const WATCHDOG_NOTICE = "firsthop: the app has answered nothing for a minute, so it is restarted.";
 
 /** A health command that runs `request`, which is arguments for busybox, under watchdog.sh. */
-export function underWatchdog({ app, domains }: Environment, request: readonly string[]): string[] {
+export function underWatchdog({ app, domains }: AppEnvironment, request: readonly string[]): string[] {
   return [
     ...[BUSYBOX, "sh", "-c", literal(readScript("stacks/components/watchdog.sh")), "health"],
     BUSYBOX,

@@ -1,4 +1,5 @@
 import { VALKEY } from "../../valkey/config.ts";
+import { hasApp } from "../description/environment.ts";
 import { BUSYBOX } from "../steps.ts";
 import { literal } from "../terraform/templates.ts";
 import { LOG_EXIT_CODE, sharedWorkload } from "./app.ts";
@@ -14,6 +15,7 @@ export const workerKind: Kind = {
   title: "the worker",
   replacement: "the new one starts before the old one stops",
   describe(environment) {
+    if (!hasApp(environment)) return [];
     const shared = sharedWorkload(environment);
     return Object.entries(environment.workers).map(
       ([name, { command, memoryMb, cpus, healthCommand, replicas }]) => ({
@@ -27,7 +29,8 @@ export const workerKind: Kind = {
           command: command.map(literal),
           memoryMb,
           cpus,
-          healthCommand: healthCommand?.map(literal) ?? REACHES_VALKEY,
+          healthCommand:
+            healthCommand?.map(literal) ?? (environment.valkey ? REACHES_VALKEY : [BUSYBOX, "true"]),
           healthIntervalMs: APP_HEALTH_INTERVAL_MS,
         },
       }),

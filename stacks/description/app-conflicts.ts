@@ -12,6 +12,7 @@ const MOUNTED_BY_OTHERS = [TOOLS_DIRECTORY, SECRETS_DIRECTORY, "/proc", "/sys", 
 
 export function* appConflicts(environment: Environment): Generator<Problem> {
   const { app, accessories } = environment;
+  if (!app) return;
   if (app.image && app.build) {
     yield { path: "app.build", message: "app.image is set too. Keep one of them." };
   }

@@ -21,7 +21,6 @@ import {
   urlPath,
   user,
   variableName,
-  type Written,
   whole,
 } from "./values.ts";
 
@@ -167,9 +166,7 @@ export class AccessorySettings {
   stopTimeout = duration("30s");
 }
 
-/** Typed so that code which reads `description.app?.image` still compiles. */
-const noApp = z.literal(false) as z.ZodType<false, false & Written<AppSettings>>;
-export const appOrNone = z.union([noApp, section(AppSettings)]).prefault({});
+export const appOrNone = z.union([z.literal(false), section(AppSettings)]).prefault({});
 
 export type App = z.output<Section<AppSettings>>;
 export type Build = z.output<Section<BuildSettings>>;

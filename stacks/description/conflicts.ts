@@ -31,11 +31,19 @@ export function conflicts(environment: Environment): Problem[] {
     guestConflicts,
     previewConflicts,
     backendConflicts,
+    secretsConflicts,
     backupConflicts,
   ].flatMap((find) => [...find(environment)]);
 }
 
 function* storeConflicts({ app, postgres, limits, valkey, workers }: Environment): Generator<Problem> {
+  if (!app) return;
+  if (valkey === false && app.limiter) {
+    yield {
+      path: "valkey",
+      message: "The limiter keeps its counters there. Remove this setting, or set app.limiter: false.",
+    };
+  }
   for (const [store, setting] of Object.entries({ Postgres: postgres, Valkey: valkey })) {
     if (setting !== "external" || app.outbound) continue;
     yield {
@@ -51,8 +59,8 @@ function* storeConflicts({ app, postgres, limits, valkey, workers }: Environment
           "By default it asks the built-in Valkey, and there is none. Name a command that passes while the worker is well.",
       };
     }
-    return;
   }
+  if (typeof valkey !== "object") return;
   const share = limits.state?.valkeyMegabytes ?? 0;
   if (share > valkey.maxMemoryMb / 2) {
     yield {
@@ -63,7 +71,7 @@ function* storeConflicts({ app, postgres, limits, valkey, workers }: Environment
 }
 
 function* metricsConflicts({ app, metrics }: Environment): Generator<Problem> {
-  if (app.limiter && metrics.port === app.port) {
+  if (app?.limiter && metrics.port === app.port) {
     yield { path: "metrics.port", message: `${metrics.port} is app.port too. Give each its own port.` };
   }
 }
@@ -127,6 +135,11 @@ function* wildcardConflicts(environment: Environment): Generator<Problem> {
       message: `"${first}" is a wildcard, which only the DNS challenge can prove. Name your DNS provider here, or use tls.certificate "own".`,
     };
   }
+}
+
+function* secretsConflicts({ secretsCommand, secretsFile }: Environment): Generator<Problem> {
+  if (secretsCommand && secretsFile)
+    yield { path: "secretsCommand", message: "secretsFile is set too. Keep one of them." };
 }
 
 function* backendConflicts({ backend }: Environment): Generator<Problem> {

@@ -1,16 +1,7 @@
 /** With `app: false`, an environment is only a Traefik for others to join. */
 import { isObject } from "../terraform/templates.ts";
-import { AppSettings } from "./app-settings.ts";
 import type { Problem } from "./problems.ts";
 import type { Environment } from "./schema.ts";
-import { section } from "./values.ts";
-
-/** What its `Environment` has for the settings that others have. No component is made from them. */
-export const WITHOUT_APP = {
-  isEdgeOnly: true,
-  app: section(AppSettings).parse({ limiter: false, outbound: false }),
-  postgres: false,
-} as const;
 
 const IN_IMAGE = "They run the app's image";
 const REASONS: Readonly<Record<string, string>> = {
@@ -28,8 +19,8 @@ const REASONS: Readonly<Record<string, string>> = {
 };
 
 /** Goes by what was written, as the stores are there by default. */
-export function* needingApp({ isEdgeOnly, join }: Environment, description: unknown): Generator<Problem> {
-  if (!isEdgeOnly || !isObject(description)) return;
+export function* needingApp({ app, join }: Environment, description: unknown): Generator<Problem> {
+  if (app || !isObject(description)) return;
   const refuse = (path: string, reason: string) => ({
     path,
     message: `${reason}, and app is false. Remove this setting, or describe an app.`,
@@ -45,6 +36,6 @@ export function* needingApp({ isEdgeOnly, join }: Environment, description: unkn
 }
 
 /** Where it is served, for a sentence. */
-export function whereServed({ isEdgeOnly, url }: Environment): string {
-  return isEdgeOnly ? "an edge with no app" : url;
+export function whereServed({ app, url }: Environment): string {
+  return app ? url : "an edge with no app";
 }

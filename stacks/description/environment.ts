@@ -4,7 +4,7 @@ import { backupsFor } from "../backups/settings.ts";
 import { previewName } from "../previews/identity.ts";
 import type { Preview } from "../previews/settings.ts";
 import { conflicts } from "./conflicts.ts";
-import { needingApp, WITHOUT_APP } from "./edge-only.ts";
+import { needingApp } from "./edge-only.ts";
 import { idleSettings, withoutOwnersSettings } from "./guests.ts";
 import { withMachineDefaults } from "./machine-defaults.ts";
 import { origin } from "./origin.ts";
@@ -12,7 +12,7 @@ import { explain, type Problem, problemsOf } from "./problems.ts";
 import { DEFAULT_TLS, type Environment, environmentSchema, type ParsedDescription } from "./schema.ts";
 import { slug } from "./values.ts";
 
-export type { Environment };
+export { type AppEnvironment, type Environment, hasApp } from "./schema.ts";
 
 export interface Reading {
   /** Absent where the description has the wrong shape. */
@@ -86,11 +86,11 @@ function resolve(id: string, { app, domain, ...parsed }: ParsedDescription): Env
   );
   const hasData =
     app !== false &&
-    (typeof parsed.postgres === "object" || parsed.valkey !== "external" || volumes.length > 0);
+    (typeof parsed.postgres === "object" || typeof parsed.valkey === "object" || volumes.length > 0);
   return {
     ...parsed,
     backups: backupsFor(parsed.backups, { isDev, hasData }),
-    ...(app ? { app } : WITHOUT_APP),
+    ...(app ? { app } : { postgres: false, valkey: false }),
     id,
     isDev,
     domains,
@@ -101,9 +101,9 @@ function resolve(id: string, { app, domain, ...parsed }: ParsedDescription): Env
     address: parsed.address ?? (isDev ? "127.0.0.1" : "0.0.0.0"),
     flood: { ...parsed.flood, burst: parsed.flood.burst ?? 2 * parsed.flood.perSecond },
     limits:
-      parsed.valkey === "external"
-        ? parsed.limits
-        : withValkeyShare(parsed.limits, parsed.valkey.maxMemoryMb),
+      typeof parsed.valkey === "object"
+        ? withValkeyShare(parsed.limits, parsed.valkey.maxMemoryMb)
+        : parsed.limits,
     allowDataLoss: parsed.allowDataLoss ?? isDev,
     url: tls ? origin("https", host, ports.https) : origin("http", host, ports.http),
   };
@@ -115,8 +115,8 @@ function withValkeyShare(limits: LimitSettings, maxMemoryMb: number): LimitSetti
   return { ...limits, state: { ...DEFAULT_LIMITS.state, ...limits?.state, valkeyMegabytes } };
 }
 
-function* missing({ app, domains, isDev, isEdgeOnly, join, tls }: Environment): Generator<Problem> {
-  if (isEdgeOnly) return;
+function* missing({ app, domains, isDev, join, tls }: Environment): Generator<Problem> {
+  if (!app) return;
   if (!app.image && !app.build)
     yield {
       path: "app.image",

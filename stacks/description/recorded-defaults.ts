@@ -20,9 +20,13 @@ interface Definition {
 
 /** Gives each setting that is newer than the record its default. Parsing again would refuse resolved values. */
 export function withNewDefaults(recorded: object): Environment {
-  const { backups, ...rest } = filledSection(SETTINGS, { ...recorded });
-  // A record of 0.2.0 has false where later ones have none.
-  return { ...rest, ...(Boolean(backups) && { backups }) } as unknown as Environment;
+  const { app, backups, isEdgeOnly, ...rest } = filledSection(SETTINGS, { ...recorded });
+  // A record of 0.2.0 has `backups: false` for none, and an app and a Valkey even where it is only an edge.
+  return {
+    ...rest,
+    ...(isEdgeOnly ? { valkey: false } : { app }),
+    ...(Boolean(backups) && { backups }),
+  } as unknown as Environment;
 }
 
 function filledSection(shape: Shape, section: Record<string, unknown>): Record<string, unknown> {

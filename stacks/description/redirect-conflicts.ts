@@ -19,13 +19,13 @@ function sourceFault(source: string, { domains, redirects }: Environment): strin
   return covered && `"${source}" covers ${covered}, which has a route of its own. Name each host instead.`;
 }
 
-function targetFault(target: string, { domains, isEdgeOnly, redirects }: Environment): string | undefined {
-  const otherwise = isEdgeOnly ? "Name the host that serves the site." : "Set domain first.";
+function targetFault(target: string, { app, domains, redirects }: Environment): string | undefined {
+  const otherwise = app ? "Set domain first." : "Name the host that serves the site.";
   const fix = domains[0] ? `Name one that serves the app, such as "${domains[0]}".` : otherwise;
   if (isWildcard(target)) return `"${target}" is a wildcard, and a redirect leads to one host. ${fix}`;
   if (Object.hasOwn(redirects, target)) return `"${target}" is itself redirected. ${fix}`;
   // Browsers keep a permanent redirect, so a slip of the pen must not send them to a stranger.
-  if (!isEdgeOnly && !domains.some((domain) => isServedBy(target, domain)))
+  if (app && !domains.some((domain) => isServedBy(target, domain)))
     return `"${target}" is not a domain of this environment. ${fix}`;
   return undefined;
 }

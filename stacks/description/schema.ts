@@ -1,4 +1,5 @@
 /** Every setting. Its comment is what editors show, and what `npm run docs` puts in docs/settings.md. */
+
 import { z } from "zod";
 import type { LimitSettings } from "../../middleware/env.ts";
 import type { FloodLimits } from "../../traefik/routes.ts";
@@ -6,6 +7,7 @@ import { AgentSettings, BackupSettings, type Backups } from "../backups/settings
 import { type Preview, PreviewSettings } from "../previews/settings.ts";
 import { ScheduleSettings } from "../schedules/settings.ts";
 import { AccessorySettings, type App, appOrNone, WorkerSettings } from "./app-settings.ts";
+import { allowDataLoss } from "./data-loss.ts";
 import { DEFAULT_IMAGES } from "./images.ts";
 import { PostgresSettings } from "./postgres-settings.ts";
 import { BasicAuthSettings, redirects } from "./route-settings.ts";
@@ -213,8 +215,8 @@ class Settings {
 
   /** Traefik, which takes every request first. */
   edge = section(EdgeSettings).prefault({});
-  /** The store for counters, sessions and queues. `"external"` takes the secret `VALKEY_URL`. @default {} */
-  valkey = z.union([z.literal("external"), section(ValkeySettings)]).prefault({});
+  /** The store for counters, sessions and queues. `"external"` takes the secret `VALKEY_URL`. With no limiter, `false` is none. @default {} */
+  valkey = z.union([z.literal(["external", false]), section(ValkeySettings)]).prefault({});
   /** The database. `"external"` takes the secret `DATABASE_URL`, and `false` is none. @default {} */
   postgres = z.union([z.literal(["external", false]), section(PostgresSettings)]).prefault({});
   /** [Scheduled backups](backups.md). `false` says that you take your own. @default on the host, if it keeps data; dev: none */
@@ -224,12 +226,14 @@ class Settings {
   /** A static busybox, for health checks and short tasks. @default "busybox:1.37.0-musl" */
   toolsImage = image.default(DEFAULT_IMAGES.busybox);
 
-  /** A dotenv file of [secrets](production.md#secrets). @default none */
+  /** A dotenv file of [secrets](secrets.md). @default none */
   secretsFile = filePath.optional();
-  /** [Where the state is kept](production.md#state): one Terraform backend, as in `{ pg: {} }`. @default a local file */
+  /** In place of `secretsFile`: [a program](secrets.md#from-a-password-manager) that prints one, as in `["sops", "-d", "secrets.env"]`. @default none */
+  secretsCommand = z.array(text).min(1, "is empty. Name the program, and then its arguments.").optional();
+  /** [Where the state is kept](secrets.md#state): one Terraform backend, as in `{ s3: { … } }`. @default the host */
   backend = z.record(z.string(), z.record(z.string(), z.json())).optional();
-  /** Lets a deploy or a destroy remove data volumes. @default false; dev: true */
-  allowDataLoss = z.boolean().optional();
+  /** [What a deploy or a destroy may lose](deploy.md#data-at-risk): names such as `["backups.keep"]`, or `true` for all. @default false; dev: true */
+  allowDataLoss = allowDataLoss.optional();
   /** [Findings that you accept](review.md). @default none */
   waivers = z.array(section(WaiverSettings)).default([]);
 }
@@ -246,7 +250,10 @@ export const DEFAULT_EDGE = section(EdgeSettings).parse({});
 
 /** A description with every default filled in. Durations are milliseconds. */
 export interface Environment
-  extends Omit<ParsedDescription, "name" | "domain" | "flood" | "address" | "ports" | "tls" | "backups"> {
+  extends Omit<
+    ParsedDescription,
+    "app" | "name" | "domain" | "flood" | "address" | "ports" | "tls" | "backups"
+  > {
   /** Absent where none are kept. */
   readonly backups?: Backups | undefined;
   /** Its key in the environments file, and its stack's name. */
@@ -254,9 +261,8 @@ export interface Environment
   readonly name: string;
   /** `edge.join`, where an `Owner` has it. */
   readonly join?: string;
-  /** With `app: false`. `app` then has defaults that nothing runs by, and `url` has no real host. */
-  readonly isEdgeOnly?: true;
-  readonly app: App;
+  /** Absent with `app: false`, where the environment is only an edge for others to join. */
+  readonly app?: App | undefined;
   readonly preview?: Preview;
   readonly isDev: boolean;
   readonly domains: readonly string[];
@@ -265,5 +271,12 @@ export interface Environment
   readonly ports: { readonly http: number; readonly https: number };
   readonly tls: Tls | false;
   readonly url: string;
-  readonly allowDataLoss: boolean;
+  readonly allowDataLoss: boolean | string[];
 }
+
+export interface AppEnvironment extends Environment {
+  readonly app: App;
+}
+
+export const hasApp = (environment: Environment): environment is AppEnvironment =>
+  environment.app !== undefined;

@@ -12,7 +12,7 @@ export function edgeCount({ swarm }: Environment): number {
 
 export function* swarmConflicts(environment: Environment): Generator<Problem> {
   const { swarm, app, address, ipv6, tls, name } = environment;
-  if (!swarm) return;
+  if (!swarm || !app) return;
   if (app.build || app.send) {
     yield {
       path: app.build ? "app.build" : "app.send",

@@ -28,7 +28,7 @@ interface RegistryAuth {
 
 export function registryAuth(scope: Construct, environment: Environment): RegistryAuth[] {
   const { id, app, registries, toolsImage } = environment;
-  const pulled = app.send ? undefined : app.image;
+  const pulled = app?.send ? undefined : app?.image;
   const images = [toolsImage, ...componentsOf(environment).flatMap(({ image = pulled }) => image ?? [])];
   // The provider finds a login by the very letters that an image's name starts with.
   const spellings = (registry: string) => [

@@ -1,4 +1,5 @@
 import { isFileMount } from "../components/files.ts";
+import { mayLose, mayLoseSomeFiles } from "../description/data-loss.ts";
 import { dockerName, FILE_VOLUMES } from "../names.ts";
 import { reachedFrom } from "../terraform/graph.ts";
 import { at, blocks, isOn, isTrue } from "../terraform/templates.ts";
@@ -60,7 +61,10 @@ function* storesKeepData(stack: StackView): Generator<Violation> {
       const block = stack.block(volume.source);
       if (at(block, "driver_opts", "type") === "tmpfs") {
         yield { code, resource: volume.source, problem: "The volume is in memory." };
-      } else if (!stack.environment.allowDataLoss && !isTrue(lifecycle(block, "prevent_destroy"))) {
+      } else if (
+        !mayLose(stack.environment, component?.kind.role ?? "") &&
+        !isTrue(lifecycle(block, "prevent_destroy"))
+      ) {
         yield { code, resource: volume.source, problem: "The volume lacks prevent_destroy." };
       }
     }
@@ -89,7 +93,7 @@ function* filesAreKept({ containers, environment, block }: StackView): Generator
   if (!hasFiles) return;
   if (at(declared, "driver_opts", "type") === "tmpfs")
     yield { code, resource, problem: "The volumes are in memory." };
-  else if (!environment.allowDataLoss && !isTrue(lifecycle(declared, "prevent_destroy")))
+  else if (!mayLoseSomeFiles(environment) && !isTrue(lifecycle(declared, "prevent_destroy")))
     yield { code, resource, problem: "The volumes lack prevent_destroy." };
 }
 

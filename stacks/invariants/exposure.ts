@@ -26,7 +26,7 @@ export function* exposure(stack: StackView): Generator<Violation> {
 
 /** Those that carry requests or data, and must be internal. */
 export function privateNetworks({ environment, graph }: StackView): string[] {
-  if (environment.isEdgeOnly) return [];
+  if (!environment.app) return [];
   const accessories = "docker_network.accessories";
   return ["docker_network.app", DATA_NETWORK, ...(graph.has(accessories) ? [accessories] : [])];
 }
@@ -86,7 +86,7 @@ function* clientAddress(
     if (!component?.kind.traffic && usesProof(block)) yield ["edge-proof", "It is given the edge's proof."];
     return;
   }
-  if (environment.app.limiter && !usesProof(env.get("EDGE_SECRET")))
+  if (environment.app?.limiter && !usesProof(env.get("EDGE_SECRET")))
     yield ["edge-proof", "The app is not given the edge's proof."];
   const header = env.get("CLIENT_IP_HEADER");
   if (header?.toLowerCase() !== CLIENT_IP_HEADER.toLowerCase()) {

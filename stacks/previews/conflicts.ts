@@ -9,7 +9,7 @@ const ONE_STATE = ["http", "remote"];
 
 export function* previewConflicts(environment: Environment): Generator<Problem> {
   const { app, backend, previews, swarm } = environment;
-  if (!previews) return;
+  if (!previews || !app) return;
   const refuse = (key: string, message: string) => ({ path: `previews${key}`, message });
   if (swarm)
     yield refuse(

@@ -1,5 +1,6 @@
 /** A preview's description, from its environment's. A setting that is not named here is left out of previews. */
 
+import { type AppEnvironment, hasApp } from "../description/environment.ts";
 import { DescriptionError } from "../description/problems.ts";
 import type { Description, Environment } from "../description/schema.ts";
 import { deploySecretNames } from "../secrets/names.ts";
@@ -11,6 +12,7 @@ const INHERITED = [
   "ssh",
   "registries",
   "secretsFile",
+  "secretsCommand",
   "waivers",
   "basicAuth",
 ] as const satisfies readonly (keyof Description)[];
@@ -31,7 +33,7 @@ export function describePreview(
   id: string,
 ): { description: Description; preview: Preview } {
   const { previews, tls } = parent;
-  if (!previews) {
+  if (!previews || !hasApp(parent)) {
     const message = 'It has none. Add previews: { domain: "*.preview.example.com" }.';
     throw new DescriptionError([{ path: `${parent.id}.previews`, message }]);
   }
@@ -61,7 +63,7 @@ export function describePreview(
   };
 }
 
-function programsOf(written: Description, parent: Environment, previews: Previews): Description {
+function programsOf(written: Description, parent: AppEnvironment, previews: Previews): Description {
   const small = ({ memoryMb }: { readonly memoryMb: number }) => Math.min(memoryMb, previews.memoryMb);
   const each = <Settings>(
     all: Readonly<Record<string, Settings>> = {},
@@ -96,6 +98,6 @@ function storesOf({ postgres, valkey }: Environment, previews: Previews): Descri
   const own = previews.postgres ?? (postgres !== false && database);
   return {
     postgres: own !== false && { ...own, memoryMb: Math.min(own?.memoryMb ?? most, most) },
-    valkey: { ...(typeof valkey === "object" && valkey), maxMemoryMb: VALKEY_DATA_MB },
+    valkey: valkey !== false && { ...(typeof valkey === "object" && valkey), maxMemoryMb: VALKEY_DATA_MB },
   };
 }

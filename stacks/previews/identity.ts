@@ -35,7 +35,7 @@ export function previewName(ofName: string, id: string): string {
 
 export const isPreviewName = (name: string) => /^\d[0-9a-f]{7}-[a-z0-9-]+$/.test(name);
 
-/** A local state gets a file beside the environment's. Any other backend keeps it in a workspace. */
+/** On the host it goes by the preview's name. A local state gets a file beside the environment's. Any other backend keeps it in a workspace. */
 export function previewBackend({ backend }: Environment, id: string): Environment["backend"] {
   const path = backend?.local?.path;
   if (typeof path !== "string") return backend;

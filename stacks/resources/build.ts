@@ -33,7 +33,7 @@ export function builtImage(scope: Stage, build: Build): PinnedImage {
       password: expression(secret(passwordSecret)),
     })),
     cacheMb: build.cacheMb,
-    sends: environment.app.send || undefined,
+    sends: environment.app?.send || undefined,
     secrets: allSecrets(environment),
   };
   const triggersReplace = {

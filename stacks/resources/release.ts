@@ -4,12 +4,12 @@ import { edgeRoutes } from "../components/edge.ts";
 import { healthPass, healthTarget } from "../components/health.ts";
 import { componentsOf, isTask } from "../components/index.ts";
 import { secretVariableNames } from "../components/variables.ts";
-import type { Environment } from "../description/environment.ts";
+import { type AppEnvironment, hasApp } from "../description/environment.ts";
 import { hostsOf } from "../description/guests.ts";
 import { networkName } from "../names.ts";
 import type { Running } from "../runtimes/runtime.ts";
 import { mountedPaths, tmpfsOf, volumeName } from "../runtimes/spelling.ts";
-import { allSecrets } from "../secrets/names.ts";
+import { allSecrets, passwordsOf } from "../secrets/names.ts";
 import type { Migration } from "../steps.ts";
 import { revisionOf } from "../terraform/elements.ts";
 import { expression } from "../terraform/templates.ts";
@@ -20,15 +20,13 @@ import type { Services } from "./services.ts";
 import { type Site, Stage } from "./stage.ts";
 import { creationOf, declareSecretFiles, tenantOf } from "./volumes.ts";
 
-const NO_RELEASE = { healthPass: "", volumePaths: [], isBuilt: false };
-
 /**
  * The app and its workers. In order: migrate, start the new containers beside the old, switch the
  * routes, and only then let Terraform remove the old ones. With no app, only the routes are written.
  */
 export class Release extends Stage {
-  /** Undefined with `app: false`. The type says otherwise, so that programs which use it still compile. */
-  readonly app: Running;
+  /** Undefined with `app: false`. */
+  readonly app: Running | undefined;
   readonly workers: readonly Running[];
   /** Done once the new release has the traffic. */
   readonly switched: DataResource;
@@ -36,52 +34,42 @@ export class Release extends Stage {
   constructor(scope: Construct, site: Site, services: Services, mayLeaveData: boolean) {
     super(scope, "release", site);
     const { environment } = site;
-    const { join, swarm, app: settings } = environment;
-    const app = componentsOf(environment).find(({ kind }) => kind.traffic === "routed");
-    const {
-      replicas,
-      others = [],
-      forSwitch = NO_RELEASE,
-    } = app ? this.#start(app, services, mayLeaveData) : {};
-    this.app = replicas?.resource as Running;
-    this.workers = others.map(({ resource }) => resource);
-
-    const [edge, workers] = [join ? undefined : services.edge.id, others.flatMap(({ names }) => names)];
-    const { names = [], hosts = [] } = replicas ?? {};
+    const started = hasApp(environment) ? this.#start(environment, services, mayLeaveData) : undefined;
+    this.app = started?.app;
+    this.workers = started?.workers ?? [];
     const input = {
-      edge,
-      workers,
       domains: hostsOf(environment),
-      app: names,
-      replicas: hosts,
-      health: healthTarget(environment),
-      routes: edgeRoutes(environment, hosts),
-      startTimeoutMs: settings.startTimeout,
-      drainTimeoutMs: settings.drainTimeout,
-      secrets: allSecrets(environment),
-      ...forSwitch,
+      routes: edgeRoutes(environment, started?.release.replicas ?? []),
+      release: started?.release,
+      passwords: passwordsOf(environment),
     };
-    const routes = expression("jsonencode(local.step_switch.routes)");
     this.switched = this.step("switch", input, {
-      triggersReplace: { routes, edge, edgeNodes: swarm?.edges, workers, join },
+      triggersReplace: {
+        routes: expression("jsonencode(local.step_switch.routes)"),
+        edge: services.edge?.id,
+        edgeNodes: environment.swarm?.edges,
+        workers: started?.release.workers ?? [],
+        join: environment.join,
+        prepare: services.prepared.id,
+      },
       // Replicas come after the servers, and so does all that names them.
-      dependsOn: app ? undefined : [services.ready],
+      dependsOn: started ? undefined : [services.ready],
     });
   }
 
-  #start(app: Component, services: Services, mayLeaveData: boolean) {
-    const { environment, runtime } = this.site;
+  #start(environment: AppEnvironment, services: Services, mayLeaveData: boolean) {
+    const { runtime } = this.site;
     const { name, swarm, app: settings } = environment;
     const components = componentsOf(environment);
+    const app = components.find(({ kind }) => kind.traffic === "routed") as Component;
     const released = components.filter(({ kind }) => kind.lifecycle === "release");
     const task = components.find(({ kind }) => isTask(kind.role));
-    const image = this.#image(app.id);
-    const secretFiles = settings.secretsAsFiles ? declareSecretFiles(this) : undefined;
+    const image = this.#image(app.id, settings);
+    const secretFiles = settings.secretsAsFiles ? declareSecretFiles(this, environment) : undefined;
     const shared = {
       isBuilt: settings.build !== undefined || settings.send,
       secrets: allSecrets(environment),
     };
-
     const content = {
       image: image.id,
       migration: task && migrationOf(environment, task, image),
@@ -113,24 +101,33 @@ export class Release extends Stage {
     const release = this.step("release", { ...content, ...shared, ...files, ...record }, when);
 
     const start = (component: Component) => runtime.start(this, component, image, release.id);
-    const [replicas, others] = [start(app), released.filter(({ id }) => id !== app.id).map(start)];
-    const volumePaths = tenant.volumes.map(({ target }) => target);
-    const forSwitch = {
-      healthPass: healthPass(environment),
-      secretsVolume: secretFiles?.volume,
-      volumePaths,
+    const replicas = start(app);
+    const workers = released.filter(({ id }) => id !== app.id).map(start);
+    return {
+      app: replicas.resource,
+      workers: workers.map(({ resource }) => resource),
+      release: {
+        app: replicas.names,
+        workers: workers.flatMap(({ names }) => names),
+        replicas: replicas.hosts,
+        health: healthTarget(environment),
+        healthPass: healthPass(environment),
+        startTimeoutMs: settings.startTimeout,
+        drainTimeoutMs: settings.drainTimeout,
+        secretsVolume: secretFiles?.volume,
+        volumePaths: tenant.volumes.map(({ target }) => target),
+        ...shared,
+      },
     };
-    return { replicas, others, forSwitch: { ...forSwitch, isBuilt: shared.isBuilt } };
   }
 
-  #image(id: string): PinnedImage {
-    const { build, send, image = "" } = this.site.environment.app;
+  #image(id: string, { build, send, image = "" }: AppEnvironment["app"]): PinnedImage {
     if (build) return builtImage(this, build);
     return send ? sentImage(this, image) : pulledImage(this, id, image);
   }
 }
 
-function migrationOf(environment: Environment, { workload }: Component, image: PinnedImage): Migration {
+function migrationOf(environment: AppEnvironment, { workload }: Component, image: PinnedImage): Migration {
   const { entrypoint, command = [], user, capabilities, env, readOnly, memoryMb, cpus } = workload;
   return {
     ...{ image: image.id, entrypoint, command, user, capabilities, env, readOnly, memoryMb, cpus },

@@ -7,32 +7,31 @@ import { componentsOf, fileVolumesOf, portsOf } from "../components/index.ts";
 import { smallNetworksOf } from "../components/networks.ts";
 import { offerOf } from "../components/site.ts";
 import { toolsKind } from "../components/tools.ts";
-import { isKnownPublic, registryFor } from "../description/images.ts";
+import { hasApp } from "../description/environment.ts";
 import { dockerName, REVISION_VARIABLE } from "../names.ts";
 import type { Running } from "../runtimes/runtime.ts";
 import { hostHealthIntervalMs, mountedPaths } from "../runtimes/spelling.ts";
-import { importedFile } from "../secrets/files.ts";
-import { allSecrets } from "../secrets/names.ts";
-import { type Database, FORMER_VARIABLE, type Incoming, type Steps } from "../steps.ts";
-import { fromStack, revisionOf } from "../terraform/elements.ts";
-import { expression, literal } from "../terraform/templates.ts";
+import { allSecrets, passwordsOf } from "../secrets/names.ts";
+import type { Database, Incoming, Steps } from "../steps.ts";
+import { revisionOf } from "../terraform/elements.ts";
+import { literal } from "../terraform/templates.ts";
 import { pulledImage } from "./images.ts";
 import { guardNetworks } from "./network-guard.ts";
 import { declareNetworks, type Networks } from "./networks.ts";
-import { beforeRemoval, type Site, Stage } from "./stage.ts";
+import { beforeRemoval, onceAdmitted, type Site, Stage } from "./stage.ts";
 import { declareVolumes, tenantOf } from "./volumes.ts";
-
-const FORMER = { [FORMER_VARIABLE]: expression("jsonencode(self.triggers_replace)") };
 
 /** The edge, the stores and the accessories: each under a fixed name, and stopped before it is replaced. */
 export class Services extends Stage {
   readonly networks: Networks;
-  /** Undefined for a guest. The type says otherwise, so that programs which use it still compile. */
-  readonly edge: Running;
+  /** Undefined for a guest. */
+  readonly edge: Running | undefined;
   readonly valkey?: Running;
   readonly postgres?: Running;
   /** By name. */
   readonly accessories: Readonly<Record<string, Running>>;
+  /** Runs whenever a server changes, and so do `ready` and the switch. */
+  readonly prepared: DataResource;
   /** Done once all are healthy. A release depends on this, never on the servers. */
   readonly ready: DataResource;
   /** The steps that watch over the servers and networks. A destroy removes none of them if its first step refuses. */
@@ -70,7 +69,9 @@ export class Services extends Stage {
     );
     const pipes = pausedOwners(environment).map((owner) => pipesVolume(owner.name));
     const agent = programs.length > 0 ? { programs, pipes } : undefined;
+    const passwords = passwordsOf(environment);
     const triggersReplace = {
+      passwords: revisionOf(this, "passwords", { passwords, name }),
       agent,
       services,
       volumes,
@@ -88,9 +89,9 @@ export class Services extends Stage {
     const database = servers.find((server) => server.database)?.database;
     const stores = servers.filter(({ kind }) => kind.data).map(({ kind }) => kind.role);
     // All else comes after it, and so is destroyed before it.
-    const history = new DataResource(this, "history", {
-      provisioners: beforeRemoval(this, "forget", site.context),
-    });
+    const history = onceAdmitted(
+      new DataResource(this, "history", { provisioners: beforeRemoval(this, "forget", {}) }),
+    );
     const prepare = this.step(
       "prepare",
       {
@@ -100,11 +101,13 @@ export class Services extends Stage {
         database,
         networks,
         stores,
+        passwords,
         agent,
-        isEdgeOnly: environment.isEdgeOnly,
+        hasApp: hasApp(environment),
       },
       { triggersReplace, dependsOn: [history] },
     );
+    this.prepared = prepare;
     this.networks = declareNetworks(this, prepare);
 
     const running: Record<string, Running> = {};
@@ -112,7 +115,7 @@ export class Services extends Stage {
       const env = { ...workload.env, [REVISION_VARIABLE]: revision };
       running[server.id] = runtime.serve(this, { ...server, workload: { ...workload, env } }, pinned);
     }
-    this.edge = running.edge as Running;
+    this.edge = running.edge;
     this.valkey = running.valkey;
     this.postgres = running.postgres;
     this.accessories = Object.fromEntries(
@@ -122,7 +125,7 @@ export class Services extends Stage {
     const guarded = environment.join ? [{ id: edgeKind.role, kind: edgeKind }, ...servers] : servers;
     const guards = [...guarded.map((server) => this.#guard(server, running, database)), this.#membership()];
     const leaving = this.#dismissal(foreign.map(({ name }) => name));
-    const edge = offerOf(environment) && this.edge.id;
+    const edge = offerOf(environment) && this.edge?.id;
     this.guards = [
       ...guards,
       guardNetworks(this, this.networks, [...guards, leaving]),
@@ -130,7 +133,12 @@ export class Services extends Stage {
     ];
 
     const awaited = servers.map(({ name, workload, revision }) => {
-      return { name: dockerName(environment, name), revision, timeoutMs: workload.startTimeoutMs };
+      return {
+        name: dockerName(environment, name),
+        role: workload.role,
+        revision,
+        timeoutMs: workload.startTimeoutMs,
+      };
     });
     // Here, and not in the server's revision, so that a new one restarts nothing.
     const extensions = database?.extensions.toSorted().join() || undefined;
@@ -138,16 +146,16 @@ export class Services extends Stage {
       triggersReplace: { prepare: prepare.id, extensions },
       dependsOn: Object.values(this.networks),
       // Replicas pass this on to all that they depend on. Without it, removing the last of them is a cycle.
-      lifecycle: environment.isEdgeOnly ? { createBeforeDestroy: true } : undefined,
+      lifecycle: environment.app ? undefined : { createBeforeDestroy: true },
     };
     const { allowDataLoss, backups } = environment;
     const keepsData =
       database || fileVolumesOf(environment).length > 0
-        ? { hasRepository: Boolean(backups?.repository), mayLoseIt: allowDataLoss }
+        ? { hasRepository: Boolean(backups?.repository), mayLoseIt: allowDataLoss === true }
         : undefined;
     this.ready = this.step(
       "services",
-      { services: awaited, database, keepsData, secrets: allSecrets(environment) },
+      { services: awaited, database, keepsData, passwords, secrets: allSecrets(environment) },
       when,
     );
   }
@@ -160,34 +168,32 @@ export class Services extends Stage {
   ): DataResource {
     const triesNetwork = kind.traffic === "first-hop";
     const input = {
-      ...this.site.context,
       ...this.#needs(image ? [image] : [], triesNetwork),
       successor: triesNetwork ? { offer: offerOf(this.site.environment) } : undefined,
-      database: database && this.#withLogin(database),
+      database,
     };
     return new DataResource(this, `${id}_preflight`, {
       count: running[id] ? undefined : 0,
       triggersReplace: { container: running[id]?.id },
       // Removal goes against dependencies, so the stores too wait for the network to be tried.
       dependsOn: triesNetwork ? Object.values(running) : undefined,
-      provisioners: beforeRemoval(this, "preflight", input, triesNetwork ? FORMER : {}),
+      provisioners: beforeRemoval(this, "preflight", input),
     });
   }
 
   /** The engine does not remove a network that another's edge is on. This block too is there for all. */
   #membership(): DataResource {
-    const { context, environment } = this.site;
+    const { environment } = this.site;
     return new DataResource(this, "membership", {
       count: environment.join ? 1 : 0,
       triggersReplace: { name: environment.name, network: this.networks.app?.id },
-      provisioners: beforeRemoval(this, "leave", context, FORMER),
+      provisioners: beforeRemoval(this, "leave", {}),
     });
   }
 
   /** An accessory's own guard goes with it, so this block is there even with none. */
   #dismissal(names: readonly string[]): DataResource {
-    const { context } = this.site;
-    const input = { ...context, staying: context.swarm ? names : [] };
+    const input = { staying: this.site.environment.swarm ? names : [] };
     return new DataResource(this, "dismissal", {
       count: input.staying.length > 0 ? 1 : 0,
       triggersReplace: { services: Object.values(this.accessories).map(({ id }) => id) },
@@ -195,32 +201,20 @@ export class Services extends Stage {
     });
   }
 
-  #withLogin(database: Database): Database {
-    const { id, registries, secretsFile } = this.site.environment;
-    const registry = isKnownPublic(database.image) ? undefined : registryFor(registries, database.image);
-    if (!registry) return database;
-    const file = secretsFile && fromStack(this, importedFile(id));
-    return { ...database, login: { username: registry.username, variable: registry.passwordSecret, file } };
-  }
-
   #needs(wanted: readonly string[], triesNetwork: boolean): Steps["preflight"] {
     const { environment } = this.site;
-    const { address, app, ipv6, registries, toolsImage } = environment;
-    // A step before removal may not read secrets, so it cannot pull from a private registry.
-    const isOpen = (image: string) => isKnownPublic(image) || !registryFor(registries, image);
-    const images = [...wanted, toolsImage].filter(isOpen);
+    const { address, app, ipv6, toolsImage } = environment;
+    const images = [...wanted, toolsImage];
     const pulled = [
       toolsImage,
       ...componentsOf(environment).flatMap(({ image, programs = [] }) => [
         image,
         ...programs.map((each) => each.image),
       ]),
-      !app.send && app.image,
+      !app?.send && app?.image,
     ];
-    const incoming = [...new Set(pulled)].flatMap((image): Incoming[] =>
-      image ? [{ image, source: isOpen(image) ? "open" : "private" }] : [],
-    );
-    if (app.send && app.image) incoming.push({ image: app.image, source: "sent" });
+    const incoming = [...new Set(pulled)].flatMap((image): Incoming[] => (image ? [{ image }] : []));
+    if (app?.send && app.image) incoming.push({ image: app.image, isSent: true });
     const published = environment.swarm ? undefined : { address, ports: portsOf(environment) };
     const accessories = componentsOf(environment)
       .filter(({ kind }) => kind.isForeign)

@@ -1,18 +1,23 @@
 import { createRequire } from "node:module";
 import { extname } from "node:path";
-import { Construct, type DataConfig, DataResource, type LocalExecProvisioner } from "../cdktf.ts";
+import {
+  Construct,
+  type DataConfig,
+  DataResource,
+  type LocalExecProvisioner,
+  type TerraformResource,
+} from "../cdktf.ts";
 import type { Environment } from "../description/environment.ts";
 import type { Runtime } from "../runtimes/runtime.ts";
-import { STEP_VARIABLE, type StepContext, type Steps } from "../steps.ts";
+import { FORMER_VARIABLE, STEP_VARIABLE, type Steps } from "../steps.ts";
 import { fromStack, local } from "../terraform/elements.ts";
 import { expression, literal } from "../terraform/templates.ts";
 
-/** package.json says which program runs the steps, in source form and compiled. */
-const RUNNER = createRequire(import.meta.url).resolve(`#steps${extname(import.meta.url)}`);
+/** package.json says which program is the provisioner, in source form and compiled. */
+const PROVISIONER = createRequire(import.meta.url).resolve(`#provisioner${extname(import.meta.url)}`);
 
 export interface Site {
   readonly environment: Environment;
-  readonly context: StepContext;
   readonly runtime: Runtime;
 }
 
@@ -27,9 +32,7 @@ export class Stage extends Construct {
 
   /** Runs whenever its triggers change. If it fails, Terraform stops, and runs it again next time. */
   step<Name extends keyof Steps>(name: Name, input: Omit<Steps[Name], "id">, when: DataConfig): DataResource {
-    const { context } = this.site;
-    const engine = { ...context.engine, sshOptions: context.engine.sshOptions.map(literal) };
-    const given = local(this, `step_${name}`, { ...context, engine, ...input });
+    const given = Object.keys(input).length > 0 ? local(this, `step_${name}`, input) : "{}";
     // An image, a release and the subnets go by their step's ID, which a local value cannot name.
     const value = ["prepare", "build", "send", "release"].includes(name)
       ? `merge(${given}, { id = self.id })`
@@ -41,16 +44,25 @@ export class Stage extends Construct {
 }
 
 /** Runs before a resource is removed. Terraform takes its settings from the new description. */
-export function beforeRemoval(
-  scope: Construct,
-  name: "preflight" | "leave" | "dismiss" | "retire" | "forget",
-  input: StepContext,
-  more = {},
-) {
-  return [{ ...provisioner(scope, name, literal(JSON.stringify(input)), more), when: "destroy" as const }];
+export function beforeRemoval<Name extends keyof Steps>(scope: Construct, name: Name, input: Steps[Name]) {
+  const former = { [FORMER_VARIABLE]: expression("jsonencode(self.triggers_replace)") };
+  return [{ ...provisioner(scope, name, literal(JSON.stringify(input)), former), when: "destroy" as const }];
+}
+
+/** The resource that all others come after, so that a state which is refused stays empty. */
+export const ADMISSION = "terraform_data.admit";
+
+export function declareAdmission(scope: Construct): void {
+  new DataResource(scope, "admit", { provisioners: [provisioner(scope, "admit", "{}")] });
+}
+
+/** Makes a resource that depends on no step wait for `ADMISSION`. */
+export function onceAdmitted<Resource extends TerraformResource>(resource: Resource): Resource {
+  resource.dependsOn = [ADMISSION];
+  return resource;
 }
 
 function provisioner(scope: Construct, name: string, input: string, more = {}): LocalExecProvisioner {
-  const interpreter = ["node", literal(fromStack(scope, RUNNER))];
+  const interpreter = ["node", literal(fromStack(scope, PROVISIONER))];
   return { type: "local-exec", interpreter, command: name, environment: { [STEP_VARIABLE]: input, ...more } };
 }

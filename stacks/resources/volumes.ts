@@ -3,12 +3,14 @@ import { appSecrets, releaseLabels } from "../components/app.ts";
 import type { FileVolume, Workload } from "../components/component.ts";
 import { isFileMount } from "../components/files.ts";
 import { fileVolumesOf, KINDS } from "../components/index.ts";
+import { mayLose, mayLoseSomeFiles } from "../description/data-loss.ts";
+import type { AppEnvironment } from "../description/environment.ts";
 import { dockerName, FILE_VOLUMES, LABELS, labelsOf, type Owner } from "../names.ts";
 import { labelList, releaseName, volumeName } from "../runtimes/spelling.ts";
 import type { SecretFiles, Tenant } from "../steps.ts";
 import { addressed, revisionOf } from "../terraform/elements.ts";
 import { expression } from "../terraform/templates.ts";
-import type { Stage } from "./stage.ts";
+import { onceAdmitted, type Stage } from "./stage.ts";
 
 /** Declares the volumes, and returns a template that changes whenever one is created. */
 export function declareVolumes(scope: Stage): string[] {
@@ -17,17 +19,18 @@ export function declareVolumes(scope: Stage): string[] {
 
 function declareOwnVolumes(scope: Stage): string[] {
   const { environment } = scope.site;
-  return KINDS.flatMap(({ role, data, volumes }) =>
-    (volumes?.(environment) ?? []).map(({ key, used = true }) => {
-      new Volume(scope, `volume_${key}`, {
+  return KINDS.flatMap(({ role, volumes }) =>
+    (volumes?.(environment) ?? []).map(({ key, used = true, guardedAs }) => {
+      const volume = new Volume(scope, `volume_${key}`, {
         count: used ? 1 : 0,
         name: dockerName(environment, key),
         labels: labelList(labelsOf(environment, role)),
         lifecycle: {
-          preventDestroy: data !== undefined && !environment.allowDataLoss,
+          preventDestroy: guardedAs !== undefined && !mayLose(environment, guardedAs),
           ignoreChanges: ["labels"],
         },
-      }).overrideLogicalId(key);
+      });
+      onceAdmitted(volume).overrideLogicalId(key);
       return expression(`docker_volume.${key}[*].id`);
     }),
   );
@@ -40,10 +43,13 @@ function declareFileVolumes(scope: Stage): string[] {
   const volumes = new Volume(scope, FILE_VOLUMES, {
     name: dockerName(environment, expression("each.key")),
     labels: labelList(labelsOf(environment, expression("each.value"))),
-    lifecycle: { preventDestroy: !environment.allowDataLoss, ignoreChanges: ["labels"] },
+    lifecycle: { preventDestroy: !mayLoseSomeFiles(environment), ignoreChanges: ["labels"] },
   });
   // CDKTF drops an empty object.
-  addressed(volumes).addOverride("for_each", roles.length > 0 ? Object.fromEntries(roles) : expression("{}"));
+  addressed(onceAdmitted(volumes)).addOverride(
+    "for_each",
+    roles.length > 0 ? Object.fromEntries(roles) : expression("{}"),
+  );
   return fileVolumesOf(environment).map(creationOf);
 }
 
@@ -63,17 +69,18 @@ export function tenantOf(owner: Owner, image: string, { user, capabilities, moun
 }
 
 /** A new volume for each set of values, made beside the serving release's and removed after it. */
-export function declareSecretFiles(scope: Stage): SecretFiles {
-  const { environment } = scope.site;
+export function declareSecretFiles(scope: Stage, environment: AppEnvironment): SecretFiles {
   const files = appSecrets(environment);
   const triggersReplace = { digest: revisionOf(scope, "secrets", files) };
   const values = new DataResource(scope, "secret_values", { triggersReplace });
   addressed(
-    new Volume(scope, "secret_files", {
-      name: releaseName(environment, "secrets"),
-      labels: labelList({ ...releaseLabels(environment), [LABELS.secrets]: values.id }),
-      lifecycle: { createBeforeDestroy: true, ignoreChanges: ["name"] },
-    }),
+    onceAdmitted(
+      new Volume(scope, "secret_files", {
+        name: releaseName(environment, "secrets"),
+        labels: labelList({ ...releaseLabels(environment), [LABELS.secrets]: values.id }),
+        lifecycle: { createBeforeDestroy: true, ignoreChanges: ["name"] },
+      }),
+    ),
   );
   return { volume: volumeName(environment, "secrets"), files };
 }

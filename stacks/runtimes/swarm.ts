@@ -1,6 +1,6 @@
 import { Annotations, type Construct, Secret, Service } from "../cdktf.ts";
 import { appSecrets, releaseLabels } from "../components/app.ts";
-import type { Environment } from "../description/environment.ts";
+import { type AppEnvironment, type Environment, hasApp } from "../description/environment.ts";
 import { DOCKER_HUB, isKnownPublic, loginServerOf, registryFor, registryOf } from "../description/images.ts";
 import type { Swarm } from "../description/schema.ts";
 import { dockerName, LABELS, nodeConstraint } from "../names.ts";
@@ -16,7 +16,8 @@ const SET_BY_ENGINE = ["task_spec[0].placement[0].platforms"];
 
 /** Each server, and each process of each release, is a service. */
 export function swarm(scope: Construct, environment: Environment, { encrypted }: Swarm): Runtime {
-  const secrets = environment.app.secretsAsFiles ? declareSecrets(scope, environment) : undefined;
+  const secrets =
+    hasApp(environment) && environment.app.secretsAsFiles ? declareSecrets(scope, environment) : undefined;
   Annotations.of(scope).addWarning(
     `A swarm hides IPv6 clients' addresses, so give the domains of ${environment.id} no AAAA record.`,
   );
@@ -62,7 +63,7 @@ export function swarm(scope: Construct, environment: Environment, { encrypted }:
       const resource = addressed(
         new Service(scope, id, {
           ...config,
-          auth: loginFor(environment, environment.app.image ?? ""),
+          auth: loginFor(environment, environment.app?.image ?? ""),
           name: releaseName(environment, stem),
           mode: { replicated: { replicas } },
           lifecycle: { createBeforeDestroy: true, ignoreChanges: ["name", "auth", ...SET_BY_ENGINE] },
@@ -88,7 +89,7 @@ function loginFor({ registries }: Environment, image: string) {
 }
 
 /** A secret cannot change, nor go while it is in use, so each value has a new name. */
-function declareSecrets(scope: Construct, environment: Environment) {
+function declareSecrets(scope: Construct, environment: AppEnvironment) {
   return Object.entries(appSecrets(environment)).map(([name, value]) => {
     const file = addressed(
       new Secret(scope, `file_${name.replaceAll(".", "-dot-")}`, {

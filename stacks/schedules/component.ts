@@ -1,5 +1,6 @@
 import { ableToSignal, imageOptions, sharedWorkload } from "../components/app.ts";
 import type { Kind } from "../components/component.ts";
+import { hasApp } from "../description/environment.ts";
 import type { Mount } from "../names.ts";
 import { BUSYBOX } from "../steps.ts";
 import { literal } from "../terraform/templates.ts";
@@ -28,6 +29,7 @@ export const scheduleKind: Kind = {
   volumes: ({ schedules }) =>
     Object.keys(schedules).length > 0 ? [{ key: SCHEDULES_MOUNT.volume, isDisposable: true }] : [],
   describe(environment) {
+    if (!hasApp(environment)) return [];
     const { app, schedules } = environment;
     const shared = sharedWorkload(environment);
     return Object.entries(schedules).map(([name, schedule]) => {

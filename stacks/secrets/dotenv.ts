@@ -58,3 +58,12 @@ function* ambiguities(text: string): Generator<string> {
 function mayBePath(body: string): boolean {
   return /\\[nr]/.test(body) && (DRIVE.test(body) || body.replace(/(\\r)?\\n/g, "").includes("\\"));
 }
+
+/** The values of these names, in whatever case they were written. */
+export function pickSecrets(
+  values: DotenvReading["values"],
+  names: readonly string[],
+): Record<string, string | undefined> {
+  const anyCase = new Map(Object.entries(values).map(([name, value]) => [name.toUpperCase(), value]));
+  return Object.fromEntries(names.map((name) => [name, values[name] ?? anyCase.get(name.toUpperCase())]));
+}

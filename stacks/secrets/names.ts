@@ -1,6 +1,7 @@
 import { BACKUP_PASSWORD, type Backups } from "../backups/settings.ts";
 import { ownSecretIn, referencesIn } from "../description/references.ts";
 import type { Environment } from "../description/schema.ts";
+import type { Passwords } from "../steps.ts";
 import { expression } from "../terraform/templates.ts";
 
 const LEAST_RANDOM_LENGTH = 32;
@@ -16,14 +17,32 @@ export function allSecrets(environment: Environment): string[] {
 }
 
 /** The secrets that only firsthop's own containers know, so any random text will do. */
-export function randomSecretNames({ app, isEdgeOnly, postgres, valkey }: Environment): string[] {
-  if (isEdgeOnly) return [];
+export function randomSecretNames({ app, postgres, valkey }: Environment): string[] {
+  if (!app) return [];
   return [
     ...(typeof valkey === "object" ? ["VALKEY_PASSWORD"] : []),
     ...(app.limiter ? ["RATE_LIMIT_SECRET"] : []),
     ...["BETTER_AUTH_SECRET", "EDGE_SECRET"],
     ...(typeof postgres === "object" ? ["POSTGRES_PASSWORD"] : []),
   ];
+}
+
+/**
+ * Those that are drawn from the state's seed unless they are given. The seed goes with a lost host, and the database
+ * in a repository may hold what BETTER_AUTH_SECRET encrypted. So with a repository, that one has to be given.
+ */
+export function generatedSecretNames(environment: Environment): string[] {
+  const outlastsHost = environment.backups?.repository !== undefined && environment.postgres !== false;
+  const isNeededAfterLoss = outlastsHost || environment.postgres === "external";
+  return randomSecretNames(environment).filter((name) => name !== "BETTER_AUTH_SECRET" || !isNeededAfterLoss);
+}
+
+/** Templates for the passwords of the built-in stores. */
+export function passwordsOf({ postgres, valkey }: Environment): Passwords["passwords"] {
+  return {
+    ...(typeof postgres === "object" && { postgres: expression(secret("POSTGRES_PASSWORD")) }),
+    ...(typeof valkey === "object" && { valkey: expression(secret("VALKEY_PASSWORD")) }),
+  };
 }
 
 export function secretNames(environment: Environment): string[] {
@@ -51,6 +70,7 @@ export function deploySecretNames({ basicAuth, registries, tls }: Environment): 
 
 /** Those that the description gives to the build, the app or an accessory. */
 export function describedSecretNames({ app, accessories }: Environment): string[] {
+  if (!app) return [];
   return [
     ...(app.build?.secrets ?? []),
     ...[app, ...Object.values(accessories)].flatMap(({ secrets, env }) => [
@@ -85,11 +105,12 @@ export function secretRequirement(
   environment: Environment,
   name: string,
 ): { least: number; message: string } {
-  const where = `Set TF_VAR_${name}, or put ${name} in ${environment.secretsFile ?? "the environment's secretsFile"}.`;
+  const { secretsCommand, secretsFile = "the environment's secretsFile" } = environment;
+  const where = `Set TF_VAR_${name}, or put ${name} in ${secretsCommand ? "what secretsCommand prints" : secretsFile}.`;
   if (!randomSecretNames(environment).includes(name))
     return { least: 1, message: `The secret ${name} is missing. ${where}` };
-  return {
-    least: LEAST_RANDOM_LENGTH,
-    message: `The secret ${name} is missing or under ${LEAST_RANDOM_LENGTH} characters (make one with: openssl rand -hex 32). ${where}`,
-  };
+  const fault = generatedSecretNames(environment).includes(name)
+    ? `The secret ${name} is under ${LEAST_RANDOM_LENGTH} characters`
+    : `The secret ${name} is missing or under ${LEAST_RANDOM_LENGTH} characters. It is not generated here, because the database outlasts the host, and holds what it encrypts. If it was generated so far, "docker exec <replica> printenv ${name}" on the host prints it`;
+  return { least: LEAST_RANDOM_LENGTH, message: `${fault}. Make one with: openssl rand -hex 32. ${where}` };
 }

@@ -33,8 +33,12 @@ export function refusePlan(scope: Construct, name: string, reason: string, varia
   return expression(`var.${name}`);
 }
 
+/** Where Terraform runs. */
+export function stackFolder(scope: Construct): string {
+  return `${App.of(scope).outdir}/stacks/${TerraformStack.of(scope).node.id}`;
+}
+
 /** A path as Terraform sees it from the stack's folder, and so the same on every machine. */
 export function fromStack(scope: Construct, path: string): string {
-  const folder = `${App.of(scope).outdir}/stacks/${TerraformStack.of(scope).node.id}`;
-  return relative(folder, path).replaceAll(sep, "/");
+  return relative(stackFolder(scope), path).replaceAll(sep, "/");
 }

@@ -38,6 +38,6 @@ test("the stacks name no path into the command", () => {
 test("the package holds every script that the source reads", () => {
   const packed = globSync(JSON.parse(read("package.json")).files, { cwd: REPO });
   const scripts = include.flatMap((folder) => globSync(`${folder}/**/*.{awk,sh,sql}`, { cwd: REPO }));
-  expect(scripts).toContain("traefik/start.sh");
+  expect(scripts).toContain("valkey/start.sh");
   expect(packed).toEqual(expect.arrayContaining(scripts));
 });

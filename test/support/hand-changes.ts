@@ -53,7 +53,7 @@ export class Site {
   }
 
   state() {
-    return this.project.read(`.firsthop/${this.id}.tfstate`);
+    return docker("exec", `${this.name}-state`, "sh", "-c", "gzip -dc </state/record.json.gz");
   }
 
   /** The name that the state gives a container. */

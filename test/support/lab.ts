@@ -29,11 +29,17 @@ export const newClient = () => `203.0.113.${(clients++ % 250) + 1}`;
 export const docker = (...args) => must("docker", args);
 export const labHost = (...args) => must(`${REPO}/lab/host`, args);
 
-/** `docker inspect` of an environment's containers, stopped ones included. */
+/** `docker inspect` of an environment's containers, stopped ones included, without the one that holds its state. */
 export async function containers(name, role) {
   const filters = [`firsthop.name=${name}`, ...(role ? [`firsthop.role=${role}`] : [])];
   const ids = await docker("ps", "-aq", ...filters.flatMap((label) => ["--filter", `label=${label}`]));
-  return ids ? JSON.parse(await docker("inspect", ...ids.split("\n"))) : [];
+  const all = ids ? JSON.parse(await docker("inspect", ...ids.split("\n"))) : [];
+  return all.filter(({ Name }) => Name !== `/${name}-state`);
+}
+
+/** What the host keeps of an environment's state. */
+export async function hostRecord(name) {
+  return JSON.parse(await docker("exec", `${name}-state`, "sh", "-c", "gzip -dc </state/record.json.gz"));
 }
 
 /** Each container's health. Docker is slow to check a server, so those are asked as `firsthop status` asks them. */
@@ -63,8 +69,8 @@ export async function everything(name) {
 /** Quicker than a destroy, for tests that are not about one. */
 export async function wipe(name) {
   const filter = ["--filter", `label=firsthop.name=${name}`];
-  const ids = (await containers(name)).map(({ Id }) => Id);
-  if (ids.length > 0) await docker("rm", "-f", "-v", ...ids);
+  const ids = await docker("ps", "-aq", ...filter);
+  if (ids) await docker("rm", "-f", "-v", ...ids.split("\n"));
   await docker("network", "prune", "-f", ...filter);
   // Since Docker 23, a prune spares named volumes.
   const volumes = await docker("volume", "ls", "-q", "--filter", "dangling=true", ...filter);

@@ -1,6 +1,7 @@
 import { existsSync, mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
+import { isRunning } from "../../stacks/checkout/processes.ts";
 import { REPO, start } from "./run.ts";
 
 /** A user's project in a folder of its own, whose CDKTF app is firsthop's real one, compiled as users get it. */
@@ -62,6 +63,11 @@ synthesize(${JSON.stringify(environments, known)}, ${customize});`,
     return this.run("node", ["main.mjs"]);
   }
 
+  /** As cdktf would, and so with the deploy's process in the background. */
+  synthForTerraform() {
+    return this.run("node", ["main.mjs"], { env: { CDKTF_OUTDIR: "cdktf.out" } });
+  }
+
   synthesized(stack) {
     return JSON.parse(this.read(`cdktf.out/stacks/${stack}/cdk.tf.json`));
   }
@@ -106,25 +112,30 @@ synthesize(${JSON.stringify(environments, known)}, ${customize});`,
   }
 
   /** Terraform itself, in the folder of a stack that has been deployed once. */
-  terraform(stack, ...args) {
+  async terraform(stack, ...args) {
     if (args[0] === "destroy") this.forget();
+    // The background process ends after some idle minutes.
+    const file = ".firsthop/process.json";
+    if (existsSync(this.path(file)) && !isRunning(JSON.parse(this.read(file)).pid))
+      await this.synthForTerraform();
     return this.run(this.env.TERRAFORM_BINARY_NAME ?? "terraform", [
       `-chdir=cdktf.out/stacks/${stack}`,
       ...args,
-      "-no-color",
+      ...(args[0] === "state" ? [] : ["-no-color"]),
     ]);
   }
 
-  /** Readies a stack that has never been deployed for `apply`. */
+  /** Readies a stack for `terraform`, with what is described now. */
   async init(stack) {
-    succeeded(await this.synth());
-    succeeded(await this.terraform(stack, "init"));
+    succeeded(await this.synthForTerraform());
+    if (!existsSync(this.path(`cdktf.out/stacks/${stack}/.terraform/terraform.tfstate`)))
+      succeeded(await this.terraform(stack, "init"));
     return this;
   }
 
   /** A deploy without cdktf's command line. */
   async tryApply(stack) {
-    succeeded(await this.synth());
+    await this.init(stack);
     return this.#noting(() => this.terraform(stack, "apply", "-auto-approve"));
   }
 

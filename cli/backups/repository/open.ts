@@ -1,15 +1,19 @@
 /** Reads scheduled backups in a copy of the agent, so this machine needs neither restic nor the bucket's keys. */
+
 import type Docker from "dockerode";
 import type { StoredBackup } from "../../../agent/backups/catalog.ts";
 import { type Digest, MANIFEST_FILE, volumeTree } from "../../../agent/backups/format.ts";
 import { AGENT_COMMAND, PATHS } from "../../../agent/config.ts";
 import { agentKind, STATE_MOUNT } from "../../../stacks/backups/agent.ts";
-import { secretVariableNames } from "../../../stacks/components/variables.ts";
+import type { Backups } from "../../../stacks/backups/settings.ts";
+import { repositoryVariables, secretVariableNames } from "../../../stacks/components/variables.ts";
 import { dockerName, networkName } from "../../../stacks/names.ts";
+import { unlessMissing } from "../../host/engine/connect.ts";
 import { exec } from "../../host/engine/exec.ts";
 import type { Task } from "../../host/engine/task.ts";
 import type { Host } from "../../host/host.ts";
 import { unitCalled } from "../../host/locate.ts";
+import type { SecretReader } from "../../secrets/read.ts";
 import { Failure, reasonOf } from "../../terminal/failure.ts";
 import { masker } from "../../terminal/mask.ts";
 import { notScheduled, runAgent, withAgentCopy } from "../agent.ts";
@@ -96,6 +100,20 @@ export async function deployedAccess(host: Host): Promise<Access> {
     memoryMb: environment.backups.memoryMb + 256,
     networks: env.RESTIC_REPOSITORY ? [networkName(environment, "outbound")] : [],
     mounts: [{ volume: dockerName(environment, STATE_MOUNT.volume), target: PATHS.state, readOnly: true }],
+  };
+}
+
+/** As the description and this machine's secrets have it. */
+export async function describedAccess(host: Host, backups: Backups, secret: SecretReader): Promise<Access> {
+  const outbound = await unlessMissing(
+    host.runtime.docker.getNetwork(networkName(host.environment, "outbound")).inspect(),
+  );
+  return {
+    env: repositoryVariables(backups, String, secret),
+    resticImage: backups.image,
+    memoryMb: backups.memoryMb + 256,
+    networks: [outbound?.Name ?? "bridge"],
+    mounts: [],
   };
 }
 

@@ -1,11 +1,13 @@
 /** `firsthop prune`: removes old backups from this machine, for a host whose own key may only add. */
+
 import { backupsIn } from "../../../agent/backups/catalog.ts";
 import { forget, openRemote, runWhenUnlocked, snapshotsOf } from "../../../agent/backups/remote.ts";
 import { readable } from "../../../agent/backups/restic.ts";
 import { unwantedSnapshots } from "../../../agent/backups/retention.ts";
 import { repositoryVariables } from "../../../stacks/components/variables.ts";
 import { contextFor, findRoot, runningStackOf, synthesizeProject } from "../../project/project.ts";
-import { secretReader } from "../../setup/doctor/secrets.ts";
+import { loadSecrets, secretReader } from "../../secrets/read.ts";
+
 import { confirm } from "../../terminal/confirm.ts";
 import { Failure, reasonOf } from "../../terminal/failure.ts";
 import { masker } from "../../terminal/mask.ts";
@@ -19,6 +21,7 @@ export async function prune(id: string, options: OutputOptions & { readonly yes?
   const { environment } = runningStackOf(project, id);
   const { backups, name } = environment;
   if (!backups?.repository) throw new Failure(`${id} has no backups.repository to prune.`);
+  loadSecrets(project.root, environment);
   // restic's own variables, where they are set here, win over the host's key in the secrets file.
   const described = repositoryVariables(backups, String, secretReader(project.root, environment));
   for (const [variable, value] of Object.entries(described)) process.env[variable] ||= value;

@@ -71,7 +71,9 @@ export async function startApp(
   const faults = await faultsOf(units.map((unit) => runtime.resume(unit)));
   await onStarted();
   faults.push(
-    ...(await faultsOf(units.map((unit) => runtime.waitForRelease(unit, environment.app.startTimeout, {})))),
+    ...(await faultsOf(
+      units.map((unit) => runtime.waitForRelease(unit, environment.app?.startTimeout ?? 0, {})),
+    )),
   );
   // The data is settled, so an edge that cannot be asked is no reason to fail.
   if (faults.length === 0 && units.length > 0)

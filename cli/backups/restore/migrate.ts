@@ -10,8 +10,8 @@ export const ON_RESTORED_DATA = " on the restored data";
  * so this machine needs neither.
  */
 export function migrationLike(app: Blueprint, environment: Environment): Migration | undefined {
+  if (!environment.app?.migrate) return undefined;
   const { migrate: command, entrypoint, capabilities, migrateTimeout, memoryMb, cpus } = environment.app;
-  if (!command) return undefined;
   const { EDGE_SECRET: _, ...env } = app.env;
   const networks = (["data", "outbound", "accessories"] as const)
     .map((key) => networkName(environment, key))

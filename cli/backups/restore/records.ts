@@ -104,7 +104,7 @@ export async function createRecord(
     labels: { [LABEL]: JSON.stringify(record) },
     mounts: [{ volume, target: "/record" }, ...mountsFor(replaced)],
     capabilities: KEEPS_OWNERS,
-    restartsOnFailure: true,
+    restart: "on-failure" as const,
   });
   await execOrFail(container, ["touch", "/record/stage.stopping"]);
 }

@@ -1,4 +1,5 @@
 /** A drill's target: copies of the environment's volumes and servers, on a network that leads nowhere. */
+
 import type Docker from "dockerode";
 import { componentsOf, fileVolumesOf, hasData, isForeign } from "../../../stacks/components/index.ts";
 import type { Environment } from "../../../stacks/description/environment.ts";
@@ -12,6 +13,7 @@ import type { Host } from "../../host/host.ts";
 import { unitCalled } from "../../host/locate.ts";
 import type { Lock } from "../../host/lock/lock.ts";
 import type { Blueprint } from "../../host/runtimes/runtime.ts";
+import { loginOf } from "../../secrets/store-passwords.ts";
 import { Failure } from "../../terminal/failure.ts";
 import type { Job, Target } from "./job.ts";
 import { migrationLike, ON_RESTORED_DATA } from "./migrate.ts";
@@ -104,6 +106,7 @@ export class Scratch implements Target {
       const container = await startTask(host.runtime.docker, host, {
         ...blueprint,
         ...(await this.#isolated(blueprint)),
+        env: { ...blueprint.env, ...(await loginOf(host.runtime.docker, host.owner, kind.role)) },
         removesItself: true,
         alias: workload.alias,
         lockId: lock.id,

@@ -1,19 +1,20 @@
 /** The database's part in a deploy's steps. */
 
-import { existsSync, readFileSync } from "node:fs";
 import type Docker from "dockerode";
 import { POSTGRES } from "../../../postgres/config.ts";
 import { createExtensions, preloadsOf } from "../../../postgres/extensions.ts";
 import { type Found, folderFor, obstacles, warnings } from "../../../postgres/fit.ts";
+import { dockerName } from "../../../stacks/names.ts";
 import type { Database, StepInput } from "../../../stacks/steps.ts";
 import { noticeNewCluster } from "../../backups/awaiting.ts";
 import { stopContainer } from "../../host/engine/containers.ts";
-import { ensureImage } from "../../host/engine/images.ts";
 import { runTaskOrFail } from "../../host/engine/task.ts";
 import { runSql } from "../../host/psql.ts";
-import type { Runtime } from "../../host/runtimes/runtime.ts";
 import { SERVICE_LABEL } from "../../host/swarm/api.ts";
 import { Failure, reasonOf } from "../../terminal/failure.ts";
+import { log } from "../../terminal/log.ts";
+import type { Deploy } from "../deploy.ts";
+import { beforeFallback } from "../fallback.ts";
 import { stopService } from "../retire.ts";
 import { isUnchanged, look, preloadFault, serversOf, volumeOf } from "./look.ts";
 
@@ -28,25 +29,16 @@ find . -depth -exec chown -h "$0" {} +`;
 const UNLINK = "[ ! -L /volume/data ] || rm /volume/data";
 
 /** Before any server is removed: a refusal after that would leave it down. */
-export async function checkDatabase(docker: Docker, input: StepInput<"preflight">): Promise<void> {
+export async function checkDatabase(deploy: Deploy, input: StepInput<"preflight">): Promise<void> {
   const { database } = input;
-  if (!database || (await isUnchanged(docker, input, database))) return;
-  const login = loginOf(database);
-  try {
-    await ensureImage(docker, database.image, login);
-  } catch (error) {
-    if (login || !database.login) throw error;
-    console.log(
-      `Warning: ${database.image} is checked only after Postgres has stopped. To have it checked first, give ${database.login.variable} as a TF_VAR_ variable or in secretsFile.`,
-    );
-    return;
-  }
-  await checked(docker, input, database);
+  if (!database || (await isUnchanged(deploy.docker, input, database))) return;
+  await deploy.pull(database.image);
+  await checked(deploy.docker, input, database);
 }
 
 /** Before the server starts: images differ in their user's ID, and the data must be that user's. */
-export async function readyDatabase(runtime: Runtime, input: StepInput<"prepare">): Promise<void> {
-  const { docker } = runtime;
+export async function readyDatabase(deploy: Deploy, input: StepInput<"prepare">): Promise<void> {
+  const { docker, runtime } = deploy;
   const { database, lockId } = input;
   if (!database || (await isUnchanged(docker, input, database))) return;
   const { image, folders } = await checked(docker, input, database);
@@ -70,7 +62,10 @@ export async function readyDatabase(runtime: Runtime, input: StepInput<"prepare"
     if (service) await stopService(docker, input.owner, service);
     await stopContainer(docker.getContainer(Id));
   }
-  console.log(`Giving the database's files to the user of ${database.image}, ${image.ids}`);
+  log(`Giving the database's files to the user of ${database.image}, ${image.ids}`);
+  const formerUid = folders.find(({ name }) => name === live)?.uid;
+  const giveBack = () => asRoot(HAND_OVER, `${formerUid}:${formerUid}`, target, live);
+  if (formerUid) beforeFallback(deploy, dockerName(input.owner, database.role), giveBack);
   await asRoot(HAND_OVER, image.ids, live, target);
 }
 
@@ -87,7 +82,7 @@ export async function addExtensions(docker: Docker, input: StepInput<"services">
       `Postgres refused one of postgres.extensions, and is still serving. Correct the list, or name another image.\n${reasonOf(error)}`,
     );
   });
-  console.log(`The database has its extensions: ${database.extensions.join(", ")}`);
+  log(`The database has its extensions: ${database.extensions.join(", ")}`);
 }
 
 async function checked(docker: Docker, input: StepInput<"retire">, database: Database): Promise<Found> {
@@ -102,15 +97,6 @@ async function checked(docker: Docker, input: StepInput<"retire">, database: Dat
     );
   }
   if (reasons.length > 0) throw new Failure([...reasons, "The database was left as it is."].join("\n"));
-  for (const warning of warnings(database, found)) console.log(`Warning: ${warning}`);
+  for (const warning of warnings(database, found)) log(`Warning: ${warning}`);
   return found;
-}
-
-/** Terraform gives no secret to a step before a removal, so this looks where Terraform does. */
-function loginOf({ login }: Database) {
-  if (!login) return undefined;
-  const { username, variable, file } = login;
-  const imported = file && existsSync(file) ? JSON.parse(readFileSync(file, "utf8")) : {};
-  const password: string | undefined = process.env[`TF_VAR_${variable}`] || imported[variable];
-  return password ? { username, password } : undefined;
 }

@@ -2,10 +2,10 @@ import { run } from "../../system/process.ts";
 
 const TIMEOUT_MS = 5000;
 
-/** Of the checkout that the stack's folder is in. Undefined with no git, no repository or no commit. */
-export async function currentCommit(): Promise<string | undefined> {
+/** Undefined with no git, no repository or no commit. */
+export async function currentCommit(cwd: string): Promise<string | undefined> {
   const status = ["--no-optional-locks", "status", "--porcelain=v2", "--branch", "--no-ahead-behind"];
-  const { code, stdout = "" } = await run("git", status, { timeout: TIMEOUT_MS }).catch(() => ({
+  const { code, stdout = "" } = await run("git", status, { cwd, timeout: TIMEOUT_MS }).catch(() => ({
     code: 1,
     stdout: "",
   }));

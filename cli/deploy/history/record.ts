@@ -1,13 +1,15 @@
 /** Writes down how each release begins and ends. */
+
 import type Docker from "dockerode";
 import type { Owner } from "../../../stacks/names.ts";
 import type { StepInput } from "../../../stacks/steps.ts";
 import { unlessMissing } from "../../host/engine/connect.ts";
 import { isKeptTag, keepImage } from "../../host/history/kept-images.ts";
 import { type Entry, type Ledger, readLedger, writeLedger } from "../../host/history/ledger.ts";
-import { ROLLBACK_VARIABLE } from "../../host/history/read.ts";
 import { entriesToKeep, idFor, withOutcome } from "../../host/history/retention.ts";
 import { reasonOf } from "../../terminal/failure.ts";
+import { log } from "../../terminal/log.ts";
+import type { Deploy } from "../deploy.ts";
 import { wasPulledSince } from "./brought.ts";
 import { currentCommit } from "./commit.ts";
 import { entryOf, type Found, findReleases } from "./on-host.ts";
@@ -17,22 +19,23 @@ type Attempt = Pick<Entry, "release" | "image" | "imageId" | "reference" | "secr
 /** A release matters more than its record, which the next deploy brings up to date. */
 export function orWarn<T>(work: Promise<T>): Promise<T | undefined> {
   return work.catch((error) => {
-    console.log(`Warning: the host's history of releases could not be kept up (${reasonOf(error).trim()}).`);
+    log(`Warning: the host's history of releases could not be kept up (${reasonOf(error).trim()}).`);
     return undefined;
   });
 }
 
 /** Returns the ID of the release. */
-export async function recordStart(docker: Docker, input: StepInput<"release">): Promise<string> {
+export async function recordStart(deploy: Deploy, input: StepInput<"release">): Promise<string> {
+  const { docker } = deploy;
   const { owner, id: release, lockId, image: imageId, imageName: name, reference, secretVariables } = input;
   const [ledger, commit, isBrought] = await Promise.all([
     readLedger(docker, owner),
-    currentCommit(),
+    currentCommit(deploy.stack.root),
     !input.isBuilt && wasPulledSince(docker, imageId, input.plannedAt),
     keepImage(docker, owner, imageId),
   ]);
   const attempt = { release, image: name, imageId, reference, secretVariables, lockId };
-  const entry = begin(ledger.entries, attempt, commit);
+  const entry = begin(deploy, ledger.entries, attempt, commit);
   const others = ledger.brought.filter((each) => each.name !== name || each.imageId !== imageId);
   const brought = isBrought ? [...others, { name, imageId, reference }] : ledger.brought;
   await writeLedger(docker, owner, { entries: [entry, ...ledger.entries], brought });
@@ -44,17 +47,18 @@ export async function recordStart(docker: Docker, input: StepInput<"release">): 
  * Terraform does not repeat the first step of a release that failed here, so a second try begins here too.
  */
 export async function recordSwitch(
-  docker: Docker,
-  { owner, app, lockId }: StepInput<"switch">,
+  deploy: Deploy,
+  app: readonly string[],
   routes: string,
 ): Promise<string | undefined> {
+  const { docker, environment: owner, lockId } = deploy;
   const [ledger, found] = await Promise.all([readLedger(docker, owner), findReleases(docker, owner)]);
   let entries = await withRouted(docker, owner, ledger.entries, found, routes);
   const coming = found.find(({ name }) => app.includes(name));
   let entry = entries.find(({ release }) => release === coming?.release);
   if (coming && entry?.outcome !== "serving" && entry?.lockId !== lockId) {
     const earlier = entry ?? (await entryOf(docker, coming));
-    entry = begin(entries, { ...earlier, lockId }, await currentCommit());
+    entry = begin(deploy, entries, { ...earlier, lockId }, await currentCommit(deploy.stack.root));
     entries = [entry, ...entries];
     await unlessMissing(keepImage(docker, owner, entry.imageId));
   }
@@ -74,8 +78,7 @@ export async function recordOutcome(
   return ledger;
 }
 
-function begin(entries: readonly Entry[], attempt: Attempt, commit?: string): Entry {
-  const isRollback = process.env[ROLLBACK_VARIABLE] === "1";
+function begin({ isRollback }: Deploy, entries: readonly Entry[], attempt: Attempt, commit?: string): Entry {
   // The checkout is not what a rollback runs, and the tag that held its image says little.
   const sameImage = entries.filter(({ imageId }) => imageId === attempt.imageId);
   const source = sameImage.find(({ outcome }) => outcome === "replaced") ?? sameImage[0];

@@ -3,13 +3,12 @@
 import type Docker from "dockerode";
 import { isRelease } from "../../../stacks/components/index.ts";
 import { LABELS, type Owner } from "../../../stacks/names.ts";
-import type { StepInput } from "../../../stacks/steps.ts";
 import { stopAwaiting } from "../../backups/awaiting.ts";
 import { forgetRestores } from "../../backups/restore/records.ts";
 import { unlessMissing, unlessStatus } from "../../host/engine/connect.ts";
 import { roleOf } from "../../host/engine/containers.ts";
 import { removeMigration } from "../../host/engine/migrate.ts";
-import { removeLeftTasks } from "../../host/engine/task.ts";
+import { removeLeftTasks, type TaskContext } from "../../host/engine/task.ts";
 import { isKeptTag, keepImage, keptTag, ownTags } from "../../host/history/kept-images.ts";
 import {
   type Brought,
@@ -21,6 +20,7 @@ import {
 import { imagesToKeep, logsToKeep } from "../../host/history/retention.ts";
 import { releasesWithLogs, removeLogs } from "../../host/history/saved-logs.ts";
 import type { Runtime } from "../../host/runtimes/runtime.ts";
+import type { Deploy } from "../deploy.ts";
 import { removeReservation } from "../reservation.ts";
 import { orWarn } from "./record.ts";
 
@@ -34,7 +34,7 @@ export async function tidy(runtime: Runtime, owner: Owner, ledger: Ledger): Prom
 }
 
 /** Last in a destroy, even of an environment that never served. A pulled image that served stays, as Traefik's does. */
-export async function forget(runtime: Runtime, input: StepInput<"forget">): Promise<void> {
+export async function forget({ runtime }: Pick<Deploy, "runtime">, input: TaskContext): Promise<void> {
   const { owner } = input;
   const { docker } = runtime;
   const remove = async () => {

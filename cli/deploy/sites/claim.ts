@@ -1,15 +1,18 @@
 /** A site's place on its edge, taken before its routes are written. */
+
 import type Docker from "dockerode";
 import { guestNetwork } from "../../../stacks/names.ts";
 import type { StepContext, StepInput } from "../../../stacks/steps.ts";
-import { isGuest, type Site } from "../../../traefik/sites.ts";
+import type { Site } from "../../../traefik/sites.ts";
 import { unlessMissing } from "../../host/engine/connect.ts";
 import { runningEdges } from "../../host/engine/containers.ts";
 import { waitUntilHealthy } from "../../host/engine/health.ts";
-import type { Runtime } from "../../host/runtimes/runtime.ts";
 import { Register } from "../../host/sites/register.ts";
 import { offerAt, refuseUnwelcome } from "../../host/sites/welcome.ts";
+import { log } from "../../terminal/log.ts";
+import type { Deploy } from "../deploy.ts";
 import { connectEdge, disconnectEdge } from "./connection.ts";
+import type { SiteEdge } from "./edge.ts";
 
 const START_MS = 60_000;
 
@@ -21,12 +24,14 @@ export interface Claim {
 
 export async function claim(
   docker: Docker,
-  edge: Docker.Container,
+  edge: SiteEdge,
   { owner }: StepContext,
   site: Site,
 ): Promise<Claim> {
-  const register = Register.inside(docker, owner.join ?? owner.name, edge);
-  const offer = await offerAt(edge);
+  // Only an edge on one host has a register.
+  const container = edge.containers[0] as Docker.Container;
+  const register = Register.inside(docker, edge.owner, container);
+  const offer = await offerAt(container);
   const others = (sites: readonly Site[]) => sites.filter(({ name }) => name !== site.name);
   let before: Site | undefined | null = null;
   const held = await register.change((sites) => {
@@ -35,8 +40,7 @@ export async function claim(
     refuseUnwelcome(site, owner.join, offer, sites);
     return [...others(sites), { ...site, domains: [...new Set([...site.domains, ...(own?.domains ?? [])])] }];
   });
-  for (const { name } of owner.join ? [site] : held.filter(isGuest))
-    await connectEdge(docker, edge, guestNetwork(name));
+  for (const { name } of edge.sitesToConnect(held)) await connectEdge(docker, container, guestNetwork(name));
 
   const settle = (own?: Site | null) => register.change((sites) => [...others(sites), ...(own ? [own] : [])]);
   const isExact = held.some(
@@ -44,16 +48,12 @@ export async function claim(
   );
   return {
     keep: async () => isExact || settle(site),
-    async undo() {
-      if (!before && owner.join) await register.removeFilesOf(site.name);
-      await settle(before);
-      if (!before && owner.join) await disconnectEdge(docker, edge.id, guestNetwork(site.name));
-    },
+    undo: () => (before ? settle(before) : edge.withdraw(settle)),
   };
 }
 
 /** A new edge has its guests' routes, from the volume, and none of their networks. */
-export async function rejoin({ docker }: Runtime, { owner }: StepInput<"rejoin">): Promise<void> {
+export async function rejoin({ docker }: Deploy, { owner }: StepInput<"rejoin">): Promise<void> {
   const [edge] = await runningEdges([docker], owner);
   // The wait for the servers says why there is none, and the switch then connects it.
   if (!edge) return;
@@ -67,5 +67,5 @@ export async function rejoin({ docker }: Runtime, { owner }: StepInput<"rejoin">
   const staying = (await register.guests()).map(({ name }) => name);
   for (const { name } of guests.filter((guest) => !staying.includes(guest.name)))
     await disconnectEdge(docker, edge.id, guestNetwork(name));
-  console.log(`Traefik serves its guests again: ${staying.join(", ")}`);
+  log(`Traefik serves its guests again: ${staying.join(", ")}`);
 }

@@ -1,7 +1,8 @@
 /** What an owner may not do to its edge while guests remain. */
+
 import type Docker from "dockerode";
 import { LABELS } from "../../../stacks/names.ts";
-import { FORMER_VARIABLE, type StepContext } from "../../../stacks/steps.ts";
+import type { StepContext, StepInput } from "../../../stacks/steps.ts";
 import {
   describeSite,
   hasPortsOf,
@@ -15,6 +16,17 @@ import { Register } from "../../host/sites/register.ts";
 import { offerAt } from "../../host/sites/welcome.ts";
 import { Failure } from "../../terminal/failure.ts";
 
+/** For a destroy, before its previews go. `previews` are their names. */
+export async function refuseOtherGuests(
+  docker: Docker,
+  context: StepContext,
+  previews: readonly string[],
+): Promise<void> {
+  const guests = (await (await Register.of(docker, context, context.owner.name))?.guests()) ?? [];
+  const others = guests.filter(({ name }) => !previews.includes(name));
+  if (others.length > 0) throw stillServes(context.owner.name, others, "it cannot be destroyed");
+}
+
 /** For a destroy. Once the owner's claim is gone, no guest can arrive. */
 export async function closeEdge(docker: Docker, context: StepContext): Promise<void> {
   const register = await Register.of(docker, context, context.owner.name);
@@ -24,10 +36,10 @@ export async function closeEdge(docker: Docker, context: StepContext): Promise<v
   });
 }
 
-/** Before the edge is replaced by one with this `offer`, or by none that takes guests. */
-export async function checkSuccessor(docker: Docker, context: StepContext, offer?: Offer): Promise<void> {
-  const { container } = JSON.parse(process.env[FORMER_VARIABLE] ?? "{}");
-  const edge = docker.getContainer(container);
+/** Before the edge is replaced by another, or by none that takes guests. */
+export async function checkSuccessor(docker: Docker, context: StepInput<"preflight">): Promise<void> {
+  const offer = context.successor?.offer;
+  const edge = docker.getContainer(String(context.former.container));
   const details = await unlessMissing(edge.inspect());
   const name = details?.Config.Labels[LABELS.name] ?? context.owner.name;
   const guests = (await (await Register.of(docker, context, name))?.guests()) ?? [];

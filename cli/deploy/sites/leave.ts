@@ -1,14 +1,15 @@
 /** How a guest leaves an edge. */
+
 import type Docker from "dockerode";
 import { isEdge, isRouted } from "../../../stacks/components/index.ts";
 import { guestNetwork, LABELS, type Owner } from "../../../stacks/names.ts";
-import { FORMER_VARIABLE, type StepContext, type StepInput } from "../../../stacks/steps.ts";
+import type { StepContext, StepInput } from "../../../stacks/steps.ts";
 import { servedFor } from "../../../traefik/written.ts";
 import { listContainers, roleOf } from "../../host/engine/containers.ts";
 import { connectionsTo, RELOAD_TIMEOUT_MS, readRoutesFile, servedRoutes } from "../../host/engine/edge.ts";
-import type { Runtime } from "../../host/runtimes/runtime.ts";
 import { Register } from "../../host/sites/register.ts";
 import { poll } from "../../system/poll.ts";
+import type { Deploy } from "../deploy.ts";
 import { disconnectEdge } from "./connection.ts";
 
 const DRAIN_MS = 10_000;
@@ -41,9 +42,9 @@ async function visited(docker: Docker, owner: Owner): Promise<Visited[]> {
 }
 
 /** In a move to an edge of its own, it stays until that has the routes: the switch then takes it off. */
-export async function leave({ docker }: Runtime, input: StepInput<"leave">): Promise<void> {
-  const { name } = JSON.parse(process.env[FORMER_VARIABLE] ?? "{}");
+export async function leave({ docker }: Deploy, input: StepInput<"leave">): Promise<void> {
   const { owner, swarm } = input;
+  const { name = owner.name } = input.former;
   if (owner.join || swarm || name !== owner.name)
     await leaveAll(docker, { ...input, owner: { ...owner, name } });
 }

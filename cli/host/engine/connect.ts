@@ -1,8 +1,10 @@
 import { readFileSync } from "node:fs";
+import type { Agent } from "node:http";
 import { join } from "node:path";
 import Docker from "dockerode";
 import { type Engine, hostOf } from "../../../stacks/engine/address.ts";
 import { Failure } from "../../terminal/failure.ts";
+import { heedingAborts } from "./abort.ts";
 import { SshAgent } from "./ssh.ts";
 
 /** Connects to the same engine as Terraform's provider would, and checks that it answers. */
@@ -41,10 +43,15 @@ function client(options: Docker.DockerOptions): Docker {
   const { DOCKER_HOST } = process.env;
   delete process.env.DOCKER_HOST;
   try {
-    return new Docker(options);
+    return heedingAborts(new Docker(options));
   } finally {
     if (DOCKER_HOST !== undefined) process.env.DOCKER_HOST = DOCKER_HOST;
   }
+}
+
+/** Ends the connections that are kept open, and so their ssh processes. */
+export function disconnect(docker: Docker): void {
+  (docker.modem as { agent?: Agent }).agent?.destroy();
 }
 
 export function hasStatus(error: unknown, ...statuses: number[]): boolean {

@@ -58,3 +58,39 @@ export async function removeContainer(container: Docker.Container): Promise<void
   await stopContainer(container);
   await unlessMissing(container.remove({ force: true }));
 }
+
+/** Creates a container like one that has been removed, with its name, volumes and networks. It is not started. */
+export async function recreate(docker: Docker, removed: Docker.ContainerInspectInfo): Promise<void> {
+  const { Config, HostConfig, Id, Image, Mounts, Name, NetworkSettings } = removed;
+  const named = HostConfig.Mounts ?? [];
+  const anonymous = Mounts.filter(
+    ({ Type, Destination }) => Type === "volume" && !named.some(({ Target }) => Target === Destination),
+  );
+  const [first, ...others] = Object.entries(NetworkSettings.Networks).map(([network, { Aliases }]) => ({
+    network,
+    settings: { Aliases: (Aliases ?? []).filter((alias: string) => !Id.startsWith(alias)) },
+  }));
+  const container = await docker.createContainer({
+    ...Config,
+    name: Name.slice(1),
+    Image,
+    Hostname: undefined,
+    HostConfig: {
+      ...HostConfig,
+      NetworkMode: first?.network,
+      Mounts: [
+        ...named,
+        ...anonymous.map(({ Name = "", Destination }) => ({
+          Type: "volume" as const,
+          Source: Name,
+          Target: Destination,
+        })),
+      ],
+    },
+    NetworkingConfig: first && { EndpointsConfig: { [first.network]: first.settings } },
+  });
+  for (const { network, settings } of others)
+    await unlessMissing(
+      docker.getNetwork(network).connect({ Container: container.id, EndpointConfig: settings }),
+    );
+}

@@ -2,6 +2,7 @@ import type Docker from "dockerode";
 import { loginServerOf, registryOf } from "../../../stacks/description/images.ts";
 import { dockerLogin } from "../../../stacks/engine/docker-config.ts";
 import { Failure } from "../../terminal/failure.ts";
+import { log } from "../../terminal/log.ts";
 import { unlessMissing } from "./connect.ts";
 
 type DialOptions = Parameters<Docker["modem"]["dial"]>[0];
@@ -13,7 +14,7 @@ export async function ensureImage(
   given?: { username: string; password: string },
 ): Promise<void> {
   if (await unlessMissing(docker.getImage(image).inspect())) return;
-  console.error(`Pulling ${image}`);
+  log(`Pulling ${image}`);
   const registry = registryOf(image);
   const login = given ?? dockerLogin(registry);
   const serveraddress = loginServerOf(registry);

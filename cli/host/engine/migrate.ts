@@ -2,10 +2,9 @@ import type Docker from "dockerode";
 import { dockerName } from "../../../stacks/names.ts";
 import type { Migration } from "../../../stacks/steps.ts";
 import { Failure } from "../../terminal/failure.ts";
-import { unlessMissing } from "./connect.ts";
 import { removeContainer } from "./containers.ts";
 import { sparingData } from "./nameless-volumes.ts";
-import { exitCode, runTask, type TaskContext } from "./task.ts";
+import { runTask, type TaskContext } from "./task.ts";
 
 const NAME = "migrate";
 
@@ -18,17 +17,9 @@ export interface Occasion extends TaskContext {
 
 /** Runs app.migrate, for a deploy or a restore, and returns its last lines. */
 export async function migrate(docker: Docker, migration: Migration, occasion: Occasion): Promise<string> {
-  const { owner, lockId, consequence, say } = occasion;
+  const { lockId, consequence, say } = occasion;
   const remove = () => removeMigration(docker, occasion, say);
-  const earlier = docker.getContainer(dockerName(owner, NAME));
-  const left = await unlessMissing(earlier.inspect());
-  // Only one that an earlier firsthop started, with no lock, can still be running.
-  if (left?.State.Running) {
-    say("Waiting for the migration of an interrupted deploy to end");
-    await unlessMissing(exitCode(earlier, migration.timeoutMs));
-  }
-  if (left) await remove();
-
+  await remove();
   say(`Migrating: ${migration.command.join(" ")}`);
   const task = { ...migration, name: NAME, lockId };
   const outcome = await runTask(docker, occasion, task, remove);

@@ -3,9 +3,11 @@
  * container, and deletes it with `docker rm -v`, a prune or a swarm's task. It never deletes a volume that
  * a container refers to, so a container that is never started, the keeper, holds on to each.
  */
+
 import type Docker from "dockerode";
 import { taskLabels } from "../../../stacks/components/task.ts";
 import { dockerName, LABELS, type Owner } from "../../../stacks/names.ts";
+import { log } from "../../terminal/log.ts";
 import { unlessMissing, unlessStatus } from "./connect.ts";
 import { listContainers, nameOf } from "./containers.ts";
 import { runTask, type TaskContext } from "./task.ts";
@@ -89,7 +91,7 @@ export async function sparingData(
   context: TaskContext & { readonly volumePaths?: readonly string[] },
   places: readonly { docker: Docker; containers: readonly Docker.ContainerInfo[] }[],
   end: () => Promise<unknown>,
-  say: (line: string) => void = console.log,
+  say: (line: string) => void = log,
 ): Promise<void> {
   const volumes = places.flatMap(({ docker, containers }) =>
     namelessVolumes(containers).map((volume) => ({ docker, volume })),

@@ -22,7 +22,7 @@ export interface Task extends Partial<Migration> {
   /** The name that others reach it by, on its first network. */
   readonly alias?: string;
   readonly labels?: Readonly<Record<string, string>>;
-  readonly restartsOnFailure?: boolean;
+  readonly restart?: "on-failure" | "always";
   readonly healthCommand?: readonly string[];
   /** A container port to publish on a port of the engine's choosing. */
   readonly publish?: { readonly ip: string; readonly port: number };
@@ -75,7 +75,7 @@ export async function startTask(docker: Docker, context: TaskContext, task: Task
       ...(!task.isUnconfined && CONFINED),
       PidMode: task.lockId && `container:${task.lockId}`,
       AutoRemove: task.removesItself,
-      RestartPolicy: task.restartsOnFailure ? { Name: "on-failure" } : undefined,
+      RestartPolicy: task.restart && { Name: task.restart },
       OomScoreAdj: task.isExpendable ? 1000 : undefined,
       ReadonlyRootfs: task.readOnly ?? true,
       Tmpfs: task.tmpfs,

@@ -9,9 +9,6 @@ import { releasesWithLogs } from "./saved-logs.ts";
 
 export type { ReleaseRecord };
 
-/** Set to 1 for a Terraform whose release is a rollback. */
-export const ROLLBACK_VARIABLE = "FIRSTHOP_ROLLBACK";
-
 /** The last releases, newest first. One that is under way is left out until it has ended. */
 export async function readHistory(docker: Docker, owner: Owner): Promise<ReleaseRecord[]> {
   const [{ entries }, tags, withLogs] = await Promise.all([

@@ -3,7 +3,7 @@
  * fixed name, which runs while its holder's heartbeat arrives. Tasks that run in its process namespace
  * end with it. One that has exited belongs to a holder that was killed.
  */
-import { randomUUID } from "node:crypto";
+
 import { hostname, userInfo } from "node:os";
 import { setTimeout as sleep } from "node:timers/promises";
 import type Docker from "dockerode";
@@ -12,6 +12,7 @@ import { taskKind } from "../../../stacks/components/task.ts";
 import { dockerName, LABELS, type Owner } from "../../../stacks/names.ts";
 import { poll } from "../../system/poll.ts";
 import { Failure } from "../../terminal/failure.ts";
+import { log } from "../../terminal/log.ts";
 import { exactly } from "../../terminal/text.ts";
 import { hasStatus, unlessMissing, unlessStatus } from "../engine/connect.ts";
 import { listContainers } from "../engine/containers.ts";
@@ -20,18 +21,18 @@ import { CONFINED, type TaskContext } from "../engine/task.ts";
 import { afterHeartbeat, heartbeat, SILENCE_SECONDS } from "./heartbeat.ts";
 import { type Killer, killLeftovers, killOnUnlock } from "./kill-on-unlock.ts";
 
-/** Set for a Terraform whose parent holds the lock. */
-export const TOKEN_VARIABLE = "FIRSTHOP_LOCK";
-
-const HOLDER = { work: "firsthop.lock.work", by: "firsthop.lock.by", token: "firsthop.lock.token" } as const;
-
+const HOLDER = { work: "firsthop.lock.work", by: "firsthop.lock.by" } as const;
 /** Long enough for a holder that has just ended to be gone. */
 const MOMENT_MS = 5000;
 const QUEUE_MS = 30 * 60_000;
 /** A restore and a repair were agreed to for the host as it was, so they do not queue. */
-const PATIENCE_MS = {
-  ...{ backup: QUEUE_MS, deploy: QUEUE_MS, restore: MOMENT_MS, repair: MOMENT_MS },
-  ...{ drill: QUEUE_MS, download: MOMENT_MS },
+const WAIT_MS = {
+  backup: QUEUE_MS,
+  deploy: QUEUE_MS,
+  drill: QUEUE_MS,
+  restore: MOMENT_MS,
+  repair: MOMENT_MS,
+  download: MOMENT_MS,
 };
 /** These read only the repository. Each has a lock of its own, and so holds up no deploy. */
 const APART: readonly string[] = ["drill", "download"];
@@ -41,17 +42,15 @@ const RELEASE_MS = 15_000;
 const hasShell: Trait = (role) => isServer(role) && !isForeign(role) && !isHelper(role);
 
 export interface Claim {
-  readonly work: keyof typeof PATIENCE_MS;
-  /** Processes that claim with the same token share the lock. */
-  readonly token?: string;
-  readonly say?: (line: string) => void;
+  readonly work: keyof typeof WAIT_MS;
+  /** Gets the line that says who is being waited for. */
+  readonly onWait?: (line: string) => void;
   /** Ends a wait for another holder. */
   readonly signal?: AbortSignal;
 }
 
 export interface Lock {
   readonly id: string;
-  readonly token: string;
   /** Resolves if the lock goes before it is released. */
   readonly lost: Promise<unknown>;
   /** The same container, in which commands now end with the lock. */
@@ -75,14 +74,8 @@ export async function withLock<T>(
 
 export function lostLock({ owner }: TaskContext, work: Claim["work"]): Failure {
   return new Failure(
-    `The ${work} lost its hold on ${owner.id}, and has stopped: the engine restarted, heard nothing from this machine for ${SILENCE_SECONDS} s, or had ${lockName(owner, work)} removed. Run it again.`,
+    `The ${work} stopped because it lost the lock on ${owner.id}: the engine restarted, heard nothing from this machine for ${SILENCE_SECONDS} s, or had ${lockName(owner, work)} removed. Run it again.`,
   );
-}
-
-/** The ID of the lock, if it is held with this token. */
-export async function heldWith(docker: Docker, context: TaskContext, token: string) {
-  const found = await inspectLock(docker, context);
-  return found?.State.Running && found.Config.Labels[HOLDER.token] === token ? found.Id : undefined;
 }
 
 /** What the environment is locked for just now, if anything. */
@@ -91,41 +84,32 @@ export async function currentWork(docker: Docker, context: TaskContext): Promise
   return found?.State.Running ? found.Config.Labels[HOLDER.work] : undefined;
 }
 
-export async function workUnder(docker: Docker, lockId: string): Promise<Claim["work"]> {
-  return (await docker.getContainer(lockId).inspect()).Config.Labels[HOLDER.work] as Claim["work"];
-}
-
 export async function takeLock(docker: Docker, context: TaskContext, claim: Claim): Promise<Lock> {
-  const { work, token = randomUUID(), say = console.error, signal } = claim;
-  const deadline = performance.now() + PATIENCE_MS[work];
-  const labels = { [HOLDER.work]: work, [HOLDER.by]: `${userName()}@${hostname()}`, [HOLDER.token]: token };
+  const { work, onWait = log, signal } = claim;
+  const deadline = performance.now() + WAIT_MS[work];
+  const labels = { [HOLDER.work]: work, [HOLDER.by]: `${userName()}@${hostname()}` };
   const image = await imageWithShell(docker, context);
   let announced: string | undefined;
   for (;;) {
     const found = await inspectLock(docker, context, work);
     if (!found) {
       const lock = await create(docker, context, image, labels);
-      if (lock) return { ...lock, token };
+      if (lock) return lock;
     } else if (!found.State.Running) {
       await clearAbandoned(docker, context, found);
-    } else if (found.Config.Labels[HOLDER.token] === token) {
-      throw new AlreadyHeld();
     } else if (performance.now() > deadline) {
       throw new Failure(
         `${holderOf(context, found)}, so this ${work} did not go ahead. Run it again when that has ended. To end it by force, run "docker kill ${found.Name.slice(1)}" on the host.`,
       );
     } else {
       if (announced !== found.Id)
-        say(`${holderOf(context, found)}. Waiting for up to ${exactly(PATIENCE_MS[work])}.`);
+        onWait(`${holderOf(context, found)}. Waiting for up to ${exactly(WAIT_MS[work])}.`);
       announced = found.Id;
       await sleep(400, undefined, { signal });
     }
     await sleep(100);
   }
 }
-
-/** Another process with the same token got there first. */
-export class AlreadyHeld extends Error {}
 
 function lockName(owner: Owner, work = ""): string {
   return dockerName(owner, APART.includes(work) ? `lock.${work}` : "lock");
@@ -146,7 +130,7 @@ async function create(
   { owner }: TaskContext,
   image: string,
   labels: Record<string, string>,
-): Promise<Omit<Lock, "token"> | undefined> {
+): Promise<Lock | undefined> {
   const container = await docker
     .createContainer({
       name: lockName(owner, labels[HOLDER.work]),
@@ -218,7 +202,7 @@ async function clearAbandoned(
 }
 
 /** The tools image may have been pruned, or not be pulled yet. A server's will do, and needs no registry. */
-async function imageWithShell(docker: Docker, { owner, toolsImage }: TaskContext): Promise<string> {
+export async function imageWithShell(docker: Docker, { owner, toolsImage }: TaskContext): Promise<string> {
   const isThere = (image: string) => unlessMissing(docker.getImage(image).inspect());
   if (await isThere(toolsImage)) return toolsImage;
   for (const { ImageID } of await listContainers(docker, owner, hasShell))

@@ -56,6 +56,8 @@ export interface Runtime {
   /** Stops all its replicas until `resume`, which need not come from the same process. */
   halt(name: string): Promise<void>;
   resume(name: string): Promise<void>;
+  /** Notes how a server is deployed. The function that it returns puts that in the place of whatever has the name then. */
+  snapshot(name: string): Promise<() => Promise<void>>;
   /** One replica. On a swarm it comes back as another container. */
   restart(container: Docker.Container): Promise<void>;
   /** Until Terraform has created this revision of it, and it is healthy. */

@@ -5,7 +5,14 @@ import type { StepContext } from "../../../stacks/steps.ts";
 import { poll } from "../../system/poll.ts";
 import { Failure } from "../../terminal/failure.ts";
 import { unlessMissing, unlessStatus } from "../engine/connect.ts";
-import { listContainers, nameOf, removeContainer, roleOf, stopContainer } from "../engine/containers.ts";
+import {
+  listContainers,
+  nameOf,
+  recreate,
+  removeContainer,
+  roleOf,
+  stopContainer,
+} from "../engine/containers.ts";
 import { waitUntilHealthy } from "../engine/health.ts";
 import { SERVICE_LABEL } from "../swarm/api.ts";
 import { ofContainer } from "./blueprint.ts";
@@ -60,8 +67,26 @@ export class SingleHost implements Runtime {
   }
 
   readonly halt = (name: string) => stopContainer(this.docker.getContainer(name));
-  readonly resume = (name: string) => this.docker.getContainer(name).start().catch(unlessStatus(304));
   readonly restart = (container: Docker.Container) => container.restart();
+
+  async resume(name: string): Promise<void> {
+    const container = this.docker.getContainer(name);
+    const { State } = await container.inspect();
+    if (State.Paused) await container.unpause();
+    else if (!State.Running) await container.start().catch(unlessStatus(304));
+  }
+
+  async snapshot(name: string): Promise<() => Promise<void>> {
+    const container = this.docker.getContainer(name);
+    const before = await container.inspect();
+    return async () => {
+      if ((await unlessMissing(container.inspect()))?.Id !== before.Id) {
+        await removeContainer(container);
+        await recreate(this.docker, before);
+      }
+      await this.resume(name);
+    };
+  }
 
   remove(name: string): Promise<void> {
     return removeContainer(this.docker.getContainer(name));
@@ -73,8 +98,8 @@ export class SingleHost implements Runtime {
       const found = await unlessMissing(container.inspect());
       if (!found?.Config.Env.includes(`${REVISION_VARIABLE}=${revision}`)) return false;
       if (found.State.Error) throw new Failure(`${name} could not start: ${found.State.Error}`);
-      // Stopped by hand. Terraform leaves a stopped container as it is.
-      if (found.State.Status === "exited") await container.start();
+      // Terraform leaves a stopped or paused container as it is.
+      if (found.State.Status === "exited" || found.State.Paused) await this.resume(name);
       return found.State.Status !== "created";
     });
     if (!started) throw new Failure(`${name} was not created. Terraform's own error says why.`);

@@ -77,6 +77,16 @@ export class Swarm implements Runtime {
   readonly resume = (name: string) => resumeService(this.docker, name);
   readonly restart = replaceTask;
 
+  async snapshot(name: string): Promise<() => Promise<void>> {
+    const service = this.docker.getService(name);
+    const { Spec }: Service = await service.inspect();
+    return async () => {
+      const current: Service | undefined = await unlessMissing(service.inspect());
+      if (current) await service.update({ _query: { version: current.Version.Index }, _body: Spec });
+      else await this.docker.createService(Spec as Docker.CreateServiceOptions);
+    };
+  }
+
   /** Waits for its containers on this node too, so that no successor shares a volume with them. */
   async remove(name: string): Promise<void> {
     await unlessMissing(this.docker.getService(name).remove());

@@ -87,7 +87,7 @@ export async function giveOrder(host: Host, order: Order): Promise<Banned> {
 }
 
 /** The latest word on each range, the soonest to end first. */
-export function bansIn(answers: readonly Pick<Answer, "bans">[]): Ban[] {
+export function bansIn(answers: readonly Partial<Pick<Answer, "bans">>[]): Ban[] {
   const all = answers.flatMap(({ bans = [] }) => bans).sort((one, other) => one.since - other.since);
   return [...new Map(all.map((ban) => [ban.range, ban])).values()].sort(
     (one, other) => one.until - other.until,

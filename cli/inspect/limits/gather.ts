@@ -36,7 +36,7 @@ const NO_FLOOD_LIMIT = "Traefik serves no flood limit, or does not answer.";
 /** From the running limiters, which also know the routes and plans that the app's code adds. */
 export async function limitsInForce(host: Host): Promise<LimitsInForce> {
   refuseEdgeOnly(host);
-  if (!host.environment.app.limiter) {
+  if (!host.environment.app?.limiter) {
     const flood = await floodLimits(host);
     return { limits: null, flood, warnings: flood ? [] : [NO_FLOOD_LIMIT] };
   }
@@ -90,14 +90,14 @@ export async function budgetsOf(host: Host, action: Budgets["action"], subject: 
 export async function askLimiters(host: Host, question: Question, lacking: string) {
   refuseEdgeOnly(host);
   const { id, app } = host.environment;
-  if (!app.limiter) throw new Failure(`${id} has app.limiter: false, so ${lacking}`);
+  if (!app?.limiter) throw new Failure(`${id} has app.limiter: false, so ${lacking}`);
   const asked = await askReplicas(host, question);
   if (asked.reached === 0) throw new Failure([...asked.silent, NO_ANSWER].map(printable).join("\n"));
   return asked;
 }
 
-function refuseEdgeOnly({ environment: { id, isEdgeOnly } }: Host): void {
-  if (isEdgeOnly)
+function refuseEdgeOnly({ environment: { id, app } }: Host): void {
+  if (!app)
     throw new Failure(`${id} has no app, and so no limiter. Each guest has its own limits: name one.`);
 }
 

@@ -95,12 +95,12 @@ async function servingRollback({ docker, environment }: Host): Promise<ReleaseRe
   const serving = (await readHistory(docker, environment)).find(({ outcome }) => outcome === "serving");
   if (!serving?.isRollback) return undefined;
   // Once the code is reverted to that image, a deploy has nothing to release.
-  const { image, send } = environment.app;
+  const { image, send } = environment.app ?? {};
   const described = image && !send ? await unlessMissing(docker.getImage(image).inspect()) : undefined;
   return described?.Id === serving.imageId ? undefined : serving;
 }
 
-const hasLimiter = ({ app }: Host["environment"], role: string) => app.limiter && isRouted(role);
+const hasLimiter = ({ app }: Host["environment"], role: string) => app?.limiter && isRouted(role);
 
 /** Swarm calls a replica running only while it is healthy. */
 function distantStatus({ environment }: Host, replica: Distant): ContainerStatus {
@@ -118,7 +118,7 @@ function distantStatus({ environment }: Host, replica: Distant): ContainerStatus
 async function containerStatus(
   { docker, environment }: Host,
   listed: Docker.ContainerInfo,
-): Promise<(ContainerStatus & Pick<Answer, "bans">)[]> {
+): Promise<(ContainerStatus & Partial<Pick<Answer, "bans">>)[]> {
   const container = docker.getContainer(listed.Id);
   const details = await unlessMissing(container.inspect());
   if (!details) return [];
@@ -127,7 +127,7 @@ async function containerStatus(
   const runs = State.Status === "running";
   const tags = (await unlessMissing(docker.getImage(Image).inspect()))?.RepoTags ?? [];
   const described =
-    componentsOf(environment).find(({ name }) => name === group)?.image ?? environment.app.image;
+    componentsOf(environment).find(({ name }) => name === group)?.image ?? environment.app?.image;
   return [
     {
       name: nameOf(listed),
@@ -152,7 +152,7 @@ async function containerStatus(
 
 async function limiterStatus(
   replica: Docker.Container,
-): Promise<Pick<ContainerStatus, "limiter" | "limiterReason"> & Pick<Answer, "bans">> {
+): Promise<Pick<ContainerStatus, "limiter" | "limiterReason"> & Partial<Pick<Answer, "bans">>> {
   try {
     const answers = await ask(replica, { action: "state" });
     const worst = answers.find(({ store }) => store !== "shared");

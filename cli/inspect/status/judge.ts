@@ -18,7 +18,7 @@ export function judgeStatus(environment: Environment, observed: Observed): Statu
   const valkeyRuns = containers.some(({ role, state }) => role === valkeyKind.role && state === "running");
   return {
     environment: environment.id,
-    url: environment.isEdgeOnly ? "" : environment.url,
+    url: environment.app ? environment.url : "",
     releases: [...new Set(containers.flatMap(({ release }) => release ?? []))],
     problems: [
       ...[observed.restores?.cutShort, observed.restores?.awaited].flatMap((problem) => problem ?? []),

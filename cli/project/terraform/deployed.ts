@@ -1,8 +1,9 @@
 /** What was deployed, as Terraform's state has it. */
 
 import { CONFIG_VARIABLE } from "../../../agent/config.ts";
-import { describedVariables } from "../../../stacks/components/variables.ts";
+import { describedVariables, secretVariableNames } from "../../../stacks/components/variables.ts";
 import type { Environment } from "../../../stacks/description/environment.ts";
+import { isSecretVariable } from "../../../stacks/invariants/secrets.ts";
 import { nested } from "../../../stacks/invariants/service-view.ts";
 import { LABELS } from "../../../stacks/names.ts";
 import { type DescriptionRecord, RECORD_ADDRESS, readRecord } from "../../../stacks/record.ts";
@@ -120,6 +121,12 @@ export function variablesInState(unit: UnitState): Map<string, string> {
   return new Map(Object.entries(nested(unit, "task_spec", "container_spec").env ?? {}));
 }
 
+/** The value that one of firsthop's own containers was given, if any has the variable. */
+export function deployedVariable({ containers, services }: Deployed, name: string): string | undefined {
+  const own = [...containers, ...services].map(({ attributes }) => attributes).filter(roleInState);
+  return own.map((unit) => variablesInState(unit).get(name)).find(Boolean);
+}
+
 export function labelsInState({ labels }: UnitState): Record<string, string> {
   return Object.fromEntries((labels ?? []).map(({ label, value }) => [label, value]));
 }
@@ -141,12 +148,10 @@ export function isPlainVariable(environment: Environment, name: string): boolean
 
 /** Every value in the state that a report must mask. */
 export function deployedSecrets({ containers, services, environment, routes }: Deployed): string[] {
+  const secretNames = secretVariableNames(environment);
   const values = [...containers, ...services]
     .flatMap(({ attributes }) => [...variablesInState(attributes)])
-    .filter(
-      ([name]) =>
-        !isPlainVariable(environment, name) && !/^(VALKEY_CONFIG|POSTGRES_ACCESS|PGDATA)$|_FILE$/.test(name),
-    )
+    .filter(([name, value]) => secretNames.includes(name) || isSecretVariable(name, value))
     .map(([, value]) => value);
   return [...values, ...(routes?.tls?.certificates ?? []).map(({ keyFile }) => keyFile)];
 }

@@ -22,7 +22,6 @@ export interface TerraformEvent {
     readonly resource: { readonly addr: string };
     readonly action?: string;
     readonly output?: string;
-    readonly id_value?: string;
   };
 }
 
@@ -41,11 +40,10 @@ export interface TerraformRun {
 export function startTerraform(
   place: Place,
   [command = "", ...args]: readonly string[],
-  hear: (event: TerraformEvent) => void,
-  env: object = {},
+  onEvent: (event: TerraformEvent) => void,
 ): TerraformRun {
   const child = spawn(terraformBinary(), [command, "-json", ...args], {
-    ...unattended(place, env),
+    ...unattended(place),
     detached: true,
     stdio: ["ignore", "pipe", "pipe"],
   });
@@ -56,7 +54,7 @@ export function startTerraform(
       const event = parse(line);
       if (!event) return plain.push(line);
       if (event.diagnostic?.severity === "error") errors.push(event.diagnostic);
-      return hear(event);
+      return onEvent(event);
     });
   }
   const ended = new Promise<Ending>((resolve, reject) => {

@@ -1,5 +1,7 @@
 /** Terraform's state file, as far as firsthop reads it. */
 export interface State {
+  /** Random, and the same in every edition of one state. */
+  readonly lineage?: string;
   readonly serial?: number;
   readonly resources?: readonly {
     readonly mode: string;
@@ -41,6 +43,26 @@ export function instancesOf<Attributes = Record<string, unknown>>(
         attributes: attributes as Attributes,
       })),
     );
+}
+
+/** Whether it knows anything on an engine, or of another provider's. */
+export function hasRealResources({ resources = [] }: State): boolean {
+  return resources.some(
+    ({ mode, type, instances }) => mode === "managed" && type !== "terraform_data" && instances.length > 0,
+  );
+}
+
+/** The IDs of its containers, services and networks. */
+export function knownIds(state: State): string[] {
+  return ["docker_container", "docker_service", "docker_network"]
+    .flatMap((type) => instancesOf<{ id: string }>(state, type))
+    .map(({ attributes }) => attributes.id);
+}
+
+/** The attributes of one of firsthop's own `terraform_data` resources. */
+export function dataResource(state: State, name: string): Instance["attributes"] | undefined {
+  return instancesOf(state, "terraform_data").find(({ address }) => address === `terraform_data.${name}`)
+    ?.attributes;
 }
 
 /** The same choice that cdktf makes. */

@@ -24,7 +24,7 @@ export async function takenByGit(root: string): Promise<string[]> {
 }
 
 export function privateFiles(root: string, environment: Environment, inGit: readonly string[]): Violation[] {
-  const { build } = environment.app;
+  const build = environment.app?.build;
   const source = build && { ...build, context: resolve(root, build.context) };
   const takers = {
     "Git would take": inGit,

@@ -26,8 +26,7 @@ export async function check(
   );
   if (options.sharedState && local) {
     throw new Failure(
-      `${local.id} keeps its state in a local file, which a CI runner would lose. Set its backend. The shortest way: create a database ` +
-        `at any Postgres host, put its URL in PG_CONN_STR, and write backend: { pg: { schema_name: "${local.id.replaceAll("-", "_")}" } }.`,
+      `${local.id} keeps its state in a local file, which a CI runner would lose. Remove its backend and deploy once from the machine that has the file, which moves the state to the host.`,
     );
   }
   const all = project.stacks.flatMap(({ environment }) => environment ?? []);

@@ -2,7 +2,7 @@ import { isDeepStrictEqual } from "node:util";
 import { siteOf } from "../../../stacks/components/site.ts";
 import type { Environment } from "../../../stacks/description/environment.ts";
 import type { Owner } from "../../../stacks/names.ts";
-import { GATE_PREFIX } from "../../../traefik/gate.ts";
+
 import { EDGE } from "../../../traefik/layout.ts";
 import {
   maintenanceFiles,
@@ -47,8 +47,7 @@ export function* routesDrift(
   const routes = asWritten(owner, siteOf(owner)?.domains ?? [], deployed);
   const guests = sites.filter(isGuest).map(({ name }) => name);
   yield* folderDrift(owner, guests, reading);
-  // An earlier firsthop made no claim, and had no router for the metrics.
-  if (owner.join || routes.http.routers.metrics) yield* claimDrift(owner, reading);
+  yield* claimDrift(owner, reading);
   const written = parsed(routesFile);
   if (written === undefined) {
     yield mismatch(
@@ -77,11 +76,7 @@ export function* routesDrift(
 function* folderDrift(owner: Owner, guests: readonly string[], reading: EdgeReading): Generator<Mismatch> {
   const join = owner.join ?? owner.name;
   const sites = [{ name: join }, owner, ...guests.map((name) => ({ name, join }))];
-  for (const file of strangersFiles(
-    reading.files,
-    sites,
-    !owner.join && reading.routesFile.includes(GATE_PREFIX),
-  )) {
+  for (const file of strangersFiles(reading.files, sites)) {
     const found = mismatch("routes-extra-file", file, "absent", "present");
     // It can take a guest's requests as well, but only the owner's repair removes it.
     yield owner.join ? { ...found, remedy: "none" } : found;

@@ -52,7 +52,7 @@ export function* repairSteps(given: Case): Generator<Step> {
     ({ name, attributes }) => name === "app_build" && !live.images.get(attributes.name),
   );
 
-  const imageStep = deployed.environment.app.build ? "build" : "send";
+  const imageStep = deployed.environment.app?.build ? "build" : "send";
   const finish = [
     ...lostVolumes.map((name) => `create ${name} anew, EMPTY; if it held data, restore a backup`),
     ...(rebuilds ? [`${imageStep} the image again`] : []),

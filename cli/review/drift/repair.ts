@@ -1,9 +1,13 @@
 import type Docker from "dockerode";
 import { checkStack } from "../../../stacks/invariants/check.ts";
+import { withTerraform } from "../../deploy/foreground.ts";
+import { DeployRun } from "../../deploy/run.ts";
 import { removeContainer, stopContainer } from "../../host/engine/containers.ts";
+import type { Lock } from "../../host/lock/lock.ts";
 import { type Stack, unfinishedReason } from "../../project/project.ts";
 import { deployedSecrets } from "../../project/terraform/deployed.ts";
-import { initialize, type RunOptions, runTerraform } from "../../project/terraform/run.ts";
+import { initialize, runTerraform } from "../../project/terraform/run.ts";
+import { loadSecrets } from "../../secrets/read.ts";
 import { confirm } from "../../terminal/confirm.ts";
 import { Failure } from "../../terminal/failure.ts";
 import { masker } from "../../terminal/mask.ts";
@@ -12,29 +16,42 @@ import { repairSteps, type Step } from "./repair-steps.ts";
 import { SERVERS } from "./servers.ts";
 import type { Survey } from "./survey.ts";
 
+/** Runs Terraform on the stack, and returns its exit code. */
+type Terraform = (args: readonly string[], goodCodes?: readonly number[]) => Promise<number>;
+
 /** Shows the steps, asks, and takes them. Returns what it did. */
 export async function repair(
   stack: Required<Stack>,
   survey: Survey,
-  options: { yes?: boolean },
+  options: { yes?: boolean; lock: Lock },
 ): Promise<string[]> {
   const steps = [...repairSteps(survey)];
   if (steps.length === 0) return [];
   const mask = masker(deployedSecrets(survey.deployed));
-  await refuseToDeploy(stack, { mask });
+  loadSecrets(stack.root, stack.environment);
+  // Each run starts from the state that the last one left.
+  const terraform: Terraform = async (args, goodCodes) => {
+    const run = new DeployRun(stack, { lock: options.lock, isRepair: true, isReviewed: true });
+    return withTerraform(run, async (place) => {
+      await run.check();
+      if (args[0] === "plan") await initialize(place);
+      return (await runTerraform(place, args, { mask, goodCodes })).code;
+    }).finally(() => run.finish());
+  };
+  await refuseToDeploy(stack, terraform);
   console.error(
     ["To repair:", ...steps.map(({ says }, index) => printable(`  ${index + 1}. ${says}`))].join("\n"),
   );
   await confirm(`Repair ${stack.id}?`, options);
   for (const [index, step] of steps.entries()) {
     console.error(`Step ${index + 1} of ${steps.length}`);
-    await take(step, survey.docker, stack, { mask });
+    await take(step, survey.docker, terraform);
   }
   return steps.map(({ says }) => says);
 }
 
 /** An apply deploys the code at hand, so that must be what was deployed. This also fails on a held lock. */
-async function refuseToDeploy(stack: Required<Stack>, options: RunOptions): Promise<void> {
+async function refuseToDeploy(stack: Required<Stack>, terraform: Terraform): Promise<void> {
   const unfinished = unfinishedReason(stack);
   if (unfinished) throw new Failure(`A repair needs the deployed description. ${unfinished}`);
   if (checkStack(stack.json, stack.environment, process.env).findings.length > 0) {
@@ -42,24 +59,19 @@ async function refuseToDeploy(stack: Required<Stack>, options: RunOptions): Prom
       `The code breaks an invariant, so nothing was repaired. Run "firsthop check ${stack.id}".`,
     );
   }
-  await initialize(stack);
-  const { code } = await runTerraform(stack, ["plan", "-refresh=false", "-detailed-exitcode"], {
-    ...options,
-    goodCodes: [0, 2],
-  });
-  if (code === 0) return;
+  if ((await terraform(["plan", "-refresh=false", "-detailed-exitcode"], [0, 2])) === 0) return;
   throw new Failure(
     `The code or the secrets differ from the last finished deploy, and a repair would deploy them. Check out the deployed revision, or run "firsthop deploy ${stack.id}" first. "firsthop plan ${stack.id}" shows the difference.`,
   );
 }
 
-async function take(step: Step, docker: Docker, stack: Stack, options: RunOptions): Promise<unknown> {
+async function take(step: Step, docker: Docker, terraform: Terraform): Promise<unknown> {
   if (step.action === "apply") {
     const flags = [
       ...step.replace.map((each) => `-replace=${each}`),
       ...step.targets.map((each) => `-target=${each}`),
     ];
-    return runTerraform(stack, ["apply", "-auto-approve", ...flags], options);
+    return terraform(["apply", "-auto-approve", ...flags]);
   }
   const container = docker.getContainer(step.id);
   switch (step.action) {

@@ -1,8 +1,8 @@
 import { ROLLBACK } from "../../../stacks/rollback.ts";
 import { awaitedRestore } from "../../backups/awaiting.ts";
-import { TOKEN_VARIABLE, withLock } from "../../host/lock/lock.ts";
+import { withLock } from "../../host/lock/lock.ts";
 import { type Stack, stackOf, synthesizeForReview } from "../../project/project.ts";
-import { backendOf } from "../../project/terraform/run.ts";
+import { backendOf } from "../../state/backend.ts";
 import { Failure } from "../../terminal/failure.ts";
 import { type OutputOptions, report } from "../../terminal/report.ts";
 import { type DriftReport, renderDrift, withRemedies } from "./render.ts";
@@ -35,10 +35,9 @@ async function look(synthesis: Synthesis): Promise<Survey> {
 async function lookAndRepair(id: string, root: string, stack: Required<Stack>, options: Options) {
   const { repair } = await import("./repair.ts");
   const host = await openDeployed(root, stack);
-  return withLock(host.docker, host, "repair", async ({ token }) => {
+  return withLock(host.docker, host, "repair", async (lock) => {
     const awaited = await awaitedRestore(host.runtime.docker, host.owner);
     if (awaited) throw new Failure(awaited);
-    process.env[TOKEN_VARIABLE] = token;
     const found = await survey(root, stack);
     if (found.drift.length > 0) console.error(renderDrift(summarize(id, stack, found)));
     // A repair puts back what was deployed, and so must not undo a rollback.
@@ -46,13 +45,19 @@ async function lookAndRepair(id: string, root: string, stack: Required<Stack>, o
     const deployed = rollback
       ? stackOf(await synthesizeForReview(root, { [ROLLBACK]: rollback }), id)
       : stack;
-    const repaired = await repair(deployed, found, options);
+    const repaired = await repair(deployed, found, { ...options, lock });
     return { found: repaired.length > 0 ? await survey(root, stack) : found, repaired };
   });
 }
 
 function wayIn(stack: Required<Stack>): string {
-  return JSON.stringify([backendOf(stack), stack.environment.ssh, stack.environment.swarm?.nodes]);
+  return JSON.stringify([
+    backendOf(stack),
+    stack.environment.engine,
+    stack.environment.name,
+    stack.environment.ssh,
+    stack.environment.swarm?.nodes,
+  ]);
 }
 
 function summarize(

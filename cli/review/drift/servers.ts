@@ -1,10 +1,12 @@
 /** Ties each server to how drift reads it, judges it, and saves its data before a repair replaces it. */
+
 import type Docker from "dockerode";
 import { POSTGRES } from "../../../postgres/config.ts";
 import { acmeOf } from "../../../stacks/components/edge.ts";
 import { extensionsOf } from "../../../stacks/components/postgres.ts";
 import type { Environment } from "../../../stacks/description/environment.ts";
 import { hostsOf } from "../../../stacks/description/guests.ts";
+import { VALKEY } from "../../../valkey/config.ts";
 import { VALKEY_CONFIG_FILE, VALKEY_CONFIG_VARIABLE, valkeyCli } from "../../../valkey/scripts.ts";
 import { servedCertificate } from "../../host/certificate.ts";
 import { listRoutesFolder, readRoutesFile, servedRoutes } from "../../host/engine/edge.ts";
@@ -79,13 +81,14 @@ const edge: Server<EdgeReading> = {
 
 const valkey: Server<ValkeyReading> = {
   async read(container) {
-    const [config, acl, configFile] = await Promise.all([
+    const [config, acl, configFile, login] = await Promise.all([
       execOrFail(container, valkeyCli("--json", "CONFIG", "GET", "*")),
       execOrFail(container, valkeyCli("ACL", "LIST")),
       execOrFail(container, ["cat", VALKEY_CONFIG_FILE]),
+      exec(container, ["cat", VALKEY.loginFile]),
     ]);
     if (!config.startsWith("{")) throw new Failure(`Valkey answered: ${config.trim()}`);
-    return { config: JSON.parse(config), acl, configFile };
+    return { config: JSON.parse(config), acl, configFile, login: login.stdout.trim() };
   },
   judge: (reading, { env }) => valkeyDrift(env.get(VALKEY_CONFIG_VARIABLE) ?? "", reading),
   safeguardStep: (name, { info: { State } }) =>

@@ -1,6 +1,6 @@
 import { POSTGRES } from "../../../postgres/config.ts";
 import { readDirectives } from "../../../stacks/invariants/valkey-directives.ts";
-import { VALKEY_DEFAULTS } from "../../../valkey/config.ts";
+import { VALKEY } from "../../../valkey/config.ts";
 import { VALKEY_BACKUP, VALKEY_CONFIG_FILE, VALKEY_OPERATOR } from "../../../valkey/scripts.ts";
 import { HIDDEN, hideLikelySecrets } from "../../terminal/mask.ts";
 import { without } from "../differences.ts";
@@ -10,6 +10,8 @@ export interface ValkeyReading {
   readonly config: Readonly<Record<string, string>>;
   readonly acl: string;
   readonly configFile: string;
+  /** The hashes of the app's passwords, as the last deploy saved them. */
+  readonly login?: string;
 }
 
 export interface PostgresReading {
@@ -22,20 +24,22 @@ export interface PostgresReading {
   readonly lacking?: readonly string[];
 }
 
-/**
- * Expected where the deployed config is silent. No build has a password or a primary of its own.
- * The config of 0.1.0 lacks the defaults, and protected-mode, which then depends on the image.
- */
-const UNLESS_SET = { requirepass: "", replicaof: "", ...VALKEY_DEFAULTS };
+/** Expected where the deployed config is silent. No build has a password or a primary of its own. */
+const UNLESS_SET = { requirepass: "", replicaof: "" };
+
 /** Rules that ACL LIST adds or leaves out without changing what a user may do. */
 const IMPLIED_RULES = ["sanitize-payload", "alldbs", "resetpass", "resetchannels"];
+/** start.sh puts them at the start of the rules. */
+const APP_PASSWORDS = new RegExp(`^(user ${VALKEY.appUser} on )(#\\w+ )*`, "m");
 const UNITS = { k: 1e3, m: 1e6, g: 1e9, kb: 2 ** 10, mb: 2 ** 20, gb: 2 ** 30 };
 
 export function* valkeyDrift(
   deployedConfig: string,
-  { config, acl, configFile }: ValkeyReading,
+  { config, acl, configFile, login }: ValkeyReading,
 ): Generator<Mismatch> {
-  const { settings, users } = readDirectives(deployedConfig);
+  const { settings, users } = readDirectives(
+    deployedConfig.replace(APP_PASSWORDS, (line, start) => (login ? `${start}${login} ` : line)),
+  );
   for (const [name, value] of new Map([...Object.entries(UNLESS_SET), ...settings])) {
     const actual = config[name];
     if (actual === undefined || inBytes(actual) === inBytes(value)) continue;
@@ -63,11 +67,10 @@ export function* valkeyDrift(
     yield mismatch("valkey-acl", `user ${user}`, before, before === after ? "another password" : after);
   }
 
+  const addedUsers = new RegExp(`\nuser ${VALKEY_OPERATOR} .*\n(user ${VALKEY_BACKUP.user} .*\n)?$`);
   if (
-    configFile.replace(
-      new RegExp(`\nuser ${VALKEY_OPERATOR} .*\n(user ${VALKEY_BACKUP.user} .*\n)?$`),
-      "",
-    ) !== deployedConfig
+    configFile.replace(addedUsers, "").replace(APP_PASSWORDS, "$1") !==
+    deployedConfig.replace(APP_PASSWORDS, "$1")
   ) {
     yield mismatch("container-files", VALKEY_CONFIG_FILE, "as deployed", "changed");
   }

@@ -2,7 +2,8 @@ import { refuseHalfRestored } from "../../backups/restore/records.ts";
 import { connectHost, type Host } from "../../host/host.ts";
 import type { Stack } from "../../project/project.ts";
 import { type Deployed, readDeployed } from "../../project/terraform/deployed.ts";
-import { pullState } from "../../project/terraform/run.ts";
+import { pullState } from "../../state/find.ts";
+import { refuseForeignState } from "../../state/fit.ts";
 import { Failure } from "../../terminal/failure.ts";
 import { gather } from "./gather.ts";
 import { judgeDrift } from "./judge.ts";
@@ -20,10 +21,12 @@ export async function openDeployed(
   root: string,
   stack: Required<Stack>,
 ): Promise<Host & { deployed: Deployed }> {
-  const deployed = readDeployed(await pullState(stack));
+  const state = await pullState(stack);
+  refuseForeignState(stack, state);
+  const deployed = readDeployed(state);
   if (!deployed) {
     throw new Failure(
-      `The state of ${stack.id} is missing, or records no finished deploy. Correct the backend and its credentials, or run "firsthop deploy ${stack.id}".`,
+      `The state of ${stack.id} is missing, or records no finished deploy. Correct the engine or the backend, or run "firsthop deploy ${stack.id}".`,
     );
   }
   const { ssh, swarm } = stack.environment;

@@ -4,17 +4,9 @@ import { dirname, join } from "node:path";
 import { type Stack, synthesizeForReview } from "../../project/project.ts";
 import { run } from "../../system/process.ts";
 import { Failure } from "../../terminal/failure.ts";
-import { repinnedFiles } from "./pinned.ts";
 
-export interface Base {
-  /** Absent if the revision had no such environment. */
-  readonly stack?: Stack;
-  /** The files that have asked for another firsthop since. */
-  readonly repinned: readonly string[];
-}
-
-/** The stack at another revision. The repository, its index and its files are left alone. */
-export async function stackAt(root: string, ref: string, id: string): Promise<Base> {
+/** The stack at another revision, if that had the environment. The repository, its index and its files are left alone. */
+export async function stackAt(root: string, ref: string, id: string): Promise<Stack | undefined> {
   const scratch = mkdtempSync(join(tmpdir(), "firsthop-base-"));
   const git = async (cwd: string, fault: string, ...args: string[]) => {
     const { code, stdout, stderr } = await run("git", args, {
@@ -35,19 +27,17 @@ export async function stackAt(root: string, ref: string, id: string): Promise<Ba
     mkdirSync(tree);
     await git(top, unknown, "read-tree", commit);
     await git(top, unknown, "checkout-index", "--all", `--prefix=${tree}/`);
-    if (!existsSync(join(tree, prefix, "cdktf.json"))) return { repinned: [] };
+    if (!existsSync(join(tree, prefix, "cdktf.json"))) return undefined;
 
-    const repinned: string[] = [];
     for (let folder = join(prefix, "."); ; folder = dirname(folder)) {
       const [installed, link] = [join(top, folder, "node_modules"), join(tree, folder, "node_modules")];
       if (existsSync(installed) && !existsSync(link)) symlinkSync(installed, link);
-      repinned.push(...repinnedFiles([top, tree], folder));
       if (folder === ".") break;
     }
     const project = await synthesizeForReview(join(tree, prefix)).catch((error) => {
       throw error instanceof Failure ? new Failure(`At ${ref}, ${error.message}`) : error;
     });
-    return { stack: project.stacks.find((stack) => stack.id === id && stack.environment), repinned };
+    return project.stacks.find((stack) => stack.id === id && stack.environment);
   } finally {
     rmSync(scratch, { recursive: true, force: true });
   }

@@ -14,7 +14,7 @@ export function changesSince(
   mask: (text: string) => string,
 ): string[] {
   const isRollback = at(json, "resource", ...RECORD_ADDRESS.split("."), "input", "rollback") !== undefined;
-  if (!before || !(rollback || isRollback)) return describeChanges(before, after, mask);
+  if (!before?.app || !after.app || !(rollback || isRollback)) return describeChanges(before, after, mask);
   const replaced = Object.fromEntries(ROLLED_BACK.map((key) => [key, at(after.app, key)]));
   const changes = describeChanges({ ...before, app: { ...before.app, ...replaced } }, after, mask);
   if (!rollback || isRollback) return changes;

@@ -3,12 +3,13 @@ import type { Impact } from "./impact.ts";
 import { code, fence, fitting, oneLine } from "./markdown.ts";
 import type { ResourceChange } from "./resources.ts";
 
-export interface Review extends Verdict, Impact {
+export interface Review extends Verdict, Omit<Impact, "risks"> {
+  readonly dataAtRisk: readonly string[];
+  /** What `allowDataLoss` must name for a deploy that asks nobody. */
+  readonly unallowed: readonly string[];
   readonly environment: string;
   /** The git revision compared with. Absent for a live plan. */
   readonly base?: string;
-  /** The files that ask for another firsthop than they did at `base`. */
-  readonly repinned?: readonly string[];
   readonly isNew: boolean;
   readonly changes: readonly string[];
   readonly nextRuns: readonly string[];
@@ -22,14 +23,14 @@ const NEXT_RUNS_BYTES = 2500;
 const DETAIL_BYTES = 20_000;
 const SIGNS = { create: "+", delete: "-", replace: "!", update: "!" };
 
-export function hasChanges({ changes, resources, repinned = [] }: Review): boolean {
-  return changes.length + resources.length + repinned.length > 0;
+export function hasChanges({ changes, resources }: Review): boolean {
+  return changes.length + resources.length > 0;
 }
 
 export function renderReview(review: Review): string {
   const { environment, base, findings, waived, unused } = review;
   const place = (item: { code: string; resource: string }) => `${code(item.code)} at ${code(item.resource)}`;
-  const changes = [...(review.isNew ? ["the whole environment is new"] : upgrade(review)), ...review.changes];
+  const changes = [...(review.isNew ? ["the whole environment is new"] : []), ...review.changes];
   const unexplained =
     review.resources.length > 0 ? ["nothing in the description; the Terraform detail has the rest"] : [];
   return [
@@ -58,16 +59,8 @@ function section(title: string, lines: readonly string[], bytes = LIST_BYTES): s
   return items.length > 0 ? [`### ${title}`, fitting(items, bytes, "- ").join("\n")] : [];
 }
 
-function upgrade({ environment, repinned = [] }: Review): string[] {
-  if (repinned.length === 0) return [];
-  return [
-    `firsthop itself, in ${repinned.map((file) => code(file)).join(" and ")}. An upgrade can restart Traefik or a store, which does not show here: both revisions ran the installed firsthop. Run ${code(`firsthop plan ${environment}`)} against the host before you deploy`,
-  ];
-}
-
 export function summary(review: Review): string {
-  const none = review.repinned?.length ? "**not known**" : "no";
-  const answer = (risks: readonly string[]) => (risks.length > 0 ? "**yes**" : none);
+  const answer = (risks: readonly string[]) => (risks.length > 0 ? "**yes**" : "no");
   const refusal = review.findings.length > 0 ? "**This cannot be deployed: it breaks an invariant.** " : "";
   if (!hasChanges(review)) return `${refusal}No changes.`;
   return `${refusal}Restarts: ${answer(review.restarts)}. Requests at risk: ${answer(review.requestsAtRisk)}. Data at risk: ${answer(review.dataAtRisk)}.`;

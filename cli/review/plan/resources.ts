@@ -120,7 +120,8 @@ export function synthesizedChanges(earlier: StackJson, later: StackJson): Resour
   return [...new Set([...before.keys(), ...after.keys()])].flatMap((address): ResourceChange[] => {
     const [from, to] = [before.get(address), after.get(address)];
     const isEdited = !isDeepStrictEqual(from, to);
-    if (/^local\.(spec_|secret_|step_(?!switch))|^terraform_data\.secrets$/.test(address)) return [];
+    if (/^local\.(spec_|secret_|step_(?!switch))|^terraform_data\.secret(s|_versions)$/.test(address))
+      return [];
     if (count(from) === 0 || count(to) === 0) {
       return count(from) === count(to)
         ? []

@@ -1,7 +1,7 @@
 import { findRoot, stackOf, synthesizeForReview } from "../../project/project.ts";
 import { type OutputOptions, report } from "../../terminal/report.ts";
 import { stackAt } from "./base.ts";
-import { compareWithBase, compareWithHost } from "./compare.ts";
+import { compareWithBase } from "./compare.ts";
 import { hasChanges, renderReview } from "./render.ts";
 import { reviewOf } from "./review.ts";
 
@@ -9,9 +9,12 @@ export async function plan(id: string, options: OutputOptions & { readonly base?
   const { base } = options;
   const root = findRoot();
   const stack = stackOf(await synthesizeForReview(root), id);
-  const earlier = base === undefined ? undefined : await stackAt(root, base, id);
-  const comparison = earlier ? compareWithBase(stack, earlier.stack) : await compareWithHost(root, stack);
-  const review = { ...reviewOf(stack, comparison), base, repinned: earlier?.repinned };
+  // Loaded here, because a comparison with a base needs no Docker client.
+  const comparison =
+    base === undefined
+      ? await (await import("./host.ts")).compareWithHost(stack)
+      : compareWithBase(stack, await stackAt(root, base, id));
+  const review = { ...reviewOf(stack, comparison), base };
   const markdown = renderReview(review);
   report(options, {
     data: { ...review, markdown },

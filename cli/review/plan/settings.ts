@@ -17,8 +17,7 @@ const FLOOD_TITLES: Readonly<Record<string, [title: string, unit: string]>> = {
   connections: ["connection limit", "connections at once"],
 };
 /** Derived from other settings, or told in their own way. */
-const UNTOLD =
-  /^(limits|redirects|basicAuth|url|id|join|preview|isDev|isEdgeOnly|postgres\.extensions)(\.|$)/;
+const UNTOLD = /^(limits|redirects|basicAuth|url|id|join|preview|isDev|postgres\.extensions)(\.|$)/;
 
 const REMARKS: Readonly<Record<string, string>> = {
   "tls=false": "traffic is no longer encrypted",
@@ -46,7 +45,7 @@ export function describeChanges(
   const parts = partChanges(before, after);
   const extensions = [...extensionChanges(before, after)];
   if (!before) return [...parts.values(), ...extensions].map(mask);
-  const losesOrGains = before.isEdgeOnly !== after.isEdgeOnly;
+  const losesOrGains = !before.app !== !after.app;
   const isOfApp = ([section = ""]: readonly string[]) => /^(app|valkey|postgres)$/.test(section);
   const isSet = [before, after].some(({ flood }) => flood.connections);
   const told = (each: Environment) =>
@@ -56,8 +55,8 @@ export function describeChanges(
       !UNTOLD.test(path.join(".")) && !parts.has(path.join(".")) && !(losesOrGains && isOfApp(path)),
   );
   return [
-    ...(losesOrGains ? [after.isEdgeOnly ? "the app and its stores are removed" : "it gets an app"] : []),
-    ...(after.app.limiter ? limitChanges : denyChanges)(before.limits, after.limits),
+    ...(losesOrGains ? [after.app ? "it gets an app" : "the app and its stores are removed"] : []),
+    ...(after.app?.limiter ? limitChanges : denyChanges)(before.limits, after.limits),
     ...routeChanges(before, after).map(mask),
     ...[...parts.values()].map(mask),
     ...extensions,
@@ -88,6 +87,8 @@ function sentence({ path, before, after }: Difference, mask: (text: string) => s
     typeof after !== "string"
   )
     return `${code(name)} ${after === undefined ? "is removed" : `becomes ${shown(after)}`}`;
+  if (name === "allowDataLoss" && Array.isArray(after))
+    return `${code(name)} ${shown(before)} → ${shown(after)}: a deploy may now lose these without asking`;
   const remark = REMARKS[`${general}=${after}`];
   return `${code(name)} ${shown(before)} → ${shown(after)}${remark ? `: ${remark}` : ""}`;
 }

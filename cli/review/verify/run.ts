@@ -6,7 +6,7 @@ import { PROBE_BUDGET, PROBE_HEADER } from "../../../middleware/probe.ts";
 import { POSTGRES } from "../../../postgres/config.ts";
 import { isEdge, portsOf } from "../../../stacks/components/index.ts";
 import { verifiedPath } from "../../../stacks/components/verifier.ts";
-import type { Environment } from "../../../stacks/description/environment.ts";
+import { type Environment, hasApp } from "../../../stacks/description/environment.ts";
 import { engineAddress } from "../../../stacks/engine/address.ts";
 import { hostUnder } from "../../../traefik/hosts.ts";
 import { CLIENT_IP_HEADER, EDGE } from "../../../traefik/layout.ts";
@@ -65,12 +65,12 @@ export async function verify(id: string, options: Options): Promise<void> {
   const host = await openHost(id, project);
   const { environment } = host;
   const containers = await deployedContainers(host);
-  const { limiter, healthPath } = environment.app;
+  const { limiter, healthPath = "" } = environment.app ?? {};
   const newToken = limiter ? await tokenSource(host, containers) : undefined;
   const login = environment.basicAuth && (await verifierLogin(host, containers));
   const engine = engineAddress(environment, (path) => join(project.root, path));
 
-  const sites = environment.isEdgeOnly ? [] : sitesOf(environment, verifiedPath(environment));
+  const sites = hasApp(environment) ? sitesOf(environment, verifiedPath(environment)) : [];
   const redirects = redirectsOf(environment);
   await awaitFirstOrders(
     environment,
@@ -103,7 +103,7 @@ export async function verify(id: string, options: Options): Promise<void> {
   }
   for (const { source, url, expected } of redirects)
     checks.push(...judgeRedirect(source, expected, await answerOf(url, {}, via)));
-  if (environment.isEdgeOnly) {
+  if (!environment.app) {
     const unknown = unknownSite(environment, via);
     const reply = await answerOf(unknown.url, {}, unknown.via);
     hosts.add(reply.remoteAddress);
@@ -181,7 +181,7 @@ async function closedPorts(
 ): Promise<Check> {
   const edgePorts = environment.join ? Object.values(environment.ports) : portsOf(environment);
   const inner = [
-    environment.app.port,
+    ...(environment.app ? [environment.app.port] : []),
     environment.metrics.port,
     VALKEY.port,
     POSTGRES.port,

@@ -2,11 +2,12 @@ import { whereServed } from "../../../stacks/description/edge-only.ts";
 import { lookForOwnImage } from "../../../stacks/engine/own-image.ts";
 import { checkBuilder } from "../../host/engine/docker-command.ts";
 import { findRoot, stackOf, synthesizeProject } from "../../project/project.ts";
+import { loadSecrets, secretReader } from "../../secrets/read.ts";
 import { Failure } from "../../terminal/failure.ts";
 import { type OutputOptions, report } from "../../terminal/report.ts";
 import { type Check, verdict } from "./check.ts";
 import { destinationFaults } from "./destination.ts";
-import { checkSecrets, secretReader } from "./secrets.ts";
+import { checkSecrets } from "./secrets.ts";
 import { checkNode, checkPackages, checkTerraform } from "./tools.ts";
 
 export async function doctor(id: string, options: OutputOptions): Promise<void> {
@@ -31,15 +32,18 @@ async function* checkEnvironment(root: string, id: string): AsyncGenerator<Check
     yield verdict(
       stage,
       destinationFaults(environment),
-      `${id}, ${environment.isEdgeOnly ? "" : "at "}${whereServed(environment)}`,
+      `${id}, ${environment.app ? "at " : ""}${whereServed(environment)}`,
     );
+
+    stage = "Secrets";
+    loadSecrets(root, environment);
     yield checkSecrets(root, environment);
 
     stage = "Builder";
-    if (environment.app.build) await checkBuilder();
+    if (environment.app?.build) await checkBuilder();
 
     stage = "Image to send";
-    const { build, image, send } = environment.app;
+    const { build, image, send } = environment.app ?? {};
     if (send && build) await (await import("../../deploy/send.ts")).ownEngine();
     else if (send && image)
       yield verdict(stage, [lookForOwnImage(image).lack].filter(Boolean), `${image} is here`);

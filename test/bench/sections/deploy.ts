@@ -1,3 +1,5 @@
+import { FIXTURE_IMAGE } from "../../deployed/fixture/index.ts";
+import { docker } from "../../support/lab.ts";
 import { succeeded } from "../../support/project.ts";
 import { STACK, withDeployment } from "../support/deployed.ts";
 import { interleave, median, pick, ratios, spread } from "../support/samples.ts";
@@ -26,19 +28,35 @@ async function timeDeploy(project, { start, unchanged }, changes) {
   return { total, lines: printed.trimEnd().split("\n").length, stages: Object.fromEntries(stages) };
 }
 
+/** The least that any release costs: the engine makes, starts and removes one container of the image. */
+async function timeBareRun() {
+  const started = performance.now();
+  await docker("run", "--rm", FIXTURE_IMAGE, "true");
+  return { total: (performance.now() - started) / 1000 };
+}
+
 async function compare(project, describe) {
   let release = 0;
   const results = {
-    Release: await interleave(COMMANDS, ROUNDS, (command) => {
-      describe({ app: { env: { RELEASE: `r${++release}` } } });
+    Release: await interleave({ ...COMMANDS, bare: undefined }, ROUNDS, (command) => {
+      if (!command) return timeBareRun();
+      describe({ app: { replicas: 2, env: { RELEASE: `r${++release}` } } });
       return timeDeploy(project, command, true);
     }),
     "No change": await interleave(COMMANDS, ROUNDS, (command) => timeDeploy(project, command, false)),
   };
+  const releases = pick(results.Release, "total");
+  const overBare = ratios(releases.firsthop, releases.bare);
   const lines = pick(results.Release, "lines");
   const stages = pick(results.Release, "stages").firsthop;
   return {
     targets: [
+      {
+        measure: "Release of two replicas",
+        result: `${spread(overBare, 1, "×")}: ${spread(releases.firsthop, 1, " s")} against ${spread(releases.bare, 2, " s")}`,
+        target: "8× a bare `docker run`",
+        met: median(overBare) <= 8,
+      },
       ...Object.entries(TARGETS).map(([measure, target]) => {
         const total = pick(results[measure], "total");
         const ratio = ratios(total.firsthop, total.cdktf);

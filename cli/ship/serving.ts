@@ -1,7 +1,5 @@
-/** After a deploy that did not finish: puts the old release back as it was, and says what is serving. */
+/** After a deploy that did not finish: says what is serving. */
 import { isEdge, isRouted } from "../../stacks/components/index.ts";
-import { removeReleases } from "../deploy/retire.ts";
-import { resumeServing } from "../deploy/serving.ts";
 import { formerEdges } from "../deploy/sites/leave.ts";
 import { runningEdges } from "../host/engine/containers.ts";
 import { readRoutesFile } from "../host/engine/edge.ts";
@@ -10,30 +8,19 @@ import type { Host } from "../host/host.ts";
 import type { Unit } from "../host/runtimes/runtime.ts";
 import { describeRelease } from "./previous.ts";
 
-/** `started` are the IDs of the new release's containers or services, and `folder` is the stack's. */
-export async function clearUp(host: Host, started: readonly string[], folder: string): Promise<string> {
+export async function servingStatus(host: Host, hasSwitched: boolean): Promise<string> {
   const { runtime, owner } = host;
   const [edge] = await runningEdges(await runtime.edgeEngines(), owner);
   const routes = edge ? await readRoutesFile(edge, owner) : "";
   const isInRoutes = ({ name, role }: Unit) => isRouted(role) && routes.includes(name);
-  const fresh = (await runtime.units()).filter(({ Id }) => started.includes(Id));
-  const hasSwitched = fresh.some(isInRoutes);
   const isMoving = (await formerEdges(runtime.docker, owner)).length > 0;
-  if (edge && !hasSwitched)
-    await removeReleases(
-      runtime,
-      host,
-      fresh.map(({ name }) => name),
-    );
-  await resumeServing(runtime.docker, owner, folder);
-
   const { id } = host.environment;
   if (isMoving && !hasSwitched) return "The edge that it was leaving still has its routes.";
   if (!edge && owner.join && !(await runtime.units()).some(({ role }) => isEdge(role)))
     return `${id} is not being served: the Traefik of ${owner.join} is not running.`;
   if (!edge && owner.join) return "Its own Traefik is still running.";
   if (!edge) return `Nothing is serving: Traefik is not running. Run "firsthop deploy ${id}" again.`;
-  if (host.environment.isEdgeOnly) return "Traefik is running.";
+  if (!host.environment.app) return "Traefik is running.";
   // A stopped replica has no address.
   const replicas = (await runtime.units()).filter(isInRoutes).filter(({ addresses }) => addresses.length > 0);
   if (replicas.length === 0) return "No release is serving.";

@@ -3,7 +3,7 @@ import { join } from "node:path";
 import {
   Annotations,
   App,
-  type Construct,
+  Construct,
   TerraformBackend,
   type TerraformRemoteState,
   TerraformStack,
@@ -11,7 +11,8 @@ import {
 import { claimForSynth } from "../checkout/claims.ts";
 import type { Environment } from "../description/environment.ts";
 import { makePrivateDirectory, PRIVATE_DIRECTORY } from "../secrets/files.ts";
-import { fromStack } from "./elements.ts";
+import { fromStack, stackFolder } from "../terraform/elements.ts";
+import { connectToBackgroundProcess } from "./background-process.ts";
 
 /** Any backend that Terraform knows, with its settings passed through as written. */
 export class Backend extends TerraformBackend {
@@ -52,32 +53,31 @@ function claimOutput(stack: TerraformStack): void {
   claimForSynth(join(outdir, "stacks", stack.node.id, "cdk.tf.json"), JSON.stringify(stack.toTerraform()));
 }
 
-export function keepState(scope: Construct, { id, backend, isDev }: Environment): void {
+/** Where `backend: { local: {} }` keeps the state, as 0.2.0 did with no backend. */
+export const defaultStateFile = (id: string) => `${PRIVATE_DIRECTORY}/${id}.tfstate`;
+
+/** With no `backend`, Terraform asks the deploy's process for the state, and that keeps it on the host. */
+export function keepState(scope: Construct, { id, backend }: Environment): void {
   makePrivateDirectory();
-  const path = `${PRIVATE_DIRECTORY}/${id}.tfstate`;
-  const [type, settings] = Object.entries(backend ?? {})[0] ?? ["local", {}];
-  if (type !== "local") {
-    new Backend(scope, type, settings);
-    // Only a warning: a review synthesizes without the backend's variables.
-    if (type === "s3" && !(settings.region || process.env.AWS_REGION || process.env.AWS_DEFAULT_REGION)) {
-      Annotations.of(scope).addWarning(
-        `${id}.backend.s3 has no region, so its state cannot be opened. Set region, as in "us-east-1", or AWS_REGION.`,
-      );
-    }
-    return;
-  }
-  const chosen = typeof settings.path === "string" ? settings.path : path;
-  new Backend(scope, type, { ...settings, path: fromStack(scope, chosen) });
-  if (restoreEmptiedState(chosen)) {
-    Annotations.of(scope).addWarning(
-      `A killed deploy left ${chosen} empty. It was restored from Terraform's backup.`,
+  const [type, settings] = Object.entries(backend ?? {})[0] ?? ["http", {}];
+  const path = typeof settings.path === "string" ? settings.path : defaultStateFile(id);
+  new Backend(scope, type, type === "local" ? { ...settings, path: fromStack(scope, path) } : settings);
+  // This runs after the backend's own validation, and so once the stack's folder is claimed.
+  new Construct(scope, "process").node.addValidation({
+    validate: () => {
+      connectToBackgroundProcess(stackFolder(scope), id, backend);
+      return [];
+    },
+  });
+
+  const warn = (text: string) => Annotations.of(scope).addWarning(text);
+  // Only a warning: a review synthesizes without the backend's variables.
+  if (type === "s3" && !(settings.region || process.env.AWS_REGION || process.env.AWS_DEFAULT_REGION))
+    warn(
+      `${id}.backend.s3 has no region, so its state cannot be opened. Set region, as in "us-east-1", or AWS_REGION.`,
     );
-  }
-  if (!isDev) {
-    Annotations.of(scope).addWarning(
-      `${id} keeps its state, secrets included, unencrypted in ${chosen} on this machine alone. Set backend, so that a team and CI share it under a lock.`,
-    );
-  }
+  if ((type === "local" || !backend) && restoreEmptiedState(path))
+    warn(`A killed deploy left ${path} empty. It was restored from Terraform's backup.`);
 }
 
 /** Far longer than a live Terraform leaves the file empty. */
