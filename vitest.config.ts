@@ -4,7 +4,7 @@ const slow = { testTimeout: 300_000, hookTimeout: 300_000, fileParallelism: fals
 
 /** About half of the deployed tests' time. They run on a lab of their own, beside the rest. */
 const changes = [
-  "test/deployed/{releases,drift,edge,edge-connections,production}.test.ts",
+  "test/deployed/{releases,drift,state,edge,edge-connections,production}.test.ts",
   "test/deployed/{upgrade-from-0.2,agent,adoption,build}.test.ts",
 ];
 

@@ -33,7 +33,6 @@ export const environments = {
     schedules,
     limits: { credentialIp: { limit: 30, window: "10s" } },
     secretsFile: ".env.staging",
-    backend: { pg: { schema_name: "staging" } },
   },
 
   production: {
@@ -46,6 +45,5 @@ export const environments = {
     valkey: { maxMemoryMb: 512 },
     postgres: { memoryMb: 2048 },
     secretsFile: ".env.production",
-    backend: { pg: { schema_name: "production" } },
   },
 } satisfies Environments;

@@ -9,7 +9,7 @@ export const LABELS = {
   release: "firsthop.release",
   /** On a volume of secret files: a random ID that changes with them. */
   secrets: "firsthop.secrets",
-  /** On a container that holds on to a nameless volume: the container that wrote to it. */
+  /** On a container that holds on to an anonymous volume: the container that wrote to it. */
   keptFrom: "firsthop.kept-from",
 } as const;
 

@@ -1,7 +1,7 @@
 /** The contract between a stack and the steps that its deploy runs. */
 import type { Wanted } from "../postgres/fit.ts";
 import type { Routes } from "../traefik/routes.ts";
-import type { Offer, Site } from "../traefik/sites.ts";
+import type { EdgeCapabilities, Site } from "../traefik/sites.ts";
 import type { HealthTarget } from "./components/health-request.ts";
 import type { Swarm } from "./description/schema.ts";
 import type { Mount, NetworkKey, Owner } from "./names.ts";
@@ -53,7 +53,7 @@ export interface Releasing extends Masked {
 }
 
 /** A program, and the volumes that it must be able to write to. */
-export interface Tenant {
+export interface VolumeUser {
   readonly image: string;
   readonly user: string;
   /** Whether it has the capabilities to look after that itself, if it is root. */
@@ -115,7 +115,7 @@ export interface Steps {
     /** Trying the network takes seconds, so one service's check does it for all. */
     readonly triesNetwork: boolean;
     /** Before the edge is removed: what its successor would do for guests, if it has one that takes them. */
-    readonly successor?: { readonly offer?: Offer };
+    readonly successor?: { readonly capabilities?: EdgeCapabilities };
     readonly ipv6: boolean;
     readonly isPublic: boolean;
     /** Where its edge publishes, on one host. */
@@ -139,7 +139,7 @@ export interface Steps {
       readonly hasApp: boolean;
       readonly acme?: { readonly authority?: string };
       /** The servers whose images the user chose, each with its container's name. */
-      readonly foreign?: readonly (Tenant & { name: string })[];
+      readonly foreign?: readonly (VolumeUser & { name: string })[];
     };
   /** Waits for the edge and the stores, by name, as a dependency would make them create-before-destroy. */
   readonly services: Masked &
@@ -173,7 +173,7 @@ export interface Steps {
   };
   /** Once per release, before its containers start. */
   readonly release: Releasing &
-    Tenant & {
+    VolumeUser & {
       /** New each time, and the label of its containers. */
       readonly id: string;
       /** By the deploying machine's clock. */

@@ -78,6 +78,8 @@ export function synthesize(
   environments: Environments,
   customize?: (deployments: Record<string, Deployment>) => void,
 ): void {
+  // Terraform may be run on the output by hand, and needs the deploy's process then as it does under cdktf.
+  process.env.CDKTF_OUTDIR ??= "cdktf.out";
   try {
     const app = new App({ stackTraces: false });
     const preview: PreviewRequest | undefined = app.node.tryGetContext(PREVIEW);

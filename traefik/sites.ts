@@ -2,7 +2,7 @@
 import { isServedBy, isWildcard } from "./hosts.ts";
 
 /** What an edge does, of all that only a restart can change. */
-export interface Offer {
+export interface EdgeCapabilities {
   readonly https: boolean;
   readonly acme: boolean;
   readonly dns: boolean;
@@ -15,7 +15,7 @@ export interface Site {
   readonly id: string;
   readonly domains: readonly string[];
   /** Absent for the owner. */
-  readonly needs?: Offer;
+  readonly needs?: EdgeCapabilities;
   /** The names in its own certificate. Traefik serves that to any site that they cover. */
   readonly certificateNames?: readonly string[];
 }
@@ -69,19 +69,22 @@ function overshadowed(holder: Site, victim: Site): string[] {
 }
 
 /** What a guest needs and the edge lacks, with the owner's setting that gives it. */
-export function unmetNeeds(needs: Offer, offer: Offer): string[] {
-  if (needs.https && !offer.https) return ["HTTPS (tls)"];
-  if (needs.acme && !offer.acme) return ['certificates by ACME (tls.certificate "acme")'];
-  return needs.dns && !offer.dns ? ["the DNS challenge for a wildcard (tls.dns)"] : [];
+export function unmetNeeds(needs: EdgeCapabilities, capabilities: EdgeCapabilities): string[] {
+  if (needs.https && !capabilities.https) return ["HTTPS (tls)"];
+  if (needs.acme && !capabilities.acme) return ['certificates by ACME (tls.certificate "acme")'];
+  return needs.dns && !capabilities.dns ? ["the DNS challenge for a wildcard (tls.dns)"] : [];
 }
 
 /** A guest's URL has its own `ports` in it. */
-export function hasPortsOf({ https, ports }: Offer, offer: Offer): boolean {
-  return https ? ports.https === offer.ports.https : ports.http === offer.ports.http;
+export function hasPortsOf({ https, ports }: EdgeCapabilities, capabilities: EdgeCapabilities): boolean {
+  return https ? ports.https === capabilities.ports.https : ports.http === capabilities.ports.http;
 }
 
 /** Of a running Traefik, from its flags and the host's ports. Undefined for one whose metrics any guest could read. */
-export function offerIn(flags: readonly string[], ports: Offer["ports"]): Offer | undefined {
+export function capabilitiesIn(
+  flags: readonly string[],
+  ports: EdgeCapabilities["ports"],
+): EdgeCapabilities | undefined {
   const has = (text: string) => flags.some((flag) => flag.includes(text));
   if (!has(".manualRouting=true")) return undefined;
   return {

@@ -1,7 +1,7 @@
 /** The first step of a destroy. Its last is `forget`. */
 
 import type { StepInput } from "../../stacks/steps.ts";
-import { sweepUnused } from "../host/engine/nameless-volumes.ts";
+import { sweepUnused } from "../host/engine/anonymous-volumes.ts";
 import { takenPlaces } from "../previews/places.ts";
 import { findPreview, removePreview } from "../previews/remove.ts";
 import { lostFiles } from "../review/plan/data-risks.ts";

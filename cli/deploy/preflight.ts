@@ -5,8 +5,8 @@ import type { StepInput } from "../../stacks/steps.ts";
 import { IPV6_HIDDEN, keepsIpv6Addresses } from "../host/engine/client-addresses.ts";
 import { runningEdges } from "../host/engine/containers.ts";
 import { portHolder, portTaken } from "../host/engine/ports.ts";
+import { checkCanJoinEdge } from "../host/sites/joining.ts";
 import { Register } from "../host/sites/register.ts";
-import { checkWelcome } from "../host/sites/welcome.ts";
 import { saveValkeyPasswords } from "../secrets/store-passwords.ts";
 import { Failure } from "../terminal/failure.ts";
 import { checkRoomAndImages } from "./admission.ts";
@@ -27,7 +27,7 @@ export async function preflight(deploy: Deploy, input: StepInput<"preflight">): 
   if (isServing) {
     await deploy.once(checkRoomAndImages, input);
     await refuseUnlistedVolumes(docker, input);
-    if (input.successor && input.owner.join) await checkWelcome(docker, input);
+    if (input.successor && input.owner.join) await checkCanJoinEdge(docker, input);
   }
   await checkNeeds(deploy, isServing ? input : { ...input, published: undefined });
   await checkDatabase(deploy, input);

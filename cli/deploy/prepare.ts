@@ -9,7 +9,7 @@ import { addressWarning } from "../host/engine/client-addresses.ts";
 import { ensureImage } from "../host/engine/images.ts";
 import { removeLeftTasks, runTaskOrFail } from "../host/engine/task.ts";
 import type { Unit } from "../host/runtimes/runtime.ts";
-import { checkWelcome } from "../host/sites/welcome.ts";
+import { checkCanJoinEdge } from "../host/sites/joining.ts";
 import { acceptPasswords } from "../secrets/store-passwords.ts";
 import { Failure } from "../terminal/failure.ts";
 import { log } from "../terminal/log.ts";
@@ -20,14 +20,14 @@ import { isOn, takeStock } from "./lost-networks.ts";
 import { repeatNextTime } from "./marker.ts";
 import { beforeServersChange, checkNeeds } from "./preflight.ts";
 import { offerSubnets, withdrawSubnets } from "./reservation.ts";
-import { refuseUnlistedVolumes, settleForeign } from "./volumes.ts";
+import { prepareAccessoryVolumes, refuseUnlistedVolumes } from "./volumes.ts";
 
 type Input = StepInput<"prepare">;
 
 /** Before networks and servers are created. */
 export async function prepare(deploy: Deploy, input: Input): Promise<void> {
   const { docker, runtime } = deploy;
-  if (input.owner.join) await checkWelcome(docker, input);
+  if (input.owner.join) await checkCanJoinEdge(docker, input);
   await deploy.once(checkRoomAndImages, input);
   await refuseUnlistedVolumes(docker, input);
   await deploy.once(beforeServersChange);
@@ -45,7 +45,7 @@ export async function prepare(deploy: Deploy, input: Input): Promise<void> {
     throw error;
   });
   await readyDatabase(deploy, input);
-  await settleForeign(deploy, input);
+  await prepareAccessoryVolumes(deploy, input);
   await runtime.place();
   // Before an accessory starts with a new one. A store that is being replaced just now is asked again by `services`.
   await Promise.all([deploy.markUnfinished(), acceptPasswords(deploy, input).catch(() => {})]);

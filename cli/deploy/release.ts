@@ -2,7 +2,7 @@ import type { StepInput } from "../../stacks/steps.ts";
 import { whileBackupsWait } from "../backups/hold.ts";
 import { migrate } from "../host/engine/migrate.ts";
 import { pulledPlatformFault } from "../host/engine/platform.ts";
-import { checkWelcome } from "../host/sites/welcome.ts";
+import { checkCanJoinEdge } from "../host/sites/joining.ts";
 import { Failure } from "../terminal/failure.ts";
 import { log, logLastLines } from "../terminal/log.ts";
 import type { Deploy } from "./deploy.ts";
@@ -12,7 +12,7 @@ import { abandonRelease } from "./retire.ts";
 import { checkRoom } from "./room.ts";
 import { writeSecretFiles } from "./secret-files.ts";
 import { stopServing } from "./serving.ts";
-import { settle } from "./tenants.ts";
+import { prepareVolumes } from "./volume-owners.ts";
 
 import { checkImageVolumes, volumesToTakeOver } from "./volumes.ts";
 
@@ -33,7 +33,7 @@ async function makeWay(deploy: Deploy, input: StepInput<"release">): Promise<voi
   const [inherited, unfit, warnings] = await Promise.all([
     volumesToTakeOver(docker, input),
     pulledPlatformFault(docker, input, input.image),
-    checkWelcome(docker, input),
+    checkCanJoinEdge(docker, input),
     checkRoom(deploy),
   ]);
   if (unfit) throw new Failure(unfit);
@@ -43,7 +43,7 @@ async function makeWay(deploy: Deploy, input: StepInput<"release">): Promise<voi
     if (input.secretFiles) await writeSecretFiles(docker, input, input.secretFiles);
     // A copy of files that are being written would lose the last of them.
     if (input.stopsFirst || inherited.length > 0) await stopServing(deploy);
-    await settle(docker, input, input, (target) => inherited.filter(({ path }) => path === target));
+    await prepareVolumes(docker, input, input, (target) => inherited.filter(({ path }) => path === target));
     const { migration, isBackedUp } = input;
     if (!migration) return;
     const run = () => migrate(docker, migration, { ...input, consequence: STOPPED, say: log });

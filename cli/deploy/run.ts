@@ -152,7 +152,7 @@ export class DeployRun {
     } catch (error) {
       if (signal.aborted) return false;
       const cause = (await this.#hasLostLock()) ? lostLock(await this.host, "deploy") : error;
-      output.fail(mask(describeError(cause)), cause instanceof Unfinished ? cause.aftermath : undefined);
+      output.fail(mask(describeError(cause)), cause instanceof Unfinished ? cause.servingStatus : undefined);
       return false;
     } finally {
       done.abort();

@@ -5,40 +5,40 @@ import type Docker from "dockerode";
 import { isRelease, isServer } from "../../stacks/components/index.ts";
 import { LABELS } from "../../stacks/names.ts";
 import type { StepInput } from "../../stacks/steps.ts";
-import { unlessMissing } from "../host/engine/connect.ts";
-import { listContainers } from "../host/engine/containers.ts";
 import {
+  type AnonymousVolume,
+  anonymousVolumes,
   isWritten,
   keep,
   keptFrom,
   keptNotice,
-  type NamelessVolume,
-  namelessVolumes,
-} from "../host/engine/nameless-volumes.ts";
+} from "../host/engine/anonymous-volumes.ts";
+import { unlessMissing } from "../host/engine/connect.ts";
+import { listContainers } from "../host/engine/containers.ts";
 import type { Runtime } from "../host/runtimes/runtime.ts";
 import { Failure } from "../terminal/failure.ts";
 import { log } from "../terminal/log.ts";
 import type { Deploy } from "./deploy.ts";
 import { beforeFallback } from "./fallback.ts";
 import { servingContainers } from "./serving.ts";
-import { settle } from "./tenants.ts";
+import { prepareVolumes } from "./volume-owners.ts";
 
 type Input = StepInput<"release">;
 
 /** Those of the serving release that are at the path of a volume which it does not have yet. */
-export async function volumesToTakeOver(docker: Docker, input: Input): Promise<NamelessVolume[]> {
+export async function volumesToTakeOver(docker: Docker, input: Input): Promise<AnonymousVolume[]> {
   if (input.volumes.length === 0 || input.swarm) return [];
   const serving = await servingContainers(docker, input.owner);
   const mounted = serving.flatMap(({ Mounts }) => Mounts.map(({ Name }) => Name));
   const paths = input.volumes.filter(({ volume }) => !mounted.includes(volume)).map(({ target }) => target);
-  return namelessVolumes(serving).filter(({ path }) => paths.includes(path));
+  return anonymousVolumes(serving).filter(({ path }) => paths.includes(path));
 }
 
 /** Warns of each, and refuses to leave behind what the serving release has written to one. */
 export async function checkImageVolumes(
   runtime: Runtime,
   input: Input,
-  takenOver: readonly NamelessVolume[],
+  takenOver: readonly AnonymousVolume[],
 ): Promise<void> {
   for (const path of await unaccountedIn(runtime.docker, input.image, input)) {
     log(
@@ -64,7 +64,7 @@ export async function checkImageVolumes(
 /** Before Terraform removes a server whose image has a VOLUME besides its data's. */
 export async function keepServersFiles({ docker }: Deploy, input: StepInput<"preflight">): Promise<void> {
   const servers = await listContainers(docker, input.owner, isServer);
-  for (const volume of namelessVolumes(servers)) {
+  for (const volume of anonymousVolumes(servers)) {
     if (!(await isWritten(docker, input, volume))) continue;
     await keep(docker, input, volume);
     log(keptNotice(input.owner, volume));
@@ -86,7 +86,7 @@ export async function refuseUnlistedVolumes(
 }
 
 /** An accessory's new volume gets what its last container left at that path. */
-export async function settleForeign(deploy: Deploy, input: StepInput<"prepare">): Promise<void> {
+export async function prepareAccessoryVolumes(deploy: Deploy, input: StepInput<"prepare">): Promise<void> {
   const { docker } = deploy;
   for (const server of input.foreign ?? []) {
     const kept = server.volumes.length > 0 ? await keptFrom(docker, input.owner, server.name) : [];
@@ -95,22 +95,27 @@ export async function settleForeign(deploy: Deploy, input: StepInput<"prepare">)
         ({ attributes }) => attributes.name === server.name,
       )?.attributes;
       if (former)
-        await settle(docker, input, { ...server, image: former.image, user: String(former.user) }, () => []);
+        await prepareVolumes(
+          docker,
+          input,
+          { ...server, image: former.image, user: String(former.user) },
+          () => [],
+        );
     });
-    await settle(docker, input, server, (target, isNew) =>
+    await prepareVolumes(docker, input, server, (target, isNew) =>
       isNew ? kept.filter(({ path }) => path === target).slice(0, 1) : [],
     );
   }
 }
 
-async function writtenPaths(runtime: Runtime, input: Input, takenOver: readonly NamelessVolume[]) {
-  const isAccountedFor = ({ name, path }: NamelessVolume) =>
+async function writtenPaths(runtime: Runtime, input: Input, takenOver: readonly AnonymousVolume[]) {
+  const isAccountedFor = ({ name, path }: AnonymousVolume) =>
     input.volumes.some(({ target }) => target === path)
       ? takenOver.some((each) => each.name === name)
       : input.mounted.includes(path);
   const found = [];
   for (const docker of await runtime.engines()) {
-    for (const volume of namelessVolumes(await listContainers(docker, input.owner, isRelease))) {
+    for (const volume of anonymousVolumes(await listContainers(docker, input.owner, isRelease))) {
       if (isAccountedFor(volume) || !(await isWritten(docker, input, volume))) continue;
       await keep(docker, input, volume);
       found.push(`${volume.container} has written to ${volume.path}, a VOLUME of its image.`);
@@ -122,7 +127,7 @@ async function writtenPaths(runtime: Runtime, input: Input, takenOver: readonly 
 /** Swarm deletes a task's volumes with the task, on nodes where nothing can hold on to them. */
 async function unseenPaths(runtime: Runtime, input: Input): Promise<string[]> {
   const found = [];
-  for (const { name, node, image, labels } of await runtime.distant()) {
+  for (const { name, node, image, labels } of await runtime.unreachableReplicas()) {
     for (const path of labels[LABELS.release] ? await unaccountedIn(runtime.docker, image, input) : []) {
       found.push(
         `${name} may have written to ${path}, a VOLUME of its image. To look, name the engine of ${node} in swarm.nodes.`,

@@ -6,7 +6,7 @@ import { LABELS, type Owner } from "../../stacks/names.ts";
 import { Failure } from "../terminal/failure.ts";
 import { listContainers, nameOf, roleOf } from "./engine/containers.ts";
 import type { Host } from "./host.ts";
-import type { Distant, Unit } from "./runtimes/runtime.ts";
+import type { Unit, UnreachableReplica } from "./runtimes/runtime.ts";
 
 type Named = Pick<Docker.ContainerInfo, "Names" | "Id" | "Labels">;
 
@@ -56,14 +56,14 @@ export async function unitCalled({ environment, runtime }: Host, target: string)
   );
 }
 
-export function asNamed({ name, labels }: Distant): Named {
+export function asNamed({ name, labels }: UnreachableReplica): Named {
   return { Id: name, Names: [`/${name}`], Labels: labels };
 }
 
 /** The containers that a target means, and a sentence for each that is on a node out of reach. */
 export async function locate(host: Host, target: string | undefined) {
   const { environment } = host;
-  const [all, distant] = await Promise.all([deployedContainers(host), host.runtime.distant()]);
+  const [all, distant] = await Promise.all([deployedContainers(host), host.runtime.unreachableReplicas()]);
   const found = all.filter((container) => isCalled(environment, container, target));
   const outOfReach = distant
     .filter(

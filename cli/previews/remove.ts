@@ -1,13 +1,11 @@
 /** Finds a preview and removes it, with no image, source or secret. */
 
 import type { Environment } from "../../stacks/description/environment.ts";
-import { previewDomain } from "../../stacks/previews/description.ts";
 import { previewBackend, previewKey, previewName } from "../../stacks/previews/identity.ts";
 import { connectHost, type Host } from "../host/host.ts";
 import { withLock } from "../host/lock/lock.ts";
-import { Register } from "../host/sites/register.ts";
 import { type Stack, withBackendAlone } from "../project/project.ts";
-import { Failure } from "../terminal/failure.ts";
+import { refuseAnothers } from "./ownership.ts";
 import { givePlaceBack } from "./places.ts";
 import { hasResources, removeResources } from "./resources.ts";
 import { readWhereabouts, removeFiles, removeState } from "./state.ts";
@@ -35,18 +33,8 @@ export async function findPreview(described: Required<Stack>, id: string): Promi
   // The environment may have taken another name or engine since.
   const known = await readWhereabouts(stack);
   const host = await connectHost({ ...environment, ...known }, root);
-  if (!known) await refuseAnothers(host, parent, id);
+  if (!known || !parent.backend) await refuseAnothers(host, parent, id);
   return { stack, host, isKnown: known !== undefined };
-}
-
-/** Two projects may give their environments one name. With no state to go by, the domain must be this project's. */
-async function refuseAnothers(host: Host, { name, join, previews }: Environment, id: string): Promise<void> {
-  const register = await Register.of(host.docker, host, join ?? name);
-  const site = (await register?.sites())?.find((each) => each.name === host.owner.name);
-  if (!site || (previews && site.domains.includes(previewDomain(previews, id)))) return;
-  throw new Failure(
-    `The host has a preview ${site.id} at ${site.domains.join(", ")}, which neither this state nor previews.domain knows, so nothing was removed. Run this in the project that made it, or set previews.domain to match.`,
-  );
 }
 
 /** Says whether there was one. The state goes after all that it names, so one that is cut short can be run again. */

@@ -8,9 +8,9 @@ import { dockerName, LABELS } from "../../stacks/names.ts";
 import { isPreviewName } from "../../stacks/previews/identity.ts";
 import { forget } from "../deploy/history/tidy.ts";
 import { leaveAll } from "../deploy/sites/leave.ts";
+import { isAnonymous } from "../host/engine/anonymous-volumes.ts";
 import { unlessMissing, unlessStatus } from "../host/engine/connect.ts";
 import { nameOf, roleOf } from "../host/engine/containers.ts";
-import { isNameless } from "../host/engine/nameless-volumes.ts";
 import type { Host } from "../host/host.ts";
 import { Failure, reasonOf } from "../terminal/failure.ts";
 
@@ -48,7 +48,7 @@ export async function removeResources(host: Host): Promise<void> {
     containers.map(({ Id }) => unlessMissing(docker.getContainer(Id).remove({ force: true }))),
   );
   const mounted = containers.flatMap(({ Mounts }) => Mounts.map(({ Name = "" }) => Name));
-  for (const name of mounted.filter(isNameless))
+  for (const name of mounted.filter(isAnonymous))
     await docker.getVolume(name).remove().catch(unlessStatus(404, 409));
   await forget(host, host);
   await removeImages(host);

@@ -1,14 +1,18 @@
 import type { Preview } from "../../stacks/previews/settings.ts";
 import { madeUpSecretNames, randomSecretNames } from "../../stacks/secrets/names.ts";
 import { connectHost, type Host } from "../host/host.ts";
-import { checkWelcome } from "../host/sites/welcome.ts";
+import { checkCanJoinEdge } from "../host/sites/joining.ts";
 import { contextFor, type Stack } from "../project/project.ts";
+import { readDeployed } from "../project/terraform/deployed.ts";
 import { deployJob } from "../ship/deploy.ts";
 import type { Session } from "../ship/session.ts";
 import { Shipment } from "../ship/ship.ts";
 import { makeWorkspace } from "../state/backend.ts";
+import { pullState } from "../state/find.ts";
 import { readHostRecord } from "../state/host-record.ts";
 import { Failure, Unfinished } from "../terminal/failure.ts";
+import { refuseAnothers } from "./ownership.ts";
+import { parentStack } from "./parent.ts";
 import { givePlaceBack, takePlace } from "./places.ts";
 import { hasResources } from "./resources.ts";
 import { readWhereabouts, removeState } from "./state.ts";
@@ -31,7 +35,7 @@ export async function up(session: Session, id: string) {
     if (error instanceof Unfinished)
       throw new Unfinished(
         error.message,
-        `${error.aftermath} It keeps its place until ${downCommand(preview)}.`,
+        `${error.servingStatus} It keeps its place until ${downCommand(preview)}.`,
       );
     if (isNew && hasNewPlace && !(await hasResources(host))) {
       await removeState(stack);
@@ -51,7 +55,11 @@ async function look(
     connectHost(stack.environment, session.root),
     readWhereabouts(stack),
   ]);
-  await checkWelcome(host.docker, host);
+  await checkCanJoinEdge(host.docker, host);
+  // Any project can open a state on the host. The environment's own description is read only if the domain is in doubt.
+  const recorded = stack.environment.backend ? undefined : readDeployed(await pullState(stack))?.environment;
+  if (recorded && recorded.url !== stack.environment.url)
+    await refuseAnothers(host, (await parentStack(session.root, preview.of.id)).environment, preview.id);
   // A record on the host shows that the resources are those of an `up` that was killed.
   const isOwn = !stack.environment.backend && (await readHostRecord(host.docker, host));
   if (!known && !isOwn && (await hasResources(host))) {

@@ -50,7 +50,7 @@ export class Session {
       this.tell({ event: "done", ...result, seconds: secondsSince(this.#started) });
     } catch (error) {
       this.#endPlanning?.(false);
-      const serving = error instanceof Unfinished ? error.aftermath : undefined;
+      const serving = error instanceof Unfinished ? error.servingStatus : undefined;
       this.tell({ event: "failed", error: describeError(error), serving });
       process.exitCode = EXIT.failed;
     }

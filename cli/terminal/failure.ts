@@ -3,11 +3,11 @@ export class Failure extends Error {}
 
 /** A fault that came midway, with a sentence on how it left the site. */
 export class Unfinished extends Failure {
-  readonly aftermath: string;
+  readonly servingStatus: string;
 
-  constructor(cause: string, aftermath: string) {
+  constructor(cause: string, servingStatus: string) {
     super(cause);
-    this.aftermath = aftermath;
+    this.servingStatus = servingStatus;
   }
 }
 

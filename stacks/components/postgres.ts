@@ -79,7 +79,7 @@ function postgresWorkload(postgres: Extract<Environment["postgres"], object>): W
     ],
     env: postgresEnv(settings),
     mounts: [{ volume: "postgres", target: POSTGRES.volumeDirectory }],
-    // Otherwise each container leaves an empty, nameless volume behind.
+    // Otherwise each container leaves an empty, anonymous volume behind.
     ...(statedMajor(postgres.image) === 17 && { writable: [OLD_IMAGES_VOLUME] }),
     memoryMb: postgres.memoryMb,
     sharedMemoryMb: postgresSharedMemoryMb(postgres.memoryMb),

@@ -1,6 +1,6 @@
 /** An environment as an edge knows it. */
 import { isWildcard } from "../../traefik/hosts.ts";
-import type { Offer, Site } from "../../traefik/sites.ts";
+import type { EdgeCapabilities, Site } from "../../traefik/sites.ts";
 import type { Environment } from "../description/environment.ts";
 import { hostsOf } from "../description/guests.ts";
 import { acmeOf } from "./edge.ts";
@@ -17,11 +17,11 @@ export function siteOf(environment: Environment): Site | undefined {
 }
 
 /** Undefined where it has no edge that takes guests. */
-export function offerOf(environment: Environment): Offer | undefined {
+export function edgeCapabilitiesOf(environment: Environment): EdgeCapabilities | undefined {
   return environment.join || environment.swarm ? undefined : settingsOf(environment);
 }
 
-function settingsOf(environment: Environment): Offer {
+function settingsOf(environment: Environment): EdgeCapabilities {
   const { ports, tls } = environment;
   const acme = acmeOf(environment);
   return { https: tls !== false, acme: acme !== undefined, dns: acme?.dns !== undefined, ports };

@@ -1,7 +1,7 @@
 import { type Construct, Image } from "../cdktf.ts";
 import { parseImage } from "../description/images.ts";
 import { expression } from "../terraform/templates.ts";
-import { onceAdmitted } from "./stage.ts";
+import { onceAdmitted } from "./admission.ts";
 
 /** Templates for an image, as its own engine knows it, and as another node can pull it. */
 export interface PinnedImage {

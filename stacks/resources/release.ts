@@ -18,7 +18,7 @@ import { type PinnedImage, pulledImage } from "./images.ts";
 import { sentImage } from "./send.ts";
 import type { Services } from "./services.ts";
 import { type Site, Stage } from "./stage.ts";
-import { creationOf, declareSecretFiles, tenantOf } from "./volumes.ts";
+import { creationOf, declareSecretFiles, volumeUserOf } from "./volumes.ts";
 
 /**
  * The app and its workers. In order: migrate, start the new containers beside the old, switch the
@@ -83,9 +83,9 @@ export class Release extends Stage {
       volumes: app.files?.length ? app.files.map(creationOf) : undefined,
       ...content,
     });
-    const tenant = tenantOf(environment, image.id, app.workload);
+    const volumeUser = volumeUserOf(environment, image.id, app.workload);
     const files = {
-      ...tenant,
+      ...volumeUser,
       mounted: mountedPaths(app.workload),
       mayLeaveData,
       stopsFirst: settings.stopFirst,
@@ -115,7 +115,7 @@ export class Release extends Stage {
         startTimeoutMs: settings.startTimeout,
         drainTimeoutMs: settings.drainTimeout,
         secretsVolume: secretFiles?.volume,
-        volumePaths: tenant.volumes.map(({ target }) => target),
+        volumePaths: volumeUser.volumes.map(({ target }) => target),
         ...shared,
       },
     };

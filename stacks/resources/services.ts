@@ -5,7 +5,7 @@ import type { Component } from "../components/component.ts";
 import { acmeOf, edgeKind } from "../components/edge.ts";
 import { componentsOf, fileVolumesOf, portsOf } from "../components/index.ts";
 import { smallNetworksOf } from "../components/networks.ts";
-import { offerOf } from "../components/site.ts";
+import { edgeCapabilitiesOf } from "../components/site.ts";
 import { toolsKind } from "../components/tools.ts";
 import { hasApp } from "../description/environment.ts";
 import { dockerName, REVISION_VARIABLE } from "../names.ts";
@@ -15,11 +15,12 @@ import { allSecrets, passwordsOf } from "../secrets/names.ts";
 import type { Database, Incoming, Steps } from "../steps.ts";
 import { revisionOf } from "../terraform/elements.ts";
 import { literal } from "../terraform/templates.ts";
+import { onceAdmitted } from "./admission.ts";
 import { pulledImage } from "./images.ts";
 import { guardNetworks } from "./network-guard.ts";
 import { declareNetworks, type Networks } from "./networks.ts";
-import { beforeRemoval, onceAdmitted, type Site, Stage } from "./stage.ts";
-import { declareVolumes, tenantOf } from "./volumes.ts";
+import { beforeRemoval, type Site, Stage } from "./stage.ts";
+import { declareVolumes, volumeUserOf } from "./volumes.ts";
 
 /** The edge, the stores and the accessories: each under a fixed name, and stopped before it is replaced. */
 export class Services extends Stage {
@@ -83,7 +84,7 @@ export class Services extends Stage {
     const foreign = servers
       .filter(({ kind }) => kind.isForeign)
       .map(({ name, pinned, workload }) => ({
-        ...tenantOf(environment, pinned.id, workload),
+        ...volumeUserOf(environment, pinned.id, workload),
         name: dockerName(environment, name),
       }));
     const database = servers.find((server) => server.database)?.database;
@@ -125,7 +126,7 @@ export class Services extends Stage {
     const guarded = environment.join ? [{ id: edgeKind.role, kind: edgeKind }, ...servers] : servers;
     const guards = [...guarded.map((server) => this.#guard(server, running, database)), this.#membership()];
     const leaving = this.#dismissal(foreign.map(({ name }) => name));
-    const edge = offerOf(environment) && this.edge?.id;
+    const edge = edgeCapabilitiesOf(environment) && this.edge?.id;
     this.guards = [
       ...guards,
       guardNetworks(this, this.networks, [...guards, leaving]),
@@ -169,7 +170,7 @@ export class Services extends Stage {
     const triesNetwork = kind.traffic === "first-hop";
     const input = {
       ...this.#needs(image ? [image] : [], triesNetwork),
-      successor: triesNetwork ? { offer: offerOf(this.site.environment) } : undefined,
+      successor: triesNetwork ? { capabilities: edgeCapabilitiesOf(this.site.environment) } : undefined,
       database,
     };
     return new DataResource(this, `${id}_preflight`, {

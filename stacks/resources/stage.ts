@@ -1,12 +1,6 @@
 import { createRequire } from "node:module";
 import { extname } from "node:path";
-import {
-  Construct,
-  type DataConfig,
-  DataResource,
-  type LocalExecProvisioner,
-  type TerraformResource,
-} from "../cdktf.ts";
+import { Construct, type DataConfig, DataResource, type LocalExecProvisioner } from "../cdktf.ts";
 import type { Environment } from "../description/environment.ts";
 import type { Runtime } from "../runtimes/runtime.ts";
 import { FORMER_VARIABLE, STEP_VARIABLE, type Steps } from "../steps.ts";
@@ -49,17 +43,9 @@ export function beforeRemoval<Name extends keyof Steps>(scope: Construct, name: 
   return [{ ...provisioner(scope, name, literal(JSON.stringify(input)), former), when: "destroy" as const }];
 }
 
-/** The resource that all others come after, so that a state which is refused stays empty. */
-export const ADMISSION = "terraform_data.admit";
-
+/** The step that all resources come after, so that a state which is refused stays empty. */
 export function declareAdmission(scope: Construct): void {
   new DataResource(scope, "admit", { provisioners: [provisioner(scope, "admit", "{}")] });
-}
-
-/** Makes a resource that depends on no step wait for `ADMISSION`. */
-export function onceAdmitted<Resource extends TerraformResource>(resource: Resource): Resource {
-  resource.dependsOn = [ADMISSION];
-  return resource;
 }
 
 function provisioner(scope: Construct, name: string, input: string, more = {}): LocalExecProvisioner {

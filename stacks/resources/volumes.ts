@@ -7,10 +7,11 @@ import { mayLose, mayLoseSomeFiles } from "../description/data-loss.ts";
 import type { AppEnvironment } from "../description/environment.ts";
 import { dockerName, FILE_VOLUMES, LABELS, labelsOf, type Owner } from "../names.ts";
 import { labelList, releaseName, volumeName } from "../runtimes/spelling.ts";
-import type { SecretFiles, Tenant } from "../steps.ts";
+import type { SecretFiles, VolumeUser } from "../steps.ts";
 import { addressed, revisionOf } from "../terraform/elements.ts";
 import { expression } from "../terraform/templates.ts";
-import { onceAdmitted, type Stage } from "./stage.ts";
+import { onceAdmitted } from "./admission.ts";
+import type { Stage } from "./stage.ts";
 
 /** Declares the volumes, and returns a template that changes whenever one is created. */
 export function declareVolumes(scope: Stage): string[] {
@@ -58,7 +59,11 @@ export function creationOf({ key }: FileVolume): string {
   return expression(`docker_volume.${FILE_VOLUMES}["${key}"].id`);
 }
 
-export function tenantOf(owner: Owner, image: string, { user, capabilities, mounts }: Workload): Tenant {
+export function volumeUserOf(
+  owner: Owner,
+  image: string,
+  { user, capabilities, mounts }: Workload,
+): VolumeUser {
   const files = mounts.filter(isFileMount);
   return {
     image,

@@ -1,10 +1,9 @@
 # A push to main goes live: to staging first, if stacks/environments.ts has one, and then to production.
 #
-# Production needs a `backend`, since a runner keeps no files. And set these secrets:
+# Set these secrets:
 #   SSH_KEY           a private key that may run docker on the host
 #   SSH_KNOWN_HOSTS   what `ssh-keyscan <host>` prints
 #   FIRSTHOP_SECRETS  the text of .env.firsthop.production (FIRSTHOP_SECRETS_STAGING: of .env.firsthop.staging)
-#   PG_CONN_STR       for the pg backend (for s3: AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY)
 #
 # Where your plan allows it, keep them in the GitHub environments, and limit those to main. A private repository on
 # the free plan has repository secrets only. They work, but then all who can push a branch can read them, and
@@ -103,11 +102,6 @@ jobs:
           umask 077
           printenv FIRSTHOP_SECRETS >".env.firsthop.$ENVIRONMENT"
       - run: npx --no -- firsthop deploy "$ENVIRONMENT" --yes
-        env:
-          # The backend's credentials. Keep the ones that yours reads.
-          PG_CONN_STR: ${{ secrets.PG_CONN_STR }}
-          AWS_ACCESS_KEY_ID: ${{ secrets.AWS_ACCESS_KEY_ID }}
-          AWS_SECRET_ACCESS_KEY: ${{ secrets.AWS_SECRET_ACCESS_KEY }}
       - run: npx --no -- firsthop verify "$ENVIRONMENT"
 
   production:

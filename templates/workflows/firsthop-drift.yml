@@ -68,11 +68,6 @@ jobs:
           printenv SSH_KEY | tr -d '\r' >~/.ssh/id_ed25519
           printenv SSH_KNOWN_HOSTS | tr -d '\r' >~/.ssh/known_hosts
       - run: npx --no -- firsthop drift production
-        env:
-          # The backend's credentials. Keep the ones that yours reads.
-          PG_CONN_STR: ${{ secrets.PG_CONN_STR }}
-          AWS_ACCESS_KEY_ID: ${{ secrets.AWS_ACCESS_KEY_ID }}
-          AWS_SECRET_ACCESS_KEY: ${{ secrets.AWS_SECRET_ACCESS_KEY }}
       - run: npx --no -- firsthop verify production
         if: ${{ !cancelled() }}
 

@@ -65,10 +65,6 @@ jobs:
         env:
           # Only what previews get: previews.secrets, and any site password, registry login or own certificate.
           FIRSTHOP_SECRETS: ${{ secrets.FIRSTHOP_SECRETS_PREVIEW }}
-          # The backend's credentials. Keep the ones that yours reads.
-          PG_CONN_STR: ${{ secrets.PG_CONN_STR }}
-          AWS_ACCESS_KEY_ID: ${{ secrets.AWS_ACCESS_KEY_ID }}
-          AWS_SECRET_ACCESS_KEY: ${{ secrets.AWS_SECRET_ACCESS_KEY }}
         shell: bash
         run: |
           (umask 077 && printenv FIRSTHOP_SECRETS >".env.firsthop.$ENVIRONMENT")
@@ -78,10 +74,6 @@ jobs:
             jq -r '.previews[] | select(.id == env.NUMBER) | "url=" + .url' >>"$GITHUB_OUTPUT"
       - name: Down
         if: github.event.action == 'closed'
-        env:
-          PG_CONN_STR: ${{ secrets.PG_CONN_STR }}
-          AWS_ACCESS_KEY_ID: ${{ secrets.AWS_ACCESS_KEY_ID }}
-          AWS_SECRET_ACCESS_KEY: ${{ secrets.AWS_SECRET_ACCESS_KEY }}
         run: npx --no -- firsthop preview down "$ENVIRONMENT" "$NUMBER"
 
   # Runs none of the pull request's code.

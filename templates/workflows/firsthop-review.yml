@@ -111,8 +111,3 @@ jobs:
           printenv FIRSTHOP_SECRETS >.env.firsthop.production
       - name: Plan against the host
         run: npx --no -- firsthop plan production >>"$GITHUB_STEP_SUMMARY" || test $? = 2
-        env:
-          # The backend's credentials. Keep the ones that yours reads.
-          PG_CONN_STR: ${{ secrets.PG_CONN_STR }}
-          AWS_ACCESS_KEY_ID: ${{ secrets.AWS_ACCESS_KEY_ID }}
-          AWS_SECRET_ACCESS_KEY: ${{ secrets.AWS_SECRET_ACCESS_KEY }}

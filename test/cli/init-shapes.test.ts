@@ -96,12 +96,12 @@ test("a Better Auth that is too old for the plugin gets the limiter alone", asyn
   expect(steps).toContain("Better Auth 1.3.4 is too old");
 });
 
-test("the steps name the table, the cookie cache's delay and the state's backend", async () => {
+test("the steps name the table and the cookie cache's delay", async () => {
   const { steps } = await init({
     "package.json": withPackages(["next", "better-auth"]),
     "auth.ts": "betterAuth({\r\n session: { cookieCache: { enabled: true, maxAge: 60 * 60 } } })",
   });
-  expect(steps).toMatch(/sessionChange.*acceptSignOutDelay: "3600s".*"backend".*PG_CONN_STR/s);
+  expect(steps).toMatch(/sessionChange.*acceptSignOutDelay: "3600s"/s);
   // Another of Better Auth's packages could bring the app a second version of its core.
   expect(steps).toMatch(/npm install .*cdktf/);
   expect(steps).not.toContain("@better-auth/");

@@ -95,16 +95,10 @@ test("one site's maintenance is not taken for that of a site whose name starts t
   expect(splitServed("shop-staging", served).maintenance).toEqual(served);
 });
 
-test.each([
-  ["/healthz", {}, true],
-  ["/api/health", {}, false],
-  ["/healthz", { limits: { routes: { all: { path: "/*", limit: 9, window: "1m" } } } }, false],
-  ["/api/health", { app: { limiter: false } }, true],
-])(
-  "a failing %s closes the site only if no older limiter could be the cause: %j",
-  (healthPath, more, closes) => {
-    const app = { image: "team/app:1.4.2", healthPath, ...more.app };
-    const { environment } = readDescription("production", { domain: "example.com", ...more, app });
-    expect("healthCheck" in edgeRoutes(environment, ["one"]).http.services.app.loadBalancer).toBe(closes);
-  },
-);
+test("the edge checks a health path that a limit covers too, as its pass is never limited", () => {
+  const app = { image: "team/app:1.4.2", healthPath: "/api/health" };
+  const { environment } = readDescription("production", { domain: "example.com", app });
+  expect(edgeRoutes(environment, ["one"]).http.services.app.loadBalancer.healthCheck.path).toBe(
+    "/api/health",
+  );
+});

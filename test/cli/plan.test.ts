@@ -2,7 +2,7 @@
 import { mkdirSync, readdirSync, readFileSync, renameSync } from "node:fs";
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
 import { compareWithBase } from "../../cli/review/plan/compare.ts";
-import { repinnedFiles } from "../../cli/review/plan/pinned.ts";
+
 import { renderReview } from "../../cli/review/plan/render.ts";
 import { reviewOf } from "../../cli/review/plan/review.ts";
 import { Project, succeeded } from "../support/project.ts";
@@ -62,23 +62,6 @@ describe("a review", () => {
     const result = review(changes, { customize });
     expect(result.restarts).toEqual(restarts.map((pattern) => expect.stringMatching(pattern)));
     expect([result.requestsAtRisk.length, result.dataAtRisk.length]).toEqual([requests, data]);
-  });
-
-  test.for([
-    ["nothing else", {}, [true]],
-    ["a new image", { app: { image: "team/app:1.5.0" } }, [true, false]],
-    ["a setting of Traefik's", { edge: { memoryMb: 512 } }, [false]],
-  ])("says which restarts come from an upgrade of firsthop, with %s", ([, changes, fromUpgrade]) => {
-    const base = synth();
-    base.json.locals.spec_edge.command.push("--a-flag-of-an-earlier-firsthop");
-    const stack = synth(changes);
-    const restarts = reviewOf(stack, compareWithBase(stack, base)).restarts.toSorted();
-    expect(restarts[0]).toMatch(/^Traefik/);
-    expect(restarts.map((line) => line.includes("comes from upgrading firsthop"))).toEqual(fromUpgrade);
-  });
-
-  test("does not blame an upgrade for an override", () => {
-    expect(review({}, { customize: cpuShares }).restarts).toEqual(["Postgres: stopped, then started anew"]);
   });
 
   test("keeps users' text inside code, and secrets out", () => {
@@ -188,67 +171,16 @@ describe("in a repository", () => {
       code: 1,
       stderr: expect.stringContaining("is not a commit"),
     });
-    expect(await inFolder("check", "production", "--shared-state")).toMatchObject({
-      code: 1,
-      stderr: expect.stringContaining("Set its backend"),
-    });
+    expect(await inFolder("check", "production", "--shared-state")).not.toMatchObject({ code: 1 });
   });
 });
 
-describe("an upgrade of firsthop", () => {
-  const npmLock = (ours, other) =>
-    JSON.stringify({
-      packages: {
-        "node_modules/firsthop": { version: "0.1.0", integrity: `sha512-${ours}` },
-        "node_modules/zod": { version: other },
-      },
-    });
-
-  test("is a change to plan --base, which says what it cannot see", async ({ onTestFinished }) => {
-    const project = new Project().describe({ production: MINIMAL }).write("package-lock.json", npmLock(1, 1));
-    onTestFinished(() => project.remove());
-    const commit =
-      "git init -q && git add . && git -c user.name=Test -c user.email=test@example.com commit -qm First";
-    succeeded(await project.run("sh", ["-c", commit]));
-    const { code, stdout } = await project
-      .write("package-lock.json", npmLock(2, 1))
-      .firsthop("plan", "production", "--base=HEAD");
-    expect(stdout).toMatch(
-      /Restarts: \*\*not known\*\*.*firsthop itself, in `package-lock.json`.*`firsthop plan production`/s,
-    );
-    expect(code).toBe(2);
-  });
-
-  test.for([
-    [
-      "package.json",
-      (ours, other) => JSON.stringify({ dependencies: { firsthop: `^0.${ours}.0`, zod: `${other}` } }),
-    ],
-    ["package-lock.json", npmLock],
-    [
-      "pnpm-lock.yaml",
-      (ours, other) =>
-        `packages:\n\n  firsthop@file:a.tgz:\n    resolution: {integrity: sha512-${ours}}\n\nsnapshots:\n\n  firsthop@file:a.tgz(zod@${other}):\n    dependencies:\n      zod: ${other}\n`,
-    ],
-    [
-      "yarn.lock",
-      (ours, other) =>
-        `firsthop@^0.1.0:\r\n  version "0.1.${ours}"\r\n\r\nzod@^4:\r\n  version "4.${other}.0"\r\n`,
-    ],
-    [
-      "bun.lock",
-      (ours, other) =>
-        `{\n  "packages": {\n    "firsthop": ["firsthop@0.1.${ours}", "", {}, "sha512-a"],\n\n    "zod": ["zod@4.${other}.0"],\n  }\n}`,
-    ],
-  ])("is told from another package's in %s", ([file, text], { onTestFinished }) => {
-    const projects = [text(1, 1), text(2, 1), text(1, 2)].map((content) =>
-      new Project().write(file, content),
-    );
-    onTestFinished(() => {
-      for (const project of projects) project.remove();
-    });
-    const [base, ours, other] = projects.map(({ directory }) => directory);
-    expect([repinnedFiles([ours, base], "."), repinnedFiles([other, base], ".")]).toEqual([[file], []]);
+test("check --shared-state refuses a state in a local file", async ({ onTestFinished }) => {
+  const project = new Project().describe({ production: { ...MINIMAL, backend: { local: {} } } });
+  onTestFinished(() => project.remove());
+  expect(await project.firsthop("check", "production", "--shared-state")).toMatchObject({
+    code: 1,
+    stderr: expect.stringContaining("moves the state to the host"),
   });
 });
 

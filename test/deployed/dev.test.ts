@@ -1,6 +1,6 @@
 /** The repository's own `dev` environment and the example app, from first deploy to destroy. */
 import { once } from "node:events";
-import { readdirSync, readFileSync, statSync, symlinkSync } from "node:fs";
+import { readdirSync, symlinkSync } from "node:fs";
 import { get } from "node:http";
 import { connect, createServer } from "node:net";
 import { chromium } from "playwright-core";
@@ -374,14 +374,13 @@ synthesize({ dev: { ...environments.dev, allowDataLoss: false } });`,
 });
 
 test("a destroy is clean, and no secret was ever synthesized, printed or on a command line", async () => {
-  const file = project.path(".firsthop/dev.secrets.json");
-  expect(statSync(file).mode & 0o777).toBe(0o600);
   const all = await containers(NAME);
+  const env = envOf(await one("app"));
   const secrets = [
-    ...Object.values(JSON.parse(readFileSync(file, "utf8"))),
-    envOf(await one("app")).EDGE_SECRET,
+    ...[env.DATABASE_URL, env.VALKEY_URL].map((url) => new URL(url).password),
+    ...["RATE_LIMIT_SECRET", "BETTER_AUTH_SECRET", "EDGE_SECRET"].map((name) => env[name]),
   ];
-  expect(secrets).toHaveLength(6);
+  expect(new Set(secrets.filter((secret) => secret.length >= 32)).size).toBe(5);
   expect(JSON.stringify(all)).toContain(secrets[0]);
 
   const places = {

@@ -1,4 +1,5 @@
 /** drift, its repair, the live plan and verify, on one environment that is meddled with by hand. */
+
 import { once } from "node:events";
 import { createServer as createHttpServer } from "node:http";
 import { connect, createServer } from "node:net";
@@ -16,10 +17,10 @@ import {
 } from "../support/hand-changes.ts";
 import { send } from "../support/http.ts";
 import { containers, docker, envOf, HOST, labHost, newClient, OUTSIDE } from "../support/lab.ts";
-import { succeeded } from "../support/project.ts";
+import { Project, succeeded } from "../support/project.ts";
 import { startSshd } from "../support/sshd.ts";
 import { story } from "../support/story.ts";
-import { buildFixture, SECRETS } from "./fixture/index.ts";
+import { buildFixture, fixtureEnvironment, SECRETS } from "./fixture/index.ts";
 
 const site = new Site("drift", 8400);
 const HTTPS_PORT = 8401;
@@ -116,9 +117,10 @@ test("an unreachable engine or a missing state is a failure, never no drift", as
     stdout: "",
     stderr: expect.stringContaining("does not answer"),
   });
-  site.describe({ ...settings, backend: { local: { path: "absent.tfstate" } } });
-  const stateless = await site.drift();
-  site.describe(settings);
+  const stranger = new Project().describe({ absent: fixtureEnvironment(8199) });
+  const { code, stdout } = await stranger.firsthop("drift", "absent", "--json");
+  stranger.remove();
+  const stateless = { code, ...JSON.parse(stdout) };
   expect(stateless).toMatchObject({ code: 1, error: expect.stringContaining("is missing") });
 });
 

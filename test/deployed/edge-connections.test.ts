@@ -9,8 +9,6 @@ import { HOARDS, hoard } from "../support/hoarders.ts";
 import { send } from "../support/http.ts";
 import { containers, docker, HOST, HOST_V6, newClient, wipe } from "../support/lab.ts";
 import { Project } from "../support/project.ts";
-import { released } from "../support/released.ts";
-import { REPO } from "../support/run.ts";
 import { story } from "../support/story.ts";
 import { buildFixture, fixtureEnvironment, SECRETS } from "./fixture/index.ts";
 
@@ -46,10 +44,6 @@ const step = story();
 beforeAll(async () => {
   [pair] = await Promise.all([selfSigned("DNS:app.test"), buildFixture()]);
   project = new Project({ ...SECRETS, TF_VAR_TLS_CERTIFICATE: pair.certificate, TF_VAR_TLS_KEY: pair.key });
-  project.use(released());
-  await describe().init("gate");
-  await project.apply("gate");
-  project.use(REPO);
 });
 
 afterAll(async () => {
@@ -57,45 +51,30 @@ afterAll(async () => {
   project.remove();
 });
 
-step("after an upgrade whose release is broken, the old routes serve, behind the limit", async () => {
-  const [before] = await containers(NAME, "edge");
-  expect((await describe({ app: { env: { BEHAVIOUR: "crash" } } }).tryApply("gate")).output).toContain(
-    "crashed",
+const deployed = step("a deploy leaves one routes file, and a user's own router serves", async () => {
+  await describe().apply("gate");
+  expect(await docker("exec", `${NAME}-edge`, "find", "/routes", "-name", "*.yml")).toBe(
+    "/routes/routes.yml",
   );
-  expect((await containers(NAME, "edge"))[0].Id).not.toBe(before.Id);
-
-  const from = newClient();
-  expect((await visit("/headers", { from })).json()["x-real-ip"]).toBe(from);
-  await expectHeld(100, { ports: { https: PORTS.https } });
+  expect([(await visit("/own")).status, (await visit("/healthz")).status]).toEqual([418, 200]);
 });
 
-const upgraded = step(
-  "the next release leaves one routes file, and a user's own router still serves",
-  async () => {
-    await describe().apply("gate");
-    expect(await docker("exec", `${NAME}-edge`, "find", "/routes", "-name", "*.yml")).toBe(
-      "/routes/routes.yml",
-    );
-    expect([(await visit("/own")).status, (await visit("/healthz")).status]).toEqual([418, 200]);
-  },
-);
-
 test("an address holds 100 connections, and 25 on the port that only redirects", async () => {
-  await upgraded();
+  await deployed();
   await describe().ensure("gate");
   await expectHeld(25, { ports: { http: PORTS.http } });
   await expectHeld(100, { ports: { https: PORTS.https }, to: HOST_V6, from: "2001:db8:c00:9::1" });
 });
 
 test.for(Object.keys(HOARDS))("another client is served beside one that sends %s", async (name) => {
-  await upgraded();
+  await deployed();
   const { release } = await hoard(HOARDS[name], { count: 200, from: newClient(), ports: PORTS });
   expect((await visit("/healthz").finally(release)).status).toBe(200);
   expect((await containers(NAME, "edge"))[0]).toMatchObject({ RestartCount: 0, State: { OOMKilled: false } });
 });
 
 test("the app sees the client's address, port and scheme, and a client's own PROXY header is refused", async () => {
-  await upgraded();
+  await deployed();
   const from = "2001:db8:c00:a::1";
   expect((await visit("/headers", { to: HOST_V6, from })).json()).toMatchObject({
     "x-real-ip": from,
@@ -109,7 +88,7 @@ test("the app sees the client's address, port and scheme, and a client's own PRO
 });
 
 test("as many cookies as Node takes arrive, over both protocols, and far more get 431 from the edge", async () => {
-  await upgraded();
+  await deployed();
   const cookies = Array.from({ length: 50 }, (_, index) => `c${index}=${"a".repeat(305)}`);
   const cookie = cookies.join("; ");
   expect((await visit("/headers", { headers: { cookie } })).json().cookie).toBe(cookie);
@@ -127,7 +106,7 @@ test("as many cookies as Node takes arrive, over both protocols, and far more ge
 });
 
 test("flood.connections changes the limit without restarting Traefik", async () => {
-  await upgraded();
+  await deployed();
   const [before] = await containers(NAME, "edge");
   await describe({ flood: { connections: 110 } }).apply("gate");
   await expectHeld(110, { ports: { https: PORTS.https } });

@@ -4,8 +4,6 @@ import { afterAll, beforeAll, describe, expect, vi } from "vitest";
 import { send } from "../support/http.ts";
 import { containers, docker, everything, HOST, IMAGES, newClient, wipe } from "../support/lab.ts";
 import { Project, succeeded } from "../support/project.ts";
-import { released } from "../support/released.ts";
-import { REPO } from "../support/run.ts";
 import { story } from "../support/story.ts";
 import { fixtureEnvironment, SECRETS } from "./fixture/index.ts";
 
@@ -45,10 +43,8 @@ CMD ${crashes ? '["false"]' : "trap '' TERM; httpd -f -p 3000 -h /www"}`,
 
 beforeAll(async () => {
   mkdirSync(project.path("app"));
-  project.use(released());
   await release("v1", { app: { secrets: ["DROPPED"] } }).init("files");
   await project.apply("files");
-  project.use(REPO);
 });
 
 afterAll(async () => {
@@ -56,7 +52,7 @@ afterAll(async () => {
   project.remove();
 });
 
-describe("one site, deployed by the last release", () => {
+describe("one site", () => {
   const step = story();
   let first;
 
@@ -79,7 +75,7 @@ describe("one site, deployed by the last release", () => {
     const { output } = await release("v2", { crashes: true, allowDataLoss: true }).tryApply("files");
     expect(output).toContain("crashed");
     expect(await inReplica("cat", "/run/secrets/BETTER_AUTH_SECRET")).toBe(SECRETS.TF_VAR_BETTER_AUTH_SECRET);
-    expect(await secretVolumes()).toEqual([`${NAME}-secrets`]);
+    expect(await secretVolumes()).toEqual([volumeAt(first, "/run/secrets")]);
   });
 
   step("the fix exits 0, and leaves the written volume on the host but no old secret", async () => {
@@ -96,22 +92,32 @@ describe("one site, deployed by the last release", () => {
     expect(await project.pendingChanges("files")).toBe("");
   });
 
-  step("the same holds from this release on, and a changed file counts as written", async () => {
-    const serving = await replica();
-    project.env.TF_VAR_BETTER_AUTH_SECRET = `newer-${SECRETS.TF_VAR_BETTER_AUTH_SECRET}`;
-    expect((await release("v3", { crashes: true }).tryApply("files")).output).toContain("crashed");
-    await docker("restart", serving.Id);
-    expect(await inReplica("cat", "/run/secrets/BETTER_AUTH_SECRET")).toMatch(/^new-/);
+  step(
+    "a restarted replica keeps its secrets after a broken release, and a changed file counts as written",
+    async () => {
+      const serving = await replica();
+      project.env.TF_VAR_BETTER_AUTH_SECRET = `newer-${SECRETS.TF_VAR_BETTER_AUTH_SECRET}`;
+      const allowDataLoss = ["secrets.BETTER_AUTH_SECRET"];
+      expect((await release("v3", { crashes: true, allowDataLoss }).tryApply("files")).output).toContain(
+        "crashed",
+      );
+      await docker("restart", serving.Id);
+      expect(await inReplica("cat", "/run/secrets/BETTER_AUTH_SECRET")).toMatch(/^new-/);
 
-    await inReplica("sh", "-c", "echo more >>/seeded/a/file");
-    expect((await release("v3").tryApply("files")).output).toContain("has written to /seeded");
-    const output = await release("v3", { app: { writable: ["/data", "/seeded"] } }).apply("files");
-    expect(output).not.toContain("the image declares");
-    await vi.waitFor(async () => expect(await page()).toBe("v3"));
-    expect(await exists(volumeAt(serving, "/seeded"))).toBe(true);
-    expect(await exists(volumeAt(first, "/seeded"))).toBe(false);
-    expect(await secretVolumes()).toEqual([volumeAt(await replica(), "/run/secrets")]);
-  });
+      await inReplica("sh", "-c", "echo more >>/seeded/a/file");
+      expect((await release("v3", { allowDataLoss }).tryApply("files")).output).toContain(
+        "has written to /seeded",
+      );
+      const output = await release("v3", { allowDataLoss, app: { writable: ["/data", "/seeded"] } }).apply(
+        "files",
+      );
+      expect(output).not.toContain("the image declares");
+      await vi.waitFor(async () => expect(await page()).toBe("v3"));
+      expect(await exists(volumeAt(serving, "/seeded"))).toBe(true);
+      expect(await exists(volumeAt(first, "/seeded"))).toBe(false);
+      expect(await secretVolumes()).toEqual([volumeAt(await replica(), "/run/secrets")]);
+    },
+  );
 
   step("a destroy leaves nothing but what was written", async () => {
     succeeded(await release("v3", { allowDataLoss: true, app: { writable: ["/data", "/seeded"] } }).synth());

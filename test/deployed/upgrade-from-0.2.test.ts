@@ -1,4 +1,5 @@
 /** A host that 0.2.0 deployed and operated, taken to this checkout. It is judged only by what users can see. */
+import { existsSync } from "node:fs";
 import { afterAll, beforeAll, expect, vi } from "vitest";
 import { asVariables, BUCKET_SECRETS, Bucket } from "../support/bucket.ts";
 import { send } from "../support/http.ts";
@@ -120,8 +121,13 @@ afterAll(async () => {
   await bucket.remove();
 });
 
-step("the upgrade keeps the rows and the volume's files", async () => {
-  await owner.deploy(NEW, "r3");
+step("the upgrade moves the state to the host, and keeps the rows and the volume's files", async () => {
+  const printed = await owner.deploy(NEW, "r3");
+  expect(printed).toMatch(
+    /^Plan for owner\..*Data at risk: no.*was in \.firsthop\/owner\.tfstate, and is now on the host/ms,
+  );
+  expect(printed).not.toContain("the secret");
+  expect(existsSync(owner.project.path(".firsthop/owner.tfstate"))).toBe(false);
   await owner.expectToServe("r3");
   await expectData(["1-in-the-folder", "2-in-the-repository", "3-in-no-old-backup"]);
 });

@@ -70,6 +70,7 @@ step("a release from before the record appears, with its image and logs, once it
   site.write("v1").describe({ ...BUILT, secretsAsFiles: true });
   expect((await site.firsthop("releases")).stdout).toContain("no record");
   const hash = await commit();
+  await docker("stop", `${site.name}-edge`);
   await project.apply(ID);
 
   const [serving, replaced, ...more] = await site.releases();

@@ -33,7 +33,7 @@ test("a holder that falls silent loses the host and its pg_dump, and says so whe
   } finally {
     silent.child.kill("SIGCONT");
   }
-  expect(await silent.done).toMatchObject({ code: 1, stderr: expect.stringContaining("lost its hold") });
+  expect(await silent.done).toMatchObject({ code: 1, stderr: expect.stringContaining("lost the lock") });
 });
 
 test("a deploy whose lock is killed stops, and says why", async () => {
@@ -41,7 +41,7 @@ test("a deploy whose lock is killed stops, and says why", async () => {
   const deploy = stack.project.describe({ [stack.id]: changed }).tryApply(stack.id);
   await eventually(async () => expect(await running(stack, "migrate")).not.toBe(""));
   await docker("kill", `${stack.name}-lock`);
-  expect(await deploy).toMatchObject({ code: 1, output: expect.stringContaining("lost its hold") });
+  expect(await deploy).toMatchObject({ code: 1, output: expect.stringContaining("lost the lock") });
   expect(await running(stack, "migrate")).toBe("");
 });
 

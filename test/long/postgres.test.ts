@@ -166,14 +166,15 @@ describe("Postgres 17", () => {
   const site = siteOf("seventeen", 8182);
   const { project, asApp, firsthop } = site;
   const step = story();
-  const nameless = async () => (await site.server()).Mounts.filter(({ Name }) => /^\w{64}$/.test(Name ?? ""));
+  const anonymous = async () =>
+    (await site.server()).Mounts.filter(({ Name }) => /^\w{64}$/.test(Name ?? ""));
 
-  step("deploys, with no nameless volume, warning or drift", async () => {
+  step("deploys, with no anonymous volume, warning or drift", async () => {
     await site.describe({ image: seventeen, extensions: ["uuid-ossp"] }).init("seventeen");
     expect(await project.apply("seventeen")).not.toMatch(/Warning: .*(VOLUME|wrote)/);
     await asApp("create table notes as select uuid_generate_v4() as id, 'kept' as text");
     expect(await asApp("show server_version")).toMatch(/^17\./);
-    expect(await nameless()).toEqual([]);
+    expect(await anonymous()).toEqual([]);
     succeeded(await firsthop("drift"));
     expect(await project.pendingChanges("seventeen")).toBe("");
   });

@@ -1,12 +1,23 @@
 /** Two projects and their previews on one Traefik, with certificates from a real ACME server. */
-import { existsSync, globSync, renameSync } from "node:fs";
+
+import { globSync } from "node:fs";
 import { afterAll, beforeAll, expect, vi } from "vitest";
 import { previewName } from "../../stacks/previews/identity.ts";
 import { EDGE } from "../../traefik/layout.ts";
 import { buildFixture, fixtureEnvironment, MIGRATE, SECRETS } from "../deployed/fixture/index.ts";
 import { startPebble } from "../support/certificates.ts";
 import { send } from "../support/http.ts";
-import { containers, docker, envOf, everything, HOST, IMAGES, newClient, wipe } from "../support/lab.ts";
+import {
+  containers,
+  docker,
+  envOf,
+  everything,
+  HOST,
+  hostRecord,
+  IMAGES,
+  newClient,
+  wipe,
+} from "../support/lab.ts";
 import { failures, steadyLoad } from "../support/load.ts";
 import { sql, startPostgres } from "../support/postgres.ts";
 import { Project, succeeded } from "../support/project.ts";
@@ -46,7 +57,7 @@ function runner(RELEASE, { app, ...changes } = {}) {
   return project.write(".env", `MAPS_KEY=${LISTED}\nPAYMENTS_KEY=${UNLISTED}\n`).describe({ staging });
 }
 
-/** The owner: a site that is built on the host, with a local state, and room for one preview. */
+/** The owner: a site that is built on the host, with its state on the host, and room for one preview. */
 function describeShop(version, changes = {}) {
   const site = tinySite(shop, "shop", 80).write(version);
   const settings = {
@@ -190,11 +201,15 @@ step("another machine releases to it, with its data and secrets, and can look at
   succeeded(await shop.firsthop("drift", "shop"));
 });
 
-step("without its state, a project of the same name can neither take it over nor remove it", async () => {
-  const stranger = runner("r3", { backend: undefined, previews: { domain: "*.other.test" } });
-  expect(refusal(await stranger.firsthop("preview", "up", "staging", "123"))).toContain("is empty here");
+step("another project of the same name can neither take it over nor remove it", async () => {
+  const stranger = runner("r3", {
+    domain: "other.test",
+    backend: undefined,
+    previews: { domain: "*.other.test" },
+  });
+  expect(refusal(await stranger.firsthop("preview", "up", "staging", "123"))).toContain("another project's");
   expect(refusal(await stranger.firsthop("preview", "down", "staging", "123"))).toContain(
-    "nothing was removed",
+    "another project's",
   );
   await answers("123.preview.test", "/healthz", "r2");
 });
@@ -245,7 +260,7 @@ step(
     const [winner, loser] = isRefused[0] ? ["b", "a"] : ["a", "b"];
     expect(await everything(previewName(OWNER, loser))).toEqual([]);
     expect(await listed(shop, "shop")).toMatchObject([{ id: winner, isUp: false }]);
-    expect(existsSync(shop.path(`.firsthop/shop.${winner}.tfstate`))).toBe(true);
+    expect((await hostRecord(previewName(OWNER, winner))).state).toContain("docker_container");
 
     succeeded(await shop.firsthop("preview", "down", "shop", winner));
     expect(await inventory()).toEqual(before);
@@ -257,20 +272,14 @@ step(
   },
 );
 
-step("a preview of the owner is built, and goes even if its state is lost or swapped", async () => {
+step("a preview of the owner is built, and goes even if its state is lost", async () => {
   describeShop("shop-2");
   succeeded(await shop.firsthop("preview", "up", "shop", "a"));
   await answers("a.pr.test", "/", "shop-2");
   const name = previewName(OWNER, "a");
   expect(refusal(await shop.startShipping("destroy", "shop").done)).toMatch(/holds data|also serves/);
 
-  renameSync(shop.path(".firsthop/shop.a.tfstate"), shop.path("lost.tfstate"));
-  shop.write(".firsthop/shop.a.tfstate", shop.read(".firsthop/shop.tfstate"));
-  for (const command of ["up", "down"])
-    expect(refusal(await shop.firsthop("preview", command, "shop", "a"))).toContain(
-      "is not that of the preview",
-    );
-  shop.write(".firsthop/shop.a.tfstate", "");
+  await docker("exec", `${name}-state`, "rm", "/state/record.json.gz");
 
   // It has the preview's labels, from the image.
   const [{ Image }] = await containers(name, "app");
@@ -282,4 +291,22 @@ step("a preview of the owner is built, and goes even if its state is lost or swa
   succeeded(await shop.firsthop("preview", "down", "shop", "a"));
   expect(await inventory()).toEqual(before);
   await answers("shop.test", "/", "shop-1");
+});
+
+step("a destroyed guest takes its previews with it", async () => {
+  const project = runner("r1", { allowDataLoss: true });
+  succeeded(await project.firsthop("preview", "up", "staging", "123"));
+  expect(succeeded(await project.startShipping("destroy", "staging").done)).toContain(
+    "previews, with their data: 123",
+  );
+  expect([await everything(PREVIEW), await workspaces()]).toEqual([[], ["default"]]);
+  expect((await visit("123.preview.test")).status).toBe(404);
+  await answers("shop.test", "/", "shop-1");
+});
+
+step("a destroyed owner takes its previews with it too", async () => {
+  describeShop("shop-2", { allowDataLoss: true });
+  succeeded(await shop.firsthop("preview", "up", "shop", "a"));
+  succeeded(await shop.startShipping("destroy", "shop").done);
+  expect([await everything(previewName(OWNER, "a")), await everything(OWNER)]).toEqual([[], []]);
 });

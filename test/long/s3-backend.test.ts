@@ -1,18 +1,16 @@
-/** The S3 backend that `init` suggests, on a real S3 server. */
+/** The S3 backend as the manual has it, on a real S3 server. */
 import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { existsSync } from "node:fs";
 import { afterAll, beforeAll, expect, onTestFinished, test, vi } from "vitest";
 import { terraformBinary } from "../../cli/project/terraform/state.ts";
-import { environmentsFile } from "../../cli/setup/init/environments.ts";
 import { buildFixture, fixtureEnvironment, SECRETS } from "../deployed/fixture/index.ts";
 import { wipe } from "../support/lab.ts";
 import { Project, succeeded } from "../support/project.ts";
 import { S3_ENV, s3Tools, startS3 } from "../support/s3.ts";
 
 const ID = "bucket";
-const written = environmentsFile({ name: "shop" }, { port: "3000", healthPath: "/" });
-const { s3: SUGGESTED } = new Function(`return ${/\/\/ backend: (.*),/.exec(written)[1]}`)();
+const SUGGESTED = { bucket: "state", key: "shop", region: "us-east-1", encrypt: true, use_lockfile: true };
 const project = new Project({ ...SECRETS, ...S3_ENV });
 let tools, server;
 

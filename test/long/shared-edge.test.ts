@@ -1,10 +1,21 @@
 /** Several projects on one Traefik, with certificates from a real ACME server. */
+
 import { symlinkSync } from "node:fs";
 import { afterAll, beforeAll, expect, vi } from "vitest";
 import { buildFixture, fixtureEnvironment, MIGRATE, SECRETS } from "../deployed/fixture/index.ts";
 import { selfSigned, startPebble } from "../support/certificates.ts";
 import { send } from "../support/http.ts";
-import { addressOf, containers, docker, envOf, everything, HOST, newClient, wipe } from "../support/lab.ts";
+import {
+  addressOf,
+  containers,
+  docker,
+  envOf,
+  everything,
+  HOST,
+  IMAGES,
+  newClient,
+  wipe,
+} from "../support/lab.ts";
 import { failures, steadyLoad } from "../support/load.ts";
 import { Project, succeeded } from "../support/project.ts";
 import { REPO } from "../support/run.ts";
@@ -291,6 +302,25 @@ step("a guest gets an edge of its own and goes back, with its data", async () =>
   expect((await blog.visit("/records")).json()).toContain("kept");
   expect((await everything(blog.name)).filter((name) => /-(edge|routes|public)$/.test(name))).toEqual([]);
   expect(await Promise.all([shop, blog].map(driftOf))).toEqual([[], []]);
+});
+
+step("a change of edge keeps maintenance on, and keeps the site's own certificates", async () => {
+  const apart = { edge: {}, tls: pebble.tls, ports: { http: 8240, https: 8241 }, allowDataLoss: false };
+  const statusAt = async (origin) =>
+    (await blog.visit("/healthz", { rejectUnauthorized: false }, origin)).status;
+  const inCertificates = (script) =>
+    docker("run", "--rm", "-v", `${blog.name}-certificates:/c`, IMAGES.busybox, "sh", "-c", script);
+  succeeded(await blog.firsthop("maintenance", "on"));
+  await blog.describe("b4", apart).ship();
+  expect(await statusAt("https://blog.test:8241")).toBe(503);
+  await inCertificates("echo kept >/c/mark");
+
+  await blog.describe("b4", { allowDataLoss: false }).ship();
+  expect(await statusAt("https://blog.test")).toBe(503);
+  expect(await inCertificates("cat /c/mark")).toBe("kept");
+  succeeded(await blog.firsthop("maintenance", "off"));
+  await blog.describe("b4").ship();
+  await blog.serves("b4");
 });
 
 step("guests leave, one while the edge is stopped and one by hand, and then the owner can go", async () => {

@@ -1,23 +1,18 @@
-/** A site that 0.1.0 deployed, taken to this checkout: first its stacks, then its limiter. */
-import { once } from "node:events";
-import { get } from "node:https";
 import { afterAll, beforeAll, expect } from "vitest";
-import { EDGE_SECRET_HEADER } from "../../middleware/env.ts";
 import { ExampleStack, eventually, PASSWORD } from "../faults/stack.ts";
 import { startPebble } from "../support/certificates.ts";
-import { cookiesOf, tally } from "../support/http.ts";
-import { docker, envOf, HOST, IMAGES } from "../support/lab.ts";
+import { cookiesOf } from "../support/http.ts";
+import { docker, IMAGES } from "../support/lab.ts";
 import { succeeded } from "../support/project.ts";
 import { released, releasedExample } from "../support/released.ts";
-import { deployAsPlanned } from "../support/restarts.ts";
-import { REPO, run } from "../support/run.ts";
+import { REPO } from "../support/run.ts";
 import { story } from "../support/story.ts";
 
 const LIMIT = 6;
 const EMAIL = "kept@example.com";
 const QUEUED = "A queued job";
 const QUEUE = "bull:word-counts";
-const [SPENT, PART_SPENT, SHARED] = ["203.0.113.251", "203.0.113.252", "203.0.113.253"];
+const [SPENT, PART_SPENT] = ["203.0.113.251", "203.0.113.252"];
 
 const stack = new ExampleStack("upgrade", 80, {
   ipv6: false,
@@ -56,11 +51,6 @@ async function plan() {
   return JSON.parse(stdout);
 }
 
-const LOAD = {
-  page: { everyMs: 50, needs: ["edge"], send: () => visit("/healthz") },
-  notes: { everyMs: 100, needs: ["edge", "postgres"], send: () => visit("/api/notes", { headers: person }) },
-};
-
 async function expectAllKept() {
   const notes = await visit("/api/notes", { headers: person });
   expect(notes.json()).toEqual({ notes: [expect.objectContaining({ text: QUEUED, words: -1 })] });
@@ -79,17 +69,6 @@ async function expectQueuedJobToRun() {
 async function expectNoDrift() {
   const { drift, undeployed } = JSON.parse(succeeded(await project.firsthop("drift", id, "--json")));
   expect({ drift, undeployed }).toEqual({ drift: [], undeployed: { changes: [], addresses: [] } });
-}
-
-/** One request as the edge would pass it on, to this replica alone. */
-async function ask(replica, from) {
-  const { CLIENT_IP_HEADER, EDGE_SECRET, PORT } = envOf(replica);
-  const { stderr } = await run("docker", [
-    ...["exec", replica.Id, "/.firsthop/busybox", "wget", "-S", "-O", "-"],
-    ...["--header", `${CLIENT_IP_HEADER}: ${from}`, "--header", `${EDGE_SECRET_HEADER}: ${EDGE_SECRET}`],
-    `http://127.0.0.1:${PORT}/api/whoami`,
-  ]);
-  return Number(/HTTP\/1\.1 (\d+)/.exec(stderr)?.[1]);
 }
 
 const step = story();
@@ -123,44 +102,19 @@ beforeAll(async () => {
 
 afterAll(() => Promise.all([pebble?.stop(), stack.remove()]));
 
-step("new stacks restart what the plan says they will, and run the old limiter", async () => {
-  describe(REPO, "old");
-  const planned = await plan();
-  expect(planned).toMatchObject({ isNew: false, changes: [], dataAtRisk: [], findings: [] });
-  for (const line of planned.restarts.filter((each) => !each.startsWith("the migration")))
-    expect(line).toContain("This comes from upgrading firsthop");
-
-  await deployAsPlanned(stack.name, planned, LOAD, () => project.deploy(id));
-  await expectAllKept();
-  await expectNoDrift();
-});
-
-step("old and new limiters share one budget during a release, which loses no request", async () => {
+step("a serving site is refused, and one that was taken down is deployed", async () => {
   describe(REPO, "new");
-  const planned = await plan();
-  expect(planned.requestsAtRisk).toEqual([]);
+  const before = await stack.containers();
+  for (const refused of [await project.startShipping("deploy", id).done, await project.tryApply(id)])
+    expect([refused.code, refused.output]).toEqual([
+      1,
+      expect.stringMatching(/by firsthop 0\.1\.0.*docker stop/s),
+    ]);
+  expect((await stack.containers()).map(({ Id }) => Id)).toEqual(before.map(({ Id }) => Id));
 
-  const stream = get(`${stack.site}/api/events`, {
-    hostname: HOST,
-    servername: "app.test",
-    ca: pebble.root,
-    headers: { host: "app.test", ...person },
-  });
-  const [response] = await once(stream, "response");
-  expect(response.on("error", () => {}).resume().statusCode).toBe(200);
-  const overlap = async () => {
-    await eventually(async () => expect((await visit("/healthz")).json().release).toBe("new"), 200_000);
-    const replicas = await stack.containers("app");
-    expect(replicas.map((replica) => envOf(replica).RELEASE).sort()).toEqual(["new", "old"]);
-    const round = () => Promise.all(replicas.map((replica) => ask(replica, SHARED)));
-    const rounds = [];
-    for (let count = 0; count < LIMIT; count++) rounds.push(await round());
-    expect(rounds[0]).toEqual([200, 200]);
-    expect(tally(rounds.flat())).toEqual({ 200: LIMIT, 429: LIMIT });
-  };
-  await deployAsPlanned(stack.name, planned, LOAD, () =>
-    Promise.all([project.apply(id), overlap().finally(() => stream.destroy())]),
-  );
+  await docker("stop", `${stack.name}-edge`);
+  expect(await plan()).toMatchObject({ isNew: false, dataAtRisk: [], findings: [] });
+  await project.deploy(id);
 });
 
 step("the user, session, counters, lockout, device cookie, certificate and job are all kept", async () => {

@@ -1,6 +1,6 @@
 /** Backups and restores of the app's and an accessory's volumes. */
 import { createHash } from "node:crypto";
-import { cpSync, existsSync, mkdirSync, readFileSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
+import { cpSync, existsSync, mkdirSync, readFileSync, symlinkSync, writeFileSync } from "node:fs";
 import { afterAll, beforeAll, expect, onTestFinished, vi } from "vitest";
 import { fixtureEnvironment, SECRETS } from "../deployed/fixture/index.ts";
 import { send } from "../support/http.ts";
@@ -323,9 +323,13 @@ step(
         [IMAGES.busybox, IMAGES.traefik, IMAGES.valkey].map(pushed),
       );
       await docker("swarm", "init", "--advertise-addr", "198.51.100.13");
-      rmSync(project.path(`.firsthop/${ID}.tfstate`));
       const images = { toolsImage, edge: { image: edge }, valkey: { image: valkey }, postgres: false };
-      await describe({ engine: process.env.DOCKER_HOST, swarm: { encrypted: false }, ...images }).apply(ID);
+      await describe({
+        engine: process.env.DOCKER_HOST,
+        swarm: { encrypted: false },
+        allowDataLoss: true,
+        ...images,
+      }).apply(ID);
       await addBallast();
       await inside("app", "echo kept >/data/file");
       const tasks = async () => (await containers(NAME, "accessory")).map(({ Id }) => Id);

@@ -1,12 +1,10 @@
-/** app.volumes: taken over from the last release's nameless ones, shared, and guarded. */
+/** app.volumes: taken over from the last release's anonymous ones, shared, and guarded. */
 import { mkdirSync } from "node:fs";
 import { afterAll, beforeAll, expect, vi } from "vitest";
 import { fixtureEnvironment, SECRETS } from "../deployed/fixture/index.ts";
 import { send } from "../support/http.ts";
 import { containers, docker, everything, HOST, IMAGES, newClient, wipe } from "../support/lab.ts";
 import { Project, succeeded } from "../support/project.ts";
-import { released } from "../support/released.ts";
-import { REPO } from "../support/run.ts";
 import { story } from "../support/story.ts";
 
 const NAME = "firsthop-kept";
@@ -33,10 +31,8 @@ CMD httpd -p 3000 -h /www; trap 'echo last >/data/stopped-$(hostname)-$(cat /www
 
 beforeAll(async () => {
   mkdirSync(project.path("app"));
-  project.use(released());
   await release("v1").init("kept");
   await project.apply("kept");
-  project.use(REPO);
 });
 
 afterAll(async () => {

@@ -151,7 +151,7 @@ describe("a review", () => {
   });
 
   test("says that taking over a VOLUME stops the site, and loses nothing", () => {
-    const result = review({}, app({ volumes: { uploads: "/data" } }), { namelessVolumes: ["/data"] });
+    const result = review({}, app({ volumes: { uploads: "/data" } }), { anonymousVolumes: ["/data"] });
     expect(result.requestsAtRisk).toEqual([
       expect.stringMatching(/every request fails.*`\/data` to be taken/),
     ]);

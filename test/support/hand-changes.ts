@@ -1,4 +1,6 @@
 /** Things that people do to a host by hand, each with the kind of drift that it is. */
+import { execFileSync } from "node:child_process";
+import { gunzipSync } from "node:zlib";
 import Docker from "dockerode";
 import { expect, vi } from "vitest";
 import { servedRoutes } from "../../cli/host/engine/edge.ts";
@@ -52,8 +54,10 @@ export class Site {
     return { code, printed: stdout + stderr, ...JSON.parse(stdout) };
   }
 
+  /** Its text, from the host. */
   state() {
-    return docker("exec", `${this.name}-state`, "sh", "-c", "gzip -dc </state/record.json.gz");
+    const record = execFileSync("docker", ["exec", `${this.name}-state`, "cat", "/state/record.json.gz"]);
+    return JSON.parse(gunzipSync(record)).state;
   }
 
   /** The name that the state gives a container. */

@@ -63,11 +63,6 @@ synthesize(${JSON.stringify(environments, known)}, ${customize});`,
     return this.run("node", ["main.mjs"]);
   }
 
-  /** As cdktf would, and so with the deploy's process in the background. */
-  synthForTerraform() {
-    return this.run("node", ["main.mjs"], { env: { CDKTF_OUTDIR: "cdktf.out" } });
-  }
-
   synthesized(stack) {
     return JSON.parse(this.read(`cdktf.out/stacks/${stack}/cdk.tf.json`));
   }
@@ -116,8 +111,7 @@ synthesize(${JSON.stringify(environments, known)}, ${customize});`,
     if (args[0] === "destroy") this.forget();
     // The background process ends after some idle minutes.
     const file = ".firsthop/process.json";
-    if (existsSync(this.path(file)) && !isRunning(JSON.parse(this.read(file)).pid))
-      await this.synthForTerraform();
+    if (existsSync(this.path(file)) && !isRunning(JSON.parse(this.read(file)).pid)) await this.synth();
     return this.run(this.env.TERRAFORM_BINARY_NAME ?? "terraform", [
       `-chdir=cdktf.out/stacks/${stack}`,
       ...args,
@@ -127,7 +121,7 @@ synthesize(${JSON.stringify(environments, known)}, ${customize});`,
 
   /** Readies a stack for `terraform`, with what is described now. */
   async init(stack) {
-    succeeded(await this.synthForTerraform());
+    succeeded(await this.synth());
     if (!existsSync(this.path(`cdktf.out/stacks/${stack}/.terraform/terraform.tfstate`)))
       succeeded(await this.terraform(stack, "init"));
     return this;

@@ -5,7 +5,7 @@ import { stripVTControlCharacters } from "node:util";
 export const REPO = fileURLToPath(new URL("../..", import.meta.url)).replace(/\/$/, "");
 
 /** Starts a program. `done` resolves to `{ code, stdout, stderr, output }`; `output()` is what it has printed so far. */
-export function start(program, args, { input = "", env, ...options } = {}) {
+export function start(program, args, { input = "", keepsInputOpen = false, env, ...options } = {}) {
   const child = spawn(program, args, { ...options, env: { ...process.env, ...env } });
   const seen = { stdout: "", stderr: "", output: "" };
   for (const stream of ["stdout", "stderr"]) {
@@ -14,7 +14,8 @@ export function start(program, args, { input = "", env, ...options } = {}) {
       seen.output += text;
     });
   }
-  child.stdin.on("error", () => {}).end(input);
+  child.stdin.on("error", () => {});
+  if (!keepsInputOpen) child.stdin.end(input);
   const output = () => stripVTControlCharacters(seen.output);
   const done = new Promise((resolve, reject) => {
     child.on("error", reject);

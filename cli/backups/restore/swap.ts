@@ -2,7 +2,7 @@
 
 import { fileVolumesOf, isRouted } from "../../../stacks/components/index.ts";
 import { readScript } from "../../../stacks/scripts.ts";
-import { settle } from "../../deploy/tenants.ts";
+import { prepareVolumes } from "../../deploy/volume-owners.ts";
 import { execOrFail } from "../../host/engine/exec.ts";
 import { KEEPS_OWNERS } from "../../host/engine/task.ts";
 import type { Host } from "../../host/host.ts";
@@ -84,6 +84,6 @@ export async function giveToItsUser({ host, lock }: Job, setting: string, volume
   if (!holder) return;
   const { image, user, capabilities } = await host.runtime.blueprint(holder.name);
   const setsOwners = /CHOWN|DAC_OVERRIDE/.test(String(capabilities));
-  const tenant = { image, user, setsOwners, volumes: [{ volume, target: described.path }] };
-  await settle(host.runtime.docker, { ...host, lockId: lock.id }, tenant, () => []);
+  const volumeUser = { image, user, setsOwners, volumes: [{ volume, target: described.path }] };
+  await prepareVolumes(host.runtime.docker, { ...host, lockId: lock.id }, volumeUser, () => []);
 }

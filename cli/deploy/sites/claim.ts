@@ -7,8 +7,8 @@ import type { Site } from "../../../traefik/sites.ts";
 import { unlessMissing } from "../../host/engine/connect.ts";
 import { runningEdges } from "../../host/engine/containers.ts";
 import { waitUntilHealthy } from "../../host/engine/health.ts";
+import { capabilitiesAt, refuseUnfitEdge } from "../../host/sites/joining.ts";
 import { Register } from "../../host/sites/register.ts";
-import { offerAt, refuseUnwelcome } from "../../host/sites/welcome.ts";
 import { log } from "../../terminal/log.ts";
 import type { Deploy } from "../deploy.ts";
 import { connectEdge, disconnectEdge } from "./connection.ts";
@@ -31,13 +31,13 @@ export async function claim(
   // Only an edge on one host has a register.
   const container = edge.containers[0] as Docker.Container;
   const register = Register.inside(docker, edge.owner, container);
-  const offer = await offerAt(container);
+  const capabilities = await capabilitiesAt(container);
   const others = (sites: readonly Site[]) => sites.filter(({ name }) => name !== site.name);
   let before: Site | undefined | null = null;
   const held = await register.change((sites) => {
     const own = sites.find(({ name }) => name === site.name);
     if (before === null) before = own;
-    refuseUnwelcome(site, owner.join, offer, sites);
+    refuseUnfitEdge(site, owner.join, capabilities, sites);
     return [...others(sites), { ...site, domains: [...new Set([...site.domains, ...(own?.domains ?? [])])] }];
   });
   for (const { name } of edge.sitesToConnect(held)) await connectEdge(docker, container, guestNetwork(name));

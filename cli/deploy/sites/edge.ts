@@ -5,12 +5,12 @@ import { guestNetwork, type Owner } from "../../../stacks/names.ts";
 import type { StepContext } from "../../../stacks/steps.ts";
 import { isGuest, type Site } from "../../../traefik/sites.ts";
 import { runningEdges } from "../../host/engine/containers.ts";
-import { strangersFiles, writeRoutesFile } from "../../host/engine/edge.ts";
+import { unmanagedFiles, writeRoutesFile } from "../../host/engine/edge.ts";
 import { execOrFail } from "../../host/engine/exec.ts";
 import { waitUntilHealthy } from "../../host/engine/health.ts";
 import type { Runtime } from "../../host/runtimes/runtime.ts";
+import { edgeToJoin } from "../../host/sites/joining.ts";
 import { Register } from "../../host/sites/register.ts";
-import { edgeToJoin } from "../../host/sites/welcome.ts";
 import { poll } from "../../system/poll.ts";
 import { Failure } from "../../terminal/failure.ts";
 import { disconnectEdge } from "./connection.ts";
@@ -99,9 +99,9 @@ async function removeUnmanagedFiles(
   { owner, site }: StepContext,
   files: readonly string[],
 ): Promise<void> {
-  if (strangersFiles(files, [owner]).length === 0) return;
+  if (unmanagedFiles(files, [owner]).length === 0) return;
   const guests = site ? await Register.inside(docker, owner.name, edge).guests() : [];
   const sites = [owner, ...guests.map(({ name }) => ({ name, join: owner.name }))];
-  const unmanaged = strangersFiles(files, sites);
+  const unmanaged = unmanagedFiles(files, sites);
   if (unmanaged.length > 0) await execOrFail(edge, ["rm", "-rf", ...unmanaged]);
 }

@@ -5,15 +5,15 @@ import { LABELS } from "../../../stacks/names.ts";
 import type { StepContext, StepInput } from "../../../stacks/steps.ts";
 import {
   describeSite,
+  type EdgeCapabilities,
   hasPortsOf,
   isGuest,
-  type Offer,
   type Site,
   unmetNeeds,
 } from "../../../traefik/sites.ts";
 import { unlessMissing } from "../../host/engine/connect.ts";
+import { capabilitiesAt } from "../../host/sites/joining.ts";
 import { Register } from "../../host/sites/register.ts";
-import { offerAt } from "../../host/sites/welcome.ts";
 import { Failure } from "../../terminal/failure.ts";
 
 /** For a destroy, before its previews go. `previews` are their names. */
@@ -38,21 +38,21 @@ export async function closeEdge(docker: Docker, context: StepContext): Promise<v
 
 /** Before the edge is replaced by another, or by none that takes guests. */
 export async function checkSuccessor(docker: Docker, context: StepInput<"preflight">): Promise<void> {
-  const offer = context.successor?.offer;
+  const capabilities = context.successor?.capabilities;
   const edge = docker.getContainer(String(context.former.container));
   const details = await unlessMissing(edge.inspect());
   const name = details?.Config.Labels[LABELS.name] ?? context.owner.name;
   const guests = (await (await Register.of(docker, context, name))?.guests()) ?? [];
   if (guests.length === 0) return;
   if (name !== context.owner.name) throw stillServes(name, guests, "it cannot take another name");
-  if (!offer) throw stillServes(name, guests, "it can neither join another edge nor move to a swarm");
+  if (!capabilities) throw stillServes(name, guests, "it can neither join another edge nor move to a swarm");
 
-  const present = details && (await offerAt(edge));
+  const present = details && (await capabilitiesAt(edge));
   const faults = guests.flatMap((guest) => {
-    const needs = guest.needs as Offer;
-    const losesPort = present && hasPortsOf(needs, present) && !hasPortsOf(needs, offer);
+    const needs = guest.needs as EdgeCapabilities;
+    const losesPort = present && hasPortsOf(needs, present) && !hasPortsOf(needs, capabilities);
     const port = `port ${needs.https ? needs.ports.https : needs.ports.http} (ports)`;
-    return [...unmetNeeds(needs, offer), ...(losesPort ? [port] : [])].map(
+    return [...unmetNeeds(needs, capabilities), ...(losesPort ? [port] : [])].map(
       (lack) => `${describeSite(guest)} is a guest on this edge, and needs ${lack}.`,
     );
   });

@@ -53,7 +53,7 @@ export async function stopContainer(container: Docker.Container): Promise<void> 
   await container.stop().catch(unlessStatus(304, 404));
 }
 
-/** Stops it gracefully first. Its volumes stay, the nameless ones too. */
+/** Stops it gracefully first. Its volumes stay, the anonymous ones too. */
 export async function removeContainer(container: Docker.Container): Promise<void> {
   await stopContainer(container);
   await unlessMissing(container.remove({ force: true }));

@@ -37,7 +37,7 @@ export function filesOf(site: Served): string[] {
 }
 
 /** Those of `files` that are neither the edge's nor a site's. */
-export function strangersFiles(files: readonly string[], sites: readonly Served[]): string[] {
+export function unmanagedFiles(files: readonly string[], sites: readonly Served[]): string[] {
   const shared = [EDGE.sitesDirectory, PAGE_SERVER.program, PAGE_SERVER.directory];
   const known = [...sites.flatMap(filesOf), ...shared];
   return files.filter((file) => !known.includes(file));

@@ -2,8 +2,8 @@ import type Docker from "dockerode";
 import { dockerName } from "../../../stacks/names.ts";
 import type { Migration } from "../../../stacks/steps.ts";
 import { Failure } from "../../terminal/failure.ts";
+import { sparingData } from "./anonymous-volumes.ts";
 import { removeContainer } from "./containers.ts";
-import { sparingData } from "./nameless-volumes.ts";
 import { runTask, type TaskContext } from "./task.ts";
 
 const NAME = "migrate";

@@ -54,7 +54,7 @@ export interface Lock {
   /** Resolves if the lock goes before it is released. */
   readonly lost: Promise<unknown>;
   /** The same container, in which commands now end with the lock. */
-  tether(container: Docker.Container): Docker.Container;
+  killOnUnlock(container: Docker.Container): Docker.Container;
   release(): Promise<void>;
 }
 
@@ -157,7 +157,7 @@ async function create(
     return {
       id: container.id,
       lost,
-      tether(other) {
+      killOnUnlock(other) {
         const killer = killOnUnlock(other, container.id);
         killers.push(killer);
         return killer.container;

@@ -14,7 +14,7 @@ export interface Unit {
 }
 
 /** A replica on a node that there is no way into. Only the manager's word on it is known. */
-export interface Distant {
+export interface UnreachableReplica {
   readonly name: string;
   readonly labels: Readonly<Record<string, string>>;
   readonly node: string;
@@ -29,7 +29,7 @@ export type Blueprint = Omit<Migration, "timeoutMs" | "cpus"> & {
   readonly healthCommand?: readonly string[] | undefined;
 };
 
-export interface Patience {
+export interface WaitOptions {
   /** For a health check that passes before the program has started. */
   readonly steadyMs?: number;
   /** Whether a crash from before the wait counts. */
@@ -62,13 +62,13 @@ export interface Runtime {
   restart(container: Docker.Container): Promise<void>;
   /** Until Terraform has created this revision of it, and it is healthy. */
   waitForService(name: string, revision: string, timeoutMs: number): Promise<void>;
-  waitForRelease(name: string, timeoutMs: number, patience: Patience): Promise<void>;
+  waitForRelease(name: string, timeoutMs: number, options: WaitOptions): Promise<void>;
 
   /** Those of the nodes within reach. */
   engines(): Promise<Docker[]>;
   /** The engine, with the containers of every node within reach. */
   everywhere(): Promise<Docker>;
-  distant(): Promise<Distant[]>;
+  unreachableReplicas(): Promise<UnreachableReplica[]>;
   /** What is wrong with the nodes. */
   faults(): Promise<string[]>;
 }

@@ -16,7 +16,7 @@ import {
 import { waitUntilHealthy } from "../engine/health.ts";
 import { SERVICE_LABEL } from "../swarm/api.ts";
 import { ofContainer } from "./blueprint.ts";
-import type { Blueprint, Patience, Runtime, Unit } from "./runtime.ts";
+import type { Blueprint, Runtime, Unit, WaitOptions } from "./runtime.ts";
 
 /** Terraform creates the containers while a step waits, which takes a second or two. */
 export const CREATION_TIMEOUT_MS = 120_000;
@@ -38,7 +38,7 @@ export class SingleHost implements Runtime {
   readonly edgeEngines = async () => [this.docker];
   readonly engines = async () => [this.docker];
   readonly everywhere = async () => this.docker;
-  readonly distant = async () => [];
+  readonly unreachableReplicas = async () => [];
   readonly faults = async () => [];
 
   async units(): Promise<Unit[]> {
@@ -106,7 +106,7 @@ export class SingleHost implements Runtime {
     await waitUntilHealthy(container, timeoutMs);
   }
 
-  waitForRelease(name: string, timeoutMs: number, patience: Patience): Promise<void> {
-    return waitUntilHealthy(this.docker.getContainer(name), timeoutMs, patience);
+  waitForRelease(name: string, timeoutMs: number, options: WaitOptions): Promise<void> {
+    return waitUntilHealthy(this.docker.getContainer(name), timeoutMs, options);
   }
 }

@@ -23,7 +23,7 @@ import { checkOverlay } from "../swarm/overlay.ts";
 import { checkDataNode, identify, labelNodes, type Member } from "../swarm/placement.ts";
 import { haltService, replaceTask, resumeService } from "../swarm/scale.ts";
 import { ofService } from "./blueprint.ts";
-import type { Blueprint, Distant, Patience, Runtime, Unit } from "./runtime.ts";
+import type { Blueprint, Runtime, Unit, UnreachableReplica, WaitOptions } from "./runtime.ts";
 import { CREATION_TIMEOUT_MS } from "./single-host.ts";
 
 /** A removed service's containers stop within their own time-out, which is at most a store's. */
@@ -106,7 +106,7 @@ export class Swarm implements Runtime {
   }
 
   /** Swarm calls a task running only after its first health check, which is steady enough. */
-  waitForRelease(name: string, timeoutMs: number, { isNew }: Patience): Promise<void> {
+  waitForRelease(name: string, timeoutMs: number, { isNew }: WaitOptions): Promise<void> {
     return waitUntilRunning(this.docker, name, timeoutMs, { isNew });
   }
 
@@ -118,7 +118,7 @@ export class Swarm implements Runtime {
     return new Cluster(this.docker, await this.engines());
   }
 
-  async distant(): Promise<Distant[]> {
+  async unreachableReplicas(): Promise<UnreachableReplica[]> {
     const [{ members }, { services, tasks }, nodes] = await Promise.all([
       this.#reach(),
       this.#workloads(),

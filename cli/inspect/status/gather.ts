@@ -10,18 +10,18 @@ import { readReport } from "../../backups/agent.ts";
 import { restoreStatus } from "../../backups/restore/status.ts";
 import { backupStatus } from "../../backups/status.ts";
 import { servedCertificate } from "../../host/certificate.ts";
+import { anonymousVolumes } from "../../host/engine/anonymous-volumes.ts";
 import { unlessMissing, unlessStatus } from "../../host/engine/connect.ts";
 import { nameOf, roleOf, runningEdges } from "../../host/engine/containers.ts";
 import { exec } from "../../host/engine/exec.ts";
 import { withCurrentHealth } from "../../host/engine/health.ts";
 import { lastExit } from "../../host/engine/last-exit.ts";
-import { namelessVolumes } from "../../host/engine/nameless-volumes.ts";
 import { isKeptTag } from "../../host/history/kept-images.ts";
 import { type ReleaseRecord, readHistory } from "../../host/history/read.ts";
 import type { Host } from "../../host/host.ts";
 import { asNamed, deployedContainers, groupsOf } from "../../host/locate.ts";
 import { ask } from "../../host/replica.ts";
-import type { Distant } from "../../host/runtimes/runtime.ts";
+import type { UnreachableReplica } from "../../host/runtimes/runtime.ts";
 import { maintenanceStatus } from "../../maintenance/state.ts";
 import { readSchedules } from "../../schedules/records.ts";
 import { scheduleStatus } from "../../schedules/status.ts";
@@ -58,7 +58,7 @@ export async function observe(host: Host): Promise<Observed> {
     servingRollback(host),
     maintenanceStatus(host).catch(unlessStatus(404, 409)),
     runtime.faults(),
-    runtime.distant(),
+    runtime.unreachableReplicas(),
     Promise.all(listed.map((container) => containerStatus(host, container))),
     store ? valkeyStatus(store) : null,
     edge && environment.tls
@@ -103,7 +103,7 @@ async function servingRollback({ docker, environment }: Host): Promise<ReleaseRe
 const hasLimiter = ({ app }: Host["environment"], role: string) => app?.limiter && isRouted(role);
 
 /** Swarm calls a replica running only while it is healthy. */
-function distantStatus({ environment }: Host, replica: Distant): ContainerStatus {
+function distantStatus({ environment }: Host, replica: UnreachableReplica): ContainerStatus {
   const { name, state, since: startedAt, image, labels, node } = replica;
   const [role = "", group = role] = groupsOf(environment, asNamed(replica));
   const limiterReason = `it is on ${node}, whose engine is not in swarm.nodes or does not answer`;
@@ -144,7 +144,7 @@ async function containerStatus(
         tags[0] ??
         Image.slice(0, 19),
       release: listed.Labels[LABELS.release],
-      namelessVolumes: namelessVolumes([listed]).map(({ path }) => path),
+      anonymousVolumes: anonymousVolumes([listed]).map(({ path }) => path),
       ...(hasLimiter(environment, role) && runs && (await limiterStatus(container))),
     },
   ];

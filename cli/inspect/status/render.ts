@@ -24,8 +24,8 @@ export function renderStatus(status: Status, now: number): string {
     ...containers.flatMap(({ name, lastExit }) =>
       lastExit ? [`${name} last ended ${roughly(now - Date.parse(lastExit.at))} ago: ${why(lastExit)}`] : [],
     ),
-    ...containers.flatMap(({ name, namelessVolumes = [] }) =>
-      namelessVolumes.map((path) => `${name} has a VOLUME at ${path} that no backup or later release gets.`),
+    ...containers.flatMap(({ name, anonymousVolumes = [] }) =>
+      anonymousVolumes.map((path) => `${name} has a VOLUME at ${path} that no backup or later release gets.`),
     ),
     ...(status.bans ?? []).map((ban) => describeBan(ban, now)),
     ...describeSharing(status),

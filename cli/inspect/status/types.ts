@@ -24,7 +24,7 @@ export interface ContainerStatus {
   readonly image: string;
   readonly release?: string | undefined;
   /** Paths with a volume that its image asked for, and the description does not know. */
-  readonly namelessVolumes?: readonly string[];
+  readonly anonymousVolumes?: readonly string[];
   readonly limiter?: StoreState["store"] | "no answer";
   readonly limiterReason?: string | undefined;
 }

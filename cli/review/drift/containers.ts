@@ -1,7 +1,7 @@
 /** A container on one host: how it fares, and its shape in the state and on the engine. */
 import { isEdge, kindOf } from "../../../stacks/components/index.ts";
 import { at } from "../../../stacks/terraform/templates.ts";
-import { isNameless } from "../../host/engine/nameless-volumes.ts";
+import { isAnonymous } from "../../host/engine/anonymous-volumes.ts";
 import {
   type ContainerState,
   type Deployed,
@@ -95,9 +95,9 @@ function stateShape(state: ContainerState, { info, image }: LiveContainer, deplo
 function liveShape({ info, image }: LiveContainer, state: ContainerState): Shape {
   const { Config: config, HostConfig: host } = info;
   const bindings: Record<string, { HostIp?: string; HostPort?: string }[] | null> = host.PortBindings ?? {};
-  // The engine makes a nameless volume for each that the image declares.
+  // The engine makes an anonymous volume for each that the image declares.
   const mounts = info.Mounts.filter(
-    ({ Name = "", Destination }) => !(isNameless(Name) && image?.Volumes?.[Destination]),
+    ({ Name = "", Destination }) => !(isAnonymous(Name) && image?.Volumes?.[Destination]),
   );
   const ownNames = [short(info.Id), info.Name.slice(1), config.Hostname];
   const implied =

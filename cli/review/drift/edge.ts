@@ -16,7 +16,7 @@ import { NO_ROUTES, type Routes } from "../../../traefik/routes.ts";
 import { routeDifferences, type ServedRoutes } from "../../../traefik/served.ts";
 import { isGuest, type Site } from "../../../traefik/sites.ts";
 import { asWritten, routesFileOf, servedFor } from "../../../traefik/written.ts";
-import { strangersFiles } from "../../host/engine/edge.ts";
+import { unmanagedFiles } from "../../host/engine/edge.ts";
 import type { CertificateStatus } from "../../inspect/status/types.ts";
 import { HIDDEN } from "../../terminal/mask.ts";
 import { differences } from "../differences.ts";
@@ -76,7 +76,7 @@ export function* routesDrift(
 function* folderDrift(owner: Owner, guests: readonly string[], reading: EdgeReading): Generator<Mismatch> {
   const join = owner.join ?? owner.name;
   const sites = [{ name: join }, owner, ...guests.map((name) => ({ name, join }))];
-  for (const file of strangersFiles(reading.files, sites)) {
+  for (const file of unmanagedFiles(reading.files, sites)) {
     const found = mismatch("routes-extra-file", file, "absent", "present");
     // It can take a guest's requests as well, but only the owner's repair removes it.
     yield owner.join ? { ...found, remedy: "none" } : found;

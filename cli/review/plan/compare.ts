@@ -12,7 +12,7 @@ export interface Comparison {
   readonly resources: readonly ResourceChange[];
   readonly secrets: readonly string[];
   /** The paths at which the serving release has a volume that no description gave it. */
-  readonly namelessVolumes?: readonly string[];
+  readonly anonymousVolumes?: readonly string[];
   /** The IDs of the components that are servers, and run on the host. */
   readonly running?: readonly string[];
   /** Changes and risks that no description shows, in Markdown. */

@@ -9,8 +9,8 @@ import { warnOfHalfRestore } from "../../backups/restore/records.ts";
 import { withTerraform } from "../../deploy/foreground.ts";
 import { refuseOldVersion } from "../../deploy/refusals.ts";
 import { DeployRun } from "../../deploy/run.ts";
+import { anonymousVolumes } from "../../host/engine/anonymous-volumes.ts";
 import { listContainers } from "../../host/engine/containers.ts";
-import { namelessVolumes } from "../../host/engine/nameless-volumes.ts";
 import type { Stack } from "../../project/project.ts";
 import { type Deployed, deployedSecrets, readDeployed } from "../../project/terraform/deployed.ts";
 import { initialize, runTerraform } from "../../project/terraform/run.ts";
@@ -97,7 +97,7 @@ export async function comparisonWith(
     units.some((unit) => unit.name === dockerName(environment, name) && unit.addresses.length > 0);
   return {
     ...common,
-    namelessVolumes: deployed && [...new Set(namelessVolumes(serving).map(({ path }) => path))],
+    anonymousVolumes: deployed && [...new Set(anonymousVolumes(serving).map(({ path }) => path))],
     running: componentsOf(environment)
       .filter(({ name }) => isUp(name))
       .map((component) => component.id),

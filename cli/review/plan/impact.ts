@@ -22,7 +22,7 @@ const STOPPED_FIRST = "stopped, then started anew";
 
 export function impactOf(
   changes: readonly ResourceChange[],
-  { before, namelessVolumes = [], running: live = [], risks = [] }: Comparison,
+  { before, anonymousVolumes = [], running: live = [], risks = [] }: Comparison,
   after: Environment,
 ): Impact {
   const touched = (type: string, ...actions: ResourceChange["action"][]) => [
@@ -48,7 +48,7 @@ export function impactOf(
   const kindAt = (name: string) => components.find(({ id }) => id === name)?.kind;
   const releases = replaced.some((name) => kindAt(name)?.lifecycle === "release");
   const paths = after.swarm ? [] : Object.values(after.app?.volumes ?? {});
-  const takenOver = namelessVolumes.filter((path) => paths.includes(path));
+  const takenOver = anonymousVolumes.filter((path) => paths.includes(path));
   const stopsFirst = releases && (after.app?.stopFirst || takenOver.length > 0);
   const restart = (name: string) => {
     const { role = name, title = code(name), replacement = STOPPED_FIRST } = kindAt(name) ?? {};
@@ -77,7 +77,7 @@ export function impactOf(
     ],
     risks: [
       ...touched("docker_volume", "replace", "delete").flatMap((name) => volumeRisks(name, after, before)),
-      ...(releases ? without(namelessVolumes, takenOver) : []).map((path) => ({
+      ...(releases ? without(anonymousVolumes, takenOver) : []).map((path) => ({
         text: `the new release starts without what is in ${code(path)}, a VOLUME of the serving image; the deploy deletes nothing that was written there, and stops unless \`app.volumes\`, \`app.writable\` or \`allowDataLoss\` says otherwise`,
       })),
       ...(before ? describedRisks(before, after) : []),

@@ -45,5 +45,5 @@ function replicaAmong({ docker }: Host, containers: Containers): Docker.Containe
 }
 
 async function distantVariable({ runtime }: Host, name: string): Promise<string | undefined> {
-  return variablesOf((await runtime.distant()).flatMap(({ env }) => env)).get(name);
+  return variablesOf((await runtime.unreachableReplicas()).flatMap(({ env }) => env)).get(name);
 }

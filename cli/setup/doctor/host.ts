@@ -8,7 +8,7 @@ import { ensureImage } from "../../host/engine/images.ts";
 import { overlaps, portHolder, portTaken } from "../../host/engine/ports.ts";
 import { runTask, runTaskOrFail, type TaskContext } from "../../host/engine/task.ts";
 import type { Host } from "../../host/host.ts";
-import { checkWelcome } from "../../host/sites/welcome.ts";
+import { checkCanJoinEdge } from "../../host/sites/joining.ts";
 import { Failure, reasonOf } from "../../terminal/failure.ts";
 import { type Check, verdict } from "./check.ts";
 
@@ -39,7 +39,7 @@ export async function checkHost(host: Host): Promise<Check[]> {
 async function checkJoin(host: Host): Promise<Check> {
   const name = "Edge";
   try {
-    const warnings = await checkWelcome(host.runtime.docker, host);
+    const warnings = await checkCanJoinEdge(host.runtime.docker, host);
     if (warnings.length > 0) return { name, status: "warning", detail: warnings.join("\n") };
     return verdict(name, [], `the Traefik of ${host.owner.join} can serve ${host.site?.domains.join(", ")}`);
   } catch (error) {

@@ -62,9 +62,6 @@ synthesize({
     ${setting("engine", choices.engine, "ssh://deploy@host.example.com")}
     app: { ...app, replicas: 2 },
     secretsFile: "${PRODUCTION_SECRETS_FILE}",
-    // The state is the record of what is deployed, and holds secrets. To deploy from CI, keep it in one of these:
-    // backend: { pg: { schema_name: "${name.replaceAll("-", "_")}_production" } }, // any Postgres, named by PG_CONN_STR
-    // backend: { s3: { bucket: "state", key: "${name}", region: "us-east-1", encrypt: true, use_lockfile: true } },
     // The host keeps hourly backups by itself. This copies them to a bucket, whose key goes in the secrets file:
     ${choices.repository ? "" : "// "}backups: { repository: ${quoted(choices.repository ?? `s3:https://s3.example.com/${name}`)}, secrets: ${listOf(bucketSecrets(choices))} },
   },

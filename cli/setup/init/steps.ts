@@ -52,9 +52,6 @@ export function stepsForProduction(choices: Choices): string[] {
 
 export function stepsForCi({ manager }: App): string[] {
   return [
-    `Before the first push to main, set "backend" for production in ${ENVIRONMENTS_FILE}. GitHub's runners keep no files, so the ` +
-      "deploy workflow fails until the state, the record of what is deployed, has a home. The shortest way: create a " +
-      'database at any Postgres host, uncomment the "pg" line, and put its URL in the GitHub secret PG_CONN_STR.',
     "Add the GitHub secrets SSH_KEY, SSH_KNOWN_HOSTS and FIRSTHOP_SECRETS, which firsthop-deploy.yml explains" +
       (manager.lockfile ? "." : ", and commit the lockfile."),
   ];

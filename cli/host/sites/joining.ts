@@ -5,10 +5,10 @@ import { LABELS } from "../../../stacks/names.ts";
 import type { StepContext } from "../../../stacks/steps.ts";
 import { EDGE } from "../../../traefik/layout.ts";
 import {
+  capabilitiesIn,
   clashesWith,
+  type EdgeCapabilities,
   hasPortsOf,
-  type Offer,
-  offerIn,
   type Site,
   unmetNeeds,
 } from "../../../traefik/sites.ts";
@@ -18,43 +18,43 @@ import { SERVICE_LABEL } from "../swarm/api.ts";
 import { Register } from "./register.ts";
 
 /** Throws if it cannot. Returns warnings. */
-export async function checkWelcome(docker: Docker, { owner, site }: StepContext): Promise<string[]> {
+export async function checkCanJoinEdge(docker: Docker, { owner, site }: StepContext): Promise<string[]> {
   if (!site) return [];
   const { join, name } = owner;
   const [edge] = join ? [await edgeToJoin(docker, join)] : await runningEdges([docker], owner);
   if (!edge) return [];
-  const [offer, sites] = await Promise.all([
-    offerAt(edge),
+  const [capabilities, sites] = await Promise.all([
+    capabilitiesAt(edge),
     Register.inside(docker, join ?? name, edge).sites(),
   ]);
   // Its own certificate is a secret, so only the switch can tell whether it shares another's.
-  refuseUnwelcome(
+  refuseUnfitEdge(
     site,
     join,
-    offer,
+    capabilities,
     sites.map(({ certificateNames: _, ...rest }) => rest),
   );
-  if (!site.needs || !offer || hasPortsOf(site.needs, offer)) return [];
-  const ports = offer.https ? offer.ports : { http: offer.ports.http };
+  if (!site.needs || !capabilities || hasPortsOf(site.needs, capabilities)) return [];
+  const ports = capabilities.https ? capabilities.ports : { http: capabilities.ports.http };
   const written = Object.entries(ports).map(([key, port]) => `${key}: ${port}`);
   return [
     `The edge of ${join} listens on other ports than the URL of ${owner.id} has. Unless a firewall forwards them, set ports: { ${written.join(", ")} }.`,
   ];
 }
 
-export function refuseUnwelcome(
+export function refuseUnfitEdge(
   site: Site,
   join: string | undefined,
-  offer: Offer | undefined,
+  capabilities: EdgeCapabilities | undefined,
   sites: readonly Site[],
 ): void {
   if (site.needs) {
     // An owner has its claim from its first release with this firsthop until its destroy.
-    if (!offer || !sites.some(({ name }) => name === join))
+    if (!capabilities || !sites.some(({ name }) => name === join))
       throw new Failure(
         `${join} takes no guests until it has been deployed with this version of firsthop. Deploy it first.`,
       );
-    const [lack] = unmetNeeds(site.needs, offer);
+    const [lack] = unmetNeeds(site.needs, capabilities);
     if (lack) {
       throw new Failure(
         `${site.id} needs ${lack}, which the edge of ${join} does not have. Set that in its description, or change tls or domain in this one.`,
@@ -65,10 +65,13 @@ export function refuseUnwelcome(
   if (clashes.length > 0) throw new Failure(clashes.join("\n"));
 }
 
-export async function offerAt(edge: Docker.Container): Promise<Offer | undefined> {
+export async function capabilitiesAt(edge: Docker.Container): Promise<EdgeCapabilities | undefined> {
   const { Config, HostConfig } = await edge.inspect();
   const published = (port: number) => Number(HostConfig.PortBindings?.[`${port}/tcp`]?.[0]?.HostPort ?? 0);
-  return offerIn(Config.Cmd ?? [], { http: published(EDGE.httpPort), https: published(EDGE.httpsPort) });
+  return capabilitiesIn(Config.Cmd ?? [], {
+    http: published(EDGE.httpPort),
+    https: published(EDGE.httpsPort),
+  });
 }
 
 export async function edgeToJoin(docker: Docker, join: string): Promise<Docker.Container> {

@@ -1,5 +1,5 @@
 /**
- * Docker makes a nameless volume for each VOLUME of an image that nothing is mounted over, one for each
+ * Docker makes an anonymous volume for each VOLUME of an image that nothing is mounted over, one for each
  * container, and deletes it with `docker rm -v`, a prune or a swarm's task. It never deletes a volume that
  * a container refers to, so a container that is never started, the keeper, holds on to each.
  */
@@ -12,7 +12,7 @@ import { unlessMissing, unlessStatus } from "./connect.ts";
 import { listContainers, nameOf } from "./containers.ts";
 import { runTask, type TaskContext } from "./task.ts";
 
-export interface NamelessVolume {
+export interface AnonymousVolume {
   readonly name: string;
   readonly path: string;
   readonly container: string;
@@ -26,12 +26,12 @@ const SAME_FILES = `list() { cd "$1" && find . -type d && find . ! -type d -exec
 most=$(($(list /fresh | wc -l) + 1))
 [ "$(list /used | head -n $most | sort | sha256sum)" = "$(list /fresh | sort | sha256sum)" ]`;
 
-export const isNameless = (volume: string) => /^[0-9a-f]{64}$/.test(volume);
+export const isAnonymous = (volume: string) => /^[0-9a-f]{64}$/.test(volume);
 
-export function namelessVolumes(containers: readonly Docker.ContainerInfo[]): NamelessVolume[] {
+export function anonymousVolumes(containers: readonly Docker.ContainerInfo[]): AnonymousVolume[] {
   return containers.flatMap((container) =>
     container.Mounts.flatMap(({ Name = "", Destination }) =>
-      isNameless(Name) && !isKeeper(container)
+      isAnonymous(Name) && !isKeeper(container)
         ? [{ name: Name, path: Destination, container: nameOf(container), image: container.ImageID }]
         : [],
     ),
@@ -42,7 +42,7 @@ export function namelessVolumes(containers: readonly Docker.ContainerInfo[]): Na
 export async function isWritten(
   docker: Docker,
   context: TaskContext,
-  { name, path, image }: NamelessVolume,
+  { name, path, image }: AnonymousVolume,
 ): Promise<boolean> {
   const fresh = await docker.createContainer({
     Image: image,
@@ -68,7 +68,7 @@ export async function isWritten(
 }
 
 /** Holds on to a volume, whatever becomes of its container. */
-export async function keep(docker: Docker, context: TaskContext, volume: NamelessVolume): Promise<void> {
+export async function keep(docker: Docker, context: TaskContext, volume: AnonymousVolume): Promise<void> {
   await unlessMissing(docker.getContainer(keeperName(context.owner, "unused", volume)).remove());
   await docker
     .createContainer({
@@ -94,7 +94,7 @@ export async function sparingData(
   say: (line: string) => void = log,
 ): Promise<void> {
   const volumes = places.flatMap(({ docker, containers }) =>
-    namelessVolumes(containers).map((volume) => ({ docker, volume })),
+    anonymousVolumes(containers).map((volume) => ({ docker, volume })),
   );
   for (const { docker, volume } of volumes) await keep(docker, context, volume);
   await end();
@@ -112,7 +112,7 @@ export async function sparingData(
 /** Removes the volumes that nothing was written to, once their containers have gone. */
 export async function sweepUnused(docker: Docker, owner: Owner, { isLast = false } = {}): Promise<void> {
   const all = await listContainers(docker, owner);
-  const inUse = namelessVolumes(all).map(({ name }) => name);
+  const inUse = anonymousVolumes(all).map(({ name }) => name);
   for (const keeper of all.filter((each) => nameOf(each).startsWith(dockerName(owner, "unused-")))) {
     const volume = keeper.Mounts[0]?.Name ?? "";
     if (inUse.includes(volume) && !isLast) continue;
@@ -122,7 +122,7 @@ export async function sweepUnused(docker: Docker, owner: Owner, { isLast = false
 }
 
 /** What was kept of a container that has gone, newest first. */
-export async function keptFrom(docker: Docker, owner: Owner, container: string): Promise<NamelessVolume[]> {
+export async function keptFrom(docker: Docker, owner: Owner, container: string): Promise<AnonymousVolume[]> {
   const keepers = (await listContainers(docker, owner)).filter(
     ({ Labels }) => Labels[LABELS.keptFrom] === container,
   );
@@ -131,7 +131,7 @@ export async function keptFrom(docker: Docker, owner: Owner, container: string):
   );
 }
 
-export function keptNotice(owner: Owner, volume: NamelessVolume, isTakenOver = false): string {
+export function keptNotice(owner: Owner, volume: AnonymousVolume, isTakenOver = false): string {
   const keeper = keeperName(owner, "kept", volume);
   const removal = `"docker rm ${keeper}; docker volume rm ${volume.name}"`;
   return isTakenOver
@@ -139,7 +139,7 @@ export function keptNotice(owner: Owner, volume: NamelessVolume, isTakenOver = f
     : `Warning: ${volume.container} wrote to ${volume.path}, which no new container gets. The files stay on the host. Copy them with "docker cp ${keeper}:${volume.path} .", or delete them with ${removal}.`;
 }
 
-function keeperName(owner: Owner, kind: Keeper, { name }: NamelessVolume): string {
+function keeperName(owner: Owner, kind: Keeper, { name }: AnonymousVolume): string {
   return dockerName(owner, `${kind}-${name.slice(0, 12)}`);
 }
 

@@ -5,8 +5,8 @@ import { TOOLS_MOUNT } from "../../stacks/components/app.ts";
 import { taskLabels } from "../../stacks/components/task.ts";
 import { dockerName, type Mount } from "../../stacks/names.ts";
 import { readScript } from "../../stacks/scripts.ts";
-import { BUSYBOX, type Tenant } from "../../stacks/steps.ts";
-import type { NamelessVolume } from "../host/engine/nameless-volumes.ts";
+import { BUSYBOX, type VolumeUser } from "../../stacks/steps.ts";
+import type { AnonymousVolume } from "../host/engine/anonymous-volumes.ts";
 import { runTask, runTaskOrFail, type TaskContext } from "../host/engine/task.ts";
 import { Failure, reasonOf } from "../terminal/failure.ts";
 import { log } from "../terminal/log.ts";
@@ -23,22 +23,22 @@ const AS_ROOT = {
 const script = (name: string) => ["sh", "-c", readScript(`cli/deploy/${name}.sh`), name];
 
 /** The anonymous volumes whose files are to replace those of the volume at a path. */
-type VolumesToImport = (path: string, isNew: boolean) => readonly NamelessVolume[];
+type VolumesToImport = (path: string, isNew: boolean) => readonly AnonymousVolume[];
 
 /** A new volume starts with what the image has at its path, and each belongs to the program's user. */
-export async function settle(
+export async function prepareVolumes(
   docker: Docker,
   context: TaskContext & { readonly lockId: string },
-  tenant: Tenant,
+  volumeUser: VolumeUser,
   volumesToImport: VolumesToImport,
 ): Promise<void> {
-  if (tenant.volumes.length === 0) return;
-  const [ids = "", ...lines] = await inspectVolumes(docker, context, tenant);
+  if (volumeUser.volumes.length === 0) return;
+  const [ids = "", ...lines] = await inspectVolumes(docker, context, volumeUser);
   const [uid] = ids.split(":");
   const asRoot = (command: string[], mounts: Mount<string>[]) =>
     runTaskOrFail(docker, context, { ...AS_ROOT, lockId: context.lockId, command, mounts });
 
-  for (const [index, { volume, target }] of tenant.volumes.entries()) {
+  for (const [index, { volume, target }] of volumeUser.volumes.entries()) {
     const [owner, files, imageOwner] = lines[index]?.split(" ") ?? [];
     const isNew = files === "0" && owner === "0";
     const wouldChange = imageOwner !== undefined && imageOwner !== uid;
@@ -56,15 +56,15 @@ export async function settle(
         [own, ...from],
       );
     } else if (isNew || (files === "0" && wouldChange)) {
-      await fill(docker, context, tenant.image, { volume, target });
+      await fill(docker, context, volumeUser.image, { volume, target });
     } else if (owner === uid) continue;
-    if (uid === "0" && tenant.setsOwners) continue;
+    if (uid === "0" && volumeUser.setsOwners) continue;
     await asRoot([...script("chown-volume"), own.target, ids, wouldChange ? "keep" : ""], [own]);
   }
 }
 
 /** In the program's own image, which alone knows what a user's name stands for. */
-async function inspectVolumes(docker: Docker, context: TaskContext, { image, user, volumes }: Tenant) {
+async function inspectVolumes(docker: Docker, context: TaskContext, { image, user, volumes }: VolumeUser) {
   const task = {
     ...{ image, user, entrypoint: [BUSYBOX] },
     command: [...script("inspect-volumes"), BUSYBOX, MOUNT_PREFIX, ...volumes.map(({ target }) => target)],
