@@ -53,7 +53,8 @@ export class Deploy {
   hasPrepared = false;
   /** Whether Terraform has said that it means to replace or destroy a network. */
   expectsNewNetwork = false;
-  phase: "preparing" | "switched" | "finished" = "preparing";
+  /** It is "checking" until a step gets past the refusals that all of them share. */
+  phase: "checking" | "preparing" | "switched" | "finished" = "checking";
 
   readonly #shared = new Map<unknown, Promise<unknown>>();
   readonly #undos: (() => Promise<unknown>)[] = [];
@@ -88,6 +89,10 @@ export class Deploy {
   /** `undo` runs if the deploy ends before its routes are in force. */
   onFailure(undo: () => Promise<unknown>): void {
     this.#undos.push(undo);
+  }
+
+  get hasSwitched(): boolean {
+    return this.phase === "switched" || this.phase === "finished";
   }
 
   /** The new routes are in force, so nothing is undone any more. */

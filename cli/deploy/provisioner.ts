@@ -1,8 +1,10 @@
 /** What Terraform runs for a step: `node provisioner.js <step>`. It hands the step to the deploy's process, and prints the answer. */
 import { readFileSync } from "node:fs";
-import { request } from "node:http";
 import { createInterface } from "node:readline";
 import { ADDRESS_FILE, ADDRESS_VARIABLE, USER } from "../../stacks/state/process-address.ts";
+
+// An import of node:http also loads all of fetch, which takes a tenth of a second.
+const { request } = process.getBuiltinModule("node:http");
 
 function fail(): never {
   console.log('The deploy\'s process has ended. Deploy again, with "firsthop deploy" or "cdktf deploy".');

@@ -1,3 +1,5 @@
+import { isDeepStrictEqual } from "node:util";
+import { siteOf } from "../../stacks/components/site.ts";
 import type { StepInput } from "../../stacks/steps.ts";
 import { whileBackupsWait } from "../backups/hold.ts";
 import { migrate } from "../host/engine/migrate.ts";
@@ -33,7 +35,7 @@ async function makeWay(deploy: Deploy, input: StepInput<"release">): Promise<voi
   const [inherited, unfit, warnings] = await Promise.all([
     volumesToTakeOver(docker, input),
     pulledPlatformFault(docker, input, input.image),
-    checkCanJoinEdge(docker, input),
+    hasItsClaim(deploy) ? [] : checkCanJoinEdge(docker, input),
     checkRoom(deploy),
   ]);
   if (unfit) throw new Failure(unfit);
@@ -52,4 +54,13 @@ async function makeWay(deploy: Deploy, input: StepInput<"release">): Promise<voi
     await abandonRelease(deploy, input);
     throw error;
   }
+}
+
+/** On an edge of its own, and with the domains of the last finished deploy, no other site can be in its way. */
+function hasItsClaim({ before, environment, host }: Deploy): boolean {
+  return (
+    !environment.join &&
+    before?.routes !== undefined &&
+    isDeepStrictEqual(siteOf(before.environment), host.site)
+  );
 }

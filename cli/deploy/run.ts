@@ -68,9 +68,12 @@ export class DeployRun {
   #store: Promise<StateStore> | undefined;
   #lock: Promise<Lock> | undefined;
   #isLockLost = false;
+  #hasFailedStep = false;
   /** Whether the state was read while the present lock was held. */
   #isStoreCurrent = false;
   #deploy: Promise<Deploy> | undefined;
+  /** Until the lock is taken anew. */
+  #checked: Promise<void> | undefined;
   #finished: Promise<void> | undefined;
 
   constructor(stack: Required<Stack>, options: DeployRunOptions = {}) {
@@ -106,6 +109,7 @@ export class DeployRun {
     const isSame =
       earlier && isDeepStrictEqual(earlier.found.record, await readHostRecord(host.docker, host));
     if (!isSame) this.#store = this.#read();
+    this.#checked = undefined;
     this.#isStoreCurrent = true;
     return earlier !== undefined && !isSame;
   }
@@ -119,7 +123,12 @@ export class DeployRun {
   }
 
   /** Refuses a host that is half restored, and a state that does not describe it. */
-  async check(): Promise<void> {
+  check(): Promise<void> {
+    this.#checked ??= this.#check();
+    return this.#checked;
+  }
+
+  async #check(): Promise<void> {
     const [host, { found }, runtime] = await Promise.all([this.host, this.store(), this.deployedRuntime()]);
     await Promise.all([refuseHalfRestored(host.docker, host), refuseUnfitState(this.stack, runtime, found)]);
   }
@@ -150,6 +159,7 @@ export class DeployRun {
       await withLogger(logger, () => abortable(stopped, step));
       return true;
     } catch (error) {
+      this.#hasFailedStep = true;
       if (signal.aborted) return false;
       const cause = (await this.#hasLostLock()) ? lostLock(await this.host, "deploy") : error;
       output.fail(mask(describeError(cause)), cause instanceof Unfinished ? cause.servingStatus : undefined);
@@ -163,6 +173,8 @@ export class DeployRun {
   async saveState(text: string): Promise<void> {
     const { store, phase } = await this.begin();
     if (!(await this.#mayStillWrite())) throw lostLock(await this.host, "deploy");
+    // Terraform removes the resources of some steps before the first one runs, and a refusal must not cost those.
+    if (phase === "checking" && this.#hasFailedStep && (await store.hasSameResources(text))) return;
     await store.save(text, phase === "finished");
   }
 
@@ -225,7 +237,6 @@ export class DeployRun {
         `The state of ${stack.id} is ${store.source.where}, and its backend has changed. Run "firsthop deploy ${stack.id}", which moves it. Nothing was changed.`,
       );
     }
-    await store.move();
     const context = {
       ...engine,
       environment: stack.environment,

@@ -4,11 +4,14 @@
  */
 import { hash, timingSafeEqual } from "node:crypto";
 import { once } from "node:events";
-import { createServer, type IncomingMessage, type Server, type ServerResponse } from "node:http";
+import type { IncomingMessage, Server, ServerResponse } from "node:http";
 import type { AddressInfo } from "node:net";
 import { text } from "node:stream/consumers";
 import { type ProcessAddress, USER } from "../../stacks/state/process-address.ts";
 import { describeError } from "../terminal/failure.ts";
+
+// An import of node:http also loads all of fetch, which takes a tenth of a second.
+const { createServer } = process.getBuiltinModule("node:http");
 
 export interface StepRequest {
   readonly name: string;

@@ -6,6 +6,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { isRunning } from "../../stacks/checkout/processes.ts";
 import { disconnect } from "../host/engine/connect.ts";
+import { currentWork } from "../host/lock/lock.ts";
 import { lastSynthesized, type Stack, stackOf } from "../project/project.ts";
 import { encodeState } from "../state/encoding.ts";
 import { stepsToRepeat, withTainted } from "../state/repeat.ts";
@@ -82,7 +83,10 @@ export class Sessions implements Handlers {
     const session = this.#start(id, ID);
     const { run } = session;
     try {
-      await run.lock({ signal });
+      // Only a deploy changes the state. The first step waits for any other holder, and can say who that is.
+      const host = await run.host;
+      if (["deploy", "repair", undefined].includes(await currentWork(host.docker, host)))
+        await run.lock({ signal });
       await run.check();
     } catch (error) {
       await session.end();

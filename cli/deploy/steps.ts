@@ -53,11 +53,7 @@ export async function runStep(
   isReviewed: boolean,
 ): Promise<void> {
   deploy.isDestroy ||= name === "retire" || name === "forget";
-  if (!deploy.isDestroy) {
-    if (!isReviewed) await deploy.once(refuseUnreviewed);
-    await deploy.once(addRepositoryKey);
-    await deploy.once(holdMaintenance);
-  }
+  await deploy.once(start, isReviewed);
   const { engine, toolsImage, swarm, site } = deploy.host;
   const { id, name: ownName, join } = deploy.environment;
   const context = {
@@ -71,9 +67,17 @@ export async function runStep(
   await STEPS[name](deploy, { ...input, ...context } as never);
 }
 
+/** Before whichever step comes first. */
+async function start(deploy: Deploy, isReviewed: boolean): Promise<void> {
+  if (!deploy.isDestroy && !isReviewed) await refuseUnreviewed(deploy);
+  await deploy.store.move();
+  if (!deploy.isDestroy) await Promise.all([addRepositoryKey(deploy), holdMaintenance(deploy)]);
+  deploy.phase = "preparing";
+}
+
 /** Once Terraform has ended. If that was before the switch, it leaves the host serving as it was. */
 export async function cleanUp(deploy: Deploy): Promise<void> {
-  if (deploy.isDestroy || deploy.phase !== "preparing") return;
+  if (deploy.isDestroy || deploy.hasSwitched) return;
   await restoreServers(deploy);
   await removeUnroutedRelease(deploy);
   await deploy.undo();

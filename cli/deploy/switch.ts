@@ -24,7 +24,7 @@ import { forget } from "./history/tidy.ts";
 import { abandonRelease, removeReleases, stopReleases } from "./retire.ts";
 import { removeUnusedSecretFiles } from "./secret-files.ts";
 import { type Claim, claim } from "./sites/claim.ts";
-import { openEdge, type SiteEdge } from "./sites/edge.ts";
+import { awaitEdge, openEdge, type SiteEdge } from "./sites/edge.ts";
 import { formerEdges, formerRoutes, leaveEdge, type Visited } from "./sites/leave.ts";
 import { publish } from "./sites/publish.ts";
 
@@ -33,10 +33,10 @@ export const SWITCH_STAGE = "Switch the routes";
 
 export async function switchRoutes(deploy: Deploy, input: StepInput<"switch">): Promise<void> {
   const [edge] = await Promise.all([openEdge(deploy.runtime, input), deploy.markUnfinished()]);
+  await awaitEdge(edge);
   const phases = new Switch(deploy, input, edge, await presentRoutes(deploy.docker, input.owner, edge));
   try {
-    await phases.claimDomains();
-    await phases.awaitNewRelease();
+    await Promise.all([phases.claimDomains(), phases.awaitNewRelease()]);
     await phases.publishRoutes();
   } catch (error) {
     throw error instanceof Failure ? await phases.abandon(error) : error;
@@ -79,7 +79,7 @@ class Switch {
   /** The release's ID in the host's history. */
   readonly #recorded: Promise<string | undefined> | undefined;
   readonly #awaitsRestore: Promise<boolean>;
-  #claim: Claim | undefined;
+  #claim: Promise<Claim> | undefined;
 
   constructor(deploy: Deploy, input: StepInput<"switch">, edge: SiteEdge, present: PresentRoutes) {
     const { release } = input;
@@ -97,8 +97,8 @@ class Switch {
   async claimDomains(): Promise<void> {
     const { routes, domains, site } = this.#input;
     const certificateNames = routes.tls?.certificates?.flatMap((pair) => checkOwnCertificate(pair, domains));
-    if (site)
-      this.#claim = await claim(this.#deploy.docker, this.#edge, this.#input, { ...site, certificateNames });
+    this.#claim = site && claim(this.#deploy.docker, this.#edge, this.#input, { ...site, certificateNames });
+    await this.#claim;
   }
 
   async awaitNewRelease(): Promise<void> {
@@ -128,7 +128,10 @@ class Switch {
   async abandon(error: Failure): Promise<Unfinished> {
     const { runtime } = this.#deploy;
     const release = this.#release;
-    await this.#claim?.undo();
+    await this.#claim?.then(
+      (made) => made.undo(),
+      () => {},
+    );
     if (release && !this.#isServingAlready) {
       await asFailed(runtime, release, { id: await this.#recorded, error }, async () => {
         await removeReleases(runtime, release, this.#newNames);
@@ -150,7 +153,7 @@ class Switch {
     const { files, formerEdges } = this.#present;
     if (this.#release)
       log(files.some(Boolean) || formerEdges.length > 0 ? "Drain the old release" : "Finish", "stage");
-    await this.#claim?.keep();
+    await (await this.#claim)?.keep();
     for (const edge of formerEdges)
       await leaveEdge(this.#deploy.docker, this.#input, edge, this.#release?.drainTimeoutMs);
   }

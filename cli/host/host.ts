@@ -5,7 +5,8 @@ import type { Environment } from "../../stacks/description/environment.ts";
 import { engineAddress } from "../../stacks/engine/address.ts";
 import type { StepContext } from "../../stacks/steps.ts";
 import { warnOfHalfRestore } from "../backups/restore/records.ts";
-import { contextFor, findRoot, type Project, runningStackOf, synthesizeProject } from "../project/project.ts";
+import { findRoot } from "../project/app.ts";
+import { contextFor, type Project, runningStackOf, synthesizeProject } from "../project/project.ts";
 import { openRuntime } from "./runtimes/open.ts";
 import type { Runtime } from "./runtimes/runtime.ts";
 

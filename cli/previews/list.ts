@@ -4,7 +4,7 @@ import { previewKey } from "../../stacks/previews/identity.ts";
 import { listContainers } from "../host/engine/containers.ts";
 import { connectHost } from "../host/host.ts";
 import { Register } from "../host/sites/register.ts";
-import { findRoot } from "../project/project.ts";
+import { findRoot } from "../project/app.ts";
 import { type OutputOptions, report } from "../terminal/report.ts";
 import { roughly, table } from "../terminal/text.ts";
 import { parentStack } from "./parent.ts";

@@ -3,8 +3,7 @@
 import { globSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { isPreviewName, PREVIEW_RESOURCE } from "../../stacks/previews/identity.ts";
-import { COMMAND_OUTPUT, PRIVATE_DIRECTORY } from "../../stacks/secrets/files.ts";
-import { defaultStateFile } from "../../stacks/state/backend.ts";
+import { COMMAND_OUTPUT, defaultStateFile, PRIVATE_DIRECTORY } from "../../stacks/secrets/files.ts";
 import { at } from "../../stacks/terraform/templates.ts";
 import type { Stack } from "../project/project.ts";
 import { runTerraform } from "../project/terraform/run.ts";

@@ -1,7 +1,8 @@
 /** Which program installs a project's packages, and from which folder. */
+
 import { existsSync, readFileSync } from "node:fs";
 import { dirname, join } from "node:path";
-import { readJson } from "./project.ts";
+import { readJson } from "./app.ts";
 
 export type ManagerName = "npm" | "pnpm" | "yarn" | "bun";
 

@@ -1,37 +1,14 @@
 /** The user's project, as its CDKTF app synthesizes it. No engine, state or secret is needed. */
 
-import { existsSync, mkdirSync, readFileSync } from "node:fs";
 import { enableCompileCache } from "node:module";
-import { delimiter, dirname, join, resolve } from "node:path";
-import { claimAlone } from "../../stacks/checkout/claims.ts";
+import { join, resolve } from "node:path";
 import type { Environment } from "../../stacks/description/environment.ts";
 import { PREVIEW, PREVIEW_ID, splitPreviewKey, workspaceOf } from "../../stacks/previews/identity.ts";
 import { type DescriptionRecord, REPORT_ONLY, readRecord } from "../../stacks/record.ts";
-import { COMMAND_OUTPUT, PRIVATE_DIRECTORY, rememberOutput } from "../../stacks/secrets/files.ts";
-import { defaultStateFile } from "../../stacks/state/backend.ts";
+import { defaultStateFile } from "../../stacks/secrets/files.ts";
 import { blocks } from "../../stacks/terraform/templates.ts";
-import { run } from "../system/process.ts";
 import { Failure } from "../terminal/failure.ts";
-
-const outputs = new Map<string, string>();
-
-/** This command's folder: the first that no running one has. Each is kept, with the providers in it. */
-function outputOf(root: string): string {
-  const kept = outputs.get(root);
-  if (kept) return kept;
-  mkdirSync(join(root, PRIVATE_DIRECTORY), { recursive: true, mode: 0o700 });
-  for (let number = 1; ; number++) {
-    const folder = number === 1 ? COMMAND_OUTPUT : `${COMMAND_OUTPUT}-${number}`;
-    if (!claimAlone(join(root, folder))) continue;
-    outputs.set(root, folder);
-    return folder;
-  }
-}
-
-/** Loading modules is most of what a synth or a command takes. */
-export function compileCacheOf(root: string): string {
-  return join(root, COMMAND_OUTPUT, "cache");
-}
+import { compileCacheOf, findRoot, outputOf, readJson, runApp } from "./app.ts";
 
 export interface StackJson {
   readonly resource?: Record<string, Record<string, Record<string, unknown>>>;
@@ -64,17 +41,6 @@ export interface Project {
   readonly stacks: readonly Stack[];
 }
 
-export function findRoot(from = process.cwd()): string {
-  for (let folder = resolve(from); ; folder = dirname(folder)) {
-    if (existsSync(join(folder, "cdktf.json"))) return folder;
-    if (folder === dirname(folder)) {
-      throw new Failure(
-        `There is no cdktf.json in ${from} or above. Run this in the project, or run "firsthop init".`,
-      );
-    }
-  }
-}
-
 /** The context in which the project has the stack of this key, which may be a preview's. */
 export function contextFor(key: string): object {
   const request = splitPreviewKey(key);
@@ -95,23 +61,7 @@ export function synthesizeForReview(root = findRoot(), moreContext: object = {})
 }
 
 export async function synthesizeProject(root = findRoot(), moreContext: object = {}): Promise<Project> {
-  const { app, context = {} } = readJson<{ app?: string; context?: object }>(join(root, "cdktf.json"));
-  if (!app) throw new Failure('cdktf.json has no "app". Name the command that synthesizes the stacks.');
-  const output = outputOf(root);
-  rememberOutput(output);
-  mkdirSync(join(root, output), { recursive: true, mode: 0o700 });
-  const { code, stdout, stderr } = await run(app, [], {
-    cwd: root,
-    shell: true,
-    env: {
-      NODE_COMPILE_CACHE: compileCacheOf(root),
-      ...process.env,
-      PATH: `${join(root, "node_modules/.bin")}${delimiter}${process.env.PATH}`,
-      CDKTF_OUTDIR: output,
-      CDKTF_CONTEXT_JSON: JSON.stringify({ ...context, ...moreContext }),
-    },
-  });
-  if (code !== 0) throw new Failure(`"${app}" failed:\n${(stderr || stdout).trimEnd()}`);
+  await runApp(root, moreContext);
   return lastSynthesized(root);
 }
 
@@ -190,12 +140,4 @@ export function withBackendAlone(stack: Stack, environment: Environment): Requir
 export function unfinishedReason({ json }: Stack): string | undefined {
   const [refusal] = blocks(json.variable?.firsthop_unfinished?.validation);
   return refusal?.error_message as string | undefined;
-}
-
-export function readJson<T>(path: string): T {
-  try {
-    return JSON.parse(readFileSync(path, "utf8").replace(/^\uFEFF/, ""));
-  } catch (error) {
-    throw new Failure(`${path} cannot be read as JSON (${(error as Error).message}). Correct it.`);
-  }
 }

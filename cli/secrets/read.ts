@@ -8,7 +8,7 @@ import { runSecretsCommand } from "../../stacks/secrets/command.ts";
 import { pickSecrets } from "../../stacks/secrets/dotenv.ts";
 import { secretFilesOf } from "../../stacks/secrets/files.ts";
 import { madeUpSecretNames, secretNames } from "../../stacks/secrets/names.ts";
-import { readJson } from "../project/project.ts";
+import { readJson } from "../project/app.ts";
 import { without } from "../review/differences.ts";
 import { Failure } from "../terminal/failure.ts";
 

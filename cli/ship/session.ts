@@ -1,7 +1,8 @@
 /** One run of a command that deploys: its output, its clock and its signals. Light, so that the synth starts early. */
 
 import { enableCompileCache } from "node:module";
-import { compileCacheOf, findRoot, type Stack, stackOf, synthesizeProject } from "../project/project.ts";
+import { compileCacheOf, findRoot, runApp } from "../project/app.ts";
+import type { Stack } from "../project/project.ts";
 import { describeError, Failure, Unfinished } from "../terminal/failure.ts";
 import { withLogger } from "../terminal/log.ts";
 import { masker, maskStrings } from "../terminal/mask.ts";
@@ -57,9 +58,12 @@ export class Session {
   }
 
   async synthesize(id: string, context?: object): Promise<Required<Stack>> {
-    const project = synthesizeProject(this.root, context);
+    const running = runApp(this.root, context);
     enableCompileCache(compileCacheOf(this.root));
-    return stackOf(await this.interruption.unless(project), id);
+    const [{ lastSynthesized, stackOf }] = await this.interruption.unless(
+      Promise.all([import("../project/project.ts"), running]),
+    );
+    return stackOf(lastSynthesized(this.root), id);
   }
 
   /** As cdktf would, before it deploys. */

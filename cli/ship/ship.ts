@@ -94,7 +94,7 @@ export class Shipment {
       const { plan, deployed, review } = await this.#session.planning(planned);
       if (!plan.hasWork) {
         // A state that has only to move is work too.
-        if ((await this.#run.store()).source) await this.#run.begin();
+        if ((await this.#run.store()).source) await (await this.#run.begin()).store.move();
         return false;
       }
       await interruption.unless(this.#agree(review));
@@ -202,7 +202,7 @@ export class Shipment {
     if (errors.some(isStale)) throw new StateChanged();
     const serving = await run
       .finish()
-      .then(() => servingStatus(deploy.host, deploy.phase !== "preparing"))
+      .then(() => servingStatus(deploy.host, deploy.hasSwitched))
       .catch((error) => `What is serving is not known. ${describeError(error)}`);
     throw new Unfinished(
       wasStopped ? "The deploy was interrupted." : causesOf(errors, stages.failures),

@@ -1,10 +1,12 @@
 /** Where this checkout last deployed an environment. A state on the host cannot say that the host has changed. */
+
 import { existsSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { writePrivately } from "../../stacks/checkout/private-file.ts";
 import type { Environment } from "../../stacks/description/environment.ts";
 import { PRIVATE_DIRECTORY } from "../../stacks/secrets/files.ts";
-import { readJson, type Stack } from "../project/project.ts";
+import { readJson } from "../project/app.ts";
+import type { Stack } from "../project/project.ts";
 
 export type LastDeploy = Pick<Environment, "engine" | "name">;
 

@@ -77,6 +77,7 @@ export class StateStore {
 
   /** Takes the state that Terraform has saved. `hasSwitched` says whether the deploy got to its last step's end. */
   async save(text: string, hasSwitched: boolean): Promise<void> {
+    await this.move();
     const stack = this.#stack;
     const before = this.#state;
     const state = await decodeState(text, whereIs(stack));
@@ -99,6 +100,15 @@ export class StateStore {
     const former = readDeployed(before)?.environment;
     if (former && former.name !== deployed.environment.name)
       await removeHostRecord(this.#host.docker, former);
+  }
+
+  /** Whether a state differs from the present one only in steps and in images, which a deploy pulls as it needs them. */
+  async hasSameResources(text: string): Promise<boolean> {
+    const idsIn = ({ resources = [] }: State) =>
+      resources
+        .filter(({ type }) => type !== "terraform_data" && type !== "docker_image")
+        .flatMap(({ instances }) => instances.map(({ attributes }) => attributes.id));
+    return isDeepStrictEqual(idsIn(this.#state), idsIn(await decodeState(text, whereIs(this.#stack))));
   }
 
   /** Writes follow one another, so the last one wins. */

@@ -3,7 +3,8 @@ import type { Environment } from "../description/environment.ts";
 import { workspaceOf } from "../previews/identity.ts";
 import { addressed, fromStack, local, refusePlan } from "../terraform/elements.ts";
 import { expression, literal } from "../terraform/templates.ts";
-import { importSecrets, secretFilesOf } from "./files.ts";
+import { secretFilesOf } from "./files.ts";
+import { importSecrets } from "./import.ts";
 import { generatedSecretNames, madeUpSecretNames, secret, secretNames, secretRequirement } from "./names.ts";
 import { generatedExpression, seedResourceOf, VERSIONS_RESOURCE, versionExpression } from "./seed.ts";
 

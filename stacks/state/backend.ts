@@ -10,7 +10,7 @@ import {
 } from "../cdktf.ts";
 import { claimForSynth } from "../checkout/claims.ts";
 import type { Environment } from "../description/environment.ts";
-import { makePrivateDirectory, PRIVATE_DIRECTORY } from "../secrets/files.ts";
+import { defaultStateFile, isForCommand, makePrivateDirectory } from "../secrets/files.ts";
 import { fromStack, stackFolder } from "../terraform/elements.ts";
 import { connectToBackgroundProcess } from "./background-process.ts";
 
@@ -43,6 +43,8 @@ export class Backend extends TerraformBackend {
 
 /** The state's lock is taken after the synth, and so does not guard what is applied under it. */
 function claimOutput(stack: TerraformStack): void {
+  // A command has its folder to itself.
+  if (isForCommand()) return;
   const { outdir, node } = App.of(stack);
   // cdktf deletes the folder of any stack that its own synth lacks.
   const stacks = node
@@ -52,9 +54,6 @@ function claimOutput(stack: TerraformStack): void {
   claimForSynth(join(outdir, "manifest.json"), JSON.stringify(stacks));
   claimForSynth(join(outdir, "stacks", stack.node.id, "cdk.tf.json"), JSON.stringify(stack.toTerraform()));
 }
-
-/** Where `backend: { local: {} }` keeps the state, as 0.2.0 did with no backend. */
-export const defaultStateFile = (id: string) => `${PRIVATE_DIRECTORY}/${id}.tfstate`;
 
 /** With no `backend`, Terraform asks the deploy's process for the state, and that keeps it on the host. */
 export function keepState(scope: Construct, { id, backend }: Environment): void {

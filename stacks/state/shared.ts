@@ -4,7 +4,7 @@ import { posix } from "node:path";
 import { isDeepStrictEqual } from "node:util";
 import type { Environment } from "../description/environment.ts";
 import type { Problem } from "../description/problems.ts";
-import { defaultStateFile } from "./backend.ts";
+import { defaultStateFile } from "../secrets/files.ts";
 
 /** The settings that say which state a backend opens, with their defaults. Any other backend goes by all of its own. */
 const LOCATION: Readonly<Record<string, Readonly<Record<string, unknown>>>> = {

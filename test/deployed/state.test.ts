@@ -106,11 +106,13 @@ step("a server whose new image does not start is replaced by the old one again",
 step("another project's environment of the same name is not taken over", async () => {
   const stranger = team.checkout();
   const other = { domain: "other.test" };
+  const before = await hostRecord(team.name);
   await team.expectRefusal(
     () => team.tryShip(stranger, "other", other),
     /another project's.*allowDataLoss: \["domain"\]/,
   );
   await team.expectRefusal(() => stranger.tryApply(ID), /another project's.*allowDataLoss: \["domain"\]/);
+  expect(await hostRecord(team.name)).toEqual(before);
 });
 
 step("--yes stops at another engine", async () => {

@@ -1,7 +1,9 @@
 /** The commands that read scheduled backups. */
+
 import { connectHost, type Host, openHost, openHostQuietly } from "../../host/host.ts";
 import { withLock } from "../../host/lock/lock.ts";
-import { contextFor, findRoot, runningStackOf, synthesizeProject } from "../../project/project.ts";
+import { findRoot } from "../../project/app.ts";
+import { contextFor, runningStackOf, synthesizeProject } from "../../project/project.ts";
 import { Failure, reasonOf } from "../../terminal/failure.ts";
 import { type OutputOptions, report } from "../../terminal/report.ts";
 import { printable, roughly, size, table } from "../../terminal/text.ts";

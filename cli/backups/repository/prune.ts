@@ -5,7 +5,8 @@ import { forget, openRemote, runWhenUnlocked, snapshotsOf } from "../../../agent
 import { readable } from "../../../agent/backups/restic.ts";
 import { unwantedSnapshots } from "../../../agent/backups/retention.ts";
 import { repositoryVariables } from "../../../stacks/components/variables.ts";
-import { contextFor, findRoot, runningStackOf, synthesizeProject } from "../../project/project.ts";
+import { findRoot } from "../../project/app.ts";
+import { contextFor, runningStackOf, synthesizeProject } from "../../project/project.ts";
 import { loadSecrets, secretReader } from "../../secrets/read.ts";
 
 import { confirm } from "../../terminal/confirm.ts";

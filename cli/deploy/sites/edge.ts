@@ -18,7 +18,7 @@ import { disconnectEdge } from "./connection.ts";
 const START_MS = 60_000;
 
 export interface SiteEdge {
-  /** Healthy. A swarm has one on each edge node. */
+  /** Running. A swarm has one on each edge node. */
   readonly containers: readonly Docker.Container[];
   /** The name of the environment that runs it. */
   readonly owner: string;
@@ -39,7 +39,7 @@ export function openEdge(runtime: Runtime, context: StepContext): Promise<SiteEd
 async function ownEdge(runtime: Runtime, context: StepContext): Promise<SiteEdge> {
   const { owner } = context;
   return {
-    containers: await healthyContainers(runtime, owner),
+    containers: await runningContainers(runtime, owner),
     owner: owner.name,
     logTitle: "Its log",
     sitesToConnect: (claimed) => claimed.filter(isGuest),
@@ -60,7 +60,6 @@ async function joinedEdge(runtime: Runtime, { owner }: StepContext, join: string
   // Its owner may be replacing it just now.
   await poll(START_MS, async () => (await runningEdges([docker], owner)).length > 0);
   const container = await edgeToJoin(docker, join);
-  await waitUntilHealthy(container, START_MS);
   return {
     containers: [container],
     owner: join,
@@ -76,7 +75,7 @@ async function joinedEdge(runtime: Runtime, { owner }: StepContext, join: string
 }
 
 /** All of them or none: an edge that missed a switch would route to replicas that are gone. */
-async function healthyContainers(runtime: Runtime, owner: Owner): Promise<Docker.Container[]> {
+async function runningContainers(runtime: Runtime, owner: Owner): Promise<Docker.Container[]> {
   const engines = await runtime.edgeEngines();
   let running: Docker.Container[] = [];
   const allRun = await poll(runtime.discoveryMs, async () => {
@@ -88,7 +87,6 @@ async function healthyContainers(runtime: Runtime, owner: Owner): Promise<Docker
       `Traefik is not running${running.length > 0 ? " on every edge node" : ""}. Run "firsthop drift ${owner.id} --repair".`,
     );
   }
-  await Promise.all(running.map((container) => waitUntilHealthy(container, START_MS)));
   return running;
 }
 
@@ -104,4 +102,13 @@ async function removeUnmanagedFiles(
   const sites = [owner, ...guests.map(({ name }) => ({ name, join: owner.name }))];
   const unmanaged = unmanagedFiles(files, sites);
   if (unmanaged.length > 0) await execOrFail(edge, ["rm", "-rf", ...unmanaged]);
+}
+
+/** One that Docker has found healthy is not asked again: putting the routes in force shows whether it answers. */
+export async function awaitEdge({ containers }: SiteEdge): Promise<void> {
+  const wait = async (container: Docker.Container) => {
+    if ((await container.inspect()).State.Health?.Status !== "healthy")
+      await waitUntilHealthy(container, START_MS);
+  };
+  await Promise.all(containers.map(wait));
 }

@@ -1,4 +1,5 @@
 /** Talks to Traefik from inside its container, where its API listens. */
+
 import { Readable } from "node:stream";
 import type Docker from "dockerode";
 import type { Owner } from "../../../stacks/names.ts";
@@ -7,7 +8,9 @@ import { maintenanceFiles } from "../../../traefik/maintenance.ts";
 import { PAGE_SERVER } from "../../../traefik/page-server.ts";
 import type { ServedRoutes } from "../../../traefik/served.ts";
 import { routesFileOf, type Served } from "../../../traefik/written.ts";
+import { unlessMissing } from "./connect.ts";
 import { exec, execOrFail } from "./exec.ts";
+import { getFiles } from "./tar.ts";
 
 export const RELOAD_TIMEOUT_MS = 15_000;
 
@@ -15,8 +18,9 @@ export const RELOAD_TIMEOUT_MS = 15_000;
 const FIND_FILES = `find ${EDGE.routesDirectory} -mindepth 1 -maxdepth 2 \\( ! -path '${EDGE.routesDirectory}/*/*' -o -path '${PAGE_SERVER.directory}/*' ! -name '*.draft' \\) -print0 2>/dev/null || true`;
 
 /** Empty if there is none. */
-export function readEdgeFile(edge: Docker.Container, path: string): Promise<string> {
-  return execOrFail(edge, ["sh", "-c", '[ ! -e "$0" ] || cat "$0"', path]);
+export async function readEdgeFile(edge: Docker.Container, path: string): Promise<string> {
+  const [content = ""] = (await unlessMissing(getFiles(edge, path))) ?? [];
+  return content.toString();
 }
 
 /** Empty before the first release. */

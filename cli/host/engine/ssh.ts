@@ -1,6 +1,8 @@
 import { spawn } from "node:child_process";
-import { Agent } from "node:http";
 import { Duplex } from "node:stream";
+
+// An import of node:http also loads all of fetch, which takes a tenth of a second.
+const { Agent } = process.getBuiltinModule("node:http");
 
 /** Reaches a remote engine through the system's ssh, so that the user's config, agent and known hosts apply. */
 export class SshAgent extends Agent {

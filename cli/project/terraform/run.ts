@@ -33,7 +33,8 @@ export async function runTerraform(
 
 export function unattended({ directory, workspace, env }: Place) {
   const own = { TF_IN_AUTOMATION: "1", TF_INPUT: "0", ...(workspace && { TF_WORKSPACE: workspace }) };
-  return { cwd: directory, env: { ...process.env, ...own, ...env } };
+  // Terraform and its provider are short-lived, and spend less time collecting garbage this way.
+  return { cwd: directory, env: { GOGC: "400", ...process.env, ...own, ...env } };
 }
 
 const markerOf = ({ directory }: Place) => join(directory, ".terraform/firsthop-initialized");

@@ -1,8 +1,7 @@
 import { enableCompileCache } from "node:module";
+import { compileCacheOf, findRoot } from "../../project/app.ts";
 import {
-  compileCacheOf,
   contextFor,
-  findRoot,
   lastSynthesized,
   runningStackOf,
   type Stack,

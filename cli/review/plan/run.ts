@@ -1,4 +1,5 @@
-import { findRoot, stackOf, synthesizeForReview } from "../../project/project.ts";
+import { findRoot } from "../../project/app.ts";
+import { stackOf, synthesizeForReview } from "../../project/project.ts";
 import { type OutputOptions, report } from "../../terminal/report.ts";
 import { stackAt } from "./base.ts";
 import { compareWithBase } from "./compare.ts";

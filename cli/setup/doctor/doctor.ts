@@ -1,7 +1,8 @@
 import { whereServed } from "../../../stacks/description/edge-only.ts";
 import { lookForOwnImage } from "../../../stacks/engine/own-image.ts";
 import { checkBuilder } from "../../host/engine/docker-command.ts";
-import { findRoot, stackOf, synthesizeProject } from "../../project/project.ts";
+import { findRoot } from "../../project/app.ts";
+import { stackOf, synthesizeProject } from "../../project/project.ts";
 import { loadSecrets, secretReader } from "../../secrets/read.ts";
 import { Failure } from "../../terminal/failure.ts";
 import { type OutputOptions, report } from "../../terminal/report.ts";

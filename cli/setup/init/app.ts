@@ -1,8 +1,8 @@
 import { existsSync, readFileSync } from "node:fs";
 import { basename, join, relative, sep } from "node:path";
 import { versionOf } from "../../../traefik/version.ts";
+import { readJson } from "../../project/app.ts";
 import { type PackageManager, packageManagerOf } from "../../project/package-manager.ts";
-import { readJson } from "../../project/project.ts";
 import { run } from "../../system/process.ts";
 import { Failure } from "../../terminal/failure.ts";
 

@@ -1,6 +1,6 @@
 import { globSync } from "node:fs";
 import { dirname, join, sep } from "node:path";
-import { readJson } from "../../project/project.ts";
+import { readJson } from "../../project/app.ts";
 import type { App } from "./app.ts";
 
 /** Where a workspace's packages are looked for. */

@@ -28,10 +28,10 @@ async function timeDeploy(project, { start, unchanged }, changes) {
   return { total, lines: printed.trimEnd().split("\n").length, stages: Object.fromEntries(stages) };
 }
 
-/** The least that any release costs: the engine makes, starts and removes one container of the image. */
+/** The least that any release costs: the engine makes one container of the image, starts Node in it, and removes it. */
 async function timeBareRun() {
   const started = performance.now();
-  await docker("run", "--rm", FIXTURE_IMAGE, "true");
+  await docker("run", "--rm", FIXTURE_IMAGE, "node", "-e", "0");
   return { total: (performance.now() - started) / 1000 };
 }
 
