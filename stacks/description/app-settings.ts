@@ -76,7 +76,7 @@ export class AppSettings {
   limiter = z.boolean().default(true);
   /** Plain variables, which show in reviews, and references. @default none */
   env = variables;
-  /** Names of variables that come from [secrets](production.md#secrets). @default none */
+  /** Names of variables that come from [secrets](secrets.md#secrets). @default none */
   secrets = z.array(secretName).default([]);
   /** Give the app `NAME_FILE` in place of `NAME` for each secret. @default false */
   secretsAsFiles = z.boolean().default(false);
@@ -138,7 +138,7 @@ export class AccessorySettings {
   healthCommand = command.optional();
   /** Plain variables, and references. It gets no others. @default none */
   env = z.record(dottedName, value).default({});
-  /** Names of variables that come from [secrets](production.md#secrets). It gets no others. @default none */
+  /** Names of variables that come from [secrets](secrets.md#secrets). It gets no others. @default none */
   secrets = z.array(secretName).default([]);
   /** [Folders that are kept](volumes.md), by name, as in `{ index: "/data" }`. @default none */
   volumes = volumes;

@@ -2,6 +2,7 @@ import { afterAll, expect, test, vi } from "vitest";
 import { clashes } from "../../stacks/description/conflicts.ts";
 import { readDescription } from "../../stacks/description/environment.ts";
 import { listProblems } from "../../stacks/description/problems.ts";
+import { runSecretsCommand } from "../../stacks/secrets/command.ts";
 import { traefikFlags } from "../../traefik/flags.ts";
 import { Project } from "../support/project.ts";
 
@@ -87,6 +88,9 @@ test.for([
   ],
   [{ valkey: "external", ...withApp({ outbound: false }) }, /app.outbound: .* external Valkey/],
   [{ valkey: "external", workers: { mail: { command: ["work"] } } }, /workers.mail.healthCommand: /],
+  [{ valkey: false }, /valkey: The limiter keeps its counters there.*app.limiter: false/],
+  [{ allowDataLoss: ["uploads"] }, /allowDataLoss.0: "uploads" is nothing that a deploy can lose/],
+  [{ secretsFile: ".env", secretsCommand: ["sops"] }, /secretsCommand: .*secretsFile/],
   [{ backend: { s3: { bucket: "state" } } }, /backend.s3: It would not lock.*use_lockfile/],
   [
     { backend: { pg: { conn_str: "postgres://me:hunter2@db/state" } } },
@@ -109,6 +113,30 @@ test("environments on one engine need their own ports", () => {
   const on = (id, changes) => read({ engine: "ssh://host.test", tls: false, ...changes }, id).environment;
   expect(listProblems([...clashes([on("one"), on("two")])])).toContain("two.ports: one publishes port 80");
   expect([...clashes([on("one"), on("two", { ports: { http: 81 } })])]).toEqual([]);
+});
+
+test("two environments may not open one state", async () => {
+  const on = (host, pg) => ({ ...MINIMAL, engine: `ssh://${host}.test`, backend: { pg } });
+  const synth = (pg) => project.describe({ staging: on("one", {}), production: on("two", pg) }).synth();
+  for (const pg of [{}, { schema_name: "terraform_remote_state" }]) {
+    const { code, output } = await synth(pg);
+    expect([code, output]).toEqual([
+      1,
+      expect.stringMatching(/production.backend: .* same state as that of staging/),
+    ]);
+  }
+  expect((await synth({ schema_name: "production" })).code).toBe(0);
+});
+
+test.for([
+  [["no-such-program"], /no-such-program could not be run \(ENOENT\)/],
+  [["sh", "-c", "echo KEY=hunter2; echo locked >&2; exit 3"], /sh exited with 3.*\nlocked/],
+  [["echo", '{ "KEY": "hunter2" }'], /did not print NAME=value lines/],
+  [["true"], /printed no secret/],
+])("the secretsCommand %j is refused, and what it printed is not shown", ([command, expected]) => {
+  const { fault } = runSecretsCommand("production", command, project.directory);
+  expect(fault).toMatch(expected);
+  expect(fault).not.toContain("hunter2");
 });
 
 test("synth lists the problems of every environment at once", async () => {
