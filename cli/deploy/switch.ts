@@ -36,7 +36,8 @@ export async function switchRoutes(deploy: Deploy, input: StepInput<"switch">): 
   await awaitEdge(edge);
   const phases = new Switch(deploy, input, edge, await presentRoutes(deploy.docker, input.owner, edge));
   try {
-    await Promise.all([phases.claimDomains(), phases.awaitNewRelease()]);
+    await phases.claimDomains();
+    await phases.awaitNewRelease();
     await phases.publishRoutes();
   } catch (error) {
     throw error instanceof Failure ? await phases.abandon(error) : error;
@@ -79,7 +80,7 @@ class Switch {
   /** The release's ID in the host's history. */
   readonly #recorded: Promise<string | undefined> | undefined;
   readonly #awaitsRestore: Promise<boolean>;
-  #claim: Promise<Claim> | undefined;
+  #claim: Claim | undefined;
 
   constructor(deploy: Deploy, input: StepInput<"switch">, edge: SiteEdge, present: PresentRoutes) {
     const { release } = input;
@@ -94,11 +95,12 @@ class Switch {
     this.#awaitsRestore = awaitedRestore(deploy.docker, input.owner).then(Boolean);
   }
 
+  /** This also connects the edge to a guest's network, without which it cannot ask the new replicas. */
   async claimDomains(): Promise<void> {
     const { routes, domains, site } = this.#input;
     const certificateNames = routes.tls?.certificates?.flatMap((pair) => checkOwnCertificate(pair, domains));
-    this.#claim = site && claim(this.#deploy.docker, this.#edge, this.#input, { ...site, certificateNames });
-    await this.#claim;
+    if (site)
+      this.#claim = await claim(this.#deploy.docker, this.#edge, this.#input, { ...site, certificateNames });
   }
 
   async awaitNewRelease(): Promise<void> {
@@ -128,10 +130,7 @@ class Switch {
   async abandon(error: Failure): Promise<Unfinished> {
     const { runtime } = this.#deploy;
     const release = this.#release;
-    await this.#claim?.then(
-      (made) => made.undo(),
-      () => {},
-    );
+    await this.#claim?.undo();
     if (release && !this.#isServingAlready) {
       await asFailed(runtime, release, { id: await this.#recorded, error }, async () => {
         await removeReleases(runtime, release, this.#newNames);
@@ -153,7 +152,7 @@ class Switch {
     const { files, formerEdges } = this.#present;
     if (this.#release)
       log(files.some(Boolean) || formerEdges.length > 0 ? "Drain the old release" : "Finish", "stage");
-    await (await this.#claim)?.keep();
+    await this.#claim?.keep();
     for (const edge of formerEdges)
       await leaveEdge(this.#deploy.docker, this.#input, edge, this.#release?.drainTimeoutMs);
   }
