@@ -1,6 +1,8 @@
 /** The contract between the agent and whoever starts it: the stack, or a command. */
 
 export const CONFIG_VARIABLE = "FIRSTHOP_AGENT";
+/** Only in the container that adds a key to the repository. RESTIC_PASSWORD is then the new one. */
+export const OLD_PASSWORD_VARIABLE = "FIRSTHOP_OLD_PASSWORD";
 export const METRICS_PORT = 9464;
 
 /** Where its container has each volume. */

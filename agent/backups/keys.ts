@@ -1,12 +1,10 @@
 /** Changes the password of the repository off the host. restic keeps one key for each password that opens it. */
 
 import { Readable } from "node:stream";
+import { OLD_PASSWORD_VARIABLE } from "../config.ts";
 import { backupsIn } from "./catalog.ts";
 import { openRemote, probeDeletion, runWhenUnlocked } from "./remote.ts";
 import { EXIT, hasCode } from "./restic.ts";
-
-/** Only in the container that adds the key. RESTIC_PASSWORD is the new one. */
-export const OLD_PASSWORD_VARIABLE = "FIRSTHOP_OLD_PASSWORD";
 
 /** Makes the new password open the repository. Returns the ID of the old one's key, or null if there is none. */
 export async function addKey(): Promise<string | null> {

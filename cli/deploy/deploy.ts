@@ -3,6 +3,7 @@
 import { resolve } from "node:path";
 import type Docker from "dockerode";
 import type { Environment } from "../../stacks/description/environment.ts";
+import { currentSignal } from "../host/engine/abort.ts";
 import { ensureImage } from "../host/engine/images.ts";
 import type { Host } from "../host/host.ts";
 import type { Runtime, Unit } from "../host/runtimes/runtime.ts";
@@ -103,8 +104,14 @@ export class Deploy {
 
   /** The latest first. One that fails does not keep the others from running. */
   async undo(): Promise<void> {
-    for (const undo of this.#undos.splice(0).reverse())
-      await undo().catch((error) => log(`Warning: ${reasonOf(error)}`));
+    for (const undo of this.#undos.toReversed()) {
+      await undo().catch((error) => {
+        // A step that was interrupted cannot reach the engine, so it leaves the rest to `cleanUp`.
+        currentSignal()?.throwIfAborted();
+        log(`Warning: ${reasonOf(error)}`);
+      });
+      this.#undos.pop();
+    }
   }
 
   /** Before anything is made that a killed Terraform would not have saved. */

@@ -1,6 +1,6 @@
 /** A new BACKUP_PASSWORD gets a key before the agent is replaced. The old one's key goes when the deploy has succeeded. */
 
-import { OLD_PASSWORD_VARIABLE } from "../../agent/backups/keys.ts";
+import { OLD_PASSWORD_VARIABLE } from "../../agent/config.ts";
 import { BACKUP_PASSWORD } from "../../stacks/backups/settings.ts";
 import { deployedAgent, runAgent } from "../backups/agent.ts";
 import { describedAccess, withRepository } from "../backups/repository/open.ts";

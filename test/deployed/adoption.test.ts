@@ -145,9 +145,7 @@ test("doctor names each thing that would stop a deploy, with its fix", async () 
     Description: expect.stringMatching(
       /^production has no engine, so it would be deployed to this machine, at unix:/,
     ),
-    Secrets: expect.stringMatching(
-      /^The secret EDGE_SECRET is missing or under 32 characters.*production\.$/,
-    ),
+    Secrets: expect.stringMatching(/^The secret EDGE_SECRET is under 32 characters.*production\.$/),
     Ports: expect.stringMatching(
       /^80 is taken by a program on the host.*\n443 is taken by the container squatter/,
     ),

@@ -47,11 +47,14 @@ step("a first deploy that is killed midway is completed by the next", async () =
   expect((await everything(site.name)).filter((name) => name.endsWith("-data"))).toHaveLength(1);
 });
 
-step("three releases under load fail no request and repeat none, and each migrates once", async () => {
-  await site.shipUnderLoad(3);
-  const migrations = (await site.json("/records")).filter((id) => id.startsWith("migration"));
-  expect(migrations.sort()).toEqual(["migration r0", "migration r1", "migration r2", "migration r3"]);
-});
+const shipped = step(
+  "three releases under load fail no request and repeat none, and each migrates once",
+  async () => {
+    await site.shipUnderLoad(3);
+    const migrations = (await site.json("/records")).filter((id) => id.startsWith("migration"));
+    expect(migrations.sort()).toEqual(["migration r0", "migration r1", "migration r2", "migration r3"]);
+  },
+);
 
 async function serving(release, changes) {
   await shipped();

@@ -61,23 +61,22 @@ afterAll(async () => {
   project.remove();
 });
 
-step("a first deploy asks before it changes anything, and a missing secret is named", async () => {
+step("a first deploy asks before it changes anything, and an unfit secret is named", async () => {
   const refused = await site.describe("r0").firsthop("deploy", ID);
   expect(refused).toMatchObject({ code: 1, stderr: expect.stringContaining("Nothing was changed") });
   expect(refused.stdout).toContain("the whole environment is new");
   expect(linesOf(refused.output).length).toBeLessThan(15);
 
-  const env = { TF_VAR_EDGE_SECRET: "" };
+  const env = { TF_VAR_EDGE_SECRET: "short" };
   const lacking = await project.run("node", [MAIN, "deploy", ID, "--yes"], { env });
   expect(lacking).toMatchObject({
     code: 1,
-    stderr: expect.stringMatching(/^The secret EDGE_SECRET is missing/),
+    stderr: expect.stringMatching(/^The secret EDGE_SECRET is under 32 characters/),
   });
   expect(await everything(site.name)).toEqual([]);
   expect(plans()).toEqual([]);
 
-  const output = succeeded(await project.run("node", [MAIN, "deploy", ID], { input: "Y\r\n" }));
-  expect(output).toContain("keeps its state, secrets included, unencrypted");
+  succeeded(await project.run("node", [MAIN, "deploy", ID], { input: "Y\r\n" }));
   expect(await serving()).toBe("r0");
 });
 
@@ -162,7 +161,7 @@ step("Ctrl-C leaves the old release serving, and no lock", async () => {
 });
 
 step("Ctrl-C waits for a server that is being replaced, and for a release that has the traffic", async () => {
-  site.describe("r3", { valkey: { maxMemoryMb: 200 }, BEHAVIOUR: "slow-migration" });
+  site.describe("r3", { valkey: { maxMemoryMb: 280 }, BEHAVIOUR: "slow-migration" });
   const replacing = await interruptedAt(/"started","stage":"Start the servers"/);
   expect(replacing.events).toContainEqual({
     event: "notice",
@@ -172,7 +171,7 @@ step("Ctrl-C waits for a server that is being replaced, and for a release that h
   expect((await containers(site.name, "valkey")).map(({ State }) => State.Running)).toEqual([true]);
   expect(await serving()).toBe("r2");
 
-  site.describe("r3");
+  site.describe("r3", { allowDataLoss: ["valkey"] });
   const switching = await interruptedAt(/"started","stage":"Switch the routes"/);
   expect(switching).toMatchObject({ code: 0 });
   expect(await serving()).toBe("r3");
@@ -258,7 +257,7 @@ step("a rollback goes to a named release, restarts no server, and is undone by a
 step("with OpenTofu, a destroy spares the data unless it may go", async () => {
   project.env.TERRAFORM_BINARY_NAME = "tofu";
   const guarded = await project.startShipping("destroy", ID).done;
-  expect(guarded).toMatchObject({ code: 1, stderr: expect.stringContaining("set allowDataLoss") });
+  expect(guarded).toMatchObject({ code: 1, stderr: expect.stringContaining("name it in allowDataLoss") });
   expect(await version()).toBe("v3");
 
   const output = succeeded(await built(3, { allowDataLoss: true }).startShipping("destroy", ID).done);

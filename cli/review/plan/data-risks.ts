@@ -1,6 +1,7 @@
 /** How a deploy endangers data. Each text is Markdown. */
 
 import { STATE_MOUNT } from "../../../stacks/backups/agent.ts";
+import { pipesVolume } from "../../../stacks/backups/pause.ts";
 import { fileVolumesOf, KINDS } from "../../../stacks/components/index.ts";
 import { type DataRisk, mayLose } from "../../../stacks/description/data-loss.ts";
 import type { Environment } from "../../../stacks/description/environment.ts";
@@ -15,8 +16,10 @@ import { code } from "./markdown.ts";
 export function volumeRisks(key: string, environment: Environment, before = environment): DataRisk[] {
   const all = KINDS.flatMap(({ volumes }) => [environment, before].flatMap((each) => volumes?.(each) ?? []));
   const { isDisposable, guardedAs } = all.find((each) => each.key === key) ?? {};
+  // A state of 0.2.0 has volumes of named pipes for the stores too.
+  if (isDisposable || key.startsWith(pipesVolume(""))) return [];
   // The description's own risks tell of these.
-  if (isDisposable || [FILE_VOLUMES, "secret_files", STATE_MOUNT.volume].includes(key)) return [];
+  if ([FILE_VOLUMES, "secret_files", STATE_MOUNT.volume].includes(key)) return [];
   return [deletion(guardedAs ?? key, guardedAs !== undefined && !mayLose(environment, guardedAs))];
 }
 
