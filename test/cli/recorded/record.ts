@@ -10,7 +10,7 @@ import { runningStackOf, synthesizeProject } from "../../../cli/project/project.
 import { survey } from "../../../cli/review/drift/survey.ts";
 import { buildFixture, fixtureEnvironment, SECRETS, WORK } from "../../deployed/fixture/index.ts";
 import { selfSigned } from "../../support/certificates.ts";
-import { docker, HOST, wipe } from "../../support/lab.ts";
+import { docker, HOST, hostRecord, wipe } from "../../support/lab.ts";
 import { Project } from "../../support/project.ts";
 
 /** Long, or a path on the machine that recorded it, and read by no judgement. */
@@ -47,7 +47,7 @@ async function record(id, changes) {
   const synthesized = await synthesizeProject(project.directory, project.env);
   const { live } = await survey(project.directory, runningStackOf(synthesized, id));
   const observed = await observe(await openHost(id, synthesized));
-  const state = JSON.parse(project.read(`.firsthop/${id}.tfstate`));
+  const state = JSON.parse((await hostRecord(`firsthop-${id}`)).state);
   writeFileSync(`${import.meta.dirname}/${id}.jsonl`, `${[state, live, observed].map(trimmed).join("\n")}\n`);
   project.remove();
 }
