@@ -305,7 +305,8 @@ step("a guest gets an edge of its own and goes back, with its data", async () =>
 });
 
 step("a change of edge keeps maintenance on, and keeps the site's own certificates", async () => {
-  const apart = { edge: {}, tls: pebble.tls, ports: { http: 8240, https: 8241 }, allowDataLoss: false };
+  const tls = { ...pebble.tls, dns: { provider: "exec" } };
+  const apart = { edge: {}, tls, ports: { http: 8240, https: 8241 }, allowDataLoss: false };
   const statusAt = async (origin) =>
     (await blog.visit("/healthz", { rejectUnauthorized: false }, origin)).status;
   const inCertificates = (script) =>
