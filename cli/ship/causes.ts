@@ -1,4 +1,6 @@
 /** Why Terraform failed, each cause once and without its wrapping. */
+import { STATE_MOUNT } from "../../stacks/backups/agent.ts";
+import { settingOfKey } from "../../stacks/components/files.ts";
 import { isOutOfPools, OUT_OF_POOLS } from "../host/engine/pools.ts";
 import type { Diagnostic } from "../project/terraform/events.ts";
 
@@ -25,11 +27,13 @@ function describe({ summary, detail = "", address }: Diagnostic): string {
   // These carry firsthop's own sentence.
   if (/^(Resource precondition failed|Invalid value for variable)$/.test(summary))
     return detail.replace(/\s*This was checked by the validation rule at .*/s, "");
-  const guarded = /^Resource (?:instance )?(docker_volume\.\S+) has (?:lifecycle\.)?prevent_destroy/.exec(
-    detail,
-  );
-  if (guarded) {
-    return `${guarded[1]} holds data, and would be deleted. If you mean that, take a backup and name it in allowDataLoss.`;
+  const [, volume, key] =
+    /^Resource (?:instance )?docker_volume\.(\w+)(?:\["(.+)"\])?\S* has (?:lifecycle\.)?prevent_destroy/.exec(
+      detail,
+    ) ?? [];
+  if (volume) {
+    const name = key ? settingOfKey(key) : volume === STATE_MOUNT.volume ? "backups" : volume;
+    return `The volume ${name} holds data, and would be deleted. If you mean that, take a backup and add "${name}" to allowDataLoss.`;
   }
   // A provisioner's output has been shown as it came.
   const more = summary.startsWith("local-exec") ? detail.replace(/ Output: .*/s, "") : detail;

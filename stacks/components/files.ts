@@ -20,3 +20,9 @@ export function mountsOf(files: readonly FileVolume[]): Mount[] {
 }
 
 export const isFileMount = ({ volume }: Mount) => volume.includes("_");
+
+/** The setting that a volume's key stands for, which may have left the description. No name in a key has an underscore. */
+export function settingOfKey(key: string): string {
+  const [owner, ...names] = key.split("_");
+  return owner === "app" ? `app.volumes.${names[0]}` : `accessories.${names[0]}.volumes.${names[1]}`;
+}

@@ -257,7 +257,10 @@ step("a rollback goes to a named release, restarts no server, and is undone by a
 step("with OpenTofu, a destroy spares the data unless it may go", async () => {
   project.env.TERRAFORM_BINARY_NAME = "tofu";
   const guarded = await project.startShipping("destroy", ID).done;
-  expect(guarded).toMatchObject({ code: 1, stderr: expect.stringContaining("name it in allowDataLoss") });
+  expect(guarded).toMatchObject({
+    code: 1,
+    stderr: expect.stringContaining('add "postgres" to allowDataLoss'),
+  });
   expect(await version()).toBe("v3");
 
   const output = succeeded(await built(3, { allowDataLoss: true }).startShipping("destroy", ID).done);
