@@ -96,12 +96,12 @@ test("an image to send counts, and is not sent", async () => {
   expect(await images()).toBe(before);
 });
 
-test("a rollback, a deploy that waives the margin, a repair and a destroy go through", async () => {
+test("a deploy that waives the margin, a rollback, a repair and a destroy go through", async () => {
   await leave(100);
-  describe({ env: { STEP: "3" } });
-  await applyWith({ FIRSTHOP_ROLLBACK: "1" });
-  describe({ env: { STEP: "4" } });
+  await docker("--host", ENGINE, "commit", "firsthop-small-state", "team/other:1.0.0");
+  describe({ image: "team/other:1.0.0" });
   await applyWith({ FIRSTHOP_SPARE_MB: "0" });
+  succeeded(await project.startShipping("rollback", "small").done);
   await docker("--host", ENGINE, "stop", "firsthop-small-valkey");
   succeeded(await project.firsthop("drift", "small", "--repair", "--yes"));
   succeeded(await project.tryDestroy("small"));

@@ -92,9 +92,7 @@ step("a new commit alone is no change, and the record is no drift", async () => 
 
 step("a rollback needs no source, status says so, and the code can be rolled forward to", async () => {
   const [v1, v0] = await site.releases();
-  project.env.FIRSTHOP_ROLLBACK = "1";
-  await site.describe({ image: v0.keptAs }).apply(ID);
-  delete project.env.FIRSTHOP_ROLLBACK;
+  succeeded(await project.startShipping("rollback", ID).done);
   expect(await site.version()).toBe("v0");
   const [back, left] = await site.releases();
   expect(back).toMatchObject({ outcome: "serving", isRollback: true, image: v0.image, imageId: v0.imageId });

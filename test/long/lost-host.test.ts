@@ -31,10 +31,11 @@ async function checkOut(engine, changes) {
   describe(changes);
 }
 
-const describe = (backups) =>
+const describe = (backups, allowDataLoss) =>
   project.describe({
     [ID]: fixtureEnvironment(PORT, {
       secretsFile: ".env.production",
+      allowDataLoss,
       app: { migrate: MIGRATE, volumes: { uploads: "/data" }, env: { RELEASE: "r1" }, stopTimeout: "1s" },
       workers: { jobs: { command: WORK } },
       backups: bucket.settings({ cron: "* * * * *", ...backups }),
@@ -126,7 +127,7 @@ step("a new, empty host serves nothing, and neither buries nor prunes the lost o
     ]);
   });
   expect(await manifests()).toEqual(earlier);
-  await describe({ cron: "0 0 29 2 *" }).ship(ID);
+  await describe({ cron: "0 0 29 2 *" }, ["backups.cron"]).ship(ID);
 });
 
 step("a restore brings everything back, and the backups go on", async () => {
