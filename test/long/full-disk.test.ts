@@ -13,7 +13,13 @@ const REFUSAL =
   /disk has (29\d|30\d)\.\d MB free of \d\.\d GB, and this deploy needs 500\.0 MB.*builder prune/s;
 
 const project = new Project(SECRETS);
-const ids = () => docker("--host", ENGINE, "ps", "--all", "--quiet", "--filter", "label=firsthop.name");
+const listed = async (...args) =>
+  (await docker("--host", ENGINE, ...args)).split("\n").filter(Boolean).sort();
+/** Apart from the idle container that holds the state. */
+const ids = async () =>
+  (await listed("ps", "--all", "--format", "{{.ID}} {{.Names}}", "--filter", "label=firsthop.name")).filter(
+    (line) => !line.endsWith("-state"),
+  );
 
 function describe(app = {}, more = {}) {
   const site = { image: IMAGES.busybox, command: ["httpd", "-f", "-p", "3000", "-h", "/etc"] };
@@ -35,7 +41,7 @@ async function refused(message) {
   const { code, output } = await project.tryApply("small");
   expect(output).toMatch(message);
   expect(code).toBe(1);
-  expect(await ids()).toBe(before);
+  expect(await ids()).toEqual(before);
 }
 
 async function applyWith(env) {
@@ -88,22 +94,23 @@ test("an image to send counts, and is not sent", async () => {
   mkdirSync(project.path("big"));
   project.write("big/bulk", randomBytes(40e6)).write("big/Dockerfile", `FROM ${IMAGES.busybox}\nCOPY bulk /`);
   await docker("build", "--quiet", "--tag", "team/big:1.0.0", project.path("big"));
-  const images = () => docker("--host", ENGINE, "images", "--all", "--quiet");
+  const images = () => listed("images", "--all", "--quiet");
   const before = await images();
   await leave(550);
   describe({ image: "team/big:1.0.0", send: true });
   await refused(/needs 5[89]\d\.\d MB: \d+\.\d MB to receive and unpack the image, and 500\.0 MB to spare/);
-  expect(await images()).toBe(before);
+  expect(await images()).toEqual(before);
 });
 
 test("a deploy that waives the margin, a rollback, a repair and a destroy go through", async () => {
   await leave(100);
-  await docker("--host", ENGINE, "commit", "firsthop-small-state", "team/other:1.0.0");
+  const source = await docker("--host", ENGINE, "create", IMAGES.busybox, "true");
+  await docker("--host", ENGINE, "commit", source, "team/other:1.0.0");
   describe({ image: "team/other:1.0.0" });
   await applyWith({ FIRSTHOP_SPARE_MB: "0" });
   succeeded(await project.startShipping("rollback", "small").done);
   await docker("--host", ENGINE, "stop", "firsthop-small-valkey");
   succeeded(await project.firsthop("drift", "small", "--repair", "--yes"));
   succeeded(await project.tryDestroy("small"));
-  expect(await ids()).toBe("");
+  expect(await listed("ps", "--all", "--quiet", "--filter", "label=firsthop.name")).toEqual([]);
 });
