@@ -3,9 +3,15 @@ import type { Bridge, ChargedCall, DirectCall } from "./bridge.ts";
 import type { Admission, Gate } from "./gate.ts";
 import type { Receipts } from "./receipts.ts";
 import { pathOf } from "./request/path.ts";
-import { GENERAL, type Scope } from "./request/scope.ts";
+import { GENERAL, type Scope, targetFor } from "./request/scope.ts";
 import { isRecord } from "./settings/shapes.ts";
+import type { KeyedHash } from "./signing.ts";
+import { type Meter, windowMeters } from "./store/meter.ts";
+import { Recent } from "./store/recent.ts";
 import type { Visits } from "./visits.ts";
+
+/** A rule that is a function may give any numbers. */
+const RULES_KEPT = 100;
 
 interface Parts {
   readonly scope: Scope;
@@ -13,9 +19,11 @@ interface Parts {
   readonly gate: Gate;
   readonly visits: Visits;
   readonly receipts: Receipts;
+  readonly hash: KeyedHash;
 }
 
-export function authCalls({ scope, basePath, gate, visits, receipts }: Parts) {
+export function authCalls({ scope, basePath, gate, visits, receipts, hash }: Parts) {
+  const metersByRule = new Recent<Meter[]>(RULES_KEPT);
   const asCall = ({ refusal, attempt, release }: Admission): ChargedCall => ({
     refusal,
     async settle(outcome) {
@@ -47,6 +55,13 @@ export function authCalls({ scope, basePath, gate, visits, receipts }: Parts) {
     wasCharged(request, path) {
       const target = credentialTarget({ path, method: request.method });
       return target !== undefined && receipts.redeem(request, target);
+    },
+
+    async enforce(request, path, rule) {
+      const name = `${rule.limit}/${rule.window}`;
+      const meters = metersByRule.get(name) ?? windowMeters("betterAuth", "ba", rule);
+      metersByRule.set(name, meters);
+      return (await gate.admit(request, targetFor(meters, `.${hash("path", path)}`), false)).refusal;
     },
 
     async screen(request) {

@@ -13,7 +13,7 @@ export type LimiterErrorCode =
   | "NO_VALKEY"
   | "UNKNOWN_BUDGET";
 
-/** A mistake in the limiter's set-up. Each `code` is stable and is explained in docs/limiter-errors.md. */
+/** A mistake in the limiter's set-up. Each `code` is stable and is explained in docs/limiter.md. */
 export class LimiterError extends Error {
   override readonly name = "LimiterError";
   readonly code: `FIRSTHOP_${LimiterErrorCode}`;

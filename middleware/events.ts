@@ -16,6 +16,8 @@ export type LimiterEvent =
   | { readonly type: "settings-overridden"; readonly names: readonly string[] }
   | { readonly type: "no-metrics"; readonly reason: string }
   | { readonly type: "report-ignored" }
+  /** `path` is the route's, as the settings have it. */
+  | { readonly type: "sign-in-unclear"; readonly path: string }
   | { readonly type: "no-session-table" }
   | { readonly type: "no-secret" };
 
@@ -80,6 +82,8 @@ function describe(event: Warning): string {
       return `The metrics listener cannot start (${event.reason}). Give this process a RATE_LIMIT_METRICS_PORT of its own.`;
     case "report-ignored":
       return "reportSignIn() got a request that the limiter did not admit as a sign-in. Give its route `account` and `signIn`, and pass the very request that the limiter was given.";
+    case "sign-in-unclear":
+      return `${event.path} answered a sign-in with a page, which may say "Wrong password". So it earns no device cookie, and counts towards no lockout. Give the route signIn: { success: [303] }, or call reportSignIn().`;
     case "no-session-table":
       return "The table sessionChange cannot be read, so every sign-out will fail. Generate Better Auth's schema again, with the firsthop plugin listed, and migrate.";
     case "no-secret":

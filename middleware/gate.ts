@@ -11,12 +11,14 @@ import type { Reporter } from "./events.ts";
 import { reportExceeded } from "./exceeded.ts";
 import type { LimiterOptions } from "./options.ts";
 import { AddressList } from "./request/address.ts";
-import { Callers, type Client } from "./request/callers.ts";
+import { Callers } from "./request/callers.ts";
 import type { AddressSource } from "./request/client-address.ts";
-import { Hammering } from "./request/hammering.ts";
 import { healthCheckRecognizer } from "./request/health-checks.ts";
+import { isOwnCall } from "./request/own-calls.ts";
 import { forPreflight, isPreflight } from "./request/preflight.ts";
+import { RepeatedRefusals } from "./request/repeated-refusals.ts";
 import type { Target } from "./request/scope.ts";
+import { visitorInScope } from "./request-scope.ts";
 import { denied, type HeaderList, rateLimitHeaders, tooManyRequests } from "./responses.ts";
 import { Rules } from "./rules.ts";
 import { type Check, longestWait, type RuleStore, type Verdict } from "./store/meter.ts";
@@ -48,7 +50,7 @@ export class Gate {
   readonly #leases: Stores["leases"];
   readonly #bans: Stores["bans"];
   readonly #callers: Callers;
-  readonly #hammering: Hammering;
+  readonly #repeatedRefusals: RepeatedRefusals;
   readonly #source: AddressSource;
   readonly #isHealthCheck: (request: Request) => boolean;
   readonly #allow: AddressList;
@@ -72,10 +74,15 @@ export class Gate {
     this.#store = stores.rules;
     this.#leases = stores.leases;
     this.#bans = stores.bans;
-    this.#callers = new Callers(options, this.rules.failedLookups, stores.lookups, report);
-    this.#hammering = new Hammering(config.now);
+    this.#callers = new Callers(options, this.rules.failedLookups, stores.lookups, config.now, report);
+    this.#repeatedRefusals = new RepeatedRefusals(config.now);
     this.accounts = new Accounts(config.hash, this.#callers, [...ownFields]);
-    this.attempts = new Attempts(this.rules, { store: stores.rules, devices, accounts: this.accounts });
+    this.attempts = new Attempts(this.rules, {
+      store: stores.rules,
+      devices,
+      accounts: this.accounts,
+      report,
+    });
     this.#source = source;
     this.#isHealthCheck = healthCheckRecognizer(config.env);
     this.#allow = new AddressList(config.limits.allow);
@@ -97,8 +104,14 @@ export class Gate {
     isWatched: boolean,
     body?: Fields,
   ): Admission | Promise<Admission> {
-    const target = covered?.isOptions && isPreflight(request) ? forPreflight(covered) : covered;
-    const reading = this.#source.read(request);
+    let target = covered?.isOptions && isPreflight(request) ? forPreflight(covered) : covered;
+    let reading = this.#source.read(request);
+    if (target && isOwnCall(request, typeof reading !== "string")) {
+      // A page load is no write. A route's rule and a sign-in's still hold, for the visitor who is behind the call.
+      if (typeof reading === "string") reading = this.#source.read(visitorInScope() ?? request);
+      if (!target.endpoint && typeof reading === "string") return ADMITTED;
+      target = { ...target, general: false };
+    }
     const address = typeof reading === "string" ? undefined : reading;
     if (typeof reading === "string" && target) {
       // Only here: what comes through the edge has an address, so it neither pays for this nor gains by it.
@@ -112,14 +125,15 @@ export class Gate {
     }
     if (!target) return ADMITTED;
     const client = { ip: address?.subject ?? NO_ADDRESS, isExempt: this.#allow.includes(address) };
+    const arrival = { request, client, isWatched, body };
     const admission = target.endpoint
-      ? this.#admitAttempt(target, target.endpoint, { request, client, isWatched, body })
-      : this.#admitCaller(request, target, client);
+      ? this.#admitAttempt(target, target.endpoint, arrival)
+      : this.#admitCaller(target, arrival);
     return isWatched || target.routes.length === 0 ? admission : admission.then(released);
   }
 
   async #admitAttempt(target: Target, endpoint: Endpoint, arrival: Arrival): Promise<Admission> {
-    const { request, client } = arrival;
+    const { client } = arrival;
     if (endpoint.lookUp) {
       // A request that is sure to be refused is not worth a look-up.
       const checks = endpoint.lookUp === "cookie" ? this.attempts.guess(endpoint, arrival).checks : [];
@@ -129,45 +143,48 @@ export class Gate {
       if (refused) return refused;
     }
     const attempt = await this.attempts.begin(endpoint, arrival);
-    return attempt instanceof Response
-      ? { refusal: attempt }
-      : this.#admitCaller(request, target, client, attempt);
+    return attempt instanceof Response ? { refusal: attempt } : this.#admitCaller(target, arrival, attempt);
   }
 
-  #admitCaller(request: Request, target: Target, client: Client, attempt?: Attempt): Promise<Admission> {
+  #admitCaller(target: Target, arrival: Arrival, attempt?: Attempt): Promise<Admission> {
+    const { client } = arrival;
     const { rules } = this;
     const checks = attempt ? [...attempt.checks] : [];
     if (client.isExempt) return this.#decide(checks, attempt);
     rules.addAddressChecks(checks, target, client.ip);
     if (this.#callers.canIdentify && rules.countsCaller(target)) {
-      return this.#admitIdentified(request, target, client, checks, attempt);
+      return this.#admitIdentified(target, arrival, checks, attempt);
     }
     return this.#decide(rules.addCallerChecks(checks, target, rules.caller(undefined, client.ip)), attempt);
   }
 
   async #admitIdentified(
-    request: Request,
     target: Target,
-    client: Client,
+    { request, client, isWatched }: Arrival,
     checks: Check[],
     attempt: Attempt | undefined,
   ): Promise<Admission> {
     const { rules } = this;
     const print = this.#callers.fingerprintOf(request);
     const sender = print && print + client.ip;
-    // A caller who is hammering away at a limit is spared the look-up.
-    const hammerer = sender && this.#hammering.identityOf(sender);
+    // A caller who keeps sending while refused is spared the look-up.
+    const repeater = sender && this.#repeatedRefusals.identityOf(sender);
     const refused =
-      hammerer &&
-      this.#refuseIfKnown(rules.addCallerChecks([...checks], target, rules.caller(hammerer, client.ip)));
+      repeater &&
+      this.#refuseIfKnown(rules.addCallerChecks([...checks], target, rules.caller(repeater, client.ip)));
     if (refused) return refused;
     const identity = (await this.#callers.identify(request, client, print)).found;
     const admission = await this.#decide(
       rules.addCallerChecks(checks, target, rules.caller(identity, client.ip)),
       attempt,
     );
-    if (admission.refusal && sender && identity) this.#hammering.noteRefusal(sender, identity);
-    return admission;
+    if (admission.refusal && sender && identity) this.#repeatedRefusals.noteRefusal(sender, identity);
+    // On Better Auth's own paths, the plugin sets the cookie.
+    const session = isWatched && !admission.refusal && !attempt && !target.isAuth && identity?.session;
+    const cookie = session && (await this.attempts.recognize(request, session));
+    return cookie
+      ? { ...admission, headers: [...(admission.headers ?? []), ["Set-Cookie", cookie]] }
+      : admission;
   }
 
   async #decide(checks: readonly Check[], attempt: Attempt | undefined): Promise<Admission> {

@@ -7,12 +7,14 @@ import { Budgets } from "./budgets/budgets.ts";
 import type { Hold, Slot, Taken } from "./budgets/results.ts";
 import { readConfig } from "./config.ts";
 import type { Account } from "./credentials/accounts.ts";
+import { readEnv } from "./env.ts";
 import { createReporter } from "./events.ts";
 import { type Admission, Gate } from "./gate.ts";
 import { holdingSlots } from "./hold-slots.ts";
 import { ClientCounts } from "./monitor/client-counts.ts";
 import { TopRefused } from "./monitor/top.ts";
 import { listenerFor, watched } from "./monitor/watch.ts";
+import { offerToServers, withdrawFromServers } from "./node/servers.ts";
 import {
   ACCOUNT_NAMES,
   checkArgument,
@@ -25,10 +27,12 @@ import {
 import { createProber } from "./probe.ts";
 import { Receipts } from "./receipts.ts";
 import { RefusalLog } from "./refusal-log.ts";
+import { limitBody, unlessTooLarge } from "./request/body-limit.ts";
 import { addressSource } from "./request/client-address.ts";
+import { markFetchesTo } from "./request/own-calls.ts";
 import { pathOf } from "./request/path.ts";
 import { Scope, type Target } from "./request/scope.ts";
-import { requestScope } from "./request-scope.ts";
+import { inScopeOf, requestScope } from "./request-scope.ts";
 import { openStores } from "./store/open.ts";
 import { Visits } from "./visits.ts";
 import { watchResponse } from "./watch-response.ts";
@@ -90,7 +94,8 @@ export function createLimiter(options: LimiterOptions = {}): Limiter {
   const report = createReporter(options.onEvent, listener ? [refusals, top] : [refusals], counters);
   const config = { ...readConfig(options, report), observer: counters };
   const source = addressSource(config.env, options.socketAddress);
-  const scope = new Scope(config.limits.routes, config.authBasePath);
+  const scope = new Scope(config.limits, config.authBasePath);
+  scope.serveUnder(options.basePath ?? /^(.*)\/api\/auth$/.exec(config.authBasePath)?.[1] ?? "");
   const stores = openStores(options, config, report);
   const gate = new Gate(options, config, source, stores, report);
   const budgets = new Budgets(config, gate.rules.users, stores, report);
@@ -119,13 +124,16 @@ export function createLimiter(options: LimiterOptions = {}): Limiter {
   const bridge: Bridge = {
     basePath: config.authBasePath,
     clientIpHeader: source.header,
+    port: Number(readEnv(config.env, "PORT")) || undefined,
+    isBehindEdge: readEnv(config.env, "EDGE_SECRET") !== undefined,
+    scope,
     get screensEveryRequest() {
       return gate.screensEveryRequest;
     },
     visits,
-    targetOf: (method, path, isUpgrade) => scope.targetOf(method, path, isUpgrade),
     admit,
     vouch: (request, account) => gate.attempts.vouch(request, account),
+    recognize: (request, session) => gate.attempts.recognize(request, session),
     resolveAccountsWith(resolver) {
       gate.accounts.resolver = resolver;
     },
@@ -133,8 +141,24 @@ export function createLimiter(options: LimiterOptions = {}): Limiter {
       gate.accounts.normalizeUsername = normalize;
     },
     report,
-    ...authCalls({ scope, basePath: config.authBasePath, gate, visits, receipts }),
+    ...authCalls({ scope, basePath: config.authBasePath, gate, visits, receipts, hash: config.hash }),
   };
+  if (bridge.port) {
+    markFetchesTo(bridge.port);
+    offerToServers(bridge);
+  }
+
+  function targetOf({ method, url, headers }: Request): Target | undefined {
+    const path = pathOf(url);
+    const target = scope.targetOf(method, path);
+    if (method !== "GET" || headers.get("upgrade")?.toLowerCase() !== "websocket") return target;
+    return requestScope.getStore()?.isHandshake ? undefined : scope.targetOf(method, path, true);
+  }
+
+  function admitWithBody(request: Request, target: Target | undefined, isWatched: boolean) {
+    const refusal = target && limitBody(request, target.maxBodyBytes ?? scope.maxBodyBytes);
+    return refusal ? { refusal } : admit(request, target, isWatched);
+  }
 
   const limiter: Limiter = {
     client: stores.client,
@@ -146,21 +170,23 @@ export function createLimiter(options: LimiterOptions = {}): Limiter {
     async close() {
       refusals.flush();
       unwatch?.();
+      withdrawFromServers(bridge);
       await stores.close();
     },
 
     async handle(request, next) {
-      const target = scope.targetOf(request.method, pathOf(request.url));
-      if (!target && !gate.screensEveryRequest) return next(request);
+      const target = targetOf(request);
+      if (!target && !gate.screensEveryRequest) return inScopeOf(request, next);
       const earlier = visits.of(request);
-      if (earlier?.stage === "watched") return next(request);
-      const admission = earlier?.stage === "guarded" ? earlier.admission : await admit(request, target, true);
+      if (earlier?.stage === "watched") return inScopeOf(request, next);
+      const admission: Admission =
+        earlier?.stage === "guarded" ? earlier.admission : await admitWithBody(request, target, true);
       if (admission.refusal) return admission.refusal;
       const visit = visits.begin(request, admission, "watched");
       try {
         const { attempt, headers, release } = admission;
-        const answer = () =>
-          attempt || headers ? watchResponse(admission, () => next(request)) : next(request);
+        const serve = () => unlessTooLarge(request, () => inScopeOf(request, next));
+        const answer = () => (attempt || headers ? watchResponse(admission, serve) : serve());
         return await (release ? holdingSlots(request, release, answer) : answer());
       } finally {
         visit.stage = "over";
@@ -168,9 +194,9 @@ export function createLimiter(options: LimiterOptions = {}): Limiter {
     },
 
     async guard(request) {
-      const target = scope.targetOf(request.method, pathOf(request.url));
+      const target = targetOf(request);
       if ((!target && !gate.screensEveryRequest) || visits.of(request)?.stage === "watched") return undefined;
-      const admission = await admit(request, target, false);
+      const admission = await admitWithBody(request, target, false);
       visits.begin(request, admission, admission.refusal ? "over" : "guarded");
       return admission.refusal;
     },

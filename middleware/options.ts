@@ -1,4 +1,5 @@
 import type { Redis } from "ioredis";
+import type { BrowserSession } from "./credentials/accounts.ts";
 import type { Env } from "./env.ts";
 import { LimiterError } from "./errors.ts";
 import type { LimiterEvent } from "./events.ts";
@@ -14,12 +15,14 @@ export type Identity = (
 ) & {
   /** An organization that the caller is verified to belong to. */
   readonly org?: string | null | undefined;
+  /** From `createCallers`. It earns the browser a device cookie. */
+  readonly session?: BrowserSession | undefined;
 };
 
 export interface LimiterOptions {
   /** Default: `process.env`. */
   readonly env?: Env;
-  /** `RATE_LIMITS` wins over these. */
+  /** What `RATE_LIMITS` names wins over these. */
   readonly limits?: LimitSettings;
   /** Verifies the request's API key or session. Without it, every caller is counted by address. */
   readonly identify?: (
@@ -34,6 +37,8 @@ export interface LimiterOptions {
   readonly client?: Redis | undefined;
   /** The longest a request waits for Valkey. Default: `"100ms"`. */
   readonly timeout?: Duration;
+  /** The prefix that the whole app is served under, such as `"/shop"`. Default: that of Next.js, or none. */
+  readonly basePath?: string;
   /** Where Better Auth is mounted. Default: `"/api/auth"`. */
   readonly authBasePath?: string;
   /** Lets production run with no `VALKEY_URL`, which is sound for a single process only. */
@@ -69,6 +74,7 @@ export const LIMITER_OPTIONS: Record<Exclude<keyof LimiterOptions, "env">, Shape
           },
         ],
   timeout: duration,
+  basePath: (value, path) => (value === "" ? [] : pathPattern(value, path)),
   authBasePath: pathPattern,
   allowMemoryStore: flag,
   socketAddress: (value, path) => (isFunction(value) ? [] : flag(value, path)),

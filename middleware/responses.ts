@@ -18,8 +18,10 @@ export function beyondBudget(): Response {
   return refusal(429, { error: "too_many_requests", message: "This costs more than the whole allowance." });
 }
 
+/** The rest of the body is not worth receiving, and would block the connection's next request. */
 export function tooLarge(maxBytes: number): Response {
-  return refusal(413, { error: "body_too_large", message: `The request body is over ${maxBytes} bytes.` });
+  const message = `The request body is over ${maxBytes} bytes.`;
+  return refusal(413, { error: "body_too_large", message }, [["Connection", "close"]]);
 }
 
 export function badBody(message: string): Response {

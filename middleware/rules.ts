@@ -101,7 +101,8 @@ export class Rules {
     if (builtIn?.mail || routes.some(({ mail, shadow }) => mail && !shadow)) {
       addChecks(checks, this.credentials.mailIp, ip);
     } else if (routes.some(({ mail }) => mail)) addChecks(checks, this.shadowCredentials.mailIp, ip);
-    for (const route of routes) if (route.by === "ip") addChecks(checks, route.meters, ip);
+    for (const { by, meters, keySuffix = "" } of routes)
+      if (by === "ip") addChecks(checks, meters, ip + keySuffix);
     return checks;
   }
 

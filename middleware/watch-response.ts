@@ -1,4 +1,4 @@
-import { codeIn, needsCode, type Outcome } from "./credentials/outcome.ts";
+import { needsBody, type Outcome, outcomeOf } from "./credentials/outcome.ts";
 import type { Admission } from "./gate.ts";
 import { withHeaders } from "./responses.ts";
 import { isRecord } from "./settings/shapes.ts";
@@ -17,8 +17,13 @@ export async function watchResponse(
     throw thrown;
   }
   const { status } = response;
-  const code = needsCode(attempt.endpoint, status) ? await codeOf(response) : undefined;
-  const { cookie, recorded } = attempt.settle({ status, code });
+  const type = response.headers.get("content-type") ?? "";
+  const isRead = needsBody(attempt.endpoint, status) && type.includes("json") && !response.bodyUsed;
+  const body = isRead ? await textOf(response) : undefined;
+  const setsCookie = response.headers.has("set-cookie");
+  const { cookie, recorded } = attempt.settle(
+    outcomeOf(attempt.endpoint, { status, type, setsCookie, body }),
+  );
   await recorded;
   return withHeaders(response, cookie ? [...headers, ["Set-Cookie", cookie]] : headers);
 }
@@ -30,12 +35,9 @@ function outcomeOfThrown(thrown: unknown): Outcome {
   return { status: given >= 300 ? given : 500, code: isRecord(body) ? body.code : undefined };
 }
 
-async function codeOf(response: Response): Promise<unknown> {
-  const isJson = response.headers.get("content-type")?.includes("json");
-  return isJson && !response.bodyUsed
-    ? response
-        .clone()
-        .text()
-        .then(codeIn, () => undefined)
-    : undefined;
+function textOf(response: Response): Promise<string | undefined> {
+  return response
+    .clone()
+    .text()
+    .catch(() => undefined);
 }

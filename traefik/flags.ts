@@ -68,8 +68,10 @@ function entryPoints(
     // A router that names no entry point must not land on a public one, ahead of the gate.
     "asDefault=true",
     ...bounds,
-    // Some servers read X_Real_Ip as X-Real-Ip. Older Traefik exits on this option.
-    ...(isAtLeast(settings.version, [3, 7, 12]) ? ["http.aliasHeadersStrategy=delete"] : []),
+    // Traefik would turn a query's ";" into "&". It can send it on only as "%3B", which reads the same.
+    "http.encodeQuerySemicolons=true",
+    // It would also merge a path's slashes. No router lets a request past the password or a limit by a path's prefix.
+    ...(isAtLeast(settings.version, [3, 3, 6]) ? ["http.sanitizePath=false"] : []),
   ];
   return [
     ...outer.map((option) => `--entryPoints.${publicName}.${option}`),

@@ -7,6 +7,22 @@ export const REALM = "Private site";
 /** A request with this header, for the one path that `verify` asks for, takes this user's password and no other. */
 export const VERIFIER = { header: "X-Firsthop-Verify", user: "firsthop-verify" } as const;
 
+/** A browser sends no password with a CORS preflight, so that has to reach the app without one. */
+export const IS_PREFLIGHT =
+  "Method(`OPTIONS`) && HeaderRegexp(`Origin`, `.`) && HeaderRegexp(`Access-Control-Request-Method`, `.`)";
+
+/** In this order. An app may answer any method with its page, so only the status and the harmless headers come back. */
+export const PREFLIGHT_MIDDLEWARES = {
+  // The buffer sends no body that is declared empty. It takes no request's body either.
+  "preflight-buffer": { buffering: { maxRequestBodyBytes: 1, maxResponseBodyBytes: 65_536 } },
+  "preflight-headers": {
+    headers: {
+      customRequestHeaders: { Authorization: "", Cookie: "", Upgrade: "", "X-Http-Method-Override": "" },
+      customResponseHeaders: { "Content-Length": "0", Link: "", Location: "", "Set-Cookie": "" },
+    },
+  },
+};
+
 /** Marks a password that `hashed` has yet to hash. Terraform's only hash that Traefik takes differs at each run. */
 const UNHASHED = ":{UNHASHED}";
 

@@ -1,9 +1,10 @@
 import { acmeOrders, REORDER_TRANSPORT } from "./acme.ts";
+import { removedHeaders } from "./address-headers.ts";
 import { APP_SERVICE, appServices, type BalancerSettings, type Replicas } from "./balancer.ts";
 import { IS_DENIED } from "./deny.ts";
 import type { Gate } from "./gate.ts";
 import { hostRule } from "./hosts.ts";
-import { askingFor, type Login, VERIFIER } from "./password.ts";
+import { askingFor, IS_PREFLIGHT, type Login, PREFLIGHT_MIDDLEWARES, VERIFIER } from "./password.ts";
 
 export interface FloodLimits {
   readonly perSecond: number;
@@ -96,35 +97,6 @@ export function routesIn(text: string): Routes | undefined {
 
 export const FLOOD_MIDDLEWARES = ["flood-rate", "flood-in-flight"] as const;
 
-/** Traefik overwrites X-Real-Ip and X-Forwarded-For itself, and passes these on as the client wrote them. */
-export const FORGEABLE_HEADERS = [
-  "CF-Connecting-IP",
-  "CF-Connecting-IPv6",
-  "CF-Pseudo-IPv4",
-  "Client-IP",
-  "CloudFront-Viewer-Address",
-  "DO-Connecting-IP",
-  "Fastly-Client-IP",
-  "Fly-Client-IP",
-  "Forwarded",
-  "Forwarded-For",
-  "True-Client-IP",
-  "X-AppEngine-User-IP",
-  "X-Azure-ClientIP",
-  "X-Client-IP",
-  "X-Cluster-Client-IP",
-  "X-Envoy-External-Address",
-  "X-Forwarded",
-  "X-NF-Client-Connection-IP",
-  "X-Original-Forwarded-For",
-  "X-Original-URL",
-  "X-Originating-IP",
-  "X-Remote-Addr",
-  "X-Remote-IP",
-  "X-Rewrite-URL",
-  "X-Vercel-Forwarded-For",
-] as const;
-
 const ANY_REQUEST = "PathPrefix(`/`)";
 /** Above the app's routers and their twins in maintenance, which go by the rule's length, and below any guest's. */
 const PRIORITY = { redirect: 800_000, deny: 900_000 };
@@ -194,6 +166,11 @@ function appRouters(settings: RouteSettings): Record<string, Router> {
     app: tls ? { ...app, tls: tls.own ? {} : acmeOrders(hostsIn(settings)) } : app,
     ...(tls && { "to-https": { ...limited("web", "to-https"), rule } }),
     ...(basicAuth && {
+      preflight: {
+        ...toApp(...Object.keys(PREFLIGHT_MIDDLEWARES)),
+        rule: `(${rule}) && ${IS_PREFLIGHT}`,
+        ...(tls && { tls: {} }),
+      },
       verify: {
         ...toApp("verify-password"),
         rule: `(${rule}) && Method(\`GET\`) && Path(\`${basicAuth.verifier.path}\`) && Header(\`${VERIFIER.header}\`, \`1\`)`,
@@ -265,7 +242,7 @@ function floodMiddlewares({ perSecond, burst, inFlight }: FloodLimits) {
 }
 
 function middlewares({ basicAuth, deny, noindex, proof, redirects, tls }: RouteSettings) {
-  const removed = Object.fromEntries(FORGEABLE_HEADERS.map((header) => [header, ""]));
+  const removed = Object.fromEntries(removedHeaders().map((header) => [header, ""]));
   return {
     headers: {
       headers: {
@@ -280,6 +257,7 @@ function middlewares({ basicAuth, deny, noindex, proof, redirects, tls }: RouteS
     }),
     ...Object.fromEntries(redirects.map(({ origin }, index) => [`redirect-${index}`, redirectingTo(origin)])),
     ...(basicAuth && {
+      ...PREFLIGHT_MIDDLEWARES,
       password: askingFor(basicAuth),
       "verify-password": askingFor({ user: VERIFIER.user, password: basicAuth.verifier.password }),
     }),

@@ -1,9 +1,19 @@
-import type { Account, AccountResolver } from "../bridge.ts";
+import type { Account, AccountResolver, BrowserSession } from "../bridge.ts";
 import { sessionReader } from "./read-session.ts";
-import type { AuthContext } from "./types.ts";
+import type { AuthContext, FoundSession } from "./types.ts";
 
 export function accountOf({ id, email, username, phoneNumber }: Account & { id: string }): Account {
   return { user: id, email, username, phoneNumber };
+}
+
+/** Undefined for a session that came in no cookie, and for an administrator who is impersonating the user. */
+export function browserSession(
+  { headers }: Request,
+  { session, user }: FoundSession,
+): BrowserSession | undefined {
+  const { id, token, createdAt, impersonatedBy } = session;
+  if (impersonatedBy || !headers.get("cookie")?.includes(token)) return undefined;
+  return { id, createdAt: new Date(createdAt), account: accountOf(user) };
 }
 
 /** Finds the account that Better Auth will act on when a request's body does not name one. */

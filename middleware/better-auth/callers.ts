@@ -1,8 +1,10 @@
 import type { Identity } from "../options.ts";
 import { cookieValues } from "../request/cookies.ts";
-import { API_KEY_PLUGIN, type ApiKey, bearerToken, findApiKey } from "./api-keys.ts";
+import { browserSession } from "./accounts.ts";
+import { API_KEY_PLUGIN, type ApiKey, bearerToken, findApiKey, spendApiKey } from "./api-keys.ts";
 import { sessionReader } from "./read-session.ts";
-import type { AuthContext } from "./types.ts";
+import { tokenOwner } from "./tokens.ts";
+import type { AuthContext, FoundSession } from "./types.ts";
 
 interface SignedIn {
   user: { id: string };
@@ -37,17 +39,29 @@ export interface Callers<Session extends SignedIn> {
   identify(request: Request): Promise<Identity | undefined>;
   /** The limiter's `credentialOf` option. Without it, any cookie at all would count as a failed look-up. */
   credentialOf(request: Request): string | undefined;
-  /** For the app's handlers. Reuses the limiter's look-up, so it says who called when the request arrived. */
+  /**
+   * For the app's handlers. Reuses the limiter's look-up, so it says who called when the request arrived.
+   * An API key must also pass its validator, and spends one of its `remaining` for each request.
+   */
   of(request: Request): Promise<Caller<Session>>;
+}
+
+interface Found<Session extends SignedIn> {
+  readonly caller: Caller<Session>;
+  /** For an API key: whether the plugin accepts it. */
+  readonly use?: () => Promise<boolean>;
+  accepted?: Promise<Caller<Session>>;
 }
 
 // Under AsyncLocalStorage every promise has a cost, so requests with no credential share these.
 const NOBODY = Promise.resolve(Object.freeze({}));
 const NO_IDENTITY = Promise.resolve(undefined);
 
-function identityOf({ apiKey, user, org }: Caller<SignedIn>): Identity | undefined {
-  const identity = apiKey ? { apiKey: apiKey.id, plan: apiKey.plan } : user && { user: user.id };
-  return identity && org ? { ...identity, org } : identity;
+function identityOf(request: Request, caller: Caller<SignedIn>): Identity | undefined {
+  const { apiKey, user, org } = caller;
+  const inOrg = org ? { org } : {};
+  if (apiKey) return { apiKey: apiKey.id, plan: apiKey.plan, ...inOrg };
+  return user && { user: user.id, session: browserSession(request, caller as FoundSession), ...inOrg };
 }
 
 /** A session goes on naming an organization after its user has been removed from it. */
@@ -65,7 +79,7 @@ async function withOrg<Found extends SignedIn>(
 }
 
 /**
- * Verifies a request's API key, else its session: once, writing nothing.
+ * Verifies a request's API key, else its session, once. A JWT or an OAuth token is counted as its user's, and is no caller.
  *
  * @example
  * const limiter: Limiter = createLimiter({
@@ -79,57 +93,78 @@ export function createCallers<Session extends SignedIn>(
   auth: Auth<Session>,
   { apiKeyHeader = "x-api-key", plan }: CallerOptions<NoInfer<Session>> = {},
 ): Callers<Session> {
-  const lookUps = new WeakMap<Request, Promise<Caller<Session>>>();
+  const lookUps = new WeakMap<Request, Promise<Found<Session>>>();
   let sessionCookie: string | undefined;
   const loaded = (auth.$context as Promise<AuthContext>).then((context) => {
     sessionCookie = context.authCookies.sessionToken.name;
     return { context, sessions: sessionReader(context) };
   });
 
-  async function lookUp({ headers }: Request): Promise<Caller<Session>> {
+  async function lookUp(request: Request): Promise<Found<Session>> {
+    const { headers } = request;
     const { context, sessions } = await loaded;
     const takesKeys = context.hasPlugin(API_KEY_PLUGIN);
     const authorization = headers.get("authorization");
     const token = takesKeys && bearerToken(authorization);
     const presented = takesKeys && headers.get(apiKeyHeader);
     // A bad key does not fall back to the cookie, or a session would pay for any number of guesses.
-    if (presented && !bearerToken(presented)) return (await withKey(context, presented)) ?? {};
+    if (presented && !bearerToken(presented))
+      return (await withKey(context, request, presented)) ?? { caller: {} };
     // A bearer token may also be a session's, or be meant for something else.
-    const keyHolder = token && (await withKey(context, token));
+    const keyHolder = token && (await withKey(context, request, token));
     if (keyHolder) return keyHolder;
-    if (authorization !== null) return withOrg(context, await sessions.throughPlugins(headers));
-    return headers.has("cookie") ? withOrg(context, await sessions.fromCookie(headers)) : {};
+    if (authorization !== null)
+      return { caller: await withOrg(context, await sessions.throughPlugins(headers)) };
+    return {
+      caller: headers.has("cookie") ? await withOrg(context, await sessions.fromCookie(headers)) : {},
+    };
   }
 
-  async function withKey(context: AuthContext, presented: string): Promise<Caller<Session> | undefined> {
-    const key = await findApiKey(context, presented);
-    if (!key) return undefined;
-    const apiKey = { ...key.apiKey, plan: (await plan?.(key)) ?? undefined };
-    return key.user ? { user: key.user, apiKey } : { apiKey, org: apiKey.referenceId };
+  async function withKey(
+    context: AuthContext,
+    request: Request,
+    key: string,
+  ): Promise<Found<Session> | undefined> {
+    const found = await findApiKey(context, key);
+    if (!found) return undefined;
+    const { row, ...owned } = found;
+    const apiKey = { ...owned.apiKey, plan: (await plan?.(owned)) ?? undefined };
+    return {
+      caller: owned.user ? { user: owned.user, apiKey } : { apiKey, org: apiKey.referenceId },
+      use: () => spendApiKey(context, request, key, row),
+    };
   }
 
-  function of(request: Request): Promise<Caller<Session>> {
-    let caller = lookUps.get(request);
-    if (!caller) {
-      const { headers } = request;
-      if (!headers.has("cookie") && !headers.has(apiKeyHeader) && !headers.has("authorization"))
-        return NOBODY;
-      caller = lookUp(request);
-      lookUps.set(request, caller);
-    }
-    return caller;
+  /** Undefined for a request with no credential. */
+  function find(request: Request): Promise<Found<Session>> | undefined {
+    const { headers } = request;
+    if (!headers.has("cookie") && !headers.has(apiKeyHeader) && !headers.has("authorization"))
+      return undefined;
+    const found = lookUps.get(request) ?? lookUp(request);
+    lookUps.set(request, found);
+    return found;
+  }
+
+  function accept(found: Found<Session>): Caller<Session> | Promise<Caller<Session>> {
+    found.accepted ??= found.use?.().then((isValid) => (isValid ? found.caller : {}));
+    return found.accepted ?? found.caller;
+  }
+
+  async function identityByToken({ headers }: Request): Promise<Identity | undefined> {
+    const token = !headers.has(apiKeyHeader) && bearerToken(headers.get("authorization"));
+    const user = token && (await tokenOwner((await loaded).context, token));
+    return user ? { user } : undefined;
   }
 
   return {
-    of,
+    of: (request) => find(request)?.then(accept) ?? NOBODY,
     credentialOf(request) {
       const cookies = cookieValues(request, (name) => name === sessionCookie || name.endsWith(".two_factor"));
       const headers = [apiKeyHeader, "authorization"].map((name) => request.headers.get(name) ?? "");
       return [...headers, ...cookies].join("\n").trim() || undefined;
     },
-    identify(request) {
-      const caller = of(request);
-      return caller === NOBODY ? NO_IDENTITY : caller.then(identityOf);
-    },
+    identify: (request) =>
+      find(request)?.then(({ caller }) => identityOf(request, caller) ?? identityByToken(request)) ??
+      NO_IDENTITY,
   };
 }

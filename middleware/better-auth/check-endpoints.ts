@@ -27,7 +27,7 @@ export function checkEndpoints(auth: Auth, { ordinary = [] }: { ordinary?: reado
 
   function isClassified(method: string, path: string): boolean {
     if (reviewed.has(path)) return true;
-    const target = bridge.targetOf(method, bridge.basePath + path);
+    const target = bridge.scope.targetOf(method, bridge.basePath + path);
     // A catch-all such as /sign-in/* cannot know which field of a new endpoint names the account.
     return Boolean(target?.endpoint && !target.endpoint.path.endsWith("*"));
   }

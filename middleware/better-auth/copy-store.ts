@@ -24,7 +24,13 @@ export function copyStore(client: Redis | undefined): CopyStore {
   return {
     isUsable: () => health?.isUp ?? false,
     get: (name) => attempt((valkey) => valkey.get(PREFIX + name)),
-    set: (name, sealed) => attempt((valkey) => valkey.setex(PREFIX + name, COPY_LIFETIME_MS / 1000, sealed)),
+    set: (name, sealed) =>
+      attempt((valkey) => valkey.setex(PREFIX + name, COPY_LIFETIME_MS / 1000, sealed).catch(unlessFull)),
     delete: (name) => attempt((valkey) => valkey.del(PREFIX + name)),
   };
+}
+
+/** A full Valkey takes no copy, and is no outage for the limiter. */
+function unlessFull(error: Error): void {
+  if (!error.message.startsWith("OOM ")) throw error;
 }

@@ -2,7 +2,7 @@ import { APIError, createAuthMiddleware } from "better-auth/api";
 import type { Bridge, ChargedCall } from "../bridge.ts";
 import { findEndpoint } from "../credentials/endpoints.ts";
 import { requestScope } from "../request-scope.ts";
-import { accountOf } from "./accounts.ts";
+import { accountOf, browserSession } from "./accounts.ts";
 import { isAPIError } from "./version.ts";
 
 /** Left on a call's context by the first hook for the second. */
@@ -60,7 +60,14 @@ export function credentialHooks(bridge: Bridge) {
     if (cookie) call.responseHeaders.append("set-cookie", cookie);
   });
 
-  return { before, after };
+  const afterGetSession = createAuthMiddleware(async (call) => {
+    const request = requestBehind(call, requestScope.getStore()?.request);
+    const session = call.context.session && browserSession(request, call.context.session);
+    const cookie = session && (await bridge.recognize(request, session));
+    if (cookie) call.responseHeaders.append("set-cookie", cookie);
+  });
+
+  return { before, after, afterGetSession };
 }
 
 /** The address comes from the request being served, and the account from the cookies that the call was given. */

@@ -1,4 +1,4 @@
-import type { BetterAuthPlugin } from "better-auth";
+import type { BetterAuthOptions, BetterAuthPlugin } from "better-auth";
 import { bridgeOf } from "../bridge.ts";
 import type { Limiter } from "../limiter.ts";
 import { checkArgument } from "../options.ts";
@@ -13,6 +13,7 @@ import { checkSettings } from "./check-settings.ts";
 import { copyStore } from "./copy-store.ts";
 import { credentialHooks } from "./credential-calls.ts";
 import { listEverySession } from "./every-session.ts";
+import { ownRules } from "./own-rules.ts";
 import { forgetDevicesOnChange } from "./password-changes.ts";
 import { confirmSignOut } from "./sign-out.ts";
 import type { AuthContext, InternalAdapter } from "./types.ts";
@@ -37,6 +38,7 @@ export function firsthop(limiter: Limiter, options: PluginOptions = {}) {
   checkArgument("firsthop", options, objectOf({ acceptSignOutDelay: duration }), "options");
   const credentials = credentialHooks(bridge);
   const copies = copyStore(limiter.client);
+  let enforceOwnRules: ReturnType<typeof ownRules> | undefined;
   // Pathless endpoints exist only on the server, and none is a credential endpoint.
   const hasPath = ({ path }: { path?: string }) => Boolean(path);
 
@@ -48,6 +50,7 @@ export function firsthop(limiter: Limiter, options: PluginOptions = {}) {
     init(context) {
       checkVersion(context.version);
       checkSettings(context, bridge, options.acceptSignOutDelay);
+      enforceOwnRules = ownRules(context, bridge);
       const changes = new ChangeLog(context.adapter);
       // On a timer, so that a script which only imports the app's auth opens no connection.
       setTimeout(async () => {
@@ -71,6 +74,8 @@ export function firsthop(limiter: Limiter, options: PluginOptions = {}) {
         },
         options: {
           advanced: { ipAddress: { ipAddressHeaders: bridge.clientIpHeader ? [bridge.clientIpHeader] : [] } },
+          // Whoever resets a password may be doing so to be rid of a thief. An app that says false keeps that.
+          emailAndPassword: { revokeSessionsOnPasswordReset: true } as BetterAuthOptions["emailAndPassword"],
           // Looking a new session up is what copies it to Valkey.
           databaseHooks: {
             session: {
@@ -86,7 +91,8 @@ export function firsthop(limiter: Limiter, options: PluginOptions = {}) {
     },
 
     async onRequest(request) {
-      const response = requestScope.getStore() ? undefined : await bridge.screen(request);
+      const screened = requestScope.getStore() ? undefined : await bridge.screen(request);
+      const response = screened ?? (await enforceOwnRules?.(request));
       return response && { response };
     },
 
@@ -94,6 +100,7 @@ export function firsthop(limiter: Limiter, options: PluginOptions = {}) {
       before: [{ matcher: hasPath, handler: credentials.before }],
       after: [
         { matcher: hasPath, handler: credentials.after },
+        { matcher: ({ path }) => path === "/get-session", handler: credentials.afterGetSession },
         { matcher: ({ path }) => path === "/sign-out", handler: confirmSignOut },
       ],
     },

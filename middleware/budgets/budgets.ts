@@ -1,9 +1,18 @@
+import { randomUUID } from "node:crypto";
 import type { Config } from "../config.ts";
 import { LimiterError, show } from "../errors.ts";
 import type { Reporter } from "../events.ts";
 import { reportExceeded } from "../exceeded.ts";
 import { type AnyRule, plansOf, slotsOf } from "../settings/types.ts";
-import { addChecks, type Check, chargedOf, type Meter, metersOf, type Verdict } from "../store/meter.ts";
+import {
+  addChecks,
+  type Check,
+  chargedOf,
+  type Meter,
+  metersOf,
+  totalOf,
+  type Verdict,
+} from "../store/meter.ts";
 import type { Stores } from "../store/open.ts";
 import type { Subjects } from "../subjects.ts";
 import { type CostOptions, checkCall, type PlanOption, type Subject } from "./arguments.ts";
@@ -58,7 +67,11 @@ export class Budgets {
     if (!budget || budget.hasSlots !== (method === "acquire")) throw this.#wrongBudget(method, name);
     checkCall(method, subject, options, !budget.hasSlots);
     const meters = budget.plans.get(options?.plan) ?? budget.meters;
-    return addChecks([], meters, this.#subjects.of(String(subject)), options?.cost);
+    const checks = addChecks([], meters, this.#subjects.of(String(subject)), options?.cost);
+    // A single hit is not worth a receipt, which takes a key in Valkey.
+    if (method !== "reserve" && (options?.cost ?? 1) <= 1) return checks;
+    const receipt = { id: randomUUID(), isOpen: method === "reserve" };
+    return checks.map((check) => ({ ...check, receipt }));
   }
 
   #noted(checks: readonly Check[], verdict: Verdict): Verdict {
@@ -71,10 +84,8 @@ export class Budgets {
 
   async #correct(checks: readonly Check[], verdict: Verdict, trueCost: number): Promise<void> {
     const { meter, cost: held } = checks[0] as Check;
-    if (trueCost === held) return;
     this.#observer?.spent(meter.rule, trueCost - held);
-    const [kind, cost] = [trueCost < held ? "refund" : "charge", Math.abs(trueCost - held)] as const;
-    const changes = chargedOf(checks, verdict).map((check) => ({ kind, check: { ...check, cost } }));
+    const changes = chargedOf(checks, verdict).map((check) => totalOf(check, trueCost, verdict.chargedAt));
     await this.#stores.rules.settle(changes, verdict.chargedAt);
   }
 

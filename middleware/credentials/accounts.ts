@@ -14,6 +14,13 @@ export interface Account {
   readonly phoneNumber?: string | undefined | null;
 }
 
+/** A session that a browser holds in a cookie. */
+export interface BrowserSession {
+  readonly id: string;
+  readonly createdAt: Date;
+  readonly account: Account;
+}
+
 export type AccountResolver = (
   request: Request,
   call: { readonly path: string; readonly body: Fields },

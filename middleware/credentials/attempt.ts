@@ -1,3 +1,4 @@
+import type { Reporter } from "../events.ts";
 import type { SignInResult } from "../options.ts";
 import type { CredentialRules } from "../rules.ts";
 import {
@@ -19,6 +20,7 @@ export interface AttemptContext {
   readonly store: RuleStore;
   readonly devices: DeviceCookies;
   readonly accounts: Accounts;
+  readonly report: Reporter;
 }
 
 export interface AttemptOn {
@@ -86,7 +88,9 @@ export class Attempt {
 
   /** The cookie is given once, and at once, because Node's `writeHead` cannot wait. */
   settle(outcome: Outcome): { cookie: string | undefined; recorded: Promise<unknown> } {
-    const { devices, accounts } = this.#context;
+    const { devices, accounts, report } = this.#context;
+    if (outcome.says === "nothing" && !this.#recorded)
+      report({ type: "sign-in-unclear", path: this.endpoint.path });
     const recorded = this.report(resultOf(this.endpoint, outcome));
     const names = new Set([
       ...this.#proved,

@@ -1,7 +1,7 @@
 import type { Client } from "../request/callers.ts";
 import { tooManyRequests } from "../responses.ts";
 import type { Rules } from "../rules.ts";
-import type { Account } from "./accounts.ts";
+import type { Account, BrowserSession } from "./accounts.ts";
 import { Attempt, type AttemptContext } from "./attempt.ts";
 import { type Fields, readFields } from "./body.ts";
 import type { Endpoint } from "./endpoints.ts";
@@ -48,6 +48,17 @@ export class Attempts {
   async vouch(request: Request, account: Account): Promise<string | undefined> {
     const names = await this.load(account);
     return names.length > 0 ? this.#context.devices.issue(request, names) : undefined;
+  }
+
+  /** The `Set-Cookie` value for a signed-in browser that has no device cookie, as all are when an app adopts the limiter. */
+  async recognize(request: Request, { id, createdAt, account }: BrowserSession): Promise<string | undefined> {
+    const { accounts, devices } = this.#context;
+    const names = accounts.signInNames(account);
+    const isRevoked = () => names.some((name) => devices.wasRevokedSince(createdAt, name));
+    if (names.length === 0 || names.some((name) => devices.claims(request, name)) || isRevoked())
+      return undefined;
+    await devices.revocations.load(names);
+    return isRevoked() ? undefined : devices.issue(request, names, devices.deviceOfSession(id));
   }
 
   /** Reads the account's revocations, which a new cookie must outlast. Gives its names. */

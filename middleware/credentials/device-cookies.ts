@@ -39,11 +39,15 @@ export class DeviceCookies {
   }
 
   /** A known device keeps its id, or each sign-in would mint a fresh budget. */
-  issue(request: Request, accounts: readonly string[]): string {
+  issue(
+    request: Request,
+    accounts: readonly string[],
+    newDevice = randomBytes(12).toString("base64url"),
+  ): string {
     const inAYear = Math.floor(this.#now() / 1000) + COOKIE_LIFETIME_SECONDS;
     const fresh = accounts.map((account) => {
       const expires = Math.max(inAYear, this.revocations.cutOffOf(account) + 1).toString(36);
-      const device = this.deviceOf(request, account) ?? randomBytes(12).toString("base64url");
+      const device = this.deviceOf(request, account) ?? newDevice;
       return `v1.${device}.${expires}.${this.#sign(account, device, expires)}`;
     });
     const others = this.#tokens(request).filter(
@@ -53,6 +57,16 @@ export class DeviceCookies {
     const attributes = `Max-Age=${COOKIE_LIFETIME_SECONDS}; Path=/; HttpOnly; SameSite=Lax`;
     const secure = this.#alwaysSecure || request.url.startsWith("https:");
     return secure ? `${SECURE_NAME}=${value}; ${attributes}; Secure` : `${NAME}=${value}; ${attributes}`;
+  }
+
+  /** A session from before the last change of password may be a thief's. */
+  wasRevokedSince(time: Date, account: string): boolean {
+    return this.revocations.cutOffOf(account) > time.getTime() / 1000 + COOKIE_LIFETIME_SECONDS;
+  }
+
+  /** One session is one device, or dropping the cookie would mint a fresh budget of guesses each time. */
+  deviceOfSession(id: string): string {
+    return this.#hash("session-device", id).slice(0, 16);
   }
 
   #tokens(request: Request): string[] {

@@ -1,5 +1,6 @@
 /** What the answer to a credential request says of the secret in it. */
 import type { SignInResult } from "../options.ts";
+import { isRecord } from "../settings/shapes.ts";
 import type { Account } from "./accounts.ts";
 import type { Endpoint } from "./endpoints.ts";
 
@@ -7,6 +8,8 @@ export interface Outcome {
   readonly status: number;
   /** The `code` in Better Auth's error. */
   readonly code?: unknown;
+  /** What a 2xx says on a route with `signIn: true`, where that is not success. */
+  readonly says?: "failure" | "nothing" | undefined;
   /** Vouches that the caller has just proved to own this account, whatever the status. */
   readonly account?: Account | undefined;
 }
@@ -28,7 +31,11 @@ const UNCHECKED_CODES = new Set<unknown>([
 ]);
 
 /** Undefined where the answer tells nothing, as a 500 does. */
-export function resultOf(endpoint: Endpoint, { status, code, account }: Outcome): SignInResult | undefined {
+export function resultOf(
+  endpoint: Endpoint,
+  { status, code, account, says }: Outcome,
+): SignInResult | undefined {
+  if (says) return says === "failure" ? says : undefined;
   const { proves, successes, custom } = endpoint;
   if (account || (proves && (successes?.includes(status) ?? (status >= 200 && status < 300))))
     return "success";
@@ -39,15 +46,42 @@ export function resultOf(endpoint: Endpoint, { status, code, account }: Outcome)
   return status >= 400 || (proves && successes) ? "failure" : undefined;
 }
 
-/** Whether `resultOf` would look at the code. */
-export function needsCode({ custom, budget }: Endpoint, status: number): boolean {
-  return status >= 400 && !custom && budget !== undefined;
+export interface Answer {
+  readonly status: number;
+  /** Its `Content-Type`, or "". */
+  readonly type: string;
+  readonly setsCookie: boolean;
+  /** Where `needsBody` asks for it, and it can be had. */
+  readonly body?: string | undefined;
 }
 
-export function codeIn(body: string): unknown {
+const hasCode = ({ custom, budget }: Endpoint, status: number) =>
+  status >= 400 && !custom && budget !== undefined;
+
+/** The app has not said which statuses mean success. */
+const mayBeSuccess = ({ custom, locks, successes }: Endpoint, status: number) =>
+  Boolean(custom && locks && !successes) && status >= 200 && status < 300;
+
+export function needsBody(endpoint: Endpoint, status: number): boolean {
+  return hasCode(endpoint, status) || mayBeSuccess(endpoint, status);
+}
+
+export function outcomeOf(endpoint: Endpoint, { status, type, setsCookie, body }: Answer): Outcome {
+  const json = fieldsIn(body);
+  if (!mayBeSuccess(endpoint, status)) return { status, code: json.code };
+  const errors = [json.error, json.errors].flat();
+  if (errors.some(Boolean) || json.ok === false || json.success === false || json.type === "failure")
+    return { status, says: "failure" };
+  // A page may be the form again, with "Wrong password" and a cookie against forgery.
+  const isPage = /^text\//i.test(type) && !(setsCookie && /^text\/plain/i.test(type));
+  return { status, says: isPage ? "nothing" : undefined };
+}
+
+function fieldsIn(body = ""): Record<string, unknown> {
   try {
-    return JSON.parse(body).code;
+    const parsed: unknown = JSON.parse(body);
+    return isRecord(parsed) ? parsed : {};
   } catch {
-    return undefined;
+    return {};
   }
 }

@@ -67,7 +67,7 @@ export class ClientCounts {
       ...select(meters, subject),
       ...[...plans].flatMap(([plan, onPlan]) => select(onPlan, subject, `if on plan ${plan}`)),
     ]);
-    return [...this.#ofRules(client), ...ofBudgets];
+    return [...this.#ofRules(client), ...ofBudgets.map((selection) => ({ ...selection, withSubkeys: true }))];
   }
 
   #ofRules({ kind, value }: Subject): Named[] {
@@ -121,7 +121,7 @@ export class ClientCounts {
         ...select(account.signInDevice, name, "sign-in"),
         ...select(account.recoveryDevice, name, "recovery"),
         ...select([lockout], name),
-      ].map((selection) => ({ ...selection, withDevices: true })),
+      ].map((selection) => ({ ...selection, withSubkeys: true })),
     ]);
   }
 

@@ -5,9 +5,9 @@ import { type Bridge, bridgeOf } from "../bridge.ts";
 import type { Limiter } from "../limiter.ts";
 import { limitIncoming, sendRefusal } from "../node/middleware.ts";
 import { requestOf } from "../node/to-request.ts";
-import { limitUpgrades } from "../node/upgrades.ts";
 import { processWide } from "../process-wide.ts";
 import { type RequestScope, requestScope } from "../request-scope.ts";
+import { nextBasePath, setPublicOrigin } from "./internals.ts";
 
 const limited = processWide("next-servers.1", () => new WeakSet<Server>());
 
@@ -27,8 +27,9 @@ export function limitServer(limiter: Limiter): void {
     if (limited.has(server) || (server.address() as AddressInfo | null)?.port !== Number(process.env.PORT))
       return;
     limited.add(server);
+    const basePath = nextBasePath();
+    if (basePath) bridge.scope.serveUnder(basePath);
     limitRequestsTo(server, bridge);
-    limitUpgrades(server, limiter);
   });
 }
 
@@ -38,6 +39,7 @@ function limitRequestsTo(server: Server, bridge: Bridge): void {
   server.emit = (event: string, ...args: unknown[]) => {
     if (event !== "request") return emit(event, ...args);
     const [incoming, outgoing] = args as [IncomingMessage, ServerResponse];
+    setPublicOrigin(incoming);
     limit(incoming, outgoing, (error) => {
       if (!error)
         return void requestScope.run(new ServedRequest(bridge, incoming, outgoing), emit, event, ...args);

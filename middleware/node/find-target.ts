@@ -8,8 +8,8 @@ import { targetOf, urlOf } from "./to-request.ts";
 export function findTarget(bridge: Bridge, incoming: IncomingMessage, isUpgrade = false): Target | undefined {
   const { method = "GET" } = incoming;
   const path = pathOf(targetOf(incoming));
-  const asSent = bridge.targetOf(method, path, isUpgrade);
+  const asSent = bridge.scope.targetOf(method, path, isUpgrade);
   if (asSent?.endpoint || !/[.%\\]/.test(path)) return asSent;
-  const resolved = bridge.targetOf(method, urlOf(incoming).pathname, isUpgrade);
+  const resolved = bridge.scope.targetOf(method, urlOf(incoming).pathname, isUpgrade);
   return resolved?.endpoint || !asSent ? resolved : asSent;
 }

@@ -4,7 +4,9 @@ import { type Bridge, bridgeOf } from "../bridge.ts";
 import type { Limiter } from "../limiter.ts";
 import type { Target } from "../request/scope.ts";
 import { badHost } from "../responses.ts";
+import { limitIncomingBody } from "./body-limit.ts";
 import { findTarget } from "./find-target.ts";
+import { claimServer, offerToServers, serverOf } from "./servers.ts";
 import { hidesPathInOrigin, toRequest } from "./to-request.ts";
 import { watchOutgoing } from "./watch-outgoing.ts";
 
@@ -25,9 +27,18 @@ export function nodeLimiter(
 }
 
 export function limitIncoming(bridge: Bridge, refuse: Refuse): ReturnType<typeof nodeLimiter> {
+  offerToServers(bridge);
   return (incoming, outgoing, next) => {
+    const server = serverOf(incoming.socket);
+    if (server) claimServer(server, bridge);
     if (hidesPathInOrigin(incoming)) return void refuse(badHost(), incoming, outgoing).catch(next);
     const target = findTarget(bridge, incoming);
+    const oversized = limitIncomingBody(
+      incoming,
+      outgoing,
+      target?.maxBodyBytes ?? bridge.scope.maxBodyBytes,
+    );
+    if (oversized) return void refuse(oversized, incoming, outgoing).catch(next);
     if (!target && !bridge.screensEveryRequest) return next();
     // Between two mounts, the app may have rewritten the URL to that of a credential endpoint.
     const earlier = bridge.visits.of(incoming)?.admission;
@@ -67,8 +78,6 @@ export async function sendRefusal(
   const body = await refusal.text();
   outgoing.statusCode = refusal.status;
   for (const [name, value] of refusal.headers) outgoing.setHeader(name, value);
-  // The rest of an oversized body is not worth receiving.
-  if (refusal.status === 413) outgoing.setHeader("Connection", "close");
   outgoing.end(body);
   incoming.resume();
 }

@@ -55,7 +55,9 @@ export function requestOf(
     headers,
     body,
   });
-  return Object.assign(request, { ip: incoming.socket.remoteAddress });
+  const ip = incoming.socket.remoteAddress;
+  // Nuxt's `$fetch` makes up a socket with this address. A real one that has closed has none at all.
+  return Object.assign(request, { ip, hasNoSocket: ip === "" });
 }
 
 async function bodyOf(

@@ -1,37 +1,43 @@
 import type { ServerResponse } from "node:http";
 import type { Attempt } from "../credentials/attempt.ts";
-import { codeIn, needsCode } from "../credentials/outcome.ts";
+import { needsBody, outcomeOf } from "../credentials/outcome.ts";
 
 type Method = (...args: unknown[]) => unknown;
 
 /** Settles the attempt by what the app answers, before the client can have read that. */
 export function watchOutgoing(outgoing: ServerResponse, attempt: Attempt): void {
+  /** The first piece of the body, where the app gives that before the head. */
+  let body: string | undefined;
+  const settle = (status: number) => {
+    const type = String(outgoing.getHeader("content-type") ?? "");
+    const setsCookie = outgoing.hasHeader("set-cookie");
+    return attempt.settle(outcomeOf(attempt.endpoint, { status, type, setsCookie, body }));
+  };
+
   // Every way of answering passes through `writeHead`, the last moment at which a cookie can be added.
   const writeHead = outgoing.writeHead as (...args: unknown[]) => ServerResponse;
   outgoing.writeHead = (status: number, ...rest: unknown[]) => {
-    const awaitsBody = needsCode(attempt.endpoint, status) && !outgoing.destroyed;
-    const cookie = awaitsBody ? undefined : attempt.settle({ status }).cookie;
-    if (!cookie) return writeHead.call(outgoing, status, ...rest);
     // Headers passed to writeHead replace those set earlier, so they go in before the cookie.
     const given = headerPairs(rest.find((argument) => typeof argument === "object"));
     for (const [name] of given) outgoing.removeHeader(name);
     for (const [name, value] of given) outgoing.appendHeader(name, value);
-    outgoing.appendHeader("Set-Cookie", cookie);
+    const awaitsBody = status >= 400 && needsBody(attempt.endpoint, status) && !outgoing.destroyed;
+    const cookie = awaitsBody ? undefined : settle(status).cookie;
+    if (cookie) outgoing.appendHeader("Set-Cookie", cookie);
     return writeHead.call(outgoing, status, ...rest.filter((argument) => typeof argument === "string"));
   };
 
-  // Better Auth's errors are short, and come in one piece.
+  // Errors are short, and come in one piece.
   for (const name of ["write", "end"] as const) {
     const send = outgoing[name] as Method;
     (outgoing[name] as Method) = (chunk, ...rest) => {
       const status = outgoing.statusCode;
-      if (needsCode(attempt.endpoint, status)) {
-        const text = chunk instanceof Uint8Array ? new TextDecoder().decode(chunk) : String(chunk);
-        attempt.settle({ status, code: codeIn(text) });
-      }
+      if (needsBody(attempt.endpoint, status))
+        body ??= chunk instanceof Uint8Array ? new TextDecoder().decode(chunk) : String(chunk);
+      if (status >= 400) settle(status);
       const result = send.call(outgoing, chunk, ...rest);
       // To a client that has left, Node writes no head.
-      attempt.settle({ status });
+      settle(status);
       return result;
     };
   }

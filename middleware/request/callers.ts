@@ -7,6 +7,10 @@ import { Recent } from "../store/recent.ts";
 
 /** Credentials remembered as verified. */
 const REMEMBERED = 10_000;
+/** A credential that keeps failing, as a revoked key in a cron job does, costs its address one look-up in this time. */
+const FAILURE_CHARGED_FOR_MS = 60_000;
+/** Meanwhile it is looked up at most this often. */
+const RETRY_AFTER_MS = 1000;
 
 export interface Client {
   /** What its address is counted under. */
@@ -20,6 +24,12 @@ export interface Lookup<T> {
   readonly threw?: boolean;
   /** The look-up was not made: the address has used up its budget for this long. */
   readonly waitMs?: number;
+}
+
+interface Failure {
+  readonly chargedAt: number;
+  triedAt: number;
+  readonly lookup: Lookup<never>;
 }
 
 interface InFlight {
@@ -36,8 +46,18 @@ export class Callers {
   readonly #report: Reporter;
   readonly #inFlight = new Map<string, InFlight>();
   readonly #verified = new Recent<true>(REMEMBERED);
+  /** By credential and address. */
+  readonly #failed = new Recent<Failure>(REMEMBERED);
+  readonly #now: () => number;
 
-  constructor(options: LimiterOptions, meters: readonly Meter[], failures: MemoryStore, report: Reporter) {
+  constructor(
+    options: LimiterOptions,
+    meters: readonly Meter[],
+    failures: MemoryStore,
+    now: () => number,
+    report: Reporter,
+  ) {
+    this.#now = now;
     const { credentialOf = usualCredentials } = options;
     this.credentialOf = (request) => credentialOf(request) || undefined;
     this.#identify = options.identify;
@@ -63,7 +83,13 @@ export class Callers {
   identify(request: Request, client: Client, print = this.fingerprintOf(request)): Promise<Lookup<Identity>> {
     const identify = this.#identify;
     const attempt = () => this.#attempt(() => identify?.(request), ifNamed);
-    return identify && print ? this.#withinBudget(client, print, attempt) : attempt();
+    if (!identify || !print) return attempt();
+    const sender = print + client.ip;
+    const failure = this.#recentFailure(sender);
+    if (!failure) return this.#withinBudget(client, print, attempt, sender);
+    if (this.#now() - failure.triedAt < RETRY_AFTER_MS) return Promise.resolve(failure.lookup);
+    failure.triedAt = this.#now();
+    return attempt().then((lookup) => this.#noted(lookup, client, print, sender));
   }
 
   lookUp<T>(
@@ -76,20 +102,39 @@ export class Callers {
 
   /** A credential that verified before skips the budget, so a stranger behind the same NAT cannot demote its owner. */
   async #withinBudget<T>(
-    { ip: address, isExempt }: Client,
+    client: Client,
     print: string | undefined,
     attempt: () => Promise<Lookup<T>>,
+    sender?: string,
   ): Promise<Lookup<T>> {
+    const { ip: address, isExempt } = client;
     if (isExempt) return attempt();
     const trusted = print && this.#verified.get(print);
     const waitMs = trusted ? 0 : await this.#enter(address);
     if (waitMs > 0) return { waitMs };
-    const lookup = await attempt();
-    if (!lookup.found) this.#failures.decide(addChecks([], this.#meters, address));
-    if (print && lookup.found) this.#verified.set(print, true);
-    else if (print) this.#verified.delete(print);
+    const lookup = this.#noted(await attempt(), client, print, sender);
     if (!trusted) this.#leave(address);
     return lookup;
+  }
+
+  /** With no `sender`, every failure is charged. */
+  #noted<T>(lookup: Lookup<T>, { ip }: Client, print: string | undefined, sender?: string): Lookup<T> {
+    if (lookup.found) {
+      if (print) this.#verified.set(print, true);
+      if (sender) this.#failed.delete(sender);
+      return lookup;
+    }
+    if (print) this.#verified.delete(print);
+    if (sender && this.#recentFailure(sender)) return lookup;
+    const now = this.#now();
+    if (sender) this.#failed.set(sender, { chargedAt: now, triedAt: now, lookup: { threw: lookup.threw } });
+    this.#failures.decide(addChecks([], this.#meters, ip));
+    return lookup;
+  }
+
+  #recentFailure(sender: string): Failure | undefined {
+    const failure = this.#failed.get(sender);
+    return failure && this.#now() - failure.chargedAt < FAILURE_CHARGED_FOR_MS ? failure : undefined;
   }
 
   async #attempt<Answer, T>(

@@ -14,6 +14,7 @@ import {
   objectOf,
   type Shape,
 } from "./shapes.ts";
+import { bytesOf } from "./size.ts";
 import { type Budget, type LimitSettings, plansOf, RULE_NAMES, windowsOf } from "./types.ts";
 
 export type { LimitProblem };
@@ -33,6 +34,10 @@ export const duration = expecting(
   "a duration from 1ms to 400d",
   'Write a number and one of ms, s, m, h or d, such as "60s".',
   (value) => (parseDuration(value) ?? Infinity) <= LONGEST_MS,
+);
+
+const size = expecting("a size", 'Write a number and one of b, kb, mb or gb, such as "25mb".', (value) =>
+  Number.isSafeInteger(bytesOf(value)),
 );
 
 const range = expecting(
@@ -126,13 +131,16 @@ const routeFields: Record<string, Shape> = {
   ),
   signIn: (value, path) => (isRecord(value) ? successes : signInFlag)(value, path),
   mail: flag,
+  maxBody: size,
 };
-const slotRoute = slotsWith(routeFields, ["path"]);
+const windowlessRoute = objectOf({ concurrent: count, shadow: flag, ...routeFields }, ["path"]);
 const windowRoute = ruleWith({ ...routeFields, concurrent: count }, ["path"]);
 
 const route: Shape = (value, path) => {
-  const isSlotsOnly = has(value, "concurrent") && !has(value, "limit", "window", "windows");
-  const problems = (isSlotsOnly ? slotRoute : windowRoute)(value, path);
+  // A route that replaces the built-in rules must bring one of its own.
+  const needsNoWindow = has(value, "concurrent") || (has(value, "maxBody") && !has(value, "replace"));
+  const isWindowless = needsNoWindow && !has(value, "limit", "window", "windows");
+  const problems = (isWindowless ? windowlessRoute : windowRoute)(value, path);
   if (!isRecord(value) || (value.signIn !== true && !isRecord(value.signIn))) return problems;
   const refuse = (message: string, fix: string) =>
     problems.push({ path: child(path, "signIn"), message, fix });
@@ -172,6 +180,7 @@ const limits = objectOf({
   routes: namedEntries(route),
   allow: listOf(range),
   deny: listOf(range),
+  maxBody: size,
   lockout,
   state: objectOf({ processMegabytes: count, valkeyMegabytes: count }),
 });

@@ -12,6 +12,7 @@ export const DEFAULT_LIMITS: Limits = {
   routes: {},
   allow: [],
   deny: [],
+  maxBody: "25mb",
   lockout: { after: 10, first: "1m", max: "1h", forgetAfter: "1h", shadow: false },
   state: { processMegabytes: 48, valkeyMegabytes: 64 },
 };

@@ -1,15 +1,14 @@
 import { LimiterError, show } from "../errors.ts";
 import { assertLimits } from "./check.ts";
-import { resolveLimits } from "./defaults.ts";
 import { isRecord } from "./shapes.ts";
 import type { LimitSettings } from "./types.ts";
 
 const VERSION = 1;
 
-/** The value of `RATE_LIMITS`. Defaults are written out, so that a reviewer sees all that is in force. */
+/** The value of `RATE_LIMITS`. It has no defaults, which would win over the limits in the app's code. */
 export function encodeRateLimits(settings: LimitSettings = {}): string {
   assertLimits(settings, "BAD_LIMITS", "limits");
-  return JSON.stringify({ version: VERSION, ...resolveLimits(settings) });
+  return JSON.stringify({ version: VERSION, ...settings });
 }
 
 export function decodeRateLimits(text: string): LimitSettings {

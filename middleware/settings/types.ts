@@ -1,4 +1,5 @@
 import type { Duration } from "./duration.ts";
+import type { Size } from "./size.ts";
 
 /** At most `limit` requests in any span of `window`. */
 export interface WindowLimit {
@@ -28,14 +29,21 @@ export interface SlotRule {
   readonly shadow?: boolean;
 }
 
+interface BodyRule {
+  readonly maxBody: Size;
+  readonly shadow?: boolean;
+}
+
 /** What the app spends by name: amounts with `take` and `reserve`, or slots with `acquire`. A plan's rule takes its place. */
 export type Budget =
   | readonly WindowLimit[]
   | (RuleObject & { readonly plans?: Readonly<Record<string, Rule>> })
   | (SlotRule & { readonly plans?: Readonly<Record<string, SlotRule>> });
 
-/** A rule for one of the app's own routes, on top of the built-in rules. With `concurrent`, it needs no window. */
-export type RouteRule = ((RuleObject & Partial<SlotRule>) | SlotRule) & {
+/** A rule for one of the app's own routes, on top of the built-in rules. With `concurrent` or `maxBody`, it needs no window. */
+export type RouteRule = ((RuleObject & Partial<SlotRule>) | SlotRule | BodyRule) & {
+  /** In place of `limits.maxBody`. */
+  readonly maxBody?: Size;
   /** `:name` matches one segment, and a final `*` the rest. */
   readonly path: string;
   /** Default: every method. */
@@ -95,6 +103,8 @@ export interface LimitSettings extends Readonly<Partial<Record<RuleName, Rule>>>
   readonly allow?: readonly string[];
   /** Addresses and CIDR ranges that get 403. Wins over `allow`. */
   readonly deny?: readonly string[];
+  /** The largest request body, declared or chunked. A route may have its own. Default: `"25mb"`. */
+  readonly maxBody?: Size;
   readonly lockout?: Partial<LockoutSettings>;
   /** The most memory that counters may take. */
   readonly state?: Partial<StateCaps>;
@@ -108,7 +118,7 @@ export interface Limits
   readonly state: StateCaps;
 }
 
-export type AnyRule = Rule | SlotRule;
+export type AnyRule = Rule | SlotRule | BodyRule;
 
 export function windowsOf(rule: AnyRule): readonly WindowLimit[] {
   if ("length" in rule) return rule;

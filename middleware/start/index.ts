@@ -25,9 +25,9 @@ export function limitRequests(limiter: Limiter): (call: MiddlewareCall) => Promi
     let admitted = false;
     let response: Response;
     try {
-      response = await limiter.handle(request, () => {
+      response = await requestScope.run(scope, limiter.handle, request, () => {
         admitted = true;
-        return Promise.resolve(requestScope.run(scope, next)).then((result) => result.response);
+        return Promise.resolve(next()).then((result) => result.response);
       });
     } catch (error) {
       throw scope.refusal ?? error;

@@ -1,15 +1,15 @@
 import type { Redis } from "ioredis";
 import { type Address, AddressList } from "../request/address.ts";
+import { type BlockEvent, eventChannel } from "./block-events.ts";
 import { withDeadline } from "./health.ts";
 import { LUA } from "./lua/sources.gen.ts";
 import { KEY_PREFIX } from "./meter.ts";
-import { type NewsItem, newsChannel } from "./news.ts";
+import { WRITING } from "./scripts.ts";
 
 export const BANS_KEY = `${KEY_PREFIX}bans`;
 export const MOST_BANS = 1000;
 const REPLY_WITHIN_MS = 1000;
-/** A flood that has filled Valkey is when a ban is needed. */
-const SAVE = `#!lua flags=allow-oom\n${LUA.bans}`;
+const SAVE = `${WRITING}\n${LUA.bans}`;
 
 export interface Ban {
   /** As `bannedRange` spells it. */
@@ -18,7 +18,7 @@ export interface Ban {
   readonly since: number;
   readonly until: number;
   readonly reason?: string | undefined;
-  /** A lifted ban is kept until it would have ended, or a replica that missed the news would bring it back. */
+  /** A lifted ban is kept until it would have ended, or a replica that missed the event would bring it back. */
   readonly isLifted?: boolean;
 }
 
@@ -77,14 +77,14 @@ export class Bans {
       .filter((ban) => isLater(ban, stored))
       .map((ban) => JSON.stringify(ban));
     if (unsaved.length === 0) return;
-    const news: NewsItem = [(client.options.keyPrefix ?? "") + BANS_KEY, 0, 0];
+    const event: BlockEvent = [(client.options.keyPrefix ?? "") + BANS_KEY, 0, 0];
     await client.eval(
       SAVE,
       1,
       BANS_KEY,
       this.#now(),
-      newsChannel(client),
-      JSON.stringify([news]),
+      eventChannel(client),
+      JSON.stringify([event]),
       ...unsaved,
     );
   }

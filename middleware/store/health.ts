@@ -1,14 +1,15 @@
 import type { Redis } from "ioredis";
 import { processWide } from "../process-wide.ts";
 import { KEY_PREFIX } from "./meter.ts";
+import { WRITING } from "./scripts.ts";
 
 export const DEFAULT_TIMEOUT_MS = 100;
 const FIRST_CONNECTION_MS = 2000;
 const PROBE_EVERY_MS = 200;
-/** More than one, so that a store at the edge of full is not reported back too eagerly. */
+/** More than one, so that a store that comes and goes is not reported back too eagerly. */
 const PROBES_TO_RECOVER = 2;
-/** A script that writes, because a full Valkey still answers PING. */
-const PROBE_SCRIPT = "#!lua\nreturn redis.call('SET', KEYS[1], '1', 'PX', 1000)";
+/** A script that writes, because a replica, or a Valkey whose disk has failed, still answers PING. */
+const PROBE_SCRIPT = `${WRITING}\nreturn redis.call('SET', KEYS[1], '1', 'PX', 1000)`;
 
 type Listener = (up: boolean, reason?: string) => void;
 

@@ -1,7 +1,7 @@
 import type { Redis } from "ioredis";
+import { type BlockEvent, eventChannel } from "./block-events.ts";
 import { withDeadline } from "./health.ts";
 import { type Check, type Count, KEY_PREFIX, type Meter } from "./meter.ts";
-import { type NewsItem, newsChannel } from "./news.ts";
 import type { KnownBlocks } from "./process/known-blocks.ts";
 import type { MemoryStore } from "./process/memory.ts";
 import type { ValkeyStore } from "./valkey.ts";
@@ -12,8 +12,8 @@ const KEYS_PER_SCAN = 5000;
 export interface Selection {
   readonly meter: Meter;
   readonly subject: string;
-  /** Also the keys of this account's known devices. */
-  readonly withDevices?: boolean;
+  /** Also the keys under this one's plus ".": an account's known devices, and a budget's receipts. */
+  readonly withSubkeys?: boolean;
 }
 
 export interface Usage extends Count {
@@ -56,7 +56,7 @@ export class Inspector {
     return { usage: usage.filter(({ used, waitMs }) => used > 0 || waitMs > 0), shared: Boolean(stored) };
   };
 
-  /** Valkey is tried even while it is marked down, because a full one still deletes. */
+  /** Valkey is tried even while it is marked down, because a slow one still deletes. */
   reset = async (selections: readonly Selection[]): Promise<{ shared: boolean }> => {
     const { checks, scanned } = await this.#expand(selections);
     const keys = checks.map(({ key }) => key);
@@ -67,12 +67,12 @@ export class Inspector {
   };
 
   async #expand(selections: readonly Selection[]): Promise<{ checks: Check[]; scanned: boolean }> {
-    const accounts = new Set(selections.filter((each) => each.withDevices).map(({ subject }) => subject));
-    const scans = await Promise.allSettled([...accounts].map((account) => this.#scanDevices(account)));
+    const accounts = new Set(selections.filter((each) => each.withSubkeys).map(({ subject }) => subject));
+    const scans = await Promise.allSettled([...accounts].map((account) => this.#scanSubkeys(account)));
     const inValkey = scans.flatMap((scan) => (scan.status === "fulfilled" ? scan.value : []));
-    const checks = selections.flatMap(({ meter, subject, withDevices }) => {
+    const checks = selections.flatMap(({ meter, subject, withSubkeys }) => {
       const key = meter.prefix + subject;
-      const candidates = withDevices ? [inValkey, ...this.#memories.map((memory) => memory.keys())] : [];
+      const candidates = withSubkeys ? [inValkey, ...this.#memories.map((memory) => memory.keys())] : [];
       const keys = new Set([key]);
       for (const list of candidates) for (const each of list) if (each.startsWith(`${key}.`)) keys.add(each);
       return [...keys].map((each) => ({ meter, key: each, cost: 1 }));
@@ -81,7 +81,7 @@ export class Inspector {
     return { checks, scanned: isReachable && scans.every((scan) => scan.status === "fulfilled") };
   }
 
-  async #scanDevices(account: string): Promise<string[]> {
+  async #scanSubkeys(account: string): Promise<string[]> {
     const client = this.#shared?.client;
     if (client?.status !== "ready") return [];
     // ioredis adds its prefix to keys, but not to patterns.
@@ -103,9 +103,9 @@ export class Inspector {
     const { client } = this.#shared as Shared;
     // A long log keeps its pages, and a lock its pending attempts, under the key plus "+".
     await soon(client.del(...keys.flatMap((key) => [key, `${key}+`])));
-    const news = keys.map((key): NewsItem => [(client.options.keyPrefix ?? "") + key, 0, 0]);
+    const events = keys.map((key): BlockEvent => [(client.options.keyPrefix ?? "") + key, 0, 0]);
     // Where the channel is forbidden, no replica relies on it.
-    await soon(client.publish(newsChannel(client), JSON.stringify(news))).catch(() => {});
+    await soon(client.publish(eventChannel(client), JSON.stringify(events))).catch(() => {});
     return true;
   }
 }

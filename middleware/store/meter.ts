@@ -52,6 +52,14 @@ export interface Check<Kind extends Meter = Meter> {
   readonly cost: number;
   /** Tells one holder of a slot from the others. */
   readonly holder?: string;
+  /** Lets a window's charge be corrected later, with a `Total`. */
+  readonly receipt?: Receipt;
+}
+
+export interface Receipt {
+  readonly id: string;
+  /** It is a hold's, which may be settled at any time in its window. */
+  readonly isOpen: boolean;
 }
 
 /** By the clock of each store that was charged. A refund finds its hits by this. */
@@ -73,7 +81,35 @@ export interface Verdict {
 /** What the outcome of an admitted request does to one of its checks. A `charge` is made whether or not it fits. */
 export type Change =
   | { readonly kind: "refund" | "charge" | "renewal"; readonly check: Check }
-  | { readonly kind: "failure" | "success"; readonly check: Check<LockMeter> };
+  | { readonly kind: "failure" | "success"; readonly check: Check<LockMeter> }
+  | Total;
+
+/** What a check with a receipt has cost in the end. Valkey may be told any number of times. */
+export interface Total {
+  readonly kind: "total";
+  readonly check: Check;
+  readonly total: number;
+  /** Whether Valkey has said that it charged the check. */
+  readonly isConfirmed: boolean;
+  /** How long ago the check was admitted. */
+  readonly ageMs?: number;
+}
+
+/** The last word on a hold. */
+export function totalOf(check: Check, total: number, { valkey }: ChargedAt): Total {
+  const receipt = check.receipt && { id: check.receipt.id, isOpen: false };
+  return { kind: "total", check: { ...check, receipt }, total, isConfirmed: valkey !== undefined };
+}
+
+/** For a store that surely has the check's own cost. */
+export function asDifference(change: Change): Exclude<Change, Total> {
+  if (change.kind !== "total") return change;
+  const { check, total } = change;
+  return {
+    kind: total < check.cost ? "refund" : "charge",
+    check: { ...check, cost: Math.abs(total - check.cost) },
+  };
+}
 
 export interface Count {
   /** Hits in the window, slots that are held or, for a lock, failures. */

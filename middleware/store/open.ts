@@ -4,15 +4,15 @@ import type { Reporter } from "../events.ts";
 import type { LimiterOptions } from "../options.ts";
 import { processWide } from "../process-wide.ts";
 import { milliseconds } from "../settings/duration.ts";
-import { followBans } from "./ban-news.ts";
+import { followBans } from "./ban-events.ts";
 import { Bans } from "./bans.ts";
+import { subscribeToBlockEvents } from "./block-events.ts";
 import { connectValkey } from "./connection.ts";
+import { FallbackStore } from "./fallback.ts";
 import { healthOf, type StoreHealth } from "./health.ts";
 import { Inspector } from "./inspect.ts";
-import { InsuredStore } from "./insured.ts";
 import { Leases } from "./leases.ts";
 import type { RuleStore } from "./meter.ts";
-import { followNews } from "./news.ts";
 import { MemoryStore } from "./process/memory.ts";
 import { Mirror } from "./process/mirror.ts";
 import { Revocations } from "./revocations.ts";
@@ -85,11 +85,15 @@ export function openStores(options: LimiterOptions, config: Config, report: Repo
     onFull: () => report({ type: "state-full", store: "valkey" }),
   });
   const { usage, reset } = new Inspector([memory, lookups], { client, valkey, blocks });
-  const banNews = followBans(bans);
-  const stopFollowing = followNews(client, [blocks, banNews]);
-  const rules = new InsuredStore(client, valkey, mirror);
+  const banEvents = followBans(bans);
+  const unsubscribeFromBlocks = subscribeToBlockEvents(client, [blocks, banEvents]);
+  const rules = new FallbackStore(client, valkey, mirror);
   const leases = new Leases(rules);
-  const stopRenewing = health.subscribe((isUp) => isUp && leases.renew());
+  const stopCatchingUp = health.subscribe((isUp) => {
+    if (!isUp) return;
+    void rules.writeBack();
+    leases.renew();
+  });
   return {
     rules,
     leases,
@@ -102,11 +106,11 @@ export function openStores(options: LimiterOptions, config: Config, report: Repo
     ready: health.settled.then(async () => void (await bans.sync())),
     async close() {
       unsubscribe();
-      stopRenewing();
-      banNews.close();
-      await leases.close();
+      stopCatchingUp();
+      banEvents.close();
+      await Promise.all([leases.close(), rules.writeBack()]);
       revocations.close();
-      stopFollowing();
+      unsubscribeFromBlocks();
       if (!options.client) client.disconnect();
     },
   };

@@ -2,11 +2,14 @@ import type { Redis } from "ioredis";
 import { healthOf } from "./health.ts";
 import { KEY_PREFIX } from "./meter.ts";
 import { Recent } from "./recent.ts";
+import { WRITING } from "./scripts.ts";
 
 export const COOKIE_LIFETIME_SECONDS = 365 * 86_400;
 /** For replicas whose clocks are ahead, and sign-ins with the old password that are still being answered. */
 const LEEWAY_SECONDS = 60;
 const REMEMBERED = 10_000;
+
+const SAVE = `${WRITING}\nreturn redis.call('SET', KEYS[1], ARGV[1], 'EX', ARGV[2])`;
 
 const keyOf = (name: string) => `${KEY_PREFIX}revoked:${name}`;
 
@@ -60,7 +63,7 @@ export class Revocations {
     const client = this.#client as Redis;
     const lifetime = COOKIE_LIFETIME_SECONDS + 2 * LEEWAY_SECONDS;
     const saves = [...this.#unsaved].map(async ([name, cutOff]) => {
-      await healthOf(client).run(() => client.set(keyOf(name), cutOff, "EX", lifetime));
+      await healthOf(client).run(() => client.eval(SAVE, 1, keyOf(name), cutOff, lifetime));
       if (this.#unsaved.get(name) === cutOff) this.#unsaved.delete(name);
     });
     await Promise.allSettled(saves);

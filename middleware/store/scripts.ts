@@ -3,11 +3,13 @@ import type { Redis } from "ioredis";
 import { LUA } from "./lua/sources.gen.ts";
 import { type Check, KEY_PREFIX, type Meter, SLOT_WAIT_MS } from "./meter.ts";
 
-export const LEDGER_KEY = `${KEY_PREFIX}ledger`;
+/** The bytes that all counters take. */
+export const USAGE_KEY = `${KEY_PREFIX}ledger`;
 const LARGEST_COUNT = 2 ** 32 - 1;
 
-/** A shebang makes Valkey refuse a script when it is full; without one, a script writes past `maxmemory`. */
-const SHEBANGS = { decide: "#!lua", settle: "#!lua", count: "#!lua flags=no-writes" };
+/** The counters have a cap of their own, so they go on in a Valkey that the app's data has filled. */
+export const WRITING = "#!lua flags=allow-oom";
+const SHEBANGS = { decide: WRITING, settle: WRITING, count: "#!lua flags=no-writes" };
 type Script = keyof typeof SHEBANGS;
 type Command = (args: readonly string[]) => Promise<unknown[]>;
 
@@ -22,7 +24,7 @@ function link(script: Script): string {
 /** The keys and meters of one call, as they are gathered. */
 export class ScriptInput {
   /** The first is for the number of keys. */
-  readonly args = ["", LEDGER_KEY];
+  readonly args = ["", USAGE_KEY];
   readonly meters: Meter[] = [];
 
   addKey({ key }: Check): void {
@@ -42,8 +44,7 @@ export class Scripts {
 
   constructor(client: Redis, capBytes: number, clock?: () => number) {
     for (const script of Object.keys(SHEBANGS) as Script[]) {
-      // Apart from the name that an older copy of the limiter defines on a shared connection.
-      const name = `firsthop3${script}`;
+      const name = `firsthop_${script}`;
       client.defineCommand(name, { lua: link(script) });
       this.#commands[script] = (Reflect.get(client, name) as Command).bind(client);
     }
@@ -80,7 +81,7 @@ function fieldsOf(meter: Meter): object {
   return { ...common, grain: grainFor(Math.max(window, maxLock)), firstLock, maxLock };
 }
 
-/** The ledger's resolution. Powers of two keep its entries few, however many windows there are. */
+/** The width of an expiry bucket. Powers of two keep the buckets few, however many windows there are. */
 function grainFor(lifetimeMs: number): number {
   return 2 ** Math.max(8, Math.floor(Math.log2(lifetimeMs / 4)));
 }

@@ -52,7 +52,7 @@ export function valkeyOptions(env: Env = process.env): RedisOptions | undefined 
   };
 }
 
-/** ioredis gives up for good if the last connection's watch hears of a failover while the next is being made. */
+/** ioredis gives up for good if the last connection's watch isNow of a failover while the next is being made. */
 class SteadyConnector extends SentinelConnector {
   override connect(...args: Parameters<SentinelConnector["connect"]>) {
     this.disconnect();

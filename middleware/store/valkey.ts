@@ -50,7 +50,11 @@ export class ValkeyStore {
   /** Gives, for each change, the failures so far or 0. */
   async settle(changes: readonly Change[], { valkey = 0 }: ChargedAt): Promise<number[]> {
     const input = new ScriptInput();
-    const checks = changes.map(({ kind, check }) => ({ ...described(check, input), change: kind }));
+    const checks = changes.map(({ kind, check, ...rest }) => ({
+      ...described(check, input),
+      ...rest,
+      change: kind,
+    }));
     const fields = `"chargedAt":${valkey},"checks":${JSON.stringify(checks)}`;
     return (await this.#run(() => this.#scripts.run("settle", input, fields))).map(Number);
   }
@@ -65,7 +69,12 @@ export class ValkeyStore {
 
 function described(check: Check, input: ScriptInput): object {
   input.addKey(check);
-  return { meter: input.indexOf(check.meter), cost: check.cost, holder: check.holder };
+  return {
+    meter: input.indexOf(check.meter),
+    cost: check.cost,
+    holder: check.holder,
+    receipt: check.receipt,
+  };
 }
 
 /** Requests in a row that differ only in their keys are described once. */
@@ -75,9 +84,10 @@ function encodeRuns(batch: Batch, input: ScriptInput): string {
   for (let first = 0, next = 1; first < batch.length; first = next++) {
     const checks = batch[first] as readonly Check[];
     while (next < batch.length && areAlike(checks, batch[next] as readonly Check[])) next++;
-    const each = checks.map(
-      ({ meter, cost, holder }) =>
-        `{"meter":${input.indexOf(meter)},"cost":${cost}${holder ? `,"holder":"${holder}"` : ""}}`,
+    const each = checks.map(({ meter, cost, holder, receipt }) =>
+      holder || receipt
+        ? JSON.stringify({ meter: input.indexOf(meter), cost, holder, receipt })
+        : `{"meter":${input.indexOf(meter)},"cost":${cost}}`,
     );
     runs.push(`{"count":${next - first},"checks":[${each.join()}]}`);
   }
@@ -88,8 +98,11 @@ function areAlike(one: readonly Check[], other: readonly Check[]): boolean {
   return (
     one.length === other.length &&
     one.every(
-      ({ meter, cost, holder }, index) =>
-        !holder && meter === other[index]?.meter && cost === other[index].cost,
+      ({ meter, cost, holder, receipt }, index) =>
+        !holder &&
+        meter === other[index]?.meter &&
+        cost === other[index].cost &&
+        receipt === other[index].receipt,
     )
   );
 }

@@ -130,9 +130,9 @@ function publishedPorts({ address, ipv6, ports, tls }: Environment) {
   );
 }
 
-/** By default, as many connections as fit in memory when each holds the worst unfinished headers. */
+/** By default, as many connections as fit in memory when each stalls all its HTTP/2 streams, which is the worst. */
 export function connectionLimit({ edge, flood }: Environment): number {
-  return flood.connections ?? Math.ceil((100 * edge.memoryMb) / 256);
+  return flood.connections ?? Math.ceil((100 * edge.memoryMb) / 768);
 }
 
 export function edgeGate(environment: Environment): Gate {

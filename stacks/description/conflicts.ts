@@ -1,8 +1,9 @@
 /** Settings that are each well formed, and cannot work together. */
 import { baseOf, isWildcard } from "../../traefik/hosts.ts";
 import { backupConflicts } from "../backups/conflicts.ts";
-import { previewConflicts } from "../previews/conflicts.ts";
+import { previewConflicts, trustedPreviews } from "../previews/conflicts.ts";
 import { appConflicts } from "./app-conflicts.ts";
+import { largestBurst } from "./flood.ts";
 import { guestClashes, guestConflicts, hostsOf, settingOfHost } from "./guests.ts";
 import type { Problem } from "./problems.ts";
 import { redirectConflicts } from "./redirect-conflicts.ts";
@@ -78,10 +79,11 @@ function* metricsConflicts({ app, metrics }: Environment): Generator<Problem> {
 
 function* edgeConflicts(environment: Environment): Generator<Problem> {
   const { flood, tls, ports, address, ipv6, join } = environment;
-  if (flood.burst > 2 * flood.perSecond) {
+  const largest = largestBurst(flood.perSecond);
+  if (flood.burst > largest) {
     yield {
       path: "flood.burst",
-      message: `${flood.burst} is over twice flood.perSecond, and Traefik refills the whole burst after two idle seconds. Use ${2 * flood.perSecond} or less.`,
+      message: `${flood.burst} is over twice flood.perSecond, and Traefik refills the whole burst after two idle seconds. Use ${largest} or less.`,
     };
   }
   if (ipv6 && address !== "0.0.0.0") {
@@ -174,6 +176,7 @@ function* backendConflicts({ backend }: Environment): Generator<Problem> {
 /** Environments that would take each other's names or ports. */
 export function* clashes(environments: readonly Environment[]): Generator<Problem> {
   yield* guestClashes(environments);
+  yield* trustedPreviews(environments);
   for (const [index, later] of environments.entries()) {
     for (const earlier of environments.slice(0, index).filter(({ engine }) => engine === later.engine)) {
       if (earlier.name === later.name) {

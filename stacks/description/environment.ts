@@ -1,10 +1,11 @@
-import { checkLimits, DEFAULT_LIMITS, type LimitSettings } from "../../middleware/env.ts";
+import { checkLimits, type LimitSettings } from "../../middleware/env.ts";
 import { isWildcard } from "../../traefik/hosts.ts";
 import { backupsFor } from "../backups/settings.ts";
 import { previewName } from "../previews/identity.ts";
 import type { Preview } from "../previews/settings.ts";
 import { conflicts } from "./conflicts.ts";
 import { needingApp } from "./edge-only.ts";
+import { largestBurst } from "./flood.ts";
 import { idleSettings, withoutOwnersSettings } from "./guests.ts";
 import { withMachineDefaults } from "./machine-defaults.ts";
 import { origin } from "./origin.ts";
@@ -99,7 +100,7 @@ function resolve(id: string, { app, domain, ...parsed }: ParsedDescription): Env
     name: parsed.name ?? `firsthop-${id}`,
     ...(parsed.edge.join && { join: parsed.edge.join }),
     address: parsed.address ?? (isDev ? "127.0.0.1" : "0.0.0.0"),
-    flood: { ...parsed.flood, burst: parsed.flood.burst ?? 2 * parsed.flood.perSecond },
+    flood: { ...parsed.flood, burst: parsed.flood.burst ?? largestBurst(parsed.flood.perSecond) },
     limits:
       typeof parsed.valkey === "object"
         ? withValkeyShare(parsed.limits, parsed.valkey.maxMemoryMb)
@@ -109,10 +110,10 @@ function resolve(id: string, { app, domain, ...parsed }: ParsedDescription): Env
   };
 }
 
-/** Counters may take a quarter of Valkey; the rest is for sessions and queues. */
+/** Counters may take a quarter of Valkey. They go on past its limit, so the app's code may not raise this. */
 function withValkeyShare(limits: LimitSettings, maxMemoryMb: number): LimitSettings {
   const valkeyMegabytes = limits?.state?.valkeyMegabytes ?? Math.floor(maxMemoryMb / 4);
-  return { ...limits, state: { ...DEFAULT_LIMITS.state, ...limits?.state, valkeyMegabytes } };
+  return { ...limits, state: { ...limits?.state, valkeyMegabytes } };
 }
 
 function* missing({ app, domains, isDev, join, tls }: Environment): Generator<Problem> {

@@ -1,4 +1,4 @@
-import { baseOf } from "../../traefik/hosts.ts";
+import { baseOf, isWildcard } from "../../traefik/hosts.ts";
 import { hostsOf } from "../description/guests.ts";
 import type { Problem } from "../description/problems.ts";
 import type { Environment } from "../description/schema.ts";
@@ -21,13 +21,8 @@ export function* previewConflicts(environment: Environment): Generator<Problem> 
       "",
       `Each needs a state of its own, and the ${type} backend holds one. Use another, such as pg or s3.`,
     );
-  if (hostsOf(environment).includes(previews.domain)) {
-    const example = `*.preview.${baseOf(previews.domain)}`;
-    yield refuse(
-      ".domain",
-      `The environment serves "${previews.domain}" itself. Use another, such as "${example}".`,
-    );
-  }
+  if (hostsOf(environment).includes(previews.domain))
+    yield refuse(".domain", `The environment serves "${previews.domain}" itself. Use a domain outside it.`);
 
   const used = describedSecretNames({
     ...environment,
@@ -42,5 +37,22 @@ export function* previewConflicts(environment: Environment): Generator<Problem> 
       ".secrets",
       `The deploy needs the real ${name}, and a preview's code would get it too. List it here, or give the app a secret of another name.`,
     );
+  }
+}
+
+/** Better Auth takes a wildcard for any depth, and a preview runs code that nobody has reviewed yet. */
+export function* trustedPreviews(environments: readonly Environment[]): Generator<Problem> {
+  const trusting = environments.filter(({ app }) => app && !("BETTER_AUTH_TRUSTED_ORIGINS" in app.env));
+  for (const { id, previews } of environments) {
+    for (const { id: other, domains } of previews ? trusting : []) {
+      const wildcard = domains
+        .filter(isWildcard)
+        .find((each) => previews?.domain.endsWith(`.${baseOf(each)}`));
+      if (!wildcard) continue;
+      yield {
+        path: `${id}.previews.domain`,
+        message: `"${previews?.domain}" is under "${wildcard}", so ${other} would let a preview's pages act for its signed-in users. Give previews a domain outside it, or list the origins to trust in ${other}'s app.env.BETTER_AUTH_TRUSTED_ORIGINS.`,
+      };
+    }
   }
 }

@@ -104,11 +104,11 @@ describe("an API key sent as a bearer token", () => {
     return { id, remaining, headers: { authorization: `Bearer ${key}` } };
   }
 
-  test("is counted as a key, and the look-up spends none of its uses", async () => {
+  test("is counted as a key, and only the calls that are served spend one of its uses", async () => {
     const { id, remaining, headers } = await newKey();
     const call = () => new Visitor(app).send("/api/caller", { headers });
     expect(await (await call()).json()).toMatchObject({ apiKey: { id } });
-    expect([await statuses(4, call), await remaining()]).toEqual([[200, 200, 200, 429], 50]);
+    expect([await statuses(4, call), await remaining()]).toEqual([[200, 200, 200, 429], 46]);
   });
 
   test("guesses at its owner's password on the owner's budget, one use each", async () => {

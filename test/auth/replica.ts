@@ -44,7 +44,6 @@ export async function startStores() {
       emailAndPassword: {
         enabled: true,
         password,
-        revokeSessionsOnPasswordReset: true,
         sendResetPassword: async (message) => void mail.push(message),
       },
       ...options,

@@ -5,7 +5,7 @@ import { get } from "node:http";
 import { connect, createServer } from "node:net";
 import { chromium } from "playwright-core";
 import { afterAll, beforeAll, beforeEach, describe, expect, test, vi } from "vitest";
-import { FORGEABLE_HEADERS } from "../../traefik/routes.ts";
+import { FORGEABLE_HEADERS } from "../../traefik/address-headers.ts";
 import { valkeyCli } from "../../valkey/scripts.ts";
 import { cookiesOf, isOpen, send, tally } from "../support/http.ts";
 import {

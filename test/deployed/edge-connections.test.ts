@@ -1,9 +1,10 @@
-/** One address cannot exhaust the edge, from the moment that an upgrade replaces it. */
+/** With its defaults, the edge lets a visitor's requests through as they are, and one address cannot exhaust it. */
 import { once } from "node:events";
 import { connect as connectHttp2 } from "node:http2";
 import { connect } from "node:net";
 import { text } from "node:stream/consumers";
-import { afterAll, beforeAll, expect, test, vi } from "vitest";
+import { setTimeout as sleep } from "node:timers/promises";
+import { afterAll, beforeAll, expect, onTestFinished, test, vi } from "vitest";
 import { selfSigned } from "../support/certificates.ts";
 import { HOARDS, hoard } from "../support/hoarders.ts";
 import { send } from "../support/http.ts";
@@ -26,11 +27,7 @@ const visit = (path, options) =>
   send(SITE + path, { to: HOST, from: newClient(), ca: pair.certificate, ...options });
 const describe = (changes) => {
   const settings = { ports: PORTS, tls: { certificate: "own" }, ipv6: true, postgres: false };
-  const edge = { readTimeout: "5m" };
-  return project.describe(
-    { gate: fixtureEnvironment(PORTS.http, { ...settings, edge, ...changes }) },
-    OWN_ROUTER,
-  );
+  return project.describe({ gate: fixtureEnvironment(PORTS.http, { ...settings, ...changes }) }, OWN_ROUTER);
 };
 
 /** Connections that send nothing at all. */
@@ -39,11 +36,33 @@ async function expectHeld(expected, options) {
   await vi.waitFor(() => expect(held()).toBe(expected), 20_000).finally(release);
 }
 
+/** An HTTP/2 connection, as a browser has. */
+async function browser(localAddress = newClient()) {
+  const session = connectHttp2(`https://${HOST}:${PORTS.https}`, {
+    ca: pair.certificate,
+    servername: "app.test",
+    localAddress,
+  });
+  onTestFinished(() => session.destroy());
+  await once(session, "remoteSettings");
+  const start = (path, headers) => session.request({ ":path": path, ":authority": "app.test", ...headers });
+  const answerTo = async (stream) => {
+    const [headers] = await once(stream, "response");
+    return { status: headers[":status"], headers, text: await text(stream) };
+  };
+  return { start, answerTo, ask: (path, headers) => answerTo(start(path, headers).end()) };
+}
+
 const step = story();
 
 beforeAll(async () => {
   [pair] = await Promise.all([selfSigned("DNS:app.test"), buildFixture()]);
-  project = new Project({ ...SECRETS, TF_VAR_TLS_CERTIFICATE: pair.certificate, TF_VAR_TLS_KEY: pair.key });
+  project = new Project({
+    ...SECRETS,
+    TF_VAR_TLS_CERTIFICATE: pair.certificate,
+    TF_VAR_TLS_KEY: pair.key,
+    TF_VAR_SITE_PASSWORD: "open sesame",
+  });
 });
 
 afterAll(async () => {
@@ -103,6 +122,79 @@ test("as many cookies as Node takes arrive, over both protocols, and far more ge
 
   // The app never sees this path, so the refusal is Traefik's.
   expect((await visit("/own", { headers: { cookie: cookie.repeat(2) } })).status).toBe(431);
+});
+
+test("three tabs of 190 scripts load whole, and a flood is held", async () => {
+  await deployed();
+  const from = newClient();
+  const tabs = await Promise.all([browser(from), browser(from), browser(from)]);
+  const load = async (each, path) =>
+    (await Promise.all(tabs.flatMap(({ ask }) => Array.from({ length: each }, () => ask(path))))).map(
+      ({ status }) => status,
+    );
+  expect(new Set(await load(190, "/record?ms=100"))).toEqual(new Set([200]));
+  const started = Date.now();
+  const admitted = (await load(1000, "/page")).filter((status) => status === 200).length;
+  expect(admitted).toBeLessThan(Math.min(3000, 751 + (Date.now() - started) / 10));
+});
+
+test("an upload that keeps moving for over 30 s arrives, and one past maxBody gets 413", async () => {
+  await deployed();
+  const { start, answerTo } = await browser();
+  const upload = async (pieces, bytes, pauseMs) => {
+    const stream = start("/upload", { ":method": "POST" }).on("error", () => {});
+    const answer = answerTo(stream);
+    for (let piece = 0; piece < pieces; piece++) await sleep(pauseMs, stream.write(Buffer.alloc(bytes)));
+    stream.end();
+    return answer;
+  };
+  const [slow, large] = await Promise.all([upload(33, 1000, 1000), upload(40, 2 ** 20, 0)]);
+  expect([slow.text, large.status]).toEqual(["33000", 413]);
+});
+
+test("the app gets the path, the query and the headers that were sent, but for aliases of the address", async () => {
+  await deployed();
+  const { ask } = await browser();
+  const seen = JSON.parse((await ask("/url/w_320/https://cdn.test/a.png?points=38.7,-9.1;41.1,-8.6")).text);
+  const { pathname, searchParams } = new URL(seen, SITE);
+  expect([pathname, [...searchParams]]).toEqual([
+    "/url/w_320/https://cdn.test/a.png",
+    [["points", "38.7,-9.1;41.1,-8.6"]],
+  ]);
+
+  const aliases = ["x_real_ip", "x.real.ip", "x-forwarded.for", "x_forwarded_for", "cf_connecting-ip"];
+  const forged = Object.fromEntries(aliases.map((name) => [name, "192.0.2.66"]));
+  const headers = (await ask("/headers", { ...forged, api_key: "kept", "a.b": "kept" })).text;
+  expect(JSON.parse(headers)).toMatchObject({ api_key: "kept", "a.b": "kept" });
+  expect(headers).not.toContain("192.0.2.66");
+
+  const roundabout = await Promise.all(Array.from({ length: 101 }, () => ask("//x/../api/./limited")));
+  expect(roundabout.filter(({ status }) => status === 429)).toHaveLength(1);
+});
+
+test("behind a password, a preflight gets the app's CORS headers and nothing else of it", async () => {
+  await deployed();
+  await describe({ basicAuth: { user: "team", passwordSecret: "SITE_PASSWORD" } }).apply("gate");
+  const { ask } = await browser();
+  const asking = { origin: "https://other.test", "access-control-request-method": "PUT" };
+  for (const answer of [
+    await ask("/cors", { ":method": "OPTIONS", ...asking }),
+    await visit("/cors", { method: "OPTIONS", headers: asking }),
+  ]) {
+    expect(answer).toMatchObject({
+      status: 200,
+      text: "",
+      headers: { "access-control-allow-origin": asking.origin },
+    });
+    expect(answer.headers["set-cookie"]).toBeUndefined();
+  }
+  const others = [
+    ask("/cors", asking),
+    ask("/cors", { ":method": "OPTIONS", origin: asking.origin }),
+    ask("/api/firsthop-probe/../../page", { "x-firsthop-verify": "1" }),
+    ask("//page"),
+  ];
+  expect((await Promise.all(others)).map(({ status }) => status)).toEqual([401, 401, 401, 401]);
 });
 
 test("flood.connections changes the limit without restarting Traefik", async () => {

@@ -4,7 +4,7 @@ import { connect as connectHttp2 } from "node:http2";
 import { connect } from "node:net";
 import { afterAll, beforeAll, beforeEach, expect, test, vi } from "vitest";
 import { WebSocket } from "ws";
-import { FORGEABLE_HEADERS } from "../../traefik/routes.ts";
+import { FORGEABLE_HEADERS } from "../../traefik/address-headers.ts";
 import { selfSigned, startPebble } from "../support/certificates.ts";
 import { send, tally } from "../support/http.ts";
 import { containers, envOf, HOST, IMAGES, newClient, OUTSIDE, wipe } from "../support/lab.ts";

@@ -129,7 +129,7 @@ describe("one site", () => {
     await onTheContext();
     project.env.DOCKER_CONTEXT = "absent";
     const { code, output } = await site().tryApply("line");
-    expect([code, output]).toEqual([1, expect.stringContaining('The Docker context "absent" is not in')]);
+    expect([code, output]).toEqual([1, expect.stringMatching(/The Docker context .absent. is not in/)]);
   });
 });
 

@@ -10,7 +10,7 @@ import { REPO } from "../support/run.ts";
 import { story } from "../support/story.ts";
 
 const NAME = "firsthop-front";
-const ONLY_AN_EDGE = ["certificates", "edge", "metrics", "public", "routes", "settled"].map(
+const ONLY_AN_EDGE = ["certificates", "edge", "metrics", "public", "routes", "settled", "state", "state"].map(
   (key) => `${NAME}-${key}`,
 );
 const step = story();

@@ -127,7 +127,7 @@ test("jobs still enqueue during a key spray that would otherwise fill Valkey", a
 
   const unbounded = await withCap(1000);
   await spray(unbounded.limiter, 30_000, 100_000);
-  expect(unbounded.eventsOf("store-down")[0].reason).toContain("OOM");
+  await expect(valkey.admin.set("job", "1")).rejects.toThrow("OOM");
 });
 
 test("keys that already exist cannot grow past the Valkey cap", async () => {

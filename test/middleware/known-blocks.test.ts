@@ -1,6 +1,6 @@
 /** Refusals that a process gives by itself: what they cost, what they say, and how they end. */
 import { expect, onTestFinished, test, vi } from "vitest";
-import { RECHECK_MS, RECHECK_WITH_NEWS_MS } from "../../middleware/store/process/known-blocks.ts";
+import { RECHECK_MS, RECHECK_SUBSCRIBED_MS } from "../../middleware/store/process/known-blocks.ts";
 import { count, inTurn, nthIp, request, SIGN_IN, scriptCalls, setUp, valkeyForFile } from "./harness.ts";
 
 const valkey = valkeyForFile();
@@ -25,7 +25,7 @@ test("a blocked key costs no call as time passes, and one deleted by hand is fre
   expect(count(await inTurn(29, () => status().finally(() => advance(2000))), 429)).toBe(29);
   expect(await scriptCalls(valkey)).toBe(before);
   await valkey.admin.del(await valkey.admin.keys("fh1:wi:*"));
-  advance(RECHECK_WITH_NEWS_MS);
+  advance(RECHECK_SUBSCRIBED_MS);
   expect(await status()).toBe(200);
 });
 

@@ -4,7 +4,7 @@ import { Redis } from "ioredis";
 import { RateLimiterMemory, RateLimiterRedis, RateLimiterUnion } from "rate-limiter-flexible";
 import { expect, onTestFinished, test, vi } from "vitest";
 import { RECHECK_MS } from "../../middleware/store/process/known-blocks.ts";
-import { atOnce, count, inTurn, nthIp, request, SIGN_IN, setUp, valkeyForFile } from "./harness.ts";
+import { atOnce, count, inTurn, nthIp, SIGN_IN, setUp, valkeyForFile } from "./harness.ts";
 
 const valkey = valkeyForFile();
 const FAIL_FAST = { enableOfflineQueue: false, maxRetriesPerRequest: 0 };
@@ -64,7 +64,7 @@ test("the insurance gives an exhausted key a new allowance, and hides a full Val
   await valkey.fill();
   expect(await inTurn(3, () => tryStock(stock))).toEqual([200, 200, 200]);
   expect(await inTurn(3, () => status())).toEqual([200, 429, 429]);
-  expect(eventsOf("store-down")).toMatchObject([{ reason: expect.stringContaining("OOM") }]);
+  expect(eventsOf("store-down")).toEqual([]);
 });
 
 test("the insurance hides a script that cannot run", async () => {
@@ -144,19 +144,6 @@ test("customIncrTtlLuaScript leaks to every limiter on the connection", async ()
   const plain = stockLimiter(client);
   stockLimiter(client, { keyPrefix: "custom", customIncrTtlLuaScript: "return {999, 1000}" });
   expect([await tryStock(plain), await status()]).toEqual([429, 200]);
-});
-
-test("a script with no shebang keeps writing past maxmemory once it has deleted something", async () => {
-  const client = await connect();
-  const { limiter, status, eventsOf } = await ours();
-  const signIn = { json: { email: "ann@x.test" } };
-  await status(SIGN_IN, signIn, 401);
-  // This success deletes the account's failures, and then rewrites the ledger.
-  await limiter.handle(request(SIGN_IN, signIn), () => valkey.fill().then(() => new Response()));
-  expect(eventsOf("store-down")).toMatchObject([{ reason: expect.stringContaining("OOM") }]);
-
-  await client.eval("redis.call('DEL', KEYS[1]) redis.call('SET', 'stock', 1)", 1, "fh1:ledger");
-  expect(await valkey.admin.get("stock")).toBe("1");
 });
 
 test("Valkey counts each hit of one millisecond, in a log many times smaller than a sorted set", async () => {

@@ -6,6 +6,7 @@ import {
   lockMeter,
   longestWait,
   metersOf,
+  totalOf,
   windowMeters,
 } from "../../middleware/store/meter.ts";
 import { valkeyForFile } from "./harness.ts";
@@ -163,26 +164,28 @@ describe.each(Object.entries(STORES))("%s", (name, makeStore) => {
     const settlement = fc.option(fc.record({ hold: fc.nat(5), cost: fc.nat(45) }));
     const step = fc.record({ pause, cost: fc.nat(25), settlement });
     const seen = { true: 0, false: 0, refund: 0, charge: 0 };
+    let receipts = 0;
     const property = fc.asyncProperty(fc.array(step, { minLength: 40, maxLength: 80 }), async (steps) => {
       const { clock, store } = await fresh(ROOMY);
       const model = new Model();
       const holds = [];
       for (const { pause, cost, settlement } of steps) {
         clock.now += pause;
-        const checks = addChecks([], meters, "ann", cost);
+        const receipt = { id: String(receipts++), isOpen: true };
+        const checks = addChecks([], meters, "ann", cost).map((check) => ({ ...check, receipt }));
         const verdict = await store.decide(checks);
         seen[verdict.admitted] += 1;
         const expected = model.decide(checks, clock.now);
         // Where even a cost of 1 has no room, the mirror answers by itself, and knows only when that would fit.
         if (name.includes("mirror") && !expected.admitted) expect(verdict.admitted).toBe(false);
         else expect(summary(checks, verdict)).toEqual(expected);
-        if (verdict.admitted) holds.unshift({ cost, time: clock.now, chargedAt: verdict.chargedAt });
+        if (verdict.admitted) holds.unshift({ checks, cost, time: clock.now, chargedAt: verdict.chargedAt });
         const [hold] = settlement ? holds.splice(settlement.hold, 1) : [];
         if (!hold || hold.cost === settlement.cost) continue;
         const kind = settlement.cost < hold.cost ? "refund" : "charge";
         const differences = addChecks([], meters, "ann", Math.abs(settlement.cost - hold.cost));
         await store.settle(
-          differences.map((check) => ({ kind, check })),
+          hold.checks.map((check) => totalOf(check, settlement.cost, hold.chargedAt)),
           hold.chargedAt,
         );
         for (const check of differences)

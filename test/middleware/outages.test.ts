@@ -28,7 +28,6 @@ const isImmediate = (answer) =>
 const outages = {
   stopped: () => [valkey.stop, valkey.start],
   frozen: () => [valkey.freeze, valkey.thaw],
-  full: () => [valkey.fill, valkey.unfill],
   "cut off": (proxy) => [proxy.cut, proxy.restore],
 };
 

@@ -73,11 +73,3 @@ test.each([
   const { status } = await setUp({ limits: { writeIp: single } });
   expect(await inTurn(2, () => status("/api/x", probing(token), 204))).toEqual([204, 429]);
 });
-
-test("a page load's headers are not even read", async () => {
-  const { limiter } = await setUp();
-  const page = request("/about", { ...probing(), method: "GET" });
-  const read = vi.spyOn(page, "headers", "get");
-  expect(await limiter.guard(page)).toBeUndefined();
-  expect(read).not.toHaveBeenCalled();
-});

@@ -2,8 +2,8 @@
 import { Redis } from "ioredis";
 import { onTestFinished } from "vitest";
 import { Batcher } from "../../middleware/store/batcher.ts";
+import { FallbackStore } from "../../middleware/store/fallback.ts";
 import { healthOf } from "../../middleware/store/health.ts";
-import { InsuredStore } from "../../middleware/store/insured.ts";
 import { longestWait } from "../../middleware/store/meter.ts";
 import { MemoryStore } from "../../middleware/store/process/memory.ts";
 import { Mirror } from "../../middleware/store/process/mirror.ts";
@@ -68,7 +68,7 @@ export const STORES = {
     return { decide: (checks) => batcher.decide(checks), settle: (...args) => store.settle(...args) };
   },
   "Valkey behind its mirror": (client, clock, capBytes) =>
-    new InsuredStore(client, new ValkeyStore(client, { capBytes, clock }), new Mirror(capBytes, clock)),
+    new FallbackStore(client, new ValkeyStore(client, { capBytes, clock }), new Mirror(capBytes, clock)),
 };
 
 export function connect(valkey) {

@@ -188,3 +188,33 @@ describe("who is charged", () => {
     await expect(send("/x")).rejects.toMatchObject({ code: "FIRSTHOP_BAD_LIMITS" });
   });
 });
+
+test("a revoked key that keeps calling costs its address one look-up, and the valid keys nothing", async () => {
+  const looked = [];
+  const identify = ({ headers }) => {
+    const apiKey = headers.get("x-api-key");
+    looked.push(apiKey);
+    return apiKey === "revoked" ? undefined : { apiKey };
+  };
+  const { status, advance } = await setUp({ identify });
+  const call = (key) => status("/api/things", { headers: { "x-api-key": key } });
+  await inTurn(25, () => call("revoked"));
+  expect(looked).toEqual(["revoked"]);
+  for (let second = 0; second < 25; second++) await call("revoked").then(() => advance(1000));
+  expect(count(await inTurn(200, (n) => call(`valid-${n % 4}`)), 200)).toBe(200);
+});
+
+test.for([{ basePath: "/shop" }, { authBasePath: "/shop/api/auth" }])(
+  "under %j, the API, the routes and the sign-in are limited, and pages are not",
+  async (options) => {
+    const twice = { limit: 2, window: "1m" };
+    const limits = { writeIp: twice, routes: { feed: { path: "/feed", ...twice } } };
+    const { status, send } = await setUp({ ...options, limits });
+    const thrice = (path) => inTurn(3, () => status(path, { method: "GET" }));
+    expect(await thrice("/shop/api/things")).toEqual([200, 200, 429]);
+    expect(await thrice("/shop/feed")).toEqual([200, 200, 429]);
+    expect(await thrice("/shop/docs/api/things")).toEqual([200, 200, 200]);
+    const signedIn = await send("/shop/api/auth/sign-in/email", { json: { email: "ann@x.test" } });
+    expect(signedIn.headers.get("set-cookie")).toContain("firsthop_device=");
+  },
+);

@@ -138,11 +138,14 @@ test("values read alike with quotes, CRLF or a BOM, from a variable or a file", 
 });
 
 describe("RATE_LIMITS", () => {
-  test("spells out every default", () => {
-    expect(decodeRateLimits(encodeRateLimits({ writeIp: once }))).toEqual({
-      ...DEFAULT_LIMITS,
-      writeIp: once,
-    });
+  test("has only what the description says, so the code's limits and allowances hold beside it", async () => {
+    const RATE_LIMITS = encodeRateLimits({ writeUser: once, lockout: { after: 3 } });
+    expect(decodeRateLimits(RATE_LIMITS)).toEqual({ writeUser: once, lockout: { after: 3 } });
+    const limits = { writeIp: once, allow: ["10.0.0.1"], lockout: { first: "5m" } };
+    const { status, eventsOf } = await setUp({ env: { RATE_LIMITS }, limits });
+    expect(await inTurn(2, () => status())).toEqual([200, 429]);
+    expect(await inTurn(2, () => status("/x", { ip: "10.0.0.1" }))).toEqual([200, 200]);
+    expect(eventsOf("settings-overridden")).toEqual([]);
   });
 
   test("wins over rules and allowances in code, says so, and keeps the code's routes and denials", async () => {
@@ -153,7 +156,7 @@ describe("RATE_LIMITS", () => {
       routes: { search: { path: "/search", ...once } },
     };
     const { status, events } = await setUp({
-      env: { RATE_LIMITS: encodeRateLimits({ writeIp: once }) },
+      env: { RATE_LIMITS: encodeRateLimits({ writeIp: once, allow: [] }) },
       limits,
     });
     expect(events).toEqual([{ type: "settings-overridden", names: ["writeIp", "allow"] }]);

@@ -1,5 +1,7 @@
 import { execFile, spawn } from "node:child_process";
+import { once } from "node:events";
 import { cpSync, mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { get } from "node:http";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { promisify } from "node:util";
@@ -36,19 +38,19 @@ async function createProject() {
   return dir;
 }
 
-test("the Next.js recipe builds with no env, and runs the full form in production", async () => {
+test("the Next.js recipe builds with no env, and runs the full form in production, under a basePath", async () => {
   const cwd = await createProject();
   await run(process.execPath, [NEXT, "build"], { cwd, env: BARE_ENV });
   const valkey = await startValkey();
   onTestFinished(() => valkey.close());
   const port = await freePort();
-  const server = spawn(process.execPath, [NEXT, "start", "-H", "127.0.0.1", "-p", String(port)], {
+  const server = spawn(process.execPath, [NEXT, "start", "-H", "0.0.0.0", "-p", String(port)], {
     cwd,
     env: { ...BARE_ENV, ...ENV, VALKEY_URL: valkey.url },
     stdio: ["ignore", "ignore", "inherit"],
   });
   onTestFinished(() => void server.kill("SIGKILL"));
-  const origin = `http://127.0.0.1:${port}`;
+  const origin = `http://127.0.0.1:${port}/shop`;
   const list = async (ip) => (await fetch(`${origin}/api/things`, { headers: { "x-real-ip": ip } })).status;
   await vi.waitFor(
     async () => {
@@ -60,4 +62,12 @@ test("the Next.js recipe builds with no env, and runs the full form in productio
 
   await expectFullForm(origin);
   expect(count(await inTurn(105, () => list("192.0.2.2")), 200)).toBe(100);
+
+  const asEdge = { host: "shop.example.com", "x-forwarded-proto": "https", "x-real-ip": "192.0.2.3" };
+  for (const path of ["/leave", "/rewritten"]) {
+    const [answer] = await once(get(origin + path, { headers: asEdge }), "response");
+    expect(answer.resume().headers.location).toBe("https://shop.example.com/dashboard");
+  }
+  const pages = await inTurn(105, async () => (await fetch(`${origin}/products`)).json());
+  expect(pages.at(-1)).toEqual({ things: [] });
 });

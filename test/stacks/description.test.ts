@@ -115,6 +115,21 @@ test("environments on one engine need their own ports", () => {
   expect([...clashes([on("one"), on("two", { ports: { http: 81 } })])]).toEqual([]);
 });
 
+test("previews may not be under a wildcard that an app trusts", () => {
+  const tls = { certificate: "own" };
+  const problemsWith = (domain, env) => {
+    const production = read({ domain: ["example.com", "*.example.com"], tls, ...withApp({ env }) });
+    const staging = read({ domain: "staging.test", previews: { domain } }, "staging");
+    return listProblems([...clashes([production.environment, staging.environment])]);
+  };
+  expect(problemsWith("*.preview.example.com")).toMatch(
+    /staging.previews.domain: .* so production would let/,
+  );
+  expect(problemsWith("*.preview-example.com")).not.toContain("previews");
+  const listed = { BETTER_AUTH_TRUSTED_ORIGINS: "https://ann.example.com" };
+  expect(problemsWith("*.preview.example.com", listed)).not.toContain("previews");
+});
+
 test("two environments may not open one state", async () => {
   const on = (host, pg) => ({ ...MINIMAL, engine: `ssh://${host}.test`, backend: { pg } });
   const synth = (pg) => project.describe({ staging: on("one", {}), production: on("two", pg) }).synth();
@@ -156,10 +171,14 @@ test("a build that would be sent the secrets is refused", async () => {
 });
 
 test.for([
-  [[3, 7, 1], false],
-  [[3, 7, 12], true],
-  [[3, 8, 0], true],
-])("Traefik %j is told to delete aliased headers: %s", ([version, expected]) => {
-  const flags = traefikFlags({ version, https: false, readTimeoutMs: 1, idleTimeoutMs: 1, graceMs: 1 });
-  expect(flags.includes("--entryPoints.web.http.aliasHeadersStrategy=delete")).toBe(expected);
-});
+  [[3, 3, 5], false],
+  [[3, 3, 6], true],
+  [[3, 7, 20], true],
+])(
+  "Traefik %j is told to keep paths, if it knows how: %s, and never to drop api_key",
+  ([version, expected]) => {
+    const flags = traefikFlags({ version, https: false, readTimeoutMs: 1, idleTimeoutMs: 1, graceMs: 1 });
+    expect(flags.includes("--entryPoints.web.http.sanitizePath=false")).toBe(expected);
+    expect(flags.join()).not.toContain("HeadersStrategy");
+  },
+);

@@ -61,21 +61,19 @@ export const HOARDS = {
         ...times(60, () => frame(CONTINUATION, 0, 1, Buffer.alloc(15_000, 0xbe))),
       ),
   },
+  "HTTP/2: 100 stalled streams": {
+    isHttp2: true,
+    bytes: () =>
+      http2(
+        ...times(100, (index) => frame(HEADERS, END_HEADERS, 2 * index + 1, request(...fields(540)))),
+        frame(DATA, 0, 1, Buffer.alloc(1_000_000)),
+        frame(DATA, 0, 3, Buffer.alloc(2 ** 20 - 1), 2 ** 20),
+      ),
+  },
   "HTTP/2: an unfinished 1 MB frame": {
     isHttp2: true,
     bytes: () => http2(frame(HEADERS, 0, 1, Buffer.alloc(2 ** 20 - 1), 2 ** 20)),
   },
-};
-
-/** Traefik has no setting for HTTP/2's windows or frames, so only a far lower connection limit holds this. */
-export const STALLED_STREAMS = {
-  isHttp2: true,
-  bytes: () =>
-    http2(
-      ...times(100, (index) => frame(HEADERS, END_HEADERS, 2 * index + 1, request(...fields(540)))),
-      frame(DATA, 0, 1, Buffer.alloc(1_000_000)),
-      frame(DATA, 0, 3, Buffer.alloc(2 ** 20 - 1), 2 ** 20),
-    ),
 };
 
 /** Opens `count` connections to each port, and resolves once each has sent its bytes or been closed. */

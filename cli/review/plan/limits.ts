@@ -2,6 +2,7 @@
 import { resolveLimits } from "../../../middleware/settings/defaults.ts";
 import { milliseconds } from "../../../middleware/settings/duration.ts";
 import { isRecord } from "../../../middleware/settings/shapes.ts";
+import { bytesOf, type Size } from "../../../middleware/settings/size.ts";
 import {
   type AnyRule,
   type Budget,
@@ -59,6 +60,7 @@ export function limitChanges(earlier: LimitSettings, later: LimitSettings): stri
     ...names("budgets").flatMap((name) => budgetChanges(name, before.budgets?.[name], after.budgets?.[name])),
     ...listChanges("allow", before.allow, after.allow),
     ...denyChanges(earlier, later),
+    ...bodyChanges(before.maxBody, after.maxBody),
     ...lockoutChanges(before.lockout, after.lockout),
     ...differences(before.state, after.state).map(
       (change) =>
@@ -70,6 +72,11 @@ export function limitChanges(earlier: LimitSettings, later: LimitSettings): stri
 /** The edge enforces these, with a limiter or without. */
 export function denyChanges(before: LimitSettings, after: LimitSettings): string[] {
   return [...listChanges("deny", resolveLimits(before).deny, resolveLimits(after).deny)];
+}
+
+function bodyChanges(before: Size, after: Size): string[] {
+  const growth = bytesOf(after) - bytesOf(before);
+  return growth === 0 ? [] : [`largest request body ${before} → ${after}: ${direction(growth > 0)}`];
 }
 
 function refundChanges(before: Limits, after: Limits): string[] {
@@ -145,8 +152,11 @@ function routeChanges(name: string, before?: RouteRule, after?: RouteRule): stri
   const verdict =
     rule.replace && !rule.shadow
       ? `the built-in limits ${after ? "no longer apply" : "apply again"} there`
-      : direction(!after);
-  return [`${title} (${code(rule.path)}, ${described(rule)}) is ${after ? "new" : "removed"}: ${verdict}`];
+      : rule.maxBody
+        ? `\`limits.maxBody\` ${after ? "no longer applies" : "applies again"} there`
+        : direction(!after);
+  const parts = [code(rule.path), described(rule), rule.maxBody && `bodies up to ${rule.maxBody}`];
+  return [`${title} (${parts.filter(Boolean).join(", ")}) is ${after ? "new" : "removed"}: ${verdict}`];
 }
 
 function* listChanges(list: "allow" | "deny", before: readonly string[], after: readonly string[]) {

@@ -1,5 +1,5 @@
 -- Saves bans in the hash at KEYS[1], each unless a later word on its range is there, and drops those that are over.
--- ARGV has the time, a channel and the news for it, then each ban as JSON.
+-- ARGV has the time, a channel and the event for it, then each ban as JSON.
 local now, last, saved = tonumber(ARGV[1]), 0, false
 
 for index = 4, #ARGV do

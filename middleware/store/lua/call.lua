@@ -1,7 +1,7 @@
--- What this call was given. KEYS holds the ledger's key, then one key for each check. ARGV[1] is JSON:
+-- What this call was given. KEYS holds the key of the memory usage, then one key for each check. ARGV[1] is JSON:
 --   now       The time, where a test replaces Valkey's clock.
 --   cap       The most bytes that counters may take.
---   database  The database's number, which names the channel for news.
+--   database  The database's number, which names the channel for block events.
 --   meters    Each with its kind, limit, window, grain and shadow, and its slot, its firstLock and maxLock, or its wait.
 -- Each script adds its own fields.
 local Call = cjson.decode(ARGV[1])

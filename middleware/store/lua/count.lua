@@ -1,4 +1,4 @@
--- Reads keys for an operator. It writes nothing, so a full Valkey runs it too.
+-- Reads keys for an operator. It writes nothing.
 --   checks  Each with the index of its `meter`.
 -- The reply has, for each check, what is used and how long it is blocked.
 local Call, Lock, Log, Pages = require("call"), require("lock"), require("log"), require("pages")

@@ -1,7 +1,8 @@
 -- Decides a batch of requests, in order. A request is charged to all of its checks or, if one has no room, to none.
---   runs   For each run of like requests, their `count` and their `checks`: the index of a `meter`, a `cost`, and any `holder`.
+--   runs   For each run of like requests, their `count` and their `checks`: the index of a `meter`, a `cost`,
+--          and any `holder` or `receipt`.
 -- The reply is the time, 1 if a sketch was charged, then `left` and `waitMs` for each check, as in `Verdict`.
-local Call, Ledger, Writes = require("call"), require("ledger"), require("writes")
+local Call, MemoryUsage, Writes = require("call"), require("memory_usage"), require("writes")
 local KEYS = KEYS
 local stored = redis.call("MGET", unpack(KEYS))
 local reply, keyAt = { Call.now, 0, 0, 0 }, 1
@@ -23,13 +24,13 @@ local function decide(checks, kinds)
   end
 end
 
-Ledger.open(stored[1])
+MemoryUsage.open(stored[1])
 for _, run in ipairs(Call.runs) do
   local checks, kinds = run.checks, {}
   for index, given in ipairs(checks) do
     local meter = Call.meters[given.meter]
-    kinds[index] = require(meter.kind)
-    checks[index] = kinds[index].newCheck(meter, given.cost, given.holder)
+    kinds[index] = require(given.receipt and "receipts" or meter.kind)
+    checks[index] = kinds[index].newCheck(meter, given.cost, given)
   end
   for _ = 1, run.count do
     decide(checks, kinds)

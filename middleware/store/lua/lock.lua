@@ -1,8 +1,8 @@
 -- An account's lockout. The value is its failures (4 bytes), the lock's end (6) and its expiry (6).
 -- Attempts whose outcome is not yet known are at the key plus "+": their number (4) and their expiry (6).
 -- They may all fail, so no more run at once than there are failures left.
-local Call, Ledger, News = require("call"), require("ledger"), require("news")
-local LOCK_LENGTH, PENDING_LENGTH, BOOKED_LENGTH = 16, 10, 44
+local Call, MemoryUsage, BlockEvents = require("call"), require("memory_usage"), require("block_events")
+local LOCK_LENGTH, PENDING_LENGTH, TRACKED_LENGTH = 16, 10, 44
 -- For attempts whose process has died.
 local PENDING_FOR = 30000
 local now = Call.now
@@ -61,37 +61,37 @@ local function refund(check)
   setPending(check, check.pending - check.cost, check.pendingUntil)
 end
 
-local function unbook(check)
+local function untrack(check)
   if check.failures > 0 then
-    Ledger.book(-1, check.key, check.meter, BOOKED_LENGTH, check.expiry)
+    MemoryUsage.track(-1, check.key, check.meter, TRACKED_LENGTH, check.expiry)
   end
 end
 
 -- Gives the failures so far, or 0 if there is no room to count them.
 local function failure(check)
   local key, meter, failures = check.key, check.meter, check.failures + 1
-  if failures == 1 and not Ledger.hasRoom(key, meter) then
+  if failures == 1 and not MemoryUsage.hasRoom(key, meter) then
     return 0
   end
   local excess = failures - meter.limit
   local lockFor = excess < 0 and 0 or math.min(meter.maxLock, meter.firstLock * 2 ^ excess)
   local expiry = now + lockFor + meter.window
-  unbook(check)
-  Ledger.book(1, key, meter, BOOKED_LENGTH, expiry)
+  untrack(check)
+  MemoryUsage.track(1, key, meter, TRACKED_LENGTH, expiry)
   redis.call("SET", key, struct.pack(">I4I6I6", failures, now + lockFor, expiry), "PX", Call.ttl(expiry))
   if lockFor > 0 then
-    News.add(key, lockFor, meter)
+    BlockEvents.add(key, lockFor, meter)
   end
   return failures
 end
 
 local function success(check)
   if check.failures > 0 then
-    unbook(check)
+    untrack(check)
     redis.call("DEL", check.key)
   end
   if check.lockedUntil > now then
-    News.add(check.key, 0, check.meter)
+    BlockEvents.add(check.key, 0, check.meter)
   end
 end
 

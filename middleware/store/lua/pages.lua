@@ -9,7 +9,7 @@
 local Call, Log = require("call"), require("log")
 local HEAD, ENTRY = Log.HEAD, Log.ENTRY
 local PAGE = 6 * ENTRY
--- In place of a time, the mark has these bytes and the number of pages booked in the ledger (2 bytes).
+-- In place of a time, the mark has these bytes and the number of pages tracked in the memory usage (2 bytes).
 local MARK = "\0\255\255\255"
 local SUMMARY_IS_FIRST = HEAD + ENTRY + 1
 -- A value at its longest, and the list's own key and bookkeeping.
@@ -25,12 +25,12 @@ local function markIn(log)
   return at
 end
 
-local function bookedPages(log, mark)
+local function trackedPages(log, mark)
   return (decode(">I2", log, mark + #MARK))
 end
 
-local function bookedLength(log, mark)
-  return FIXED_LENGTH + PAGE * bookedPages(log, mark)
+local function trackedLength(log, mark)
+  return FIXED_LENGTH + PAGE * trackedPages(log, mark)
 end
 
 local function summaryTime(log, mark)
@@ -77,20 +77,20 @@ local function fold(key, log, mark, expiry)
   local length = redis.call("RPUSH", list, unpack(pages))
   redis.call("PEXPIRE", list, Call.ttl(expiry))
 
-  -- With some to spare, so that a steady key need not be booked again.
-  local booked = mark and bookedPages(log, mark) or 0
-  if length > booked or length < booked / 2 - 2 then
-    booked = math.floor(1.25 * length) + 2
+  -- With some to spare, so that a steady key need not be tracked again.
+  local tracked = mark and trackedPages(log, mark) or 0
+  if length > tracked or length < tracked / 2 - 2 then
+    tracked = math.floor(1.25 * length) + 2
   end
   local summary = sub(log, back - ENTRY, back - 1)
-  local newMark = MARK .. struct.pack(">I2", booked) .. sub(summary, -HEAD)
+  local newMark = MARK .. struct.pack(">I2", tracked) .. sub(summary, -HEAD)
   return front .. summary .. newMark .. sub(log, back), #front + ENTRY + 1
 end
 
 return {
   SUMMARY_IS_FIRST = SUMMARY_IS_FIRST,
   markIn = markIn,
-  bookedLength = bookedLength,
+  trackedLength = trackedLength,
   summaryTime = summaryTime,
   whole = whole,
   refill = refill,

@@ -1,5 +1,5 @@
 -- Corrects what a window was charged.
-local Log, News, Pages, Window = require("log"), require("news"), require("pages"), require("window")
+local Log, BlockEvents, Pages, Window = require("log"), require("block_events"), require("pages"), require("window")
 local HEAD, ENTRY = Log.HEAD, Log.ENTRY
 
 -- Takes up to `hits` from the oldest entry, at position `from` or later, whose time lies in a span.
@@ -23,7 +23,7 @@ end
 
 -- What was charged at `time`, if that entry is still there. A sketch gives nothing back.
 local function refund(check, time)
-  if not check.booked then
+  if not check.tracked then
     return
   end
   local meter, log, mark = check.meter, check.log, check.mark
@@ -35,7 +35,7 @@ local function refund(check, time)
   if refunded ~= log then
     Window.save(check, refunded, mark, check.newest)
     if check.used >= meter.limit then
-      News.add(check.key, 0, meter)
+      BlockEvents.add(check.key, 0, meter)
     end
   end
 end

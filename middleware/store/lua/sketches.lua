@@ -1,7 +1,7 @@
 -- Counts the keys for which a meter has no room, in count-min sketches: each key has two cells, and its count is
 -- the smaller. That can be too high, and never too low. A meter starts a new sketch once a window, and all of a
 -- sketch's hits are held until a window after its last.
-local Call, Ledger, Log, Reserves = require("call"), require("ledger"), require("log"), require("reserves")
+local Call, MemoryUsage, Log, Reserves = require("call"), require("memory_usage"), require("log"), require("reserves")
 local SHARE_OF_CAP = 1 / 32
 
 local function cellsOf(hash, sketch)
@@ -57,7 +57,7 @@ local function add(key, meter, hits)
     -- A little longer than is needed, so that the records need not be written for each hit.
     sketch.heldUntil, reserve.changed = Call.now + meter.window + math.floor(meter.window / 100), true
     redis.call("PEXPIRE", name, Call.ttl(sketch.heldUntil))
-    Ledger.overflowsUntil(sketch.heldUntil)
+    MemoryUsage.overflowsUntil(sketch.heldUntil)
   end
 
   -- A cell that other keys have raised past the new count is left as it is.

@@ -1,9 +1,9 @@
 -- Things at once. The value is a sorted set of holders, each scored with the end of its lease.
--- It needs no room in the ledger: there are no more holders than things being done.
+-- It needs no room in the memory usage: there are no more holders than things being done.
 local Call = require("call")
 
-local function newCheck(meter, cost, holder)
-  return { meter = meter, cost = cost, holder = holder, key = false, room = 0, used = 0 }
+local function newCheck(meter, cost, given)
+  return { meter = meter, cost = cost, holder = given.holder, key = false, room = 0, used = 0 }
 end
 
 local function read(check)

@@ -1,7 +1,7 @@
 -- A sliding window. Call `read` first: it notes on the check what the other functions need.
-local Call, Ledger, Log, Writes = require("call"), require("ledger"), require("log"), require("writes")
+local Call, MemoryUsage, Log, Writes = require("call"), require("memory_usage"), require("log"), require("writes")
 local HEAD, ENTRY = Log.HEAD, Log.ENTRY
--- Room is booked for several entries at a time, which a key may fill even past the cap.
+-- Room is tracked for several entries at a time, which a key may fill even past the cap.
 local PREPAID = 4 * ENTRY
 -- The shortest log that can have pages, the longest that needs none, and the most that may follow a mark's start.
 local MAY_BE_PAGED, NEEDS_NO_PAGES, LONGEST_BACK = HEAD + 3 * ENTRY, HEAD + 12 * ENTRY, 7 * ENTRY
@@ -17,8 +17,8 @@ local function markIn(log)
   return Pages.markIn(log)
 end
 
-local function bookedLength(log, mark)
-  return mark and Pages.bookedLength(log, mark) or #log + (HEAD - #log) % PREPAID
+local function trackedLength(log, mark)
+  return mark and Pages.trackedLength(log, mark) or #log + (HEAD - #log) % PREPAID
 end
 
 local function newCheck(meter, cost)
@@ -27,6 +27,8 @@ local function newCheck(meter, cost)
     cost = cost,
     key = false,
     room = 0,
+    -- What a charge is dated.
+    time = now,
     -- The hits in the window, or false, and where its mark is if it has pages.
     log = false,
     mark = false,
@@ -38,26 +40,26 @@ local function newCheck(meter, cost)
     newest = 0,
     count = 0,
     newestHits = 0,
-    -- The length booked in the ledger, or false if the key has no log of its own.
-    booked = false,
+    -- The length tracked in the memory usage, or false if the key has no log of its own.
+    tracked = false,
   }
 end
 
 local function save(check, log, mark, newest)
   local key, meter = check.key, check.meter
-  local expiry, length = newest + meter.window, mark and check.booked
+  local expiry, length = newest + meter.window, mark and check.tracked
   if #log > (mark and mark + LONGEST_BACK or NEEDS_NO_PAGES) then
     log, mark = Pages.fold(key, log, mark, expiry)
     length = false
   end
-  length = length or bookedLength(log, mark)
-  if not check.booked then
-    Ledger.book(1, key, meter, length, expiry)
-  elseif length ~= check.booked or expiry - expiry % meter.grain > check.newest + meter.window then
-    Ledger.book(-1, key, meter, check.booked, check.newest + meter.window)
-    Ledger.book(1, key, meter, length, expiry)
+  length = length or trackedLength(log, mark)
+  if not check.tracked then
+    MemoryUsage.track(1, key, meter, length, expiry)
+  elseif length ~= check.tracked or expiry - expiry % meter.grain > check.newest + meter.window then
+    MemoryUsage.track(-1, key, meter, check.tracked, check.newest + meter.window)
+    MemoryUsage.track(1, key, meter, length, expiry)
   end
-  check.log, check.mark, check.booked = log, mark, length
+  check.log, check.mark, check.tracked = log, mark, length
   Writes.set(key, log, meter.window)
 end
 
@@ -67,18 +69,18 @@ local function read(check, stored)
   local cutoff, log = now - meter.window, unsaved[key] or stored
   local newest, count, newestHits = Log.newest(log)
   local isOwn = newest and newest > cutoff
-  if not isOwn and Ledger.hasOverflowed() then
+  if not isOwn and MemoryUsage.hasOverflowed() then
     log = require("sketches").logOf(key, meter)
     newest, count, newestHits = Log.newest(log)
   end
   if not newest or newest <= cutoff then
-    check.log, check.booked, check.used = false, false, 0
+    check.log, check.tracked, check.used = false, false, 0
     return meter.limit
   end
 
   local mark = markIn(log)
   check.newest, check.count, check.newestHits = newest, count, newestHits
-  check.booked = isOwn and bookedLength(log, mark)
+  check.tracked = isOwn and trackedLength(log, mark)
   local live, used, oldest = Log.since(log, cutoff, count)
   check.log, check.mark, check.hasAged = live, mark and mark - (#log - #live), #live < #log
   if mark and check.mark <= Pages.SUMMARY_IS_FIRST then
@@ -108,15 +110,15 @@ local function charge(check)
   if cost == 0 then
     return wait(check)
   end
-  local hasRoom = Ledger.hasRoom(key, meter)
-  if not hasRoom and not check.booked then
+  local hasRoom = MemoryUsage.hasRoom(key, meter)
+  if not hasRoom and not check.tracked then
     require("sketches").add(key, meter, cost)
     return (log and check.oldest or now) + meter.window - now
   end
 
-  local time, oldest = now, now
+  local time, oldest = check.time, now
   if log then
-    time = max(now, check.newest)
+    time = max(time, check.newest)
     -- A hit that gets no entry of its own joins the last one and makes it younger, which never over-admits.
     local isCramped = not hasRoom and not check.hasAged and #log > PREPAID
     if isCramped or check.newestHits == 0 or time - time % meter.slot <= check.newest then
@@ -125,12 +127,12 @@ local function charge(check)
     oldest = #log == HEAD and time or check.oldest
     save(check, Log.append(log, time, check.count + cost), check.mark, time)
   else
-    save(check, Log.first(now, cost), false, now)
+    save(check, Log.first(time, cost), false, time)
   end
 
   local leavesIn = oldest + meter.window - now
   if check.used + cost == meter.limit then
-    require("news").add(key, leavesIn, meter)
+    require("block_events").add(key, leavesIn, meter)
   end
   return leavesIn
 end

@@ -1,5 +1,5 @@
 -- New logs wait here until the call ends, as one command for many keys is much cheaper than one for each.
-local Call, Ledger = require("call"), require("ledger")
+local Call, MemoryUsage = require("call"), require("memory_usage")
 -- `logs` has the latest of each key.
 local logs, keysByWindow = {}, {}
 
@@ -36,9 +36,9 @@ local function finish()
   for window, keys in pairs(keysByWindow) do
     setAll(keys, Call.ttl(Call.now + window))
   end
-  Ledger.save()
-  if Call.news then
-    require("news").publish()
+  MemoryUsage.save()
+  if Call.blockEvents then
+    require("block_events").publish()
   end
 end
 

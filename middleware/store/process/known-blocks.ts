@@ -2,17 +2,17 @@ import type { Check } from "../meter.ts";
 import { Recent } from "../recent.ts";
 import { type Entry, Table } from "./table.ts";
 
-/** Without news, Valkey is asked again about a blocked key after this long, so that a reset there holds here. */
+/** Without a subscription, Valkey is asked again about a blocked key after this long, so that a reset there holds here. */
 export const RECHECK_MS = 1500;
-/** With news, only a key deleted by hand goes unannounced. */
-export const RECHECK_WITH_NEWS_MS = 60_000;
-const BLOCKS_HEARD = 5000;
+/** With one, only a key deleted by hand goes unannounced. */
+export const RECHECK_SUBSCRIBED_MS = 60_000;
+const ANNOUNCED_BLOCKS = 5000;
 const BLOCK_BYTES = 280;
 
 /** When Valkey was asked. */
 export interface Asked {
   readonly at: number;
-  /** The stretch of unbroken news in which that was. */
+  /** The unbroken subscription in which that was. */
   readonly epoch: number;
   /** How long the answer took, and so how much later than here a block may end in Valkey. */
   readonly latencyMs: number;
@@ -28,9 +28,9 @@ interface Block extends Entry {
 export class KnownBlocks {
   readonly #confirmed: Table<Block>;
   /** Other replicas' blocks. They lengthen the wait of a refusal, and never cause one. */
-  readonly #heard = new Recent<{ until: number; limit: number }>(BLOCKS_HEARD);
+  readonly #announced = new Recent<{ until: number; limit: number }>(ANNOUNCED_BLOCKS);
   readonly #clock: () => number;
-  #hasNews = false;
+  #isSubscribed = false;
   /** Goes up whenever a block may have been lifted in Valkey. */
   epoch = 0;
 
@@ -50,7 +50,7 @@ export class KnownBlocks {
     const block = {
       expiresAt: asked.at + waitMs,
       bytes: BLOCK_BYTES,
-      bookedBytes: 0,
+      trackedBytes: 0,
       limit: meter.limit,
       asked,
     };
@@ -59,35 +59,35 @@ export class KnownBlocks {
 
   forget(key: string): void {
     this.#confirmed.delete(key);
-    this.#heard.delete(key);
+    this.#announced.delete(key);
   }
 
   /** Whether Valkey would surely refuse. If it cannot be asked, its last word holds however old it is. */
   blocks(check: Check, now: number, canAsk: boolean): boolean {
     const asked = this.#find(check, now)?.asked;
     if (!asked) return false;
-    const trustedMs = this.#hasNews && asked.epoch === this.epoch ? RECHECK_WITH_NEWS_MS : RECHECK_MS;
+    const trustedMs = this.#isSubscribed && asked.epoch === this.epoch ? RECHECK_SUBSCRIBED_MS : RECHECK_MS;
     return !canAsk || (check.cost <= 1 && now - asked.at < trustedMs);
   }
 
   /** Zero or less if no block is known. */
   waitFor(check: Check, now: number): number {
     const block = this.#find(check, now);
-    const heard = this.#heard.get(check.key);
-    const heardUntil = heard && check.meter.limit <= heard.limit ? heard.until : 0;
-    return Math.max(block ? block.expiresAt + block.asked.latencyMs : 0, heardUntil) - now;
+    const announced = this.#announced.get(check.key);
+    const announcedUntil = announced && check.meter.limit <= announced.limit ? announced.until : 0;
+    return Math.max(block ? block.expiresAt + block.asked.latencyMs : 0, announcedUntil) - now;
   }
 
-  /** Starts afresh: whatever was confirmed or heard before may since have been lifted. */
-  hearsNews(hasNews: boolean): void {
-    this.#hasNews = hasNews;
-    this.#heard.clear();
+  /** Starts afresh: whatever was confirmed or announced before may since have been lifted. */
+  setSubscribed(isSubscribed: boolean): void {
+    this.#isSubscribed = isSubscribed;
+    this.#announced.clear();
     this.epoch += 1;
   }
 
-  hear(key: string, waitMs: number, limit: number): void {
+  onBlockEvent(key: string, waitMs: number, limit: number): void {
     if (waitMs > 0) {
-      this.#heard.set(key, { until: this.#clock() + waitMs, limit });
+      this.#announced.set(key, { until: this.#clock() + waitMs, limit });
       return;
     }
     this.forget(key);

@@ -9,7 +9,7 @@ export class LockTally implements Tally<LockMeter> {
   readonly share: Reserve;
   readonly bytes = TALLY_BYTES;
   expiresAt = 0;
-  bookedBytes = 0;
+  trackedBytes = 0;
   unsharedUntil = 0;
   used = 0;
   #lockedUntil = 0;

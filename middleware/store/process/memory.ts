@@ -1,4 +1,13 @@
-import type { Change, ChargedAt, Check, Count, LockMeter, RuleStore, Verdict } from "../meter.ts";
+import {
+  asDifference,
+  type Change,
+  type ChargedAt,
+  type Check,
+  type Count,
+  type LockMeter,
+  type RuleStore,
+  type Verdict,
+} from "../meter.ts";
 import { LockTally } from "./lock-tally.ts";
 import { Reserve } from "./reserve.ts";
 import { SlotTally } from "./slot-tally.ts";
@@ -52,7 +61,7 @@ export class MemoryStore implements RuleStore {
 
   settle(changes: readonly Change[], { process: chargedAt = 0 }: ChargedAt): void {
     const now = this.#clock();
-    for (const { kind, check } of changes) {
+    for (const { kind, check } of changes.map(asDifference)) {
       if (kind === "success" || kind === "failure")
         this.setFailures(check, kind === "success" ? 0 : undefined, now);
       else if (kind === "refund") this.#refund(check, chargedAt, now);
@@ -132,7 +141,7 @@ export class MemoryStore implements RuleStore {
     if (cost === 0) return;
     const hasRoom = this.#hasRoom(tally, now);
     tally.charge(check, now, hasRoom);
-    if (hasRoom || tally.bookedBytes > 0 || meter.kind !== "window") {
+    if (hasRoom || tally.trackedBytes > 0 || meter.kind !== "window") {
       this.#table.save(key, tally);
     } else {
       tally.share.sketch({ meter, key, cost }, now);

@@ -7,7 +7,7 @@ export class SlotTally implements Tally<SlotMeter> {
   readonly share: Reserve;
   readonly bytes = TALLY_BYTES;
   expiresAt = 0;
-  bookedBytes = 0;
+  trackedBytes = 0;
   unsharedUntil = 0;
   readonly #holders = new Set<string | undefined>();
 

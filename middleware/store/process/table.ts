@@ -6,7 +6,7 @@ export interface Entry {
   /** An estimate, on the high side, that includes the key and its place in the table. */
   readonly bytes: number;
   /** What the table has counted for it. */
-  bookedBytes: number;
+  trackedBytes: number;
   /** A part of the table whose size is counted too. */
   readonly share?: { bytes: number };
 }
@@ -37,9 +37,9 @@ export class Table<Value extends Entry> {
   }
 
   save(key: string, entry: Value): void {
-    if (entry.bookedBytes === 0) this.#entries.set(key, entry);
+    if (entry.trackedBytes === 0) this.#entries.set(key, entry);
     this.#sweepAt = Math.min(this.#sweepAt, entry.expiresAt);
-    this.#book(entry, entry.bytes);
+    this.#track(entry, entry.bytes);
   }
 
   keys(): Iterable<string> {
@@ -48,7 +48,7 @@ export class Table<Value extends Entry> {
 
   delete(key: string): void {
     const entry = this.#entries.get(key);
-    if (entry) this.#book(entry, 0);
+    if (entry) this.#track(entry, 0);
     this.#entries.delete(key);
   }
 
@@ -58,11 +58,11 @@ export class Table<Value extends Entry> {
     return this.#bytes < this.#capBytes;
   }
 
-  #book(entry: Value, bytes: number): void {
-    const growth = bytes - entry.bookedBytes;
+  #track(entry: Value, bytes: number): void {
+    const growth = bytes - entry.trackedBytes;
     this.#bytes += growth;
     if (entry.share) entry.share.bytes += growth;
-    entry.bookedBytes = bytes;
+    entry.trackedBytes = bytes;
   }
 
   #sweep(now: number): void {

@@ -11,7 +11,7 @@ const SPARE_ENTRIES = 16;
 export class WindowTally implements Tally<WindowMeter> {
   readonly share: Reserve;
   expiresAt = 0;
-  bookedBytes = 0;
+  trackedBytes = 0;
   unsharedUntil = 0;
   used = 0;
   /** Pairs of time and hits, oldest first. Those before `#first` have aged out. */
@@ -53,7 +53,7 @@ export class WindowTally implements Tally<WindowMeter> {
     while (this.#entries > limit + SPARE_ENTRIES) this.#dropOldest();
     const last = this.#log.length - 2;
     const time = this.#entries === 0 ? now : Math.max(now, this.#at(last));
-    const isCramped = !mayGrow && this.#entries >= PREPAID_ENTRIES && this.bytes >= this.bookedBytes;
+    const isCramped = !mayGrow && this.#entries >= PREPAID_ENTRIES && this.bytes >= this.trackedBytes;
     if (this.#entries === 0) {
       this.#log = [time, cost];
       this.#first = 0;

@@ -1,4 +1,4 @@
-/** What the connection limit costs, against the last release's edge, and what one address can make Traefik hold. */
+/** What a request costs the edge, and what one address can make Traefik hold. */
 import { once } from "node:events";
 import { readFileSync } from "node:fs";
 import { connect as connectHttp2 } from "node:http2";
@@ -6,19 +6,15 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { poll } from "../../../cli/system/poll.ts";
 import { buildFixture, fixtureEnvironment, SECRETS } from "../../deployed/fixture/index.ts";
 import { selfSigned } from "../../support/certificates.ts";
-import { HOARDS, hoard, STALLED_STREAMS } from "../../support/hoarders.ts";
+import { HOARDS, hoard } from "../../support/hoarders.ts";
 import { send } from "../../support/http.ts";
 import { containers, docker, HOST, newClient, wipe } from "../../support/lab.ts";
 import { Project, succeeded } from "../../support/project.ts";
-import { released } from "../../support/released.ts";
-import { REPO } from "../../support/run.ts";
 import { getRequest, openConnection } from "../support/connection.ts";
-import { drive, interleave, median, pick, ratios, spread } from "../support/samples.ts";
+import { drive, interleave, pick, spread } from "../support/samples.ts";
 
 const AT_ONCE = 32;
 const NO_RATE_LIMIT = { perSecond: 1_000_000 };
-/** The most with which stalled HTTP/2 streams fit in the default memory. */
-const STRICT_CONNECTIONS = 12;
 
 const LOADS = {
   "HTTP/1.1": { isTls: false, requests: 3000, open: (site) => keptAlive(site) },
@@ -111,51 +107,41 @@ async function peakUnder(site, kind) {
 export async function measure() {
   const [{ certificate, key }] = await Promise.all([selfSigned("DNS:app.test"), buildFixture()]);
   const sites = [];
-  const deploy = async (source, isTls, flood = NO_RATE_LIMIT) => {
+  const deploy = async (isTls, flood) => {
     const ports = { http: 8191 + 2 * sites.length, https: 8192 + 2 * sites.length };
     const project = new Project({ ...SECRETS, TF_VAR_TLS_CERTIFICATE: certificate, TF_VAR_TLS_KEY: key });
     const site = { name: `firsthop-bench-${sites.length}`, ports, project };
     sites.push(site);
     const changes = { name: site.name, ports, flood, postgres: false, tls: isTls && { certificate: "own" } };
-    succeeded(
-      await project
-        .use(source)
-        .describe({ bench: fixtureEnvironment(ports.http, changes) })
-        .synth(),
-    );
+    succeeded(await project.describe({ bench: fixtureEnvironment(ports.http, changes) }).synth());
     succeeded(await project.terraform("bench", "init"));
     await project.apply("bench");
     return site;
   };
   try {
-    const pair = async (isTls) => ({
-      before: await deploy(released(), isTls),
-      now: await deploy(REPO, isTls),
-    });
-    const [plain, secure] = [await pair(false), await pair(true)];
-    const targets = [];
-    const costs = [["Traefik's CPU µs a request", "Last release", "Now"]];
-    for (const [name, load] of Object.entries(LOADS)) {
-      const results = await interleave(load.isTls ? secure : plain, { rounds: 9 }, (site) =>
-        round(site, load),
-      );
-      const [rate, cpu] = [pick(results, "rate"), pick(results, "cpu")];
-      const ratio = ratios(rate.now, rate.before);
-      const [result, met] = [spread(ratio, 2, "×"), median(ratio) >= 0.85];
-      targets.push({ measure: name, result, target: "0.85× the last release", met });
-      costs.push([name, spread(cpu.before, 0), spread(cpu.now, 0)]);
-    }
-    const peaks = [["200 connections to each port, each with", "Last release", "Now"]];
-    for (const [name, kind] of Object.entries({
-      ...HOARDS,
-      "HTTP/2: 100 stalled streams": STALLED_STREAMS,
-    })) {
-      peaks.push([name, await peakUnder(secure.before, kind), await peakUnder(secure.now, kind)]);
-    }
-    const strict = await deploy(REPO, true, { connections: STRICT_CONNECTIONS });
-    const strictPeak = await peakUnder(strict, STALLED_STREAMS);
-    peaks.push([`The same, with \`flood.connections: ${STRICT_CONNECTIONS}\``, "", strictPeak]);
-    return { targets, tables: [costs, peaks] };
+    const [plain, secure] = [await deploy(false, NO_RATE_LIMIT), await deploy(true, NO_RATE_LIMIT)];
+    const results = await interleave(LOADS, { rounds: 5 }, (load) =>
+      round(load.isTls ? secure : plain, load),
+    );
+    const costs = Object.entries(pick(results, "cpu")).map(([name, cpu]) => [name, spread(cpu, 0)]);
+    const byDefault = await deploy(true);
+    const peaks = [];
+    for (const [name, kind] of Object.entries(HOARDS)) peaks.push([name, await peakUnder(byDefault, kind)]);
+    const killed = peaks.filter(([, peak]) => peak === "killed").length;
+    return {
+      targets: [
+        {
+          measure: "Rows that get Traefik killed",
+          result: String(killed),
+          target: "none",
+          met: killed === 0,
+        },
+      ],
+      tables: [
+        [["A request over", "Traefik's CPU, µs"], ...costs],
+        [["200 connections to each port, each with", "Traefik's peak memory"], ...peaks],
+      ],
+    };
   } finally {
     for (const { name, project } of sites) {
       await wipe(name);

@@ -12,7 +12,7 @@ interface Refusals {
 }
 
 /** Verified callers who keep sending while refused. What is remembered here can refuse a request, never admit one. */
-export class Hammering {
+export class RepeatedRefusals {
   readonly #refusals = new Recent<Refusals>(REMEMBERED);
   readonly #now: () => number;
 
