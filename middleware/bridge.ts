@@ -1,5 +1,6 @@
 /** What the adapters need from a limiter, beyond its public methods. */
-import type { Account, Accounts, BrowserSession } from "./credentials/accounts.ts";
+import type { Account, BrowserSession } from "./credentials/account.ts";
+import type { Accounts } from "./credentials/accounts.ts";
 import type { Outcome } from "./credentials/outcome.ts";
 import { LimiterError, show } from "./errors.ts";
 import type { Reporter } from "./events.ts";
@@ -8,7 +9,8 @@ import type { Scope, Target } from "./request/scope.ts";
 import type { WindowLimit } from "./settings/types.ts";
 import type { Visits } from "./visits.ts";
 
-export type { Account, AccountResolver, BrowserSession } from "./credentials/accounts.ts";
+export type { Account, BrowserSession } from "./credentials/account.ts";
+export type { AccountResolver } from "./credentials/accounts.ts";
 
 export const BRIDGE = Symbol.for("firsthop.bridge.5");
 

@@ -6,7 +6,7 @@ import type { CostOptions, PlanOption, Subject } from "./budgets/arguments.ts";
 import { Budgets } from "./budgets/budgets.ts";
 import type { Hold, Slot, Taken } from "./budgets/results.ts";
 import { readConfig } from "./config.ts";
-import type { Account } from "./credentials/accounts.ts";
+import type { Account } from "./credentials/account.ts";
 import { readEnv } from "./env.ts";
 import { createReporter } from "./events.ts";
 import { type Admission, Gate } from "./gate.ts";

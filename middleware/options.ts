@@ -1,5 +1,5 @@
 import type { Redis } from "ioredis";
-import type { BrowserSession } from "./credentials/accounts.ts";
+import type { BrowserSession } from "./credentials/account.ts";
 import type { Env } from "./env.ts";
 import { LimiterError } from "./errors.ts";
 import type { LimiterEvent } from "./events.ts";

@@ -22,6 +22,9 @@ export interface StaticSettings {
 /** Node takes 16 kB, and HTTP/2 counts 32 bytes more for each header and each cookie. */
 const DEFAULT_MAX_HEADER_KB = 18;
 
+/** On a connection; browsers queue the rest. A stalled one holds 75 kB. Beside HTTPS, no browser uses any on the plain port. */
+const MAX_STREAMS = 32;
+
 /** Traefik's static configuration. Changing it restarts Traefik, so all that can be is in the routes. */
 export function traefikFlags(settings: StaticSettings): string[] {
   return [
@@ -53,8 +56,7 @@ function entryPoints(
     `transport.respondingTimeouts.idleTimeout=${settings.idleTimeoutMs}ms`,
     `transport.lifeCycle.graceTimeOut=${settings.graceMs}ms`,
     `http.maxHeaderBytes=${(settings.maxHeaderKb ?? DEFAULT_MAX_HEADER_KB) * 1024}`,
-    // The least that HTTP/2 recommends. Each stream holds a request's headers.
-    "http2.maxConcurrentStreams=100",
+    `http2.maxConcurrentStreams=${settings.https && name === "web" ? 1 : MAX_STREAMS}`,
   ];
   const outer = [
     `address=:${publicPort}`,

@@ -3,23 +3,9 @@ import type { KeyedHash } from "../config.ts";
 import type { Callers, Client, Lookup } from "../request/callers.ts";
 import { cookieValues } from "../request/cookies.ts";
 import { Recent } from "../store/recent.ts";
+import type { Account } from "./account.ts";
 import { type Fields, MAX_NESTING } from "./body.ts";
 import type { Endpoint } from "./endpoints.ts";
-
-/** The names that one account goes by. */
-export interface Account {
-  readonly user?: string | undefined | null;
-  readonly email?: string | undefined | null;
-  readonly username?: string | undefined | null;
-  readonly phoneNumber?: string | undefined | null;
-}
-
-/** A session that a browser holds in a cookie. */
-export interface BrowserSession {
-  readonly id: string;
-  readonly createdAt: Date;
-  readonly account: Account;
-}
 
 export type AccountResolver = (
   request: Request,

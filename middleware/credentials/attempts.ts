@@ -1,7 +1,7 @@
 import type { Client } from "../request/callers.ts";
 import { tooManyRequests } from "../responses.ts";
 import type { Rules } from "../rules.ts";
-import type { Account, BrowserSession } from "./accounts.ts";
+import type { Account, BrowserSession } from "./account.ts";
 import { Attempt, type AttemptContext } from "./attempt.ts";
 import { type Fields, readFields } from "./body.ts";
 import type { Endpoint } from "./endpoints.ts";

@@ -1,7 +1,7 @@
 /** What the answer to a credential request says of the secret in it. */
 import type { SignInResult } from "../options.ts";
 import { isRecord } from "../settings/shapes.ts";
-import type { Account } from "./accounts.ts";
+import type { Account } from "./account.ts";
 import type { Endpoint } from "./endpoints.ts";
 
 export interface Outcome {

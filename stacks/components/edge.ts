@@ -132,7 +132,7 @@ function publishedPorts({ address, ipv6, ports, tls }: Environment) {
 
 /** By default, as many connections as fit in memory when each stalls all its HTTP/2 streams, which is the worst. */
 export function connectionLimit({ edge, flood }: Environment): number {
-  return flood.connections ?? Math.ceil((100 * edge.memoryMb) / 768);
+  return flood.connections ?? Math.ceil((100 * edge.memoryMb) / 1024);
 }
 
 export function edgeGate(environment: Environment): Gate {

@@ -38,12 +38,12 @@ export class FloodSettings {
   perSecond = whole(1, 1_000_000).default(100);
   /** Requests in a burst. At most the default, as Traefik refills it in two idle seconds. @default 750, or twice perSecond if that is more or perSecond is under 100 */
   burst = whole(1, 2_000_000).optional();
-  /** Requests at once per client. WebSockets and event streams count while open. @default 400 */
-  inFlight = whole(1, 1_000_000).default(400);
+  /** Requests at once per client. WebSockets and event streams count while open. @default 250 */
+  inFlight = whole(1, 1_000_000).default(250);
   /**
    * Open connections per address, WebSockets included.
    * [More can exhaust the edge](security.md#what-one-address-can-hold).
-   * @default 100 for each 768 of edge.memoryMb
+   * @default 100 for each 1024 of edge.memoryMb
    */
   connections = whole(1, 1_000_000).optional();
 }
@@ -133,8 +133,8 @@ export class EdgeSettings {
   join = environmentName.optional();
   /** Major 3. The configuration is generated for the version in the tag. @default "traefik:v3.7.20" */
   image = serviceImage(DEFAULT_IMAGES.traefik, (major) => major === 3, "3");
-  /** The most that the container may take, which it does only under attack. @default 768 */
-  memoryMb = megabytes.default(768);
+  /** The most that the container may take, which it does only under attack. @default 1024 */
+  memoryMb = megabytes.default(1024);
   /** For a client to send a whole request, an upload included. @default "1h" */
   readTimeout = duration("1h");
   /** For a connection between requests. @default "60s" */

@@ -71,7 +71,14 @@ const asRecorded = (environment) =>
   readRecord({ version: RECORD_VERSION, environment: JSON.stringify(environment) });
 const today = (id, description) => JSON.parse(JSON.stringify(readDescription(id, description).environment));
 /** A record holds the defaults of its day, so a setting whose default differs between versions is given here. */
-const SITE = { domain: "example.com", app: { image: "team/app:1.4.2" }, postgres: { memoryMb: 512 } };
+const SITE = {
+  domain: "example.com",
+  app: { image: "team/app:1.4.2" },
+  postgres: { memoryMb: 512 },
+  edge: { memoryMb: 256, readTimeout: "30s" },
+  flood: { burst: 200 },
+  limits: { state: { processMegabytes: 48 } },
+};
 const FULL = {
   ...SITE,
   app: { build: { context: "." }, drainTimeout: "2m" },

@@ -88,6 +88,8 @@ test("an address holds 100 connections, and 25 on the port that only redirects",
 test.for(Object.keys(HOARDS))("another client is served beside one that sends %s", async (name) => {
   await deployed();
   const { release } = await hoard(HOARDS[name], { count: 200, from: newClient(), ports: PORTS });
+  // Traefik may still be reading what the kernel has taken.
+  if (name.includes("stalled")) await sleep(4000);
   expect((await visit("/healthz").finally(release)).status).toBe(200);
   expect((await containers(NAME, "edge"))[0]).toMatchObject({ RestartCount: 0, State: { OOMKilled: false } });
 });

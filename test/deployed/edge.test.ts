@@ -115,7 +115,7 @@ test("no header that could name a client's address reaches the app as the client
 /** Asks for a path many times at once over HTTP/2 from one address, as a browser or a flood would. */
 async function atOnce(count, path, authority = "app.test") {
   const tls = { ca: pair.certificate, servername: "app.test", localAddress: newClient() };
-  // A connection carries 100 streams, too few for a flood to outrun the limit on a slow machine.
+  // A connection carries too few streams for a flood to outrun the limit on a slow machine.
   const sessions = Array.from({ length: Math.floor(count / 100) }, () =>
     connectHttp2(`https://${HOST}:8143`, tls),
   );
@@ -147,7 +147,7 @@ test("a flood of page loads is refused at the edge, and does not reach the app",
 });
 
 test("an unknown host gets 404, and is limited too", async () => {
-  expect(Object.keys(await atOnce(1000, "/page", "other.test"))).toEqual(["404", "429"]);
+  expect(Object.keys(await atOnce(2000, "/page", "other.test"))).toEqual(["404", "429"]);
 });
 
 test("a slow client is cut off, while a WebSocket and a slow response outlast the same time-out", async () => {

@@ -28,16 +28,30 @@ function frame(type, flags, stream, payload, length = payload.length) {
 const field = (name, value, kind = 0) =>
   Buffer.from([kind, name.length, ...Buffer.from(name), value.length, ...Buffer.from(value)]);
 const fields = (count) => times(count, (index) => field(index.toString(36), ""));
-const request = (...more) =>
+const requestTo = (authority, path, ...more) =>
   Buffer.concat([
-    ...Object.entries({ method: "POST", scheme: "https", authority: "other.test", path: "/" }).map(
-      ([name, value]) => field(`:${name}`, value),
+    ...Object.entries({ method: "POST", scheme: "https", authority, path }).map(([name, value]) =>
+      field(`:${name}`, value),
     ),
     ...more,
   ]);
+const request = (...more) => requestTo("other.test", "/", ...more);
 /** With a window of nothing, no answer can be finished. */
 const http2 = (...frames) =>
   Buffer.concat([PREFACE, frame(SETTINGS, 0, 0, Buffer.from([0, 4, 0, 0, 0, 0])), ...frames]);
+
+/** As many as the edge allows, with its window filled and its largest frame begun. */
+const stalledStreams = (authority, path) => ({
+  isHttp2: true,
+  bytes: () =>
+    http2(
+      ...times(100, (index) =>
+        frame(HEADERS, END_HEADERS, 2 * index + 1, requestTo(authority, path, ...fields(540))),
+      ),
+      frame(DATA, 0, 1, Buffer.alloc(1_000_000)),
+      frame(DATA, 0, 3, Buffer.alloc(2 ** 20 - 1), 2 ** 20),
+    ),
+});
 
 /** What the default limits hold within the default memory. */
 export const HOARDS = {
@@ -61,15 +75,8 @@ export const HOARDS = {
         ...times(60, () => frame(CONTINUATION, 0, 1, Buffer.alloc(15_000, 0xbe))),
       ),
   },
-  "HTTP/2: 100 stalled streams": {
-    isHttp2: true,
-    bytes: () =>
-      http2(
-        ...times(100, (index) => frame(HEADERS, END_HEADERS, 2 * index + 1, request(...fields(540)))),
-        frame(DATA, 0, 1, Buffer.alloc(1_000_000)),
-        frame(DATA, 0, 3, Buffer.alloc(2 ** 20 - 1), 2 ** 20),
-      ),
-  },
+  "HTTP/2: stalled streams": stalledStreams("other.test", "/"),
+  "HTTP/2: stalled uploads to the app": stalledStreams("app.test", "/upload"),
   "HTTP/2: an unfinished 1 MB frame": {
     isHttp2: true,
     bytes: () => http2(frame(HEADERS, 0, 1, Buffer.alloc(2 ** 20 - 1), 2 ** 20)),

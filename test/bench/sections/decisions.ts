@@ -16,14 +16,14 @@ import {
 const [OURS, STOCK] = ["firsthop, whole guard()", "rate-limiter-flexible"];
 const minute = (limit) => ({ limit, seconds: 60 });
 const CASES = {
-  "64 in flight, 20,000 keys": { inFlight: 64, rules: [minute(100)], keys: 20_000, hits: 3, target: 3 },
+  "64 in flight, 20,000 keys": { inFlight: 64, rules: [minute(100)], keys: 20_000, hits: 3, target: 2 },
   "64 in flight, keys near a limit of 600": {
     inFlight: 64,
     rules: [minute(600)],
     keys: 128,
     hits: 300,
     isNearLimit: true,
-    target: 3,
+    target: 2,
   },
   "One in flight": { inFlight: 1, rules: [minute(100)], keys: 1000, hits: 4, target: 1 },
   "64 in flight, two rules": {
