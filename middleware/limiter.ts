@@ -148,11 +148,11 @@ export function createLimiter(options: LimiterOptions = {}): Limiter {
     offerToServers(bridge);
   }
 
-  function targetOf({ method, url, headers }: Request): Target | undefined {
-    const path = pathOf(url);
-    const target = scope.targetOf(method, path);
-    if (method !== "GET" || headers.get("upgrade")?.toLowerCase() !== "websocket") return target;
-    return requestScope.getStore()?.isHandshake ? undefined : scope.targetOf(method, path, true);
+  function targetOf(request: Request): Target | undefined {
+    const { method, url } = request;
+    const isUpgrade = method === "GET" && request.headers.get("upgrade")?.toLowerCase() === "websocket";
+    if (isUpgrade && requestScope.getStore()?.isHandshake) return undefined;
+    return scope.targetOf(method, pathOf(url), isUpgrade);
   }
 
   function admitWithBody(request: Request, target: Target | undefined, isWatched: boolean) {
