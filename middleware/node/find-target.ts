@@ -8,7 +8,10 @@ import { targetOf, urlOf } from "./to-request.ts";
 export function findTarget(bridge: Bridge, incoming: IncomingMessage, isUpgrade = false): Target | undefined {
   const { method = "GET" } = incoming;
   const path = pathOf(targetOf(incoming));
-  const asSent = bridge.scope.targetOf(method, path, isUpgrade);
+  // Under a prefix, such as Nuxt's `app.baseURL`, the framework has taken that off `url`.
+  const asMounted = () => bridge.scope.targetOf(method, pathOf(incoming.url ?? "/"), isUpgrade);
+  const asSent =
+    bridge.scope.targetOf(method, path, isUpgrade) ?? ("originalUrl" in incoming ? asMounted() : undefined);
   if (asSent?.endpoint || !/[.%\\]/.test(path)) return asSent;
   const resolved = bridge.scope.targetOf(method, urlOf(incoming).pathname, isUpgrade);
   return resolved?.endpoint || !asSent ? resolved : asSent;

@@ -28,7 +28,11 @@ export function nodeLimiter(
 
 export function limitIncoming(bridge: Bridge, refuse: Refuse): ReturnType<typeof nodeLimiter> {
   offerToServers(bridge);
+  let hasRealSockets = false;
   return (incoming, outgoing, next) => {
+    // Nuxt's `$fetch` makes up a socket with the address "". On Bun or a serverless host, Nuxt does so for clients too.
+    hasRealSockets ||= Boolean(incoming.socket.remoteAddress);
+    const isInProcess = hasRealSockets && incoming.socket.remoteAddress === "";
     const server = serverOf(incoming.socket);
     if (server) claimServer(server, bridge);
     if (hidesPathInOrigin(incoming)) return void refuse(badHost(), incoming, outgoing).catch(next);
@@ -43,7 +47,10 @@ export function limitIncoming(bridge: Bridge, refuse: Refuse): ReturnType<typeof
     // Between two mounts, the app may have rewritten the URL to that of a credential endpoint.
     const earlier = bridge.visits.of(incoming)?.admission;
     if (earlier && earlier.attempt?.endpoint.path === target?.endpoint?.path) return next();
-    admit(bridge, target, incoming, outgoing, refuse).then((admitted) => admitted && next(), next);
+    admit(bridge, target, incoming, outgoing, { refuse, isInProcess }).then(
+      (admitted) => admitted && next(),
+      next,
+    );
   };
 }
 
@@ -52,11 +59,11 @@ async function admit(
   target: Target | undefined,
   incoming: IncomingMessage,
   outgoing: ServerResponse,
-  refuse: Refuse,
+  { refuse, isInProcess }: { refuse: Refuse; isInProcess: boolean },
 ): Promise<boolean> {
   const request = await toRequest(incoming, target?.endpoint !== undefined);
   if (!request) return false;
-  const admission = await bridge.admit(request, target, true);
+  const admission = await bridge.admit(Object.assign(request, { isInProcess }), target, true);
   const { refusal, headers = [], attempt, release } = admission;
   if (refusal) {
     await refuse(refusal, incoming, outgoing);

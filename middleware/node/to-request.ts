@@ -55,9 +55,7 @@ export function requestOf(
     headers,
     body,
   });
-  const ip = incoming.socket.remoteAddress;
-  // Nuxt's `$fetch` makes up a socket with this address. A real one that has closed has none at all.
-  return Object.assign(request, { ip, hasNoSocket: ip === "" });
+  return Object.assign(request, { ip: incoming.socket.remoteAddress });
 }
 
 async function bodyOf(

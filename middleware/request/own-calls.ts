@@ -23,7 +23,7 @@ export function markFetchesTo(port: number): void {
 
 /** What came through the edge has a socket and an address, so no client can pass for one. */
 export function isOwnCall(request: Request, hasAddress: boolean): boolean {
-  if ((request as { hasNoSocket?: boolean }).hasNoSocket) return true;
+  if ((request as { isInProcess?: boolean }).isInProcess) return true;
   if (hasAddress) return false;
   const given = request.headers.get(HEADER)?.slice(0, token.length) ?? "";
   return (visitorInScope() ?? request) !== request || sameBytes(Buffer.from(token), Buffer.from(given));

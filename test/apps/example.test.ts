@@ -181,10 +181,10 @@ describe("bodies", () => {
   });
 
   test.each(["/api/notes", "/api/auth/sign-in/email"])(
-    "refused halfway by %s do not block the connection's next request",
+    "refused halfway by %s close the connection, which would block its next request",
     async (path) => {
       const { cookie } = Object.fromEntries((await new Visitor(app).signUp()).headers());
-      const socket = connect(new URL(app.origin).port, "127.0.0.1");
+      const socket = connect(new URL(app.origin).port, "127.0.0.1").on("error", () => {});
       onTestFinished(() => socket.destroy());
       const statusLines = [];
       socket.on("data", (data) => statusLines.push(...(String(data).match(/HTTP\/1.1 \d+/g) ?? [])));
@@ -194,8 +194,7 @@ describe("bodies", () => {
       );
       socket.write(`${size.toString(16)}\r\n${"x".repeat(size)}\r\n0\r\n\r\n`);
       await expect.poll(() => statusLines, { timeout: 5_000 }).toEqual(["HTTP/1.1 413"]);
-      socket.write("GET /healthz HTTP/1.1\r\nHost: app\r\n\r\n");
-      await expect.poll(() => statusLines, { timeout: 5_000 }).toEqual(["HTTP/1.1 413", "HTTP/1.1 200"]);
+      await expect.poll(() => socket.closed, { timeout: 5_000 }).toBe(true);
     },
   );
 });

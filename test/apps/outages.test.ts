@@ -20,7 +20,7 @@ const worker = example.startWorker();
 const outages = {
   stopped: { begin: () => valkey.stop(), end: () => valkey.start() },
   frozen: { begin: valkey.freeze, end: valkey.thaw },
-  full: { begin: valkey.fill, end: valkey.unfill },
+  full: { begin: valkey.fill, end: valkey.unfill, hits: [] },
   "cut off from both processes": {
     begin: () => lines.map((line) => line.cut()),
     end: () => lines.map((line) => line.restore()),
@@ -75,6 +75,7 @@ test.each(Object.keys(outages))("Valkey %s: no 5xx, limits stay on, and a sign-o
     expect(await statuses(4, () => guesser.signIn(newEmail()))).toEqual([401, 401, 401, 429]);
   }
   for (const index of hits) expect(isOnValkey(apps[index])).toBe(false);
+  if (hits.length === 0) for (const { log } of apps) expect(log).not.toContain("OOM");
 
   expect((await leaving.signOut()).status).toBe(200);
   await sleep(GUARANTEE_MS);

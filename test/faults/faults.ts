@@ -44,7 +44,6 @@ export const FAULTS = {
   },
 
   "Valkey full": {
-    valkey: true,
     async run({ stack, meanwhile }) {
       const push = `#!lua\nreturn redis.call('RPUSH', KEYS[1], string.rep('x', ${MEBIBYTE}))`;
       await expect(stack.valkey("-r", "100", "EVAL", push, "1", "filler")).rejects.toThrow("OOM");

@@ -74,6 +74,14 @@ describe("Express", () => {
     expect(await inTurn(3, async () => (await raw(origin, "/api/things")).status)).toEqual([200, 200, 429]);
   });
 
+  test("limits the API of an app that is mounted under a prefix", async () => {
+    const { limiter } = await setUp({ limits: { writeIp: { limit: 2, window: "1m" } } });
+    const origin = await serve(express().use("/shop", nodeLimiter(limiter), (_, response) => response.end()));
+    const thrice = (path) => inTurn(3, async () => (await fetch(origin + path)).status);
+    expect(await thrice("/shop/api/things")).toEqual([200, 200, 429]);
+    expect(await thrice("/shop/about")).toEqual([200, 200, 200]);
+  });
+
   describe("on an own sign-in route", () => {
     async function loginApp() {
       const routes = { login: { path: "/login", limit: 50, window: "1m", account: "email", signIn: true } };

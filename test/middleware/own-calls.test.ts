@@ -36,8 +36,9 @@ test.for([
   expect(await visit(nthIp(2))).toBe(200);
 });
 
-test("Nuxt's made-up socket is no client, and a real one that has closed is", async () => {
-  const limit = nodeLimiter((await setUp({ env })).limiter);
+test("Nuxt's made-up socket is no client, unless clients come that way too. A real one that has closed is", async () => {
+  const { limiter, advance } = await setUp({ env });
+  const limit = nodeLimiter(limiter);
   const call = (remoteAddress) =>
     new Promise((resolve) => {
       const incoming = new IncomingMessage(Object.assign(new PassThrough(), { remoteAddress }));
@@ -47,8 +48,11 @@ test("Nuxt's made-up socket is no client, and a real one that has closed is", as
       });
       limit(incoming, outgoing, () => resolve(200));
     });
+  expect(count(await inTurn(130, () => call("")), 200)).toBe(100);
+  advance(60_000);
+  await call("192.0.2.1");
   expect(count(await inTurn(130, () => call("")), 200)).toBe(130);
-  expect(count(await inTurn(130, () => call(undefined)), 200)).toBe(100);
+  expect(count(await inTurn(130, () => call(undefined)), 200)).toBe(99);
 });
 
 test("a fetch of the app's own port is no client, and its token goes nowhere else", async () => {

@@ -82,6 +82,7 @@ function ruleRows(limits: Limits): string[][] {
         `the same, on plan ${plan}`,
       ]),
     ]),
+    ["maxBody", limits.maxBody ?? "none", "each request's body"],
     [
       "lockout",
       `after ${lockout.after}${shadowed(lockout.shadow)}`,
@@ -99,6 +100,7 @@ function addressLists(limits: Limits): string[] {
 function describeRule(rule: AnyRule): string {
   const windows = windowsOf(rule).map(({ limit, window }) => `${limit} per ${span(window)}`);
   if (slotsOf(rule)) windows.push(`${slotsOf(rule)} at once`);
+  if ("maxBody" in rule) windows.push(`bodies up to ${rule.maxBody}`);
   return windows.join(", ") + shadowed(isShadow(rule)) + (refundsOnSuccess(rule) ? ", successes free" : "");
 }
 

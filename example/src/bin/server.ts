@@ -3,7 +3,6 @@ import start from "@tanstack/react-start/server-entry";
 import { serve } from "srvx/node";
 import { staticMiddleware } from "srvx/static";
 import { limiter } from "../server/auth.ts";
-import { discardUnreadBody, MAX_BODY_BYTES, refuseLongBodies } from "../server/body-cap.ts";
 import { stopping } from "../server/stopping.ts";
 import { onStop } from "./on-stop.ts";
 
@@ -20,11 +19,7 @@ await limiter.ready();
 
 const server = serve({
   fetch: (request) => start.fetch(request),
-  middleware: [
-    refuseLongBodies,
-    (request, next) => (request.url.includes("/assets/") ? assets(request, next) : next()),
-  ],
-  maxRequestBodySize: MAX_BODY_BYTES,
+  middleware: [(request, next) => (request.url.includes("/assets/") ? assets(request, next) : next())],
   // Traefik ends TLS, and the CSRF check compares Origin with the URL that the browser used.
   trustProxy: true,
   // Longer than the 90 s for which Traefik keeps an idle connection, so that Traefik closes it first.
@@ -32,7 +27,6 @@ const server = serve({
   gracefulShutdown: false,
 });
 const http = server.node?.server as Server;
-http.on("request", discardUnreadBody);
 await server.ready();
 
 onStop(() => {

@@ -12,6 +12,7 @@ export const limiter: Limiter = createLimiter({
   identify: (request) => callers.identify(request),
   credentialOf: (request) => callers.credentialOf(request),
   limits: {
+    maxBody: "1mb",
     plans: { free: { limit: 60, window: "60s" }, pro: { limit: 1200, window: "60s" } },
     budgets: {
       words: { limit: 100, window: "1h", plans: { pro: { limit: 5000, window: "1h" } } },

@@ -2,7 +2,6 @@ import { setResponseHeader, setResponseStatus } from "@tanstack/react-start/serv
 import { isAPIError } from "better-auth/api";
 import { type Outcome, waitMessage } from "../outcome.ts";
 import type { Action } from "./actions.ts";
-import { isBodyTooLarge } from "./body-cap.ts";
 
 /** Runs an action, turning what Better Auth refuses into a message for the person, under the same status. */
 export async function perform(action: Action, form: FormData): Promise<Outcome> {
@@ -31,8 +30,7 @@ export function formPost(actions: Record<string, Action>) {
     let form: FormData;
     try {
       form = await request.formData();
-    } catch (error) {
-      if (isBodyTooLarge(error)) throw error;
+    } catch {
       return new Response("The body is not a form. Submit the page's own form.", { status: 400 });
     }
     const action = byIntent.get(String(form.get("intent")));

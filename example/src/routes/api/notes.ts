@@ -1,6 +1,5 @@
 import { createFileRoute } from "@tanstack/react-router";
 import { callers } from "../../server/auth.ts";
-import { bodyTooLarge, isBodyTooLarge } from "../../server/body-cap.ts";
 import { noteText } from "../../server/note-text.ts";
 import { latestNotes } from "../../server/notes.ts";
 import { writeNote } from "../../server/write-note.ts";
@@ -26,8 +25,7 @@ export const Route = createFileRoute("/api/notes")({
         let body: { text?: unknown } | null;
         try {
           body = await request.json();
-        } catch (error) {
-          if (isBodyTooLarge(error)) return bodyTooLarge();
+        } catch {
           return problem(400, "invalid_json", 'The body is not JSON. Send {"text": "…"}.');
         }
         const text = noteText.safeParse(body?.text);
