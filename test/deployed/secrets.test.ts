@@ -112,7 +112,7 @@ step(
     useSecrets(ROTATED);
     await team.expectRefusal(
       () => team.tryShip(project, "r2", { backups: false }),
-      /docker_volume.backup\S* holds data/,
+      /The volume backups holds data/,
     );
   },
 );
