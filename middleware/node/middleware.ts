@@ -6,6 +6,7 @@ import type { Target } from "../request/scope.ts";
 import { badHost } from "../responses.ts";
 import { limitIncomingBody } from "./body-limit.ts";
 import { findTarget } from "./find-target.ts";
+import { LINGER_MS } from "./raw-refusal.ts";
 import { claimServer, offerToServers, serverOf } from "./servers.ts";
 import { hidesPathInOrigin, toRequest } from "./to-request.ts";
 import { watchOutgoing } from "./watch-outgoing.ts";
@@ -85,6 +86,9 @@ export async function sendRefusal(
   const body = await refusal.text();
   outgoing.statusCode = refusal.status;
   for (const [name, value] of refusal.headers) outgoing.setHeader(name, value);
-  outgoing.end(body);
   incoming.resume();
+  if (refusal.status !== 413 || incoming.complete) return void outgoing.end(body);
+  // Ending the response closes the connection. With a body still arriving, that resets it, and the edge answers 502.
+  outgoing.setHeader("Content-Length", Buffer.byteLength(body)).write(body);
+  setTimeout(() => outgoing.end(), LINGER_MS);
 }

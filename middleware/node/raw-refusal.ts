@@ -2,7 +2,7 @@ import { STATUS_CODES } from "node:http";
 import type { Duplex } from "node:stream";
 
 /** Lets a client that is still sending read the answer before its connection is reset. */
-const LINGER_MS = 500;
+export const LINGER_MS = 500;
 
 /** Answers on an HTTP/1 connection that has no response to write to, and closes it. */
 export async function refuseOnSocket(socket: Duplex, refusal: Response): Promise<void> {
