@@ -33,6 +33,7 @@ import { markFetchesTo } from "./request/own-calls.ts";
 import { pathOf } from "./request/path.ts";
 import { Scope, type Target } from "./request/scope.ts";
 import { inScopeOf, requestScope } from "./request-scope.ts";
+import { lingering } from "./responses.ts";
 import { openStores } from "./store/open.ts";
 import { Visits } from "./visits.ts";
 import { watchResponse } from "./watch-response.ts";
@@ -181,7 +182,7 @@ export function createLimiter(options: LimiterOptions = {}): Limiter {
       if (earlier?.stage === "watched") return inScopeOf(request, next);
       const admission: Admission =
         earlier?.stage === "guarded" ? earlier.admission : await admitWithBody(request, target, true);
-      if (admission.refusal) return admission.refusal;
+      if (admission.refusal) return lingering(admission.refusal);
       const visit = visits.begin(request, admission, "watched");
       try {
         const { attempt, headers, release } = admission;

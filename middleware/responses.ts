@@ -1,6 +1,10 @@
+import { setTimeout as sleep } from "node:timers/promises";
 import type { Check, Verdict } from "./store/meter.ts";
 
 export type HeaderList = [name: string, value: string][];
+
+/** Lets a client that is still sending read the answer before its connection is reset. */
+export const LINGER_MS = 500;
 
 /** Rules about an account stay out of headers, which would show a stranger its activity. */
 const PRIVATE_RULES = new Set(["credentialAccount", "lockout"]);
@@ -22,6 +26,17 @@ export function beyondBudget(): Response {
 export function tooLarge(maxBytes: number): Response {
   const message = `The request body is over ${maxBytes} bytes.`;
   return refusal(413, { error: "body_too_large", message }, [["Connection", "close"]]);
+}
+
+/** A 413 that is whole at once, and ends late, since its end closes the connection. Any other response is left as it is. */
+export async function lingering(response: Response): Promise<Response> {
+  if (response.status !== 413) return response;
+  const bytes = new Uint8Array(await response.arrayBuffer());
+  const body = new ReadableStream({
+    start: (stream) => stream.enqueue(bytes),
+    pull: (stream) => sleep(LINGER_MS).then(() => stream.close()),
+  });
+  return withHeaders(new Response(body, response), [["Content-Length", String(bytes.length)]]);
 }
 
 export function badBody(message: string): Response {

@@ -1,8 +1,6 @@
 import { STATUS_CODES } from "node:http";
 import type { Duplex } from "node:stream";
-
-/** Lets a client that is still sending read the answer before its connection is reset. */
-export const LINGER_MS = 500;
+import { LINGER_MS } from "../responses.ts";
 
 /** Answers on an HTTP/1 connection that has no response to write to, and closes it. */
 export async function refuseOnSocket(socket: Duplex, refusal: Response): Promise<void> {

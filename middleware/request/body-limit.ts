@@ -1,5 +1,5 @@
 /** Holds a Fetch request's body to `maxBody`. Nothing is buffered: a body of undeclared length is counted as the app reads it. */
-import { tooLarge } from "../responses.ts";
+import { lingering, tooLarge } from "../responses.ts";
 
 const GETTERS = ["body", "bodyUsed"] as const;
 const READERS = ["arrayBuffer", "blob", "bytes", "formData", "json", "text"] as const;
@@ -29,8 +29,8 @@ export function unlessTooLarge(
   return Promise.resolve()
     .then(next)
     .then(
-      (response) => state.refusal ?? response,
-      (error) => state.refusal ?? Promise.reject(error),
+      (response) => (state.refusal ? lingering(state.refusal) : response),
+      (error) => (state.refusal ? lingering(state.refusal) : Promise.reject(error)),
     );
 }
 
