@@ -3,7 +3,7 @@ import type { Check, Store, Verdict } from "./meter.ts";
 /** Small enough that Valkey works on one call while this process prepares the next. */
 const REQUESTS_PER_CALL = 32;
 /** Keeps one call short, and within what Lua can pass to a command. */
-const KEYS_PER_CALL = 128;
+export const KEYS_PER_CALL = 128;
 
 export type Batch = readonly (readonly Check[])[];
 

@@ -1,8 +1,8 @@
+import { KEYS_PER_CALL } from "./batcher.ts";
 import { type Check, chargedOf, LEASE_MS, type RuleStore, type Verdict } from "./meter.ts";
 
 /** Two renewals in a row may fail before a lease ends. */
 const RENEW_EVERY_MS = LEASE_MS / 3;
-const KEYS_PER_CALL = 128;
 
 /** Renews the slots that this process holds, for as long as it holds them. */
 export class Leases {

@@ -1,5 +1,6 @@
 /** What Valkey has yet to be told of budgets and long windows: what an outage spent, and how each hold was settled. */
 import { randomUUID } from "node:crypto";
+import { KEYS_PER_CALL } from "./batcher.ts";
 import type { StoreHealth } from "./health.ts";
 import { type Check, chargedOf, type Meter, type Total, type Verdict } from "./meter.ts";
 import type { ValkeyStore } from "./valkey.ts";
@@ -8,7 +9,6 @@ import type { ValkeyStore } from "./valkey.ts";
 const LONG_WINDOW_MS = 3_600_000;
 const GROUPS_PER_WINDOW = 100;
 const MOST_PENDING = 20_000;
-const KEYS_PER_CALL = 128;
 
 interface Pending {
   readonly change: Total;
