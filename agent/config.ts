@@ -1,5 +1,6 @@
 /** The contract between the agent and whoever starts it: the stack, or a command. */
 
+/** Holds the backups' `Config`. An agent without it takes none. */
 export const CONFIG_VARIABLE = "FIRSTHOP_AGENT";
 /** Only in the container that adds a key to the repository. RESTIC_PASSWORD is then the new one. */
 export const OLD_PASSWORD_VARIABLE = "FIRSTHOP_OLD_PASSWORD";
@@ -16,6 +17,12 @@ export const PATHS = {
   volumes: "/volumes",
   /** For each owner of volumes, the named pipes that pause it. */
   pipes: "/pipes",
+  /** Read-only: busybox, and the pipe that health checks write to. Every container with a user's image has it here too. */
+  tools: "/.firsthop",
+  /** Read-only: the schedulers' records. */
+  schedules: "/schedules",
+  /** The problems that are open, and the messages that have yet to be delivered. */
+  alerts: "/alerts",
 } as const;
 
 export const BUNDLE = `${PATHS.programs}/agent.mjs`;

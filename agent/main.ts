@@ -24,7 +24,7 @@ function untilStopped(): AbortSignal {
 }
 
 const COMMANDS: Record<string, (...args: string[]) => unknown> = {
-  serve: () => serve(readConfig()),
+  serve,
   ask: (...words) => ask(words),
 
   async "back-up"(...flags) {

@@ -1,166 +1,60 @@
-/** The agent at rest: it keeps the schedule, watches the disk, and answers the metrics' scraper and the commands. */
-import { fork } from "node:child_process";
+/** The agent at rest: it keeps the backups' schedule, runs the checks, and answers the metrics' scraper and the commands. */
 import { once } from "node:events";
-import { existsSync, rmSync } from "node:fs";
+import { rmSync } from "node:fs";
 import { createServer, request } from "node:http";
-import { createInterface } from "node:readline";
 import { text } from "node:stream/consumers";
-import { Cron } from "croner";
-import { isDiskLow } from "./backups/room.ts";
-import type { Outcome } from "./backups/run.ts";
-import { prepareState, STATE } from "./backups/state.ts";
-import { BUNDLE, type Config, METRICS_PORT } from "./config.ts";
-import { CUT_SHORT, loadReport, metricsOf, now, type Report, saveReport } from "./report.ts";
+import type { Deliveries } from "./alerts/notifier.ts";
+import { backupMetrics, type Report } from "./backups/report.ts";
+import { BackupScheduler } from "./backups/scheduler.ts";
+import { now } from "./clock.ts";
+import { CONFIG_VARIABLE, METRICS_PORT, readConfig } from "./config.ts";
+import { HEALTH_VARIABLE } from "./health/config.ts";
+import type { AgentFacts } from "./health/facts.ts";
+import { Monitor } from "./health/monitor.ts";
 
 const SOCKET = "/tmp/agent.sock";
-const WAKE_MS = 5000;
-/** A tick that the agent was not there for still runs this much later. */
-const CATCH_UP_SECONDS = 3600;
-const TRIM_EVERY_SECONDS = 60;
-/** For restic to remove its lock, once it is told to stop. */
-const GRACE_MS = 10_000;
 
-class Agent {
-  readonly #config: Config;
-  readonly #cron: Cron;
-  readonly #stopping = new AbortController();
-  #report = loadReport();
-  #queue: Promise<unknown> = Promise.resolve();
-  #jobs = 0;
-  #trimmedAt = 0;
-
-  constructor(config: Config) {
-    this.#config = config;
-    this.#cron = new Cron(config.cron, { mode: "5-part", utcOffset: 0 });
-    const { runningSince, through = now() } = this.#report;
-    this.#update({
-      runningSince: undefined,
-      through,
-      ...(runningSince && { failure: CUT_SHORT, isRefusal: false }),
-    });
-  }
-
-  get report(): Report {
-    const isAnswered = this.#report.isRefusal && !existsSync(STATE.refused);
-    return isAnswered ? { ...this.#report, failure: undefined } : this.#report;
-  }
-
-  wake(): void {
-    if (this.#jobs > 0) return;
-    if (now() >= (this.#report.next ?? Infinity)) void this.backUp([], () => {}, true);
-    else if (now() >= this.#trimmedAt + TRIM_EVERY_SECONDS && isDiskLow()) {
-      this.#trimmedAt = now();
-      void this.#inTurn(() => this.#work(["trim"], () => {}));
-    }
-  }
-
-  backUp(flags: readonly string[], onLine: (line: string) => void, isTick = false): Promise<void> {
-    if (this.#jobs > 0) onLine("Waiting for the run that is going.");
-    return this.#inTurn(async () => {
-      this.#update({ runningSince: now() });
-      const {
-        lastGood = this.#report.lastGood,
-        failure,
-        isRefusal,
-        warnings,
-      } = await this.#work(["back-up", ...flags], onLine);
-      // A tick that a restart cuts short is run again.
-      if (this.#stopping.signal.aborted) return;
-      if (failure) console.log(`The backup failed. ${failure}`);
-      this.#update({
-        runningSince: undefined,
-        lastGood,
-        failure,
-        isRefusal,
-        warnings,
-        ...(isTick && { through: now() }),
-      });
-    });
-  }
-
-  async stop(): Promise<void> {
-    this.#stopping.abort();
-    await this.#queue;
-  }
-
-  #inTurn<T>(job: () => Promise<T>): Promise<T> {
-    this.#jobs++;
-    const done = this.#queue.then(job).finally(() => this.#jobs--);
-    this.#queue = done;
-    return done;
-  }
-
-  /** In a process group of its own, so that its memory goes back and all its programs can be ended. */
-  async #work(args: readonly string[], onLine: (line: string) => void): Promise<Outcome> {
-    const timeout = AbortSignal.timeout(this.#config.timeoutMs);
-    const signal = AbortSignal.any([timeout, this.#stopping.signal]);
-    if (signal.aborted) return { warnings: [] };
-    const worker = fork(BUNDLE, args, { detached: true, stdio: ["ignore", "pipe", "inherit", "ipc"] });
-    let outcome: Outcome | undefined;
-    worker.on("message", (message: Outcome) => {
-      outcome = message;
-    });
-    createInterface(worker.stdout as NodeJS.ReadableStream).on("line", (line) => {
-      console.log(line);
-      onLine(line);
-    });
-    const killGroup = (name: NodeJS.Signals) => {
-      try {
-        process.kill(-Number(worker.pid), name);
-      } catch {
-        // The group has ended already.
-      }
-    };
-    let grace: NodeJS.Timeout | undefined;
-    const end = () => {
-      worker.kill("SIGTERM");
-      grace = setTimeout(() => killGroup("SIGKILL"), GRACE_MS);
-    };
-    signal.addEventListener("abort", end);
-    await once(worker, "close");
-    signal.removeEventListener("abort", end);
-    clearTimeout(grace);
-    killGroup("SIGKILL");
-    if (timeout.aborted)
-      return { warnings: [], ...outcome, failure: "It ran past backups.timeout, and was stopped." };
-    return outcome ?? { warnings: [], failure: "It was killed, perhaps for lack of backups.memoryMb." };
-  }
-
-  #update(changes: Partial<Report>): void {
-    const report = { ...this.#report, ...changes };
-    const { started = report.since, ended = started } = report.lastGood ?? {};
-    const after = Math.max(Math.min(report.through ?? Infinity, now()), now() - CATCH_UP_SECONDS);
-    const next = this.#cron.nextRun(new Date(after * 1000));
-    this.#report = {
-      ...report,
-      due: ended + (ended - started) + this.#config.overdueAfterSeconds,
-      next: next ? next.getTime() / 1000 : undefined,
-    };
-    saveReport(this.#report);
-  }
+/** The last line of every answer to a command. */
+export interface Answer {
+  /** The host's clock, in seconds. */
+  readonly now: number;
+  /** Absent where the agent takes no backups. */
+  readonly report?: Report | undefined;
+  readonly facts?: AgentFacts;
+  readonly deliveries?: Deliveries;
 }
 
-export function serve(config: Config): void {
-  prepareState();
-  const agent = new Agent(config);
-  setInterval(() => agent.wake(), WAKE_MS);
-  process.on("SIGTERM", () => void agent.stop().then(() => process.exit()));
+export function serve(): void {
+  const backups = process.env[CONFIG_VARIABLE] ? new BackupScheduler(readConfig()) : undefined;
+  const monitor = new Monitor(JSON.parse(process.env[HEALTH_VARIABLE] ?? ""), () => backups?.report);
+  process.on("SIGTERM", async () => {
+    await backups?.stop();
+    process.exit();
+  });
 
   createServer((_, response) => {
-    response.setHeader("Content-Type", "text/plain; version=0.0.4").end(metricsOf(agent.report));
+    const metrics = monitor.metrics + (backups ? backupMetrics(backups.report) : "");
+    response.setHeader("Content-Type", "text/plain; version=0.0.4").end(metrics);
   }).listen(METRICS_PORT);
+
+  async function act([verb, ...words]: string[], onLine: (line: string) => void): Promise<Partial<Answer>> {
+    // A backup goes on if whoever asked for it goes away.
+    if (verb === "back-up") await backups?.backUp(words, onLine);
+    if (verb === "announce") monitor.notifier.announce(words[0] ?? "", words.slice(1));
+    if (verb === "test-alerts") return { deliveries: await monitor.notifier.test() };
+    return verb === "facts" ? { facts: await monitor.facts().catch(() => undefined) } : {};
+  }
 
   rmSync(SOCKET, { force: true });
   createServer(async (incoming, response) => {
-    const [verb, ...flags]: string[] = JSON.parse(await text(incoming));
-    // A backup goes on if whoever asked for it goes away.
-    if (verb === "back-up")
-      await agent.backUp(flags, (line) => response.write(`${JSON.stringify({ line })}\n`));
-    response.end(`${JSON.stringify({ report: agent.report, now: now() })}\n`);
+    const write = (message: object) => response.write(`${JSON.stringify(message)}\n`);
+    const result = await act(JSON.parse(await text(incoming)), (line) => write({ line }));
+    write({ ...result, report: backups?.report, now: now() } satisfies Answer);
+    response.end();
   }).listen(SOCKET);
 }
 
-/** Passes a request to the agent in this container. Prints JSON lines: any of a run's output, then the report. */
+/** Passes a request to the agent in this container. Prints JSON lines: any of a run's output, then the answer. */
 export async function ask(words: readonly string[]): Promise<void> {
   const [response] = await once(
     request({ socketPath: SOCKET, method: "POST" }).end(JSON.stringify(words)),

@@ -1,5 +1,6 @@
 #!/usr/bin/env node
 import { Command } from "commander";
+import * as alerts from "./alerts/commands.ts";
 import * as backup from "./backups/commands.ts";
 import * as inspect from "./commands/inspect.ts";
 import * as review from "./commands/review.ts";
@@ -19,7 +20,8 @@ const program = new Command("firsthop")
   .addHelpText("after", "\nExit codes: 0 fine, 1 could not do the job, 2 did the job and found something.")
   .showHelpAfterError();
 
-for (const room of [setup, ship, preview, review, inspect, maintenance, backup]) room.register(program);
+for (const room of [setup, ship, preview, review, inspect, maintenance, backup, alerts])
+  room.register(program);
 for (const command of program.commands) {
   // A command with its own commands would take the option from them.
   if (command.commands.length > 0) continue;

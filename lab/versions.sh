@@ -18,6 +18,7 @@ NODE_24=nodejs=24
 BUN=bun=1.3.11
 RESTIC=restic=0.18.1
 RCLONE=rclone=1.73.3
+NTFY=ntfy=2.21.0
 
 # The Debian suite that FIRSTHOP_LAB_ENGINE=current takes Docker from.
 CURRENT_ENGINE_SUITE=testing

@@ -20,7 +20,7 @@ export type NetworkKey = "public" | "app" | "data" | "metrics" | "outbound" | "a
 export type FileVolumeKey = `${string}_${string}`;
 export type VolumeKey =
   | ("routes" | "certificates" | "valkey" | "postgres" | "tools" | "secrets" | "settled" | "schedules")
-  | ("backup" | "programs" | `pipes-${string}`)
+  | ("backup" | "programs" | "alerts" | `pipes-${string}`)
   | FileVolumeKey;
 /** On a swarm: the nodes that run Traefik, or the one that holds the volumes with data. */
 export type Place = "edge" | "data";

@@ -1,4 +1,5 @@
 /** The contract between a stack and the steps that its deploy runs. */
+import { PATHS } from "../agent/config.ts";
 import type { Wanted } from "../postgres/fit.ts";
 import type { Routes } from "../traefik/routes.ts";
 import type { EdgeCapabilities, Site } from "../traefik/sites.ts";
@@ -7,7 +8,7 @@ import type { Swarm } from "./description/schema.ts";
 import type { Mount, NetworkKey, Owner } from "./names.ts";
 
 export const STEP_VARIABLE = "firsthop_step";
-export const TOOLS_DIRECTORY = "/.firsthop";
+export const TOOLS_DIRECTORY = PATHS.tools;
 export const BUSYBOX = `${TOOLS_DIRECTORY}/busybox`;
 export const SECRETS_DIRECTORY = "/run/secrets";
 

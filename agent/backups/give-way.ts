@@ -37,7 +37,7 @@ export async function givingWay<T>(
   read: (signal: AbortSignal) => Promise<T>,
 ): Promise<T> {
   const check = () => {
-    if (isHeld()) throw new Held();
+    if (isHeld(STATE.hold)) throw new Held();
   };
   for (;;) {
     const reading = openSync(STATE.reading, "r+");
@@ -49,6 +49,6 @@ export async function givingWay<T>(
       closeSync(reading);
     }
     console.log("Giving way to a migration or a restore. The backup starts once that has ended.");
-    while (isHeld()) await sleep(1000, undefined, { signal });
+    while (isHeld(STATE.hold)) await sleep(1000, undefined, { signal });
   }
 }

@@ -88,6 +88,6 @@ export async function trimLocal(signal: AbortSignal): Promise<void> {
   await openLocal(false, signal);
   const isWorthIt = () => isDiskLow() && usageOf(STATE.repository).bytes > freeBytes() / 4;
   // A restore may be reading one of them.
-  while (isWorthIt() && !isHeld() && backupsIn(await localSnapshots(signal)).length > 1)
+  while (isWorthIt() && !isHeld(STATE.hold) && backupsIn(await localSnapshots(signal)).length > 1)
     await giveUpOldest(signal);
 }

@@ -30,7 +30,7 @@ const env = {
   PGOPTIONS: "-c client_connection_check_interval=100ms",
 };
 
-async function sql(input: string, signal: AbortSignal): Promise<string> {
+export async function sql(input: string, signal: AbortSignal): Promise<string> {
   const args = ["--no-psqlrc", "-qAt", "--set=ON_ERROR_STOP=1", "postgres"];
   return (await text(outputOf("psql", args, { env, input, signal }))).trim();
 }

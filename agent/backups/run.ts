@@ -1,7 +1,7 @@
 /** One scheduled backup, from top to bottom: into the host's own repository, then a copy off the host, then the tidy-up. */
 import { readFileSync, rmSync } from "node:fs";
+import { now } from "../clock.ts";
 import type { Config } from "../config.ts";
-import { type GoodBackup, loadReport, now } from "../report.ts";
 import { admitData, admitToRepository, Refusal } from "./admission.ts";
 import { capture } from "./capture.ts";
 import type { Snapshot } from "./catalog.ts";
@@ -18,6 +18,7 @@ import {
   snapshotsOf,
   tidyRemote,
 } from "./remote.ts";
+import { type GoodBackup, loadReport } from "./report.ts";
 import { type Restic, ResticError, readable } from "./restic.ts";
 import { ResticSink } from "./restic-sink.ts";
 import { unwantedSnapshots } from "./retention.ts";

@@ -74,9 +74,9 @@ export function prepareState(): void {
   if (!readState(STATE.series)) writeState(STATE.series, readState(STATE.id));
 }
 
-/** Whether a migration or a restore has the hold. A read from a pipe with no writer ends, and with one it would wait. */
-export function isHeld(): boolean {
-  const pipe = openSync(STATE.hold, constants.O_RDONLY | constants.O_NONBLOCK);
+/** Whether a process has a named pipe open for writing. A read from one with no writer ends, and with one it would wait. */
+export function isHeld(path: string): boolean {
+  const pipe = openSync(path, constants.O_RDONLY | constants.O_NONBLOCK);
   try {
     return readSync(pipe, Buffer.alloc(1)) > 0;
   } catch {

@@ -2,10 +2,13 @@
 import { createInterface } from "node:readline";
 import { PassThrough } from "node:stream";
 import type Docker from "dockerode";
+import { CUT_SHORT, type Report } from "../../agent/backups/report.ts";
 import { STATE } from "../../agent/backups/state.ts";
+import { now } from "../../agent/clock.ts";
 import { AGENT_COMMAND, PATHS } from "../../agent/config.ts";
-import { CUT_SHORT, now, type Report } from "../../agent/report.ts";
-import { agentKind } from "../../stacks/backups/agent.ts";
+import { masker } from "../../agent/mask.ts";
+import type { Answer } from "../../agent/server.ts";
+import { agentKind } from "../../stacks/components/agent.ts";
 import type { ProgramSource } from "../../stacks/steps.ts";
 import { unlessMissing } from "../host/engine/connect.ts";
 import { listContainers, nameOf } from "../host/engine/containers.ts";
@@ -16,14 +19,10 @@ import { type Task, withTask } from "../host/engine/task.ts";
 import type { Host } from "../host/host.ts";
 import { secretsOf } from "../host/secrets.ts";
 import { Failure } from "../terminal/failure.ts";
-import { masker } from "../terminal/mask.ts";
 import { installAgent } from "./install.ts";
 
-export interface Answer {
-  readonly report: Report;
-  /** The host's clock, in seconds. */
-  readonly now: number;
-}
+/** The agent gives a webhook 10 s. */
+const ANSWER_MS = 15_000;
 
 export function notScheduled({ environment: { id, backups } }: Host): Failure {
   return new Failure(
@@ -58,25 +57,28 @@ export async function askAgent(
   let answer: Answer | undefined;
   createInterface(stdout).on("line", (text) => {
     const message = JSON.parse(text);
-    if (message.report) answer = message;
+    if (message.now) answer = message;
     else onLine?.(mask(message.line));
   });
   const { stderr } = await exec(agent, [...AGENT_COMMAND, "ask", ...words], {
     stdout,
-    timeoutMs: onLine ? Infinity : 10_000,
+    timeoutMs: onLine ? Infinity : ANSWER_MS,
   });
   if (!answer)
     throw new Failure(
       `The agent did not answer to the end (${stderr.trim() || "it stopped"}). "firsthop status ${host.environment.id}" says what became of it.`,
     );
-  return { ...answer, report: masked(answer.report, mask) };
+  return { ...answer, report: answer.report && masked(answer.report, mask) };
 }
 
 /** Undefined where no agent is deployed. One that does not answer has its last report on its volume. */
-export async function readReport(host: Host): Promise<Answer | undefined> {
+export async function readReport(
+  host: Host,
+  question: "report" | "facts" = "report",
+): Promise<Answer | undefined> {
   const agent = await deployedAgent(host);
   if (!agent) return undefined;
-  const live = agent.isRunning && (await askAgent(host, agent.container, ["report"]).catch(() => undefined));
+  const live = agent.isRunning && (await askAgent(host, agent.container, [question]).catch(() => undefined));
   if (live) return live;
   const [saved] = (await unlessMissing(getFiles(agent.container, STATE.report))) ?? [];
   if (!saved) return undefined;

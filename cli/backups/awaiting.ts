@@ -8,7 +8,7 @@ import type { StoredBackup } from "../../agent/backups/catalog.ts";
 import { AWAITING_RESTORE, STATE } from "../../agent/backups/state.ts";
 import { AGENT_COMMAND } from "../../agent/config.ts";
 import type { DataFolder } from "../../postgres/fit.ts";
-import { agentKind } from "../../stacks/backups/agent.ts";
+import { agentKind } from "../../stacks/components/agent.ts";
 import { isRelease } from "../../stacks/components/index.ts";
 import { taskLabels } from "../../stacks/components/task.ts";
 import { dockerName, type Owner } from "../../stacks/names.ts";

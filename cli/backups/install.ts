@@ -2,8 +2,8 @@
 import { Readable } from "node:stream";
 import type Docker from "dockerode";
 import { BUNDLE, PATHS } from "../../agent/config.ts";
-import { PROGRAMS_MOUNT, readBundle } from "../../stacks/backups/agent.ts";
 import { PIPE_NAME } from "../../stacks/backups/pause.ts";
+import { PROGRAMS_MOUNT, readBundle } from "../../stacks/components/agent.ts";
 import { dockerName } from "../../stacks/names.ts";
 import { readScript } from "../../stacks/scripts.ts";
 import type { ProgramSource, StepInput } from "../../stacks/steps.ts";

@@ -1,4 +1,4 @@
-import { size } from "../terminal/text.ts";
+import { size } from "../../agent/text.ts";
 
 /** Counts bytes on stderr: in place on a terminal, and a line now and then in a log. */
 export function progress(label: string, total?: number) {

@@ -4,7 +4,9 @@ import { PassThrough, Writable } from "node:stream";
 import type Docker from "dockerode";
 import { entries } from "tar/core";
 import { MANIFEST_FILE } from "../../agent/backups/format.ts";
+import { backupStatus } from "../../agent/backups/status.ts";
 import { CONFIG_VARIABLE, PATHS } from "../../agent/config.ts";
+import { roughly, size } from "../../agent/text.ts";
 import { agentMemoryMb } from "../../stacks/backups/agent.ts";
 import { contentsOf, PROGRAMS, readOnlyMounts, volumeOwners } from "../../stacks/backups/contents.ts";
 import { fileVolumesOf, KINDS } from "../../stacks/components/index.ts";
@@ -13,7 +15,7 @@ import { type Host, openHostQuietly } from "../host/host.ts";
 import { withLock } from "../host/lock/lock.ts";
 import { Failure } from "../terminal/failure.ts";
 import { type OutputOptions, report } from "../terminal/report.ts";
-import { printable, roughly, size } from "../terminal/text.ts";
+import { printable } from "../terminal/text.ts";
 import { askAgent, deployedAgent, notScheduled, runAgent, withAgentCopy } from "./agent.ts";
 import { type Piece, writeBackup } from "./folder.ts";
 import { checkDeployed, volumesWithRole } from "./helpers.ts";
@@ -22,7 +24,6 @@ import { parseOnly, partsOf, volumesOf } from "./manifest.ts";
 import { withPausers } from "./pausers.ts";
 import { refuseHalfRestored } from "./restore/records.ts";
 import { backupScope, type Scope } from "./scope.ts";
-import { backupStatus } from "./status.ts";
 
 /** The agent gives a sign of life each minute. */
 const SILENCE_MINUTES = 10;
@@ -40,7 +41,8 @@ export async function backUpToRepository(
   console.error("Taking a backup. It goes on if you stop watching.");
   const words = ["back-up", ...(options.startOver ? ["--start-over"] : [])];
   const answer = await askAgent(host, agent.container, words, (line) => console.error(printable(line)));
-  const { failure, lastGood, warnings } = backupStatus(answer);
+  if (!answer.report) throw notScheduled(host);
+  const { failure, lastGood, warnings } = backupStatus(answer.report, answer.now);
   if (failure || !lastGood) throw new Failure(`The backup failed. ${printable(failure ?? "")}`);
   const { bytes, uploadedBytes, seconds } = lastGood;
   const taken = `${size(bytes)} in ${roughly(seconds * 1000)}`;

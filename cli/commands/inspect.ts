@@ -9,7 +9,9 @@ const openHost = async (id: string) => (await import("../host/host.ts")).openHos
 export function register(program: Command): void {
   program
     .command("status <environment>")
-    .description("Show an environment's release, containers, limiters, Valkey, certificates and schedules")
+    .description(
+      "Show an environment's problems, containers, requests, stores, certificates, schedules and backups",
+    )
     .action(async (id, options) => {
       const { observe } = await import("../inspect/status/gather.ts");
       const { judgeStatus } = await import("../inspect/status/judge.ts");

@@ -1,10 +1,11 @@
 /** Keeps a deploy from filling the disk that the stores write to. */
 
+import { describeRoom, MAKE_ROOM, SPARE } from "../../agent/health/host.ts";
+import { size } from "../../agent/text.ts";
 import { isKept, readRecords, removeRecord } from "../backups/restore/records.ts";
-import { describeRoom, diskUnder, MAKE_ROOM, SPARE } from "../host/engine/disk.ts";
+import { diskUnder } from "../host/engine/disk.ts";
 import { Failure } from "../terminal/failure.ts";
 import { log } from "../terminal/log.ts";
-import { size } from "../terminal/text.ts";
 import type { Deploy } from "./deploy.ts";
 
 const SPARE_VARIABLE = "FIRSTHOP_SPARE_MB";

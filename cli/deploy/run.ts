@@ -6,10 +6,12 @@
 
 import { isDeepStrictEqual } from "node:util";
 import type Docker from "dockerode";
+import { masker } from "../../agent/mask.ts";
 import { siteOf } from "../../stacks/components/site.ts";
 import type { Environment } from "../../stacks/description/environment.ts";
 import { secretNames } from "../../stacks/secrets/names.ts";
 import { FORMER_VARIABLE, STEP_VARIABLE, type Steps } from "../../stacks/steps.ts";
+import { announceOutcome } from "../alerts/announce.ts";
 import { refuseHalfRestored } from "../backups/restore/records.ts";
 import { abortable } from "../host/engine/abort.ts";
 import { unlessMissing } from "../host/engine/connect.ts";
@@ -28,7 +30,6 @@ import { readHostRecord } from "../state/host-record.ts";
 import { StateStore } from "../state/store.ts";
 import { describeError, Failure, Unfinished } from "../terminal/failure.ts";
 import { type Logger, withLogger } from "../terminal/log.ts";
-import { masker } from "../terminal/mask.ts";
 import { Deploy, type DeployOptions } from "./deploy.ts";
 import type { StepRequest } from "./server.ts";
 import { cleanUp, runStep } from "./steps.ts";
@@ -68,7 +69,8 @@ export class DeployRun {
   #store: Promise<StateStore> | undefined;
   #lock: Promise<Lock> | undefined;
   #isLockLost = false;
-  #hasFailedStep = false;
+  /** What the first step that failed said. */
+  #failure: string | undefined;
   /** Whether the state was read while the present lock was held. */
   #isStoreCurrent = false;
   #deploy: Promise<Deploy> | undefined;
@@ -159,8 +161,11 @@ export class DeployRun {
       await withLogger(logger, () => abortable(stopped, step));
       return true;
     } catch (error) {
-      this.#hasFailedStep = true;
-      if (signal.aborted) return false;
+      if (signal.aborted) {
+        this.#failure ??= "It was interrupted.";
+        return false;
+      }
+      this.#failure ??= mask(describeError(error));
       const cause = (await this.#hasLostLock()) ? lostLock(await this.host, "deploy") : error;
       output.fail(mask(describeError(cause)), cause instanceof Unfinished ? cause.servingStatus : undefined);
       return false;
@@ -174,7 +179,7 @@ export class DeployRun {
     const { store, phase } = await this.begin();
     if (!(await this.#mayStillWrite())) throw lostLock(await this.host, "deploy");
     // Terraform removes the resources of some steps before the first one runs, and a refusal must not cost those.
-    if (phase === "checking" && this.#hasFailedStep && (await store.hasSameResources(text))) return;
+    if (phase === "checking" && this.#failure !== undefined && (await store.hasSameResources(text))) return;
     await store.save(text, phase === "finished");
   }
 
@@ -189,9 +194,13 @@ export class DeployRun {
     try {
       const deploy = await this.#deploy?.catch(() => undefined);
       if (!deploy || !(await this.#mayStillWrite())) return;
-      await cleanUp(deploy);
-      if (this.stack.environment.backend)
-        await deploy.store.save(await readBackend(this.stack), deploy.phase === "finished");
+      try {
+        await cleanUp(deploy);
+        if (this.stack.environment.backend)
+          await deploy.store.save(await readBackend(this.stack), deploy.phase === "finished");
+      } finally {
+        await announceOutcome(deploy, this.#failure);
+      }
     } finally {
       await this.unlock();
     }

@@ -2,6 +2,7 @@
 
 import { rmSync } from "node:fs";
 import type Docker from "dockerode";
+import { size } from "../../agent/text.ts";
 import { builtImageName } from "../../stacks/components/app.ts";
 import { hostOf } from "../../stacks/engine/address.ts";
 import { currentContext } from "../../stacks/engine/docker-config.ts";
@@ -13,7 +14,6 @@ import { request } from "../host/engine/images.ts";
 import { platformFault, platformOf, platformQuery, runsOn } from "../host/engine/platform.ts";
 import { Failure } from "../terminal/failure.ts";
 import { log } from "../terminal/log.ts";
-import { size } from "../terminal/text.ts";
 import type { Deploy } from "./deploy.ts";
 import { checkRoom } from "./room.ts";
 

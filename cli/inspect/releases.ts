@@ -1,5 +1,6 @@
+import { roughly } from "../../agent/text.ts";
 import type { ReleaseRecord } from "../host/history/read.ts";
-import { roughly, table } from "../terminal/text.ts";
+import { table } from "../terminal/text.ts";
 
 export function renderReleases(id: string, releases: readonly ReleaseRecord[], now: number): string {
   if (releases.length === 0)

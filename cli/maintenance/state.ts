@@ -1,7 +1,8 @@
 /** Whether an environment is in maintenance, for `status` and for the command itself. */
+
+import { exactly, roughly } from "../../agent/text.ts";
 import { maintenanceIn, pageOf } from "../../traefik/maintenance.ts";
 import type { Host } from "../host/host.ts";
-import { exactly, roughly } from "../terminal/text.ts";
 import { readMaintenanceFile, servedPage } from "./edge-files.ts";
 import { edgesOn } from "./edges.ts";
 

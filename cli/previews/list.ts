@@ -1,3 +1,4 @@
+import { roughly } from "../../agent/text.ts";
 import { isRouted } from "../../stacks/components/index.ts";
 import { origin } from "../../stacks/description/origin.ts";
 import { previewKey } from "../../stacks/previews/identity.ts";
@@ -6,7 +7,7 @@ import { connectHost } from "../host/host.ts";
 import { Register } from "../host/sites/register.ts";
 import { findRoot } from "../project/app.ts";
 import { type OutputOptions, report } from "../terminal/report.ts";
-import { roughly, table } from "../terminal/text.ts";
+import { table } from "../terminal/text.ts";
 import { parentStack } from "./parent.ts";
 import { takenPlaces } from "./places.ts";
 

@@ -2,9 +2,10 @@
 
 import { hash } from "node:crypto";
 import type Docker from "dockerode";
+import { minuteOf } from "../../agent/schedules/ticks.ts";
 import type { Owner } from "../../stacks/names.ts";
 import { FLUSH, SCHEDULES_DIRECTORY } from "../../stacks/schedules/scheduler.ts";
-import { minuteOf, timetableOf, type When } from "../../stacks/schedules/timetable.ts";
+import { timetableOf, type When } from "../../stacks/schedules/timetable.ts";
 import { readScript } from "../../stacks/scripts.ts";
 import { BUSYBOX } from "../../stacks/steps.ts";
 import { execOrFail } from "../host/engine/exec.ts";

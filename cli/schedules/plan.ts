@@ -1,8 +1,10 @@
 /** When each schedule will run. Each line is Markdown. */
+
+import { MINUTE_MS, minuteOf, nextTicks } from "../../agent/schedules/ticks.ts";
+import { localTime } from "../../agent/text.ts";
 import type { Environment } from "../../stacks/description/environment.ts";
-import { MINUTE_MS, minuteOf, nextTicks, timetableOf } from "../../stacks/schedules/timetable.ts";
+import { timetableOf } from "../../stacks/schedules/timetable.ts";
 import { code } from "../review/plan/markdown.ts";
-import { localTime } from "../terminal/text.ts";
 
 const SHOWN = 3;
 

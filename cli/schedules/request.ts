@@ -2,7 +2,9 @@
 
 import { randomUUID } from "node:crypto";
 import { pipeline } from "node:stream/promises";
-import { OUTCOMES, type Outcome, SCRATCH_PREFIX } from "../../stacks/schedules/scheduler.ts";
+import { masker } from "../../agent/mask.ts";
+import { OUTCOMES, type Outcome } from "../../agent/schedules/records.ts";
+import { SCRATCH_PREFIX } from "../../stacks/schedules/scheduler.ts";
 import { readScript } from "../../stacks/scripts.ts";
 import { BUSYBOX } from "../../stacks/steps.ts";
 import { exec } from "../host/engine/exec.ts";
@@ -10,7 +12,6 @@ import { logReader } from "../host/engine/log-lines.ts";
 import type { Host } from "../host/host.ts";
 import { secretsOf } from "../host/secrets.ts";
 import { Failure } from "../terminal/failure.ts";
-import { masker } from "../terminal/mask.ts";
 import type { Scheduler } from "./schedulers.ts";
 
 const REQUEST = readScript("cli/schedules/request.sh");

@@ -1,10 +1,10 @@
+import { howItEnded } from "../../agent/schedules/status.ts";
 import type { Host } from "../host/host.ts";
 import { Failure } from "../terminal/failure.ts";
 import { type OutputOptions, report } from "../terminal/report.ts";
 import { printable } from "../terminal/text.ts";
 import { readSchedules } from "./records.ts";
 import { requestRun } from "./request.ts";
-import { howItEnded } from "./status.ts";
 
 const KEPT_LINES = 1000;
 

@@ -1,11 +1,12 @@
 /** One run of a command that deploys: its output, its clock and its signals. Light, so that the synth starts early. */
 
 import { enableCompileCache } from "node:module";
+import { masker } from "../../agent/mask.ts";
 import { compileCacheOf, findRoot, runApp } from "../project/app.ts";
 import type { Stack } from "../project/project.ts";
 import { describeError, Failure, Unfinished } from "../terminal/failure.ts";
 import { withLogger } from "../terminal/log.ts";
-import { masker, maskStrings } from "../terminal/mask.ts";
+import { maskStrings } from "../terminal/mask.ts";
 import { EXIT } from "../terminal/report.ts";
 import { type DisplayOptions, display } from "./display.ts";
 import { Interruption } from "./interruption.ts";

@@ -45,6 +45,14 @@ export class StateStore {
     return this.#source;
   }
 
+  /** Whether Terraform got to the end of what the stack describes. One that fails outside a step tells nobody else. */
+  get isApplied(): boolean {
+    const deployed = readDeployed(this.#state);
+    return (
+      deployed?.unsettled.length === 0 && isDeepStrictEqual(deployed.environment, this.#stack.environment)
+    );
+  }
+
   /** For Terraform. Empty where nothing was deployed. */
   async text(): Promise<string> {
     if (this.#source) this.#text ??= encodeState(this.#state);

@@ -7,12 +7,12 @@ const FRESH_MS = 1000;
 const PATIENCE_MS = 500;
 
 /** The fields of a reply to INFO. */
-export function parseInfo(reply: string): Record<string, string | undefined> {
+function parseInfo(reply: string): Record<string, string | undefined> {
   return Object.fromEntries([...reply.matchAll(/^(\w+):(.*)$/gm)].map(([, name, value]) => [name, value]));
 }
 
 /** What Valkey compares with `maxmemory`, and that limit, which is 0 if there is none. */
-export function memoryOf(info: ReturnType<typeof parseInfo>): { usedBytes: number; maxBytes: number } {
+function memoryOf(info: ReturnType<typeof parseInfo>): { usedBytes: number; maxBytes: number } {
   return {
     usedBytes: Number(info.used_memory) - Number(info.mem_not_counted_for_evict ?? 0),
     maxBytes: Number(info.maxmemory ?? 0),

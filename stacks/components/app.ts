@@ -1,7 +1,7 @@
 import { encodeRateLimits, type GeneratedEnvName } from "../../middleware/env.ts";
 import { CLIENT_IP_HEADER } from "../../traefik/layout.ts";
 import type { Accessory } from "../description/app-settings.ts";
-import { type AppEnvironment, hasApp } from "../description/environment.ts";
+import { type AppEnvironment, type Environment, hasApp } from "../description/environment.ts";
 import { origin } from "../description/origin.ts";
 import { dockerName, labelsOf, type Mount, type Owner } from "../names.ts";
 import { secret } from "../secrets/names.ts";
@@ -24,14 +24,17 @@ const BIND_EVERY_ADDRESS = { HOSTNAME: "0.0.0.0" };
 
 export const TOOLS_MOUNT: Mount = { volume: "tools", target: TOOLS_DIRECTORY, readOnly: true };
 
+/** An edge with no app needs them for its agent. */
+export const needsTools = ({ alerts, app }: Environment) => app !== undefined || alerts !== undefined;
+
 export const appKind: Kind = {
   role: "app",
   lifecycle: "release",
   title: "the app",
   replacement: "new replicas take over once healthy, and the old ones finish their requests",
   traffic: "routed",
-  volumes: ({ app }) => [
-    { key: "tools", used: app !== undefined, isDisposable: true },
+  volumes: (environment) => [
+    { key: "tools", used: needsTools(environment), isDisposable: true },
     // Version 0.1.0 kept every release's secret files here. The block has it removed after their containers.
     { key: "secrets", isDisposable: true, used: false },
   ],

@@ -1,10 +1,13 @@
 /** The one list of what an environment runs. Code elsewhere asks what a part does, never what it is called. */
 
-import { agentKind, pausedOwners } from "../backups/agent.ts";
+import { pausedOwners } from "../backups/agent.ts";
 import { pausable } from "../backups/pause.ts";
 import type { Environment } from "../description/environment.ts";
+import { reportingKinds } from "../health/config.ts";
+import { reportingVitals } from "../health/vitals.ts";
 import { scheduleKind } from "../schedules/component.ts";
 import { accessoryKind } from "./accessory.ts";
+import { agentKind } from "./agent.ts";
 import { appKind } from "./app.ts";
 import type { Component, FileVolume, Kind } from "./component.ts";
 import { edgeKind } from "./edge.ts";
@@ -38,8 +41,12 @@ export function componentsOf(environment: Environment): Component[] {
         workload.mounts.some(({ volume, readOnly }) => volume === key && !readOnly);
       // A backup gives way to the migration, and so never has to pause it.
       const owner = kind !== taskKind && owners.find(({ files }) => files.some(writes));
-      const run = owner ? pausable(workload, owner.name, owner.pauseSeconds) : workload;
-      return { kind, id, name: id.replace("_", "-"), setting, replicas, place, workload: run, ...rest };
+      const name = id.replace("_", "-");
+      const watched = reportingKinds(environment).includes(kind)
+        ? reportingVitals(workload, name, replicas)
+        : workload;
+      const run = owner ? pausable(watched, owner.name, owner.pauseSeconds) : watched;
+      return { kind, id, name, setting, replicas, place, workload: run, ...rest };
     }),
   );
 }

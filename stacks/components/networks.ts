@@ -20,6 +20,7 @@ export function smallNetworksOf(environment: Environment): NetworkKey[] | undefi
 export function networksOf({
   app,
   accessories,
+  alerts,
   backups,
   join,
 }: Environment): { key: NetworkKey; role: Role; internal?: true }[] {
@@ -30,7 +31,7 @@ export function networksOf({
     // Always there, so that declaring a scraper restarts nothing. Docker resolves a name on the shared
     // network that sorts first, so "app" before "metrics" keeps requests and the edge's proof off this one.
     { key: "metrics", role: "edge", internal: true },
-    ...(backups?.repository || [app, ...all].some((each) => each?.outbound)
+    ...(backups?.repository || alerts || [app, ...all].some((each) => each?.outbound)
       ? [{ key: "outbound", role: "app" } as const]
       : []),
     ...(all.length > 0 ? [{ key: "accessories", role: "accessory", internal: true } as const] : []),

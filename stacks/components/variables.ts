@@ -1,5 +1,6 @@
 /** The variables that a description gives a container, as templates. */
 
+import { alertSecrets } from "../alerts/settings.ts";
 import type { Backups } from "../backups/settings.ts";
 import type { Variables } from "../description/app-settings.ts";
 import type { Environment } from "../description/environment.ts";
@@ -52,7 +53,7 @@ export function repositoryVariables(
 
 /** The names that the description gives variables, each with whether it may be shown. */
 export function describedVariables(environment: Environment): [name: string, isPlain: boolean][] {
-  const { accessories, app, backups } = environment;
+  const { accessories, alerts, app, backups } = environment;
   const named = (variables: object, isPlain: boolean) =>
     Object.keys(variables).map((name): [string, boolean] => [name, isPlain]);
   return [
@@ -66,6 +67,7 @@ export function describedVariables(environment: Environment): [name: string, isP
           ...named(repositorySecrets(backups), false),
         ]
       : []),
+    ...named(alertSecrets(alerts), false),
   ];
 }
 

@@ -1,5 +1,6 @@
 /** Settings that are each well formed, and cannot work together. */
 import { baseOf, isWildcard } from "../../traefik/hosts.ts";
+import { alertConflicts } from "../alerts/conflicts.ts";
 import { backupConflicts } from "../backups/conflicts.ts";
 import { previewConflicts, trustedPreviews } from "../previews/conflicts.ts";
 import { appConflicts } from "./app-conflicts.ts";
@@ -34,6 +35,7 @@ export function conflicts(environment: Environment): Problem[] {
     backendConflicts,
     secretsConflicts,
     backupConflicts,
+    alertConflicts,
   ].flatMap((find) => [...find(environment)]);
 }
 

@@ -3,6 +3,7 @@
 import { z } from "zod";
 import type { LimitSettings } from "../../middleware/env.ts";
 import type { FloodLimits } from "../../traefik/routes.ts";
+import { AlertSettings } from "../alerts/settings.ts";
 import { AgentSettings, BackupSettings, type Backups } from "../backups/settings.ts";
 import { type Preview, PreviewSettings } from "../previews/settings.ts";
 import { ScheduleSettings } from "../schedules/settings.ts";
@@ -49,7 +50,7 @@ export class FloodSettings {
 }
 
 export class MetricsSettings {
-  /** Containers that may join the [metrics network](metrics.md), `<name>-metrics`. @default none */
+  /** Containers that may join the [metrics network](monitoring.md#prometheus), `<name>-metrics`. @default none */
   scrapers = z
     .array(matching(/^[a-z0-9][\w.-]+$/i, 'is not a container\'s name. Write it like "prometheus".'))
     .default([]);
@@ -193,7 +194,9 @@ class Settings {
   flood = section(FloodSettings).prefault({});
   /** [Short-lived copies](previews.md) of this environment, such as one for each pull request. @default none */
   previews = section(PreviewSettings).optional();
-  /** The limiter's and the edge's metrics. */
+  /** [Who is told](monitoring.md#alerts) when something breaks. @default nobody */
+  alerts = section(AlertSettings).optional();
+  /** The metrics of the limiter, the edge and the agent. */
   metrics = section(MetricsSettings).prefault({});
 
   /** The Docker engine: `ssh://user@host[:port]` or `unix:///path`. @default where docker goes */
@@ -221,7 +224,7 @@ class Settings {
   postgres = z.union([z.literal(["external", false]), section(PostgresSettings)]).prefault({});
   /** [Scheduled backups](backups.md). `false` says that you take your own. @default on the host, if it keeps data; dev: none */
   backups = z.union([z.literal(false), section(BackupSettings)]).optional();
-  /** [The program on the host](backups.md#the-agent) that takes every backup. */
+  /** [The program on the host](backups.md#the-agent) that takes every backup and sends the alerts. */
   agent = section(AgentSettings).prefault({});
   /** A static busybox, for health checks and short tasks. @default "busybox:1.37.0-musl" */
   toolsImage = image.default(DEFAULT_IMAGES.busybox);

@@ -1,13 +1,14 @@
 import { pausedOwners } from "../backups/agent.ts";
 import { pipesVolume } from "../backups/pause.ts";
 import { type Construct, DataResource } from "../cdktf.ts";
+import { hasAgent } from "../components/agent.ts";
+import { needsTools } from "../components/app.ts";
 import type { Component } from "../components/component.ts";
 import { acmeOf, edgeKind } from "../components/edge.ts";
 import { componentsOf, fileVolumesOf, portsOf } from "../components/index.ts";
 import { smallNetworksOf } from "../components/networks.ts";
 import { edgeCapabilitiesOf } from "../components/site.ts";
 import { toolsKind } from "../components/tools.ts";
-import { hasApp } from "../description/environment.ts";
 import { dockerName, REVISION_VARIABLE } from "../names.ts";
 import type { Running } from "../runtimes/runtime.ts";
 import { hostHealthIntervalMs, mountedPaths } from "../runtimes/spelling.ts";
@@ -69,7 +70,7 @@ export class Services extends Stage {
       }),
     );
     const pipes = pausedOwners(environment).map((owner) => pipesVolume(owner.name));
-    const agent = programs.length > 0 ? { programs, pipes } : undefined;
+    const agent = hasAgent(environment) ? { programs, pipes } : undefined;
     const passwords = passwordsOf(environment);
     const triggersReplace = {
       passwords: revisionOf(this, "passwords", { passwords, name }),
@@ -104,7 +105,7 @@ export class Services extends Stage {
         stores,
         passwords,
         agent,
-        hasApp: hasApp(environment),
+        hasApp: needsTools(environment),
       },
       { triggersReplace, dependsOn: [history] },
     );

@@ -16,9 +16,6 @@ export const SCHEDULES_DIRECTORY = "/.firsthop-schedules";
 /** The container's own, and gone at a restart. Unlike /tmp, no job tidies it up. */
 export const SCRATCH_PREFIX = "/dev/shm/.firsthop";
 
-export const OUTCOMES = ["succeeded", "failed", "timed out", "was cut short"] as const;
-export type Outcome = (typeof OUTCOMES)[number];
-
 /** Shell functions, which go before a script that calls them. */
 export const IS_HELD = readScript("stacks/schedules/is-held.sh");
 export const FLUSH = readScript("stacks/schedules/flush.sh");

@@ -1,3 +1,4 @@
+import { alertSecrets } from "../alerts/settings.ts";
 import { BACKUP_PASSWORD, type Backups } from "../backups/settings.ts";
 import { ownSecretIn, referencesIn } from "../description/references.ts";
 import type { Environment } from "../description/schema.ts";
@@ -55,6 +56,7 @@ export function secretNames(environment: Environment): string[] {
     ...deploySecretNames(environment),
     ...describedSecretNames(environment),
     ...backupSecretNames(environment),
+    ...Object.values(alertSecrets(environment.alerts)),
   ];
   return [...new Set(names)];
 }

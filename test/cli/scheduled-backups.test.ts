@@ -3,8 +3,8 @@ import { describe, expect, test } from "vitest";
 import { backupsIn } from "../../agent/backups/catalog.ts";
 import { ResticError } from "../../agent/backups/restic.ts";
 import { unwantedSnapshots } from "../../agent/backups/retention.ts";
+import { backupProblems, backupStatus } from "../../agent/backups/status.ts";
 import { choose, mergePlaces, parseChoice } from "../../cli/backups/repository/choose.ts";
-import { backupProblems, backupStatus } from "../../cli/backups/status.ts";
 
 const seconds = (time) => Date.parse(`2026-03-02T${time}Z`) / 1000;
 const run = (started, ended, files, of = "shop") =>
@@ -121,7 +121,7 @@ test.for([
     warnings: [],
     ...changes,
   };
-  expect([...backupProblems("production", backupStatus({ now, report }))]).toEqual(
+  expect([...backupProblems("production", backupStatus(report, now))]).toEqual(
     expected.map((each) => expect.stringMatching(each)),
   );
 });

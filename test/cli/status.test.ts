@@ -50,7 +50,7 @@ describe.each(["host", "swarm"])("status on a %s", (runtime) => {
     ["is unhealthy", app({ health: "unhealthy" })],
     ["is restarting", app({ state: "restarting" })],
     ["has crashed", app({ health: "starting", restarts: 3 })],
-    ["on its fallback limiter (why)", app({ limiter: "fallback", limiterReason: "why" })],
+    ["(why) is on its fallback limiter", app({ limiter: "fallback", limiterReason: "why" })],
     ["does not answer", (observed) => set(observed, { valkey: null })],
     ["is nearly full", filled(90)],
     ["is full", filled(100)],

@@ -13,9 +13,10 @@ import {
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { expect, onTestFinished, test, vi } from "vitest";
+import { parseRecords } from "../../agent/schedules/records.ts";
+import { scheduleProblems, scheduleStatus } from "../../agent/schedules/status.ts";
 import { servingFile } from "../../cli/schedules/hand-over.ts";
-import { parseRecords, READ_RECORDS } from "../../cli/schedules/records.ts";
-import { scheduleProblems, scheduleStatus } from "../../cli/schedules/status.ts";
+import { READ_RECORDS } from "../../cli/schedules/records.ts";
 import { LAST_TICK_AWK, SCHEDULER } from "../../stacks/schedules/scheduler.ts";
 import { BUSYBOX } from "../support/lab.ts";
 import { must, start } from "../support/run.ts";

@@ -2,9 +2,10 @@
 import { Cron } from "croner";
 import * as fc from "fast-check";
 import { expect, test } from "vitest";
+import { nextTicks, ticksOf } from "../../agent/schedules/ticks.ts";
 import { CRON_OPTIONS, cronFault } from "../../stacks/schedules/cron.ts";
 import { LAST_TICK_AWK } from "../../stacks/schedules/scheduler.ts";
-import { nextTicks, ticksOf, timetableOf } from "../../stacks/schedules/timetable.ts";
+import { timetableOf } from "../../stacks/schedules/timetable.ts";
 import { BUSYBOX } from "../support/lab.ts";
 import { must } from "../support/run.ts";
 

@@ -9,12 +9,18 @@ import { HOST, OUTSIDE } from "./lab.ts";
 import { must, start } from "./run.ts";
 
 /** A self-signed `{ key, certificate }` in PEM. Names are written like "DNS:app.test" or "IP:127.0.0.1". */
-export async function selfSigned(...names) {
+export const selfSigned = (...names) => selfSignedFor(90, ...names);
+
+export async function selfSignedFor(days, ...names) {
   const request =
-    "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -keyout - -subj /CN=test -days 90".split(
-      " ",
-    );
-  const pem = await must("openssl", [...request, "-addext", `subjectAltName=${names.join(",")}`]);
+    "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -keyout - -subj /CN=test".split(" ");
+  const pem = await must("openssl", [
+    ...request,
+    "-days",
+    String(days),
+    "-addext",
+    `subjectAltName=${names.join(",")}`,
+  ]);
   const [key, certificate] = pem.split(/(?=-----BEGIN CERTIFICATE)/);
   return { key, certificate };
 }

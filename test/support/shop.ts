@@ -31,7 +31,12 @@ export class Shop {
     const { app: own, ...more } = this.changes;
     const settings = { volumes: { uploads: "/data" }, stopTimeout: "1s", ...own, ...app };
     return this.project.describe({
-      [this.id]: fixtureEnvironment(this.port, { app: settings, allowDataLoss: true, ...more, ...changes }),
+      [this.id]: fixtureEnvironment(this.port, {
+        app: own !== false && settings,
+        allowDataLoss: true,
+        ...more,
+        ...changes,
+      }),
     });
   }
 

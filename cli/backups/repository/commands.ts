@@ -1,19 +1,20 @@
 /** The commands that read scheduled backups. */
 
+import { backupProblems, backupStatus } from "../../../agent/backups/status.ts";
+import { roughly, size } from "../../../agent/text.ts";
 import { connectHost, type Host, openHost, openHostQuietly } from "../../host/host.ts";
 import { withLock } from "../../host/lock/lock.ts";
 import { findRoot } from "../../project/app.ts";
 import { contextFor, runningStackOf, synthesizeProject } from "../../project/project.ts";
 import { Failure, reasonOf } from "../../terminal/failure.ts";
 import { type OutputOptions, report } from "../../terminal/report.ts";
-import { printable, roughly, size, table } from "../../terminal/text.ts";
+import { printable, table } from "../../terminal/text.ts";
 import { readReport } from "../agent.ts";
 import { filesOf, titleOf } from "../manifest.ts";
 import { agreeOnChoices, choicesOf, type RestoreOptions, restoreAndReport } from "../restore/command.ts";
 import { runDrill, type Trial } from "../restore/drill.ts";
 import { newRestoreId } from "../restore/restore.ts";
 import { Scratch, scratchMounts } from "../restore/scratch.ts";
-import { backupProblems, backupStatus } from "../status.ts";
 import { backupsOf, type Choice, choose, mergePlaces, parseChoice } from "./choose.ts";
 import { deployedAccess, type PlacedBackup, type Repository, withRepository } from "./open.ts";
 import { withStream } from "./source.ts";
@@ -159,7 +160,10 @@ export async function drill(
   );
   const ms = performance.now() - began;
   const answer = await readReport(host);
-  const problems = [...faults, ...(answer ? backupProblems(id, backupStatus(answer)) : [])];
+  const problems = [
+    ...faults,
+    ...(answer?.report ? backupProblems(id, backupStatus(answer.report, answer.now)) : []),
+  ];
   const verdict = faults.length > 0 ? "would NOT restore" : `restores, and took ${roughly(ms)}`;
   const text = [
     `The ${titleOf(manifest)} ${verdict}.`,

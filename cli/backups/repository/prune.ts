@@ -4,14 +4,13 @@ import { backupsIn } from "../../../agent/backups/catalog.ts";
 import { forget, openRemote, runWhenUnlocked, snapshotsOf } from "../../../agent/backups/remote.ts";
 import { readable } from "../../../agent/backups/restic.ts";
 import { unwantedSnapshots } from "../../../agent/backups/retention.ts";
+import { masker } from "../../../agent/mask.ts";
 import { repositoryVariables } from "../../../stacks/components/variables.ts";
 import { findRoot } from "../../project/app.ts";
 import { contextFor, runningStackOf, synthesizeProject } from "../../project/project.ts";
 import { loadSecrets, secretReader } from "../../secrets/read.ts";
-
 import { confirm } from "../../terminal/confirm.ts";
 import { Failure, reasonOf } from "../../terminal/failure.ts";
-import { masker } from "../../terminal/mask.ts";
 import { type OutputOptions, report } from "../../terminal/report.ts";
 
 /** A lock that the host could not remove counts as live for 30 minutes. */

@@ -1,4 +1,6 @@
 /** Stops and starts the environment's own containers or services around a restore. */
+
+import { masker } from "../../../agent/mask.ts";
 import { isForeign, isRelease, isRouted } from "../../../stacks/components/index.ts";
 import { secretVariableNames } from "../../../stacks/components/variables.ts";
 import { listContainers } from "../../host/engine/containers.ts";
@@ -8,7 +10,6 @@ import type { Host } from "../../host/host.ts";
 import type { Lock } from "../../host/lock/lock.ts";
 import { secretsOf } from "../../host/secrets.ts";
 import { Failure, reasonOf } from "../../terminal/failure.ts";
-import { masker } from "../../terminal/mask.ts";
 import type { Target } from "./job.ts";
 import { migrationLike, ON_RESTORED_DATA } from "./migrate.ts";
 import type { Server } from "./records.ts";

@@ -2,6 +2,7 @@
 import { Readable } from "node:stream";
 import { pipeline } from "node:stream/promises";
 import type Docker from "dockerode";
+import { masker } from "../../../agent/mask.ts";
 import { isRelease } from "../../../stacks/components/index.ts";
 import { taskKind } from "../../../stacks/components/task.ts";
 import { LABELS } from "../../../stacks/names.ts";
@@ -13,7 +14,6 @@ import { type SavedLine, saveLogs } from "../../host/history/saved-logs.ts";
 import { shortName } from "../../host/locate.ts";
 import type { Runtime } from "../../host/runtimes/runtime.ts";
 import { secretsIn } from "../../host/secrets.ts";
-import { masker } from "../../terminal/mask.ts";
 
 const MOST_LINES = 1000;
 const LONGEST_LINE = 8192;

@@ -7,13 +7,14 @@
 import { hostname, userInfo } from "node:os";
 import { setTimeout as sleep } from "node:timers/promises";
 import type Docker from "dockerode";
+import { exactly } from "../../../agent/text.ts";
 import { isForeign, isHelper, isServer, type Trait } from "../../../stacks/components/index.ts";
 import { taskKind } from "../../../stacks/components/task.ts";
 import { dockerName, LABELS, type Owner } from "../../../stacks/names.ts";
+import { markPlannedWork } from "../../alerts/planned-work.ts";
 import { poll } from "../../system/poll.ts";
 import { Failure } from "../../terminal/failure.ts";
 import { log } from "../../terminal/log.ts";
-import { exactly } from "../../terminal/text.ts";
 import { hasStatus, unlessMissing, unlessStatus } from "../engine/connect.ts";
 import { listContainers } from "../engine/containers.ts";
 import { ensureImage } from "../engine/images.ts";
@@ -36,6 +37,8 @@ const WAIT_MS = {
 };
 /** These read only the repository. Each has a lock of its own, and so holds up no deploy. */
 const APART: readonly string[] = ["drill", "download"];
+/** These may stop containers on purpose. */
+const DISRUPTIVE: readonly string[] = ["deploy", "restore", "repair"];
 const RELEASE_MS = 15_000;
 
 /** A helper's volume hides its image's programs. */
@@ -154,6 +157,10 @@ async function create(
     const lost = new Promise((resolve) => connection.on("end", resolve).on("error", resolve).resume());
     beats.pipe(connection);
     await container.start();
+    const unmark = DISRUPTIVE.includes(labels[HOLDER.work] ?? "")
+      ? markPlannedWork(docker, owner)
+      : undefined;
+    void lost.then(unmark);
     return {
       id: container.id,
       lost,
@@ -163,6 +170,7 @@ async function create(
         return killer.container;
       },
       async release() {
+        unmark?.();
         const removed = Promise.all(killers.map((each) => each.kill())).then(remove);
         // A host that does not answer is left to notice the silence.
         await Promise.race([removed, sleep(RELEASE_MS, undefined, { ref: false })]);

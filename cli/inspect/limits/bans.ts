@@ -1,4 +1,6 @@
 /** `ban` and `unban`. Each replica is told directly, so that both work while Valkey is down. */
+
+import { roughly } from "../../../agent/text.ts";
 import { show } from "../../../middleware/errors.ts";
 import { type Answer, LONGEST_REASON, type Question } from "../../../middleware/monitor/protocol.ts";
 import { AddressList, bannedRange, parseAddress } from "../../../middleware/request/address.ts";
@@ -7,7 +9,7 @@ import { parseDuration } from "../../../middleware/settings/duration.ts";
 import { type Ban, MOST_BANS } from "../../../middleware/store/bans.ts";
 import type { Host } from "../../host/host.ts";
 import { Failure } from "../../terminal/failure.ts";
-import { printable, roughly } from "../../terminal/text.ts";
+import { printable } from "../../terminal/text.ts";
 import { askLimiters } from "./gather.ts";
 
 /** A wider range is surely a slip, and would lock out a good part of the internet. */

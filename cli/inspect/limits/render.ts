@@ -1,3 +1,4 @@
+import { exactly, roughly } from "../../../agent/text.ts";
 import type { Budget } from "../../../middleware/monitor/protocol.ts";
 import { ENDPOINT_RULES } from "../../../middleware/settings/defaults.ts";
 import { type Duration, milliseconds } from "../../../middleware/settings/duration.ts";
@@ -14,7 +15,7 @@ import {
   windowsOf,
 } from "../../../middleware/settings/types.ts";
 import type { FloodLimits } from "../../../traefik/routes.ts";
-import { exactly, printable, roughly, table } from "../../terminal/text.ts";
+import { printable, table } from "../../terminal/text.ts";
 import type { Budgets, LimitsInForce } from "./gather.ts";
 
 const COUNTED: Record<RuleName | keyof typeof ENDPOINT_RULES, string> = {
@@ -82,7 +83,7 @@ function ruleRows(limits: Limits): string[][] {
         `the same, on plan ${plan}`,
       ]),
     ]),
-    ["maxBody", limits.maxBody ?? "none", "each request's body"],
+    ["maxBody", limits.maxBody, "each request's body"],
     [
       "lockout",
       `after ${lockout.after}${shadowed(lockout.shadow)}`,

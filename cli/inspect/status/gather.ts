@@ -1,14 +1,18 @@
 import type Docker from "dockerode";
+import { backupStatus } from "../../../agent/backups/status.ts";
+import { MAKE_ROOM } from "../../../agent/health/host.ts";
+import { ACTIVITY_SQL, postgresStatusOf } from "../../../agent/health/postgres.ts";
+import { INFO_SECTIONS, type ValkeyStatus, valkeyStatusIn } from "../../../agent/health/valkey.ts";
+import { scheduleStatus } from "../../../agent/schedules/status.ts";
 import type { Answer } from "../../../middleware/monitor/protocol.ts";
-import { memoryOf, parseInfo } from "../../../middleware/monitor/valkey-memory.ts";
 import { componentsOf, isRouted, isTask } from "../../../stacks/components/index.ts";
+import { postgresKind } from "../../../stacks/components/postgres.ts";
 import { valkeyKind } from "../../../stacks/components/valkey.ts";
 import { hostsOf } from "../../../stacks/description/guests.ts";
 import { LABELS } from "../../../stacks/names.ts";
 import { valkeyCli } from "../../../valkey/scripts.ts";
 import { readReport } from "../../backups/agent.ts";
 import { restoreStatus } from "../../backups/restore/status.ts";
-import { backupStatus } from "../../backups/status.ts";
 import { servedCertificate } from "../../host/certificate.ts";
 import { anonymousVolumes } from "../../host/engine/anonymous-volumes.ts";
 import { unlessMissing, unlessStatus } from "../../host/engine/connect.ts";
@@ -20,75 +24,102 @@ import { isKeptTag } from "../../host/history/kept-images.ts";
 import { type ReleaseRecord, readHistory } from "../../host/history/read.ts";
 import type { Host } from "../../host/host.ts";
 import { asNamed, deployedContainers, groupsOf } from "../../host/locate.ts";
+import { runSql } from "../../host/psql.ts";
 import { ask } from "../../host/replica.ts";
 import type { UnreachableReplica } from "../../host/runtimes/runtime.ts";
 import { maintenanceStatus } from "../../maintenance/state.ts";
 import { readSchedules } from "../../schedules/records.ts";
-import { scheduleStatus } from "../../schedules/status.ts";
+import { reasonOf } from "../../terminal/failure.ts";
 import { bansIn } from "../limits/bans.ts";
-import { readDisks } from "./disks.ts";
+import { readRoom } from "./disks.ts";
 import { sharingOf } from "./edge.ts";
-import type { ContainerStatus, Observed, ValkeyStatus } from "./types.ts";
+import type { ContainerStatus, Observed } from "./types.ts";
+import { countingRequests, usageOf } from "./usage.ts";
 
-const VALKEY_TIMEOUT_MS = 5000;
+const STORE_TIMEOUT_MS = 5000;
 
-/** Reads only. A part that does not answer is reported as such, since that is when this is run. */
+/** Reads only. A part that cannot be read is reported as such, since that is when this is run. */
 export async function observe(host: Host): Promise<Observed> {
   const { docker, environment, runtime } = host;
+  const unread = new Set<string>();
+  const attempt = <T>(what: string, reading: Promise<T>) =>
+    reading.catch(unlessStatus(404, 409)).catch((error) => void unread.add(whyUnread(what, error)));
+
   const listed = (await deployedContainers(host)).filter((container) => !isTask(roleOf(container)));
+  const running = listed.filter(({ State }) => State === "running");
   const [edge] = await runningEdges([docker], environment);
-  const found = listed.find(
-    (container) => roleOf(container) === valkeyKind.role && container.State === "running",
-  );
-  const store = found && docker.getContainer(found.Id);
+  const [valkeyServer, postgresServer] = [valkeyKind, postgresKind].map(({ role }) => {
+    const found = running.find((container) => roleOf(container) === role);
+    return found && docker.getContainer(found.Id);
+  });
+  const domains = edge && environment.tls ? hostsOf(environment) : [];
   const [
     rollback,
     maintenance,
     nodeFaults,
     distant,
-    containers,
+    found,
     valkey,
+    postgres,
     certificates,
     recorded,
-    backedUp,
-    disks,
+    agent,
+    room,
     sharing,
     restores,
   ] = await Promise.all([
-    servingRollback(host),
-    maintenanceStatus(host).catch(unlessStatus(404, 409)),
+    attempt("The record of releases", servingRollback(host)),
+    attempt("The state of maintenance", maintenanceStatus(host)),
     runtime.faults(),
     runtime.unreachableReplicas(),
     Promise.all(listed.map((container) => containerStatus(host, container))),
-    store ? valkeyStatus(store) : null,
-    edge && environment.tls
-      ? Promise.all(hostsOf(environment).map((domain) => servedCertificate(edge, domain)))
-      : [],
-    readSchedules(host),
-    readReport(host),
-    readDisks(host),
-    sharingOf(host, edge).catch(unlessStatus(404, 409)),
-    restoreStatus(host),
+    valkeyServer ? valkeyStatus(valkeyServer) : null,
+    postgresServer && postgresStatusOf(runSql(postgresServer, ACTIVITY_SQL, "postgres", STORE_TIMEOUT_MS)),
+    Promise.all(domains.map((domain) => servedCertificate(edge as Docker.Container, domain))),
+    attempt("The schedules' records", readSchedules(host)),
+    attempt("The agent's report", readReport(host, "facts")),
+    readRoom(host),
+    attempt("The edge's register of sites", sharingOf(host, edge)),
+    attempt("The records of restores", restoreStatus(host)),
   ]);
-  const schedules = recorded.map(({ scheduler, records }) => scheduleStatus(scheduler, records));
-  const all = [
-    ...containers.flat().map(({ bans: _, ...container }) => container),
-    ...distant.map((replica) => distantStatus(host, replica)),
-  ];
+
+  // After the rest, whose commands in the containers would count as their load.
+  const measuring = Promise.all(
+    running.map(async (each) => [nameOf(each), await usageOf(docker.getContainer(each.Id))] as const),
+  );
+  const counted = await attempt("Traefik's metrics", countingRequests(host, edge, measuring));
+  const usage = new Map(await measuring);
+  const containers = found
+    .flat()
+    .map(({ bans: _, ...container }) => ({ ...container, ...usage.get(container.name) }));
   return {
     rollback,
-    containers: all,
+    containers: [...containers, ...distant.map((replica) => distantStatus(host, replica))],
     valkey,
+    postgres,
     certificates,
-    schedules,
-    backups: backedUp && backupStatus(backedUp),
+    schedules: recorded?.map(({ scheduler, records }) => scheduleStatus(scheduler, records)) ?? [],
+    backups: agent?.report && backupStatus(agent.report, agent.now),
+    ...agent?.facts,
+    // The agent has counted for longer, but a guest's may not read the edge's counters.
+    traffic: (!environment.join && agent?.facts?.traffic) || counted?.traffic,
+    requestsSinceStart: counted?.requestsSinceStart,
     restores,
     maintenance,
     nodeFaults,
-    disks,
-    bans: bansIn(containers.flat()),
+    ...room,
+    bans: bansIn(found.flat()),
     ...sharing,
+    unread: [...unread],
   };
+}
+
+/** The engine needs a little room to run a command in a container, so a full disk can hide even itself. */
+function whyUnread(what: string, error: unknown): string {
+  const reason = reasonOf(error).trim();
+  return /no space left on device/i.test(reason)
+    ? `The host's disk is full, and the engine cannot look into the containers. ${MAKE_ROOM}`
+    : `${what} could not be read: ${reason}`;
 }
 
 async function servingRollback({ docker, environment }: Host): Promise<ReleaseRecord | undefined> {
@@ -163,19 +194,7 @@ async function limiterStatus(
 }
 
 async function valkeyStatus(valkey: Docker.Container): Promise<ValkeyStatus | null> {
-  const command = valkeyCli("info", "memory", "persistence");
-  const reply = await exec(valkey, command, { timeoutMs: VALKEY_TIMEOUT_MS }).catch(() => undefined);
-  const info = parseInfo(reply?.stdout ?? "");
-  if (!info.used_memory) return null;
-  return {
-    ...memoryOf(info),
-    loading: info.loading === "1",
-    aof: {
-      enabled: info.aof_enabled === "1",
-      lastWriteOk: info.aof_last_write_status === "ok",
-      lastRewriteOk: info.aof_last_bgrewrite_status === "ok",
-      rewriting: info.aof_rewrite_in_progress === "1",
-      bytes: Number(info.aof_current_size ?? 0),
-    },
-  };
+  const command = valkeyCli("info", ...INFO_SECTIONS);
+  const reply = await exec(valkey, command, { timeoutMs: STORE_TIMEOUT_MS }).catch(() => undefined);
+  return valkeyStatusIn(reply?.stdout ?? "");
 }

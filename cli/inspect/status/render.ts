@@ -1,17 +1,22 @@
+import { describeBackups } from "../../../agent/backups/status.ts";
+import { describeMemory, describeRoom } from "../../../agent/health/host.ts";
+import { describePostgres } from "../../../agent/health/postgres.ts";
+import { describeErrors } from "../../../agent/health/traffic.ts";
+import { describeValkey } from "../../../agent/health/valkey.ts";
+import { describeSchedule } from "../../../agent/schedules/status.ts";
+import { roughly } from "../../../agent/text.ts";
 import { describeRestores } from "../../backups/restore/status.ts";
-import { describeBackups } from "../../backups/status.ts";
 import type { Exit } from "../../host/engine/last-exit.ts";
 import type { ReleaseRecord } from "../../host/history/read.ts";
 import { describeMaintenance } from "../../maintenance/state.ts";
-import { describeSchedule } from "../../schedules/status.ts";
-import { megabytes, printable, roughly, table } from "../../terminal/text.ts";
+import { printable, table } from "../../terminal/text.ts";
 import { describeBan } from "../limits/bans.ts";
-import { describeDisk } from "./disks.ts";
 import { describeSharing } from "./edge.ts";
-import type { ContainerStatus, Status, ValkeyStatus } from "./types.ts";
+import type { ContainerStatus, Status } from "./types.ts";
 
 export function renderStatus(status: Status, now: number): string {
-  const { environment, url, problems, containers, valkey, certificates, schedules = [], disks = [] } = status;
+  const { environment, url, problems, containers, valkey, postgres, memory } = status;
+  const { certificates = [], schedules = [], disks = [] } = status;
   const states = [
     ...(status.maintenance ? ["in maintenance"] : []),
     ...(problems.length > 0 ? [`${problems.length} problem${problems.length > 1 ? "s" : ""}`] : []),
@@ -29,8 +34,11 @@ export function renderStatus(status: Status, now: number): string {
     ),
     ...(status.bans ?? []).map((ban) => describeBan(ban, now)),
     ...describeSharing(status),
+    ...(url ? describeRequests(status) : []),
+    ...(postgres && "connections" in postgres ? [describePostgres(postgres)] : []),
     ...(valkey ? [describeValkey(valkey)] : []),
-    ...disks.map(describeDisk),
+    ...disks.map((disk) => `Disk${disk.node ? ` of ${disk.node}` : ""}: ${describeRoom(disk)}`),
+    ...(memory ? [`Memory: ${describeMemory(memory)}`] : []),
     ...certificates.flatMap(({ domain, expires, daysLeft }) =>
       expires ? [`Certificate for ${domain}: until ${expires.slice(0, 10)} (${daysLeft} days)`] : [],
     ),
@@ -45,7 +53,7 @@ export function renderStatus(status: Status, now: number): string {
       ...problems.map((problem) => `  - ${printable(problem)}`),
     ].join("\n"),
     table([
-      ["CONTAINER", "STATE", "UP", "RESTARTS", "LIMITER", "RELEASE", "IMAGE"],
+      ["CONTAINER", "STATE", "UP", "RESTARTS", "CPU", "MEMORY", "LIMITER", "RELEASE", "IMAGE"],
       ...containers.map((container) => row(container, now)),
     ]),
     facts.map(printable).join("\n"),
@@ -61,12 +69,16 @@ function describeRollback({ at, image, commit }: ReleaseRecord, now: number): st
 
 function row(container: ContainerStatus, now: number): string[] {
   const { name, state, health, startedAt, restarts, limiter = "", release = "", image } = container;
+  const { cpuPercent, memoryBytes = 0, memoryLimitBytes } = container;
+  const whole = (bytes: number) => Math.round(bytes / 2 ** 20);
   const uptime = state === "running" ? roughly(now - Date.parse(startedAt)) : "";
   return [
     name,
     health === "none" ? state : health,
     uptime,
     String(restarts),
+    cpuPercent === undefined ? "" : `${Math.round(cpuPercent)}%`,
+    memoryLimitBytes ? `${whole(memoryBytes)}/${whole(memoryLimitBytes)} MB` : "",
     limiter,
     release.slice(0, 8),
     image,
@@ -83,9 +95,10 @@ function why({ cause, exitCode }: Exit): string {
   }[cause];
 }
 
-function describeValkey({ usedBytes, maxBytes, aof }: ValkeyStatus): string {
-  const share =
-    maxBytes > 0 ? ` of ${megabytes(maxBytes)} (${Math.round((100 * usedBytes) / maxBytes)}%)` : "";
-  const log = aof.enabled ? `on, ${megabytes(aof.bytes)}${aof.rewriting ? ", being rewritten" : ""}` : "off";
-  return `Valkey: ${megabytes(usedBytes)}${share}; AOF ${log}`;
+function describeRequests({ traffic, requestsSinceStart }: Status): string[] {
+  const spans = [
+    ...(traffic ? [`${describeErrors(traffic)} in the last ${roughly(traffic.seconds * 1000)}`] : []),
+    ...(requestsSinceStart ? [`${describeErrors(requestsSinceStart)} since Traefik started`] : []),
+  ];
+  return spans.length > 0 ? [`Requests: ${spans.join("; ")}`] : [];
 }

@@ -1,6 +1,7 @@
 /** What was deployed, as Terraform's state has it. */
 
 import { CONFIG_VARIABLE } from "../../../agent/config.ts";
+import { HEALTH_VARIABLE } from "../../../agent/health/config.ts";
 import { describedVariables, secretVariableNames } from "../../../stacks/components/variables.ts";
 import type { Environment } from "../../../stacks/description/environment.ts";
 import { isSecretVariable } from "../../../stacks/invariants/secrets.ts";
@@ -80,6 +81,7 @@ const PLAIN_VARIABLES = [
   "RESTIC_CACHE_DIR",
   "TMPDIR",
   CONFIG_VARIABLE,
+  HEALTH_VARIABLE,
   ...Object.values(SCHEDULE_VARIABLES),
 ];
 

@@ -1,3 +1,4 @@
+import { masker } from "../../../agent/mask.ts";
 import { lostHostWarnings } from "../../../stacks/backups/warning.ts";
 import {
   checkStack,
@@ -9,7 +10,7 @@ import {
 import { at } from "../../../stacks/terraform/templates.ts";
 import { type Stack, stackOf, synthesizeForReview, unfinishedReason } from "../../project/project.ts";
 import { Failure } from "../../terminal/failure.ts";
-import { masker, maskStrings } from "../../terminal/mask.ts";
+import { maskStrings } from "../../terminal/mask.ts";
 import { type OutputOptions, report } from "../../terminal/report.ts";
 import { printable } from "../../terminal/text.ts";
 import { type Clash, clashesOf } from "./neighbours.ts";

@@ -1,8 +1,8 @@
 import { isDeepStrictEqual } from "node:util";
+import type { CertificateStatus } from "../../../agent/health/certificates.ts";
 import { siteOf } from "../../../stacks/components/site.ts";
 import type { Environment } from "../../../stacks/description/environment.ts";
 import type { Owner } from "../../../stacks/names.ts";
-
 import { EDGE } from "../../../traefik/layout.ts";
 import {
   maintenanceFiles,
@@ -17,7 +17,6 @@ import { routeDifferences, type ServedRoutes } from "../../../traefik/served.ts"
 import { isGuest, type Site } from "../../../traefik/sites.ts";
 import { asWritten, routesFileOf, servedFor } from "../../../traefik/written.ts";
 import { unmanagedFiles } from "../../host/engine/edge.ts";
-import type { CertificateStatus } from "../../inspect/status/types.ts";
 import { HIDDEN } from "../../terminal/mask.ts";
 import { differences } from "../differences.ts";
 import { type Kind, type Mismatch, mismatch } from "./kinds.ts";

@@ -1,3 +1,4 @@
+import { masker } from "../../../agent/mask.ts";
 import { isEdge, isRelease } from "../../../stacks/components/index.ts";
 import {
   type Deployed,
@@ -6,7 +7,6 @@ import {
   roleInState,
   variablesInState,
 } from "../../project/terraform/deployed.ts";
-import { masker } from "../../terminal/mask.ts";
 import { containerDrift } from "./containers.ts";
 import { joinedDrift, unreachedGuests, withoutGuests } from "./guests.ts";
 import { type Drift, mismatch } from "./kinds.ts";

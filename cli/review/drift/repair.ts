@@ -1,4 +1,5 @@
 import type Docker from "dockerode";
+import { masker } from "../../../agent/mask.ts";
 import { checkStack } from "../../../stacks/invariants/check.ts";
 import { withTerraform } from "../../deploy/foreground.ts";
 import { DeployRun } from "../../deploy/run.ts";
@@ -10,7 +11,6 @@ import { initialize, runTerraform } from "../../project/terraform/run.ts";
 import { loadSecrets } from "../../secrets/read.ts";
 import { confirm } from "../../terminal/confirm.ts";
 import { Failure } from "../../terminal/failure.ts";
-import { masker } from "../../terminal/mask.ts";
 import { printable } from "../../terminal/text.ts";
 import { repairSteps, type Step } from "./repair-steps.ts";
 import { SERVERS } from "./servers.ts";

@@ -1,9 +1,9 @@
+import { masker } from "../../../agent/mask.ts";
 import { secretsIn } from "../../../stacks/invariants/check.ts";
 import { digestsOf } from "../../../stacks/record.ts";
 import { isResource } from "../../../stacks/terraform/graph.ts";
 import { type Stack, unfinishedReason } from "../../project/project.ts";
 import { type Deployed, deployedSecrets } from "../../project/terraform/deployed.ts";
-import { masker } from "../../terminal/mask.ts";
 import { differences } from "../differences.ts";
 import { changesSince } from "../plan/behind.ts";
 

@@ -2,6 +2,7 @@
 
 import { mkdtempSync, rmSync } from "node:fs";
 import { join } from "node:path";
+import { masker } from "../../../agent/mask.ts";
 import { componentsOf, isRelease } from "../../../stacks/components/index.ts";
 import { dockerName } from "../../../stacks/names.ts";
 import { secretNames } from "../../../stacks/secrets/names.ts";
@@ -21,7 +22,6 @@ import { whereIs } from "../../state/find.ts";
 import { refuseUnfitState } from "../../state/fit.ts";
 import { type Repeat, replaceFlags, stepsToRepeat } from "../../state/repeat.ts";
 import { log } from "../../terminal/log.ts";
-import { masker } from "../../terminal/mask.ts";
 import { type Comparison, writtenIn } from "./compare.ts";
 import { checkoutRisks, lostFiles } from "./data-risks.ts";
 import { code } from "./markdown.ts";

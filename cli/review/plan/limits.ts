@@ -1,4 +1,6 @@
 /** Changes to the limiter's settings, each with whether it lets more through. */
+
+import { exactly } from "../../../agent/text.ts";
 import { resolveLimits } from "../../../middleware/settings/defaults.ts";
 import { milliseconds } from "../../../middleware/settings/duration.ts";
 import { isRecord } from "../../../middleware/settings/shapes.ts";
@@ -17,7 +19,6 @@ import {
   slotsOf,
   windowsOf,
 } from "../../../middleware/settings/types.ts";
-import { exactly } from "../../terminal/text.ts";
 import { differences, without } from "../differences.ts";
 import { code } from "./markdown.ts";
 

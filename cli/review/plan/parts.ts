@@ -1,9 +1,10 @@
 /** The accessories, volumes, schedules and backups that come and go, in plain words. Each line is Markdown. */
+
+import { exactly } from "../../../agent/text.ts";
 import type { Component } from "../../../stacks/components/component.ts";
 import { componentsOf, fileVolumesOf } from "../../../stacks/components/index.ts";
 import type { Environment } from "../../../stacks/description/environment.ts";
 import { references } from "../../../stacks/terraform/templates.ts";
-import { exactly } from "../../terminal/text.ts";
 import { code } from "./markdown.ts";
 
 /** Sentences by setting, for each part that only one of the two has. */

@@ -1,8 +1,9 @@
+import { masker } from "../../../agent/mask.ts";
 import { mayLose } from "../../../stacks/description/data-loss.ts";
 import { checkStack } from "../../../stacks/invariants/check.ts";
 import type { Stack } from "../../project/project.ts";
 import { nextRuns } from "../../schedules/plan.ts";
-import { masker, maskStrings } from "../../terminal/mask.ts";
+import { maskStrings } from "../../terminal/mask.ts";
 import { changesSince } from "./behind.ts";
 import type { Comparison } from "./compare.ts";
 import { impactOf } from "./impact.ts";

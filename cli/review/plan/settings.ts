@@ -1,8 +1,9 @@
 /** How two descriptions differ, in the product's terms. Each line is Markdown. */
+
+import { exactly } from "../../../agent/text.ts";
 import { connectionLimit } from "../../../stacks/components/edge.ts";
 import type { Environment } from "../../../stacks/description/environment.ts";
 import { isObject } from "../../../stacks/terraform/templates.ts";
-import { exactly } from "../../terminal/text.ts";
 import { type Difference, differences } from "../differences.ts";
 import { extensionChanges } from "./extensions.ts";
 import { denyChanges, direction, limitChanges } from "./limits.ts";

@@ -1,9 +1,41 @@
 /** What a schedule's records say of it. */
-import { MINUTE_MS, minuteOf, nextTicks, ticksOf } from "../../stacks/schedules/timetable.ts";
-import type { RunStatus, ScheduleStatus } from "../inspect/status/types.ts";
-import { localTime, roughly } from "../terminal/text.ts";
-import type { Records, Run } from "./records.ts";
-import type { Scheduler } from "./schedulers.ts";
+import { localTime, roughly } from "../text.ts";
+import type { Outcome, Records, Run } from "./records.ts";
+import { MINUTE_MS, minuteOf, nextTicks, ticksOf } from "./ticks.ts";
+
+export interface RunStatus {
+  readonly outcome: Outcome;
+  readonly startedAt: string;
+  /** Both are null if its container died under it. */
+  readonly seconds: number | null;
+  readonly exitCode: number | null;
+  /** The ticks that came and went while it ran. */
+  readonly skipped: number;
+  /** False if it ran in a container that has gone, and its output with it. */
+  readonly isInLog: boolean;
+}
+
+export interface ScheduleStatus {
+  readonly name: string;
+  /** As deployed. */
+  readonly cron: string;
+  readonly timeZone: string;
+  /** Whether a deploy has switched to a container of it that is still there. */
+  readonly isServing: boolean;
+  readonly runningSince: string | null;
+  readonly last: RunStatus | null;
+  /** The ticks that no scheduler was there for. */
+  readonly missed: number;
+  readonly lastMissed: string | null;
+  readonly next: string | null;
+}
+
+/** A schedule, and the container that runs it. */
+interface Deployed extends Pick<ScheduleStatus, "name" | "cron" | "timeZone"> {
+  readonly hostname: string;
+  /** In seconds. */
+  readonly created: number;
+}
 
 /** A year of minutes. A clock that was set wrong must not make this count for ever. */
 const LONGEST_GAP = 527_040;
@@ -11,7 +43,7 @@ const LONGEST_GAP = 527_040;
 const iso = (ms: number) => new Date(ms).toISOString();
 
 export function scheduleStatus(
-  { name, cron, timeZone, hostname, created }: Omit<Scheduler, "container">,
+  { name, cron, timeZone, hostname, created }: Deployed,
   { now, serving, through, running, last }: Records,
 ): ScheduleStatus {
   const minute = minuteOf(now * 1000);

@@ -1,5 +1,6 @@
 /** What the agent knows of its backups. `status` and the metrics both read this. Times are in seconds since 1970. */
-import { readState, STATE, writeState } from "./backups/state.ts";
+import { now } from "../clock.ts";
+import { readState, STATE, writeState } from "./state.ts";
 
 export interface GoodBackup {
   readonly started: number;
@@ -28,8 +29,6 @@ export interface Report {
 
 export const CUT_SHORT = "Its container was stopped, or died.";
 
-export const now = () => Math.floor(Date.now() / 1000);
-
 export function loadReport(): Report {
   const saved = readState(STATE.report);
   if (saved) return JSON.parse(saved);
@@ -46,7 +45,7 @@ export function saveReport(report: Report): void {
   }
 }
 
-export function metricsOf({ due, lastGood }: Report): string {
+export function backupMetrics({ due, lastGood }: Report): string {
   const gauges = [
     ["due_timestamp_seconds", due, "When the next good backup is overdue."],
     ["last_success_timestamp_seconds", lastGood?.started, "When the last good backup began."],

@@ -1,6 +1,6 @@
-/** What `status` makes of the agent's report. */
-import { localTime, roughly, size } from "../terminal/text.ts";
-import type { Answer } from "./agent.ts";
+/** The backups' report, judged and put in words. */
+import { localTime, roughly, size } from "../text.ts";
+import type { Report } from "./report.ts";
 
 export interface BackupStatus {
   readonly lastGood: {
@@ -23,7 +23,7 @@ export interface BackupStatus {
 const iso = (seconds: number) => new Date(seconds * 1000).toISOString();
 const at = (time: string) => localTime(Date.parse(time), "UTC");
 
-export function backupStatus({ now, report }: Answer): BackupStatus {
+export function backupStatus(report: Report, now: number): BackupStatus {
   const { lastGood, due, runningSince, next, failure = null, warnings } = report;
   return {
     lastGood: lastGood
