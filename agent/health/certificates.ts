@@ -4,19 +4,11 @@ import { isIP } from "node:net";
 import type { Duplex } from "node:stream";
 import { checkServerIdentity, connect } from "node:tls";
 import { hostUnder } from "../../traefik/hosts.ts";
-import type { Facts, Finding } from "./facts.ts";
+import type { CertificateStatus, Facts, Finding } from "./facts.ts";
 
 const DAY_MS = 86_400_000;
 /** Traefik renews at 30 days, so by now renewal has been failing for weeks. */
 const WARNING_DAYS = 14;
-
-export interface CertificateStatus {
-  readonly domain: string;
-  /** Null where Traefik serves no certificate for the domain; `reason` then says why. */
-  readonly expires: string | null;
-  readonly daysLeft: number | null;
-  readonly reason?: string;
-}
 
 /** `connection` leads to Traefik's HTTPS port, and `closed` resolves if it ends. */
 export async function certificateOver(
@@ -46,13 +38,18 @@ export async function certificateOver(
   }
 }
 
-export function* certificateProblems({ certificates = [] }: Facts): Generator<Finding> {
-  const command = ["logs", "edge"];
-  for (const { domain, expires, daysLeft, reason } of certificates) {
-    if (daysLeft === null) yield { command, text: `${domain} has no certificate: ${reason}.` };
-    else if (daysLeft < WARNING_DAYS) {
-      const text = `The certificate for ${domain} ${daysLeft < 0 ? "expired" : "expires"} on ${expires?.slice(0, 10)}.`;
-      yield { command, text };
-    }
+const EDGE_LOG = ["logs", "edge"];
+
+export function missingCertificates({ certificates = [] }: Facts): Finding[] {
+  return certificates
+    .filter(({ daysLeft }) => daysLeft === null)
+    .map(({ domain, reason }) => ({ command: EDGE_LOG, text: `${domain} has no certificate: ${reason}.` }));
+}
+
+export function* expiringCertificates({ certificates = [] }: Facts): Generator<Finding> {
+  for (const { domain, expires, daysLeft } of certificates) {
+    if (daysLeft === null || daysLeft >= WARNING_DAYS) continue;
+    const text = `The certificate for ${domain} ${daysLeft < 0 ? "expired" : "expires"} on ${expires?.slice(0, 10)}.`;
+    yield { command: EDGE_LOG, text };
   }
 }

@@ -1,7 +1,7 @@
 /** The one list of what can be wrong with an environment. `status`, the metrics and the alerts all read it. */
 import { backupProblems } from "../backups/status.ts";
 import { scheduleProblems } from "../schedules/status.ts";
-import { certificateProblems } from "./certificates.ts";
+import { expiringCertificates, missingCertificates } from "./certificates.ts";
 import { containerMemoryProblems, downProblems, limiterProblems } from "./containers.ts";
 import type { Facts, Finding } from "./facts.ts";
 import { diskProblems, hostMemoryProblems } from "./host.ts";
@@ -37,8 +37,9 @@ export const CHECKS: readonly Check[] = [
   { name: "connections", mayBePlanned: true, find: connectionProblems },
   { name: "sign-in-attack", find: signInProblems },
   { name: "flood", find: floodProblems },
+  { name: "certificate", find: expiringCertificates },
   // A first certificate by the DNS challenge takes a minute or two.
-  { name: "certificate", forSeconds: 150, mayBePlanned: true, find: certificateProblems },
+  { name: "certificate-missing", forSeconds: 150, mayBePlanned: true, find: missingCertificates },
   {
     name: "schedule",
     mayBePlanned: true,

@@ -4,25 +4,6 @@ import type { Facts, Finding } from "./facts.ts";
 
 const NEARLY_FULL = 0.9;
 
-/** The replicas of one component. */
-export interface Expected {
-  /** What the commands call them: `app`, `worker-mail`, `accessory-search`. */
-  readonly group: string;
-  readonly replicas: number;
-}
-
-export interface ContainerFacts {
-  readonly name: string;
-  readonly group: string;
-  /** Docker's: running, exited, paused, restarting… */
-  readonly state: string;
-  readonly health: string;
-  readonly restarts: number;
-  /** Without the file cache, which the kernel gives up before it kills anything. */
-  readonly memoryBytes?: number | undefined;
-  readonly memoryLimitBytes?: number | undefined;
-}
-
 const NEED_A_STORE = ["site", "errors", "down:app", "down:worker", "schedule", "backup"];
 
 /** What fails with each group, by the start of its name. */

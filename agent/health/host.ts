@@ -1,7 +1,7 @@
 /** The host's disk and memory. */
 import { statfsSync } from "node:fs";
 import { size } from "../text.ts";
-import type { Facts, Finding } from "./facts.ts";
+import type { Disk, DiskStatus, Facts, Finding, HostMemory } from "./facts.ts";
 
 /** What a deploy leaves for the stores and the logs. */
 export const SPARE = { bytes: 500e6, files: 5000 };
@@ -13,25 +13,6 @@ const LEAST_MEMORY_SHARE = 0.05;
 
 export const MAKE_ROOM =
   'On the host, "docker system df" shows what takes the room, and "docker builder prune" and "docker image prune" free some.';
-
-export interface Disk {
-  readonly freeBytes: number;
-  readonly totalBytes: number;
-  /** Inodes. Null where the file system has no fixed number of them. */
-  readonly freeFiles: number | null;
-}
-
-export interface DiskStatus extends Disk {
-  /** On a swarm. */
-  readonly node?: string;
-  /** Under this it is nearly full. */
-  readonly lowBytes: number;
-}
-
-export interface HostMemory {
-  readonly availableBytes: number;
-  readonly totalBytes: number;
-}
 
 /** In any container, the first is beside the images, and the second beside the volumes and logs, which may be on another disk. */
 export const DISK_PLACES = ["/", "/etc/hostname"];

@@ -9,22 +9,12 @@ import { PATHS } from "../config.ts";
 import { readRecords } from "../schedules/records.ts";
 import { scheduleStatus } from "../schedules/status.ts";
 import { type HealthConfig, VITALS_PIPE } from "./config.ts";
-import type { Facts } from "./facts.ts";
+import type { Counts, Facts, Interval } from "./facts.ts";
 import { hostMemoryIn, ownDisk } from "./host.ts";
 import { ACTIVITY_SQL, postgresStatusOf } from "./postgres.ts";
 import { addressesOf, certificatesAt, scrape, type Visit, visit } from "./probes.ts";
 import { Restarts, type Start } from "./restarts.ts";
-import {
-  type Counts,
-  countsIn,
-  type Interval,
-  LONGEST_SPAN_SECONDS,
-  metricIn,
-  minus,
-  NO_COUNTS,
-  plus,
-  trafficOver,
-} from "./traffic.ts";
+import { countsIn, LONGEST_SPAN_SECONDS, metricIn, minus, NO_COUNTS, plus, trafficOver } from "./traffic.ts";
 import { askValkey } from "./valkey.ts";
 import { asContainer, runningContainer, Vitals } from "./vitals.ts";
 

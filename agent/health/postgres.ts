@@ -1,21 +1,8 @@
 /** Postgres's connections and lock waits. */
 import { roughly } from "../text.ts";
-import type { Facts, Finding } from "./facts.ts";
+import type { Facts, Finding, PostgresStatus } from "./facts.ts";
 
 const NEARLY_FULL = 0.9;
-
-export interface PostgresStatus {
-  readonly startedAt: string;
-  readonly connections: number;
-  readonly maxConnections: number;
-  readonly active: number;
-  readonly idleInTransaction: number;
-  /** The sessions that wait for a lock. */
-  readonly lockWaits: number;
-  readonly longestLockWaitSeconds: number;
-  /** The sessions at the head of those queues. */
-  readonly blockers: readonly { pid: number; role: string | null; state: string | null; seconds: number }[];
-}
 
 /** Answers with a `PostgresStatus`. It reads no query's text, which may hold users' data. */
 export const ACTIVITY_SQL = `WITH session AS (
@@ -40,9 +27,10 @@ FROM session WHERE backend_type = 'client backend'`;
 
 /** `answer` is that query's. The reason is the end of psql's complaint, after the socket's path. */
 export function postgresStatusOf(answer: Promise<string>): Promise<NonNullable<Facts["postgres"]>> {
-  return answer.then(JSON.parse).catch(({ message }: Error) => ({
-    reason: `${/(?:.*failed: )?(?:FATAL: +)?(.*)/.exec(message)?.[1]}.`.replace(/\.+$/, "."),
-  }));
+  return answer.then(JSON.parse).catch(({ message }: Error) => {
+    const [, said = ""] = /(?:.*failed: )?(?:FATAL: +)?(.*?)\.?$/m.exec(message) ?? [];
+    return { reason: /^(No such file|Connection refused)/.test(said) ? "it is not running." : `${said}.` };
+  });
 }
 
 export function* connectionProblems({ postgres }: Facts): Generator<Finding> {

@@ -7,8 +7,9 @@ import { connect, isIP } from "node:net";
 import { text } from "node:stream/consumers";
 import { EDGE } from "../../traefik/layout.ts";
 import { MAINTENANCE_HEADER } from "../../traefik/maintenance.ts";
-import { type CertificateStatus, certificateOver } from "./certificates.ts";
+import { certificateOver } from "./certificates.ts";
 import type { HealthConfig } from "./config.ts";
+import type { CertificateStatus } from "./facts.ts";
 
 const resolver = new Resolver({ timeout: 1000, tries: 1 });
 

@@ -1,15 +1,6 @@
 /** Whether the site answers, as the agent finds by asking the edge like a visitor. */
 import type { Facts, Finding } from "./facts.ts";
 
-export interface SiteStatus {
-  readonly healthPath: string;
-  /** For the health path. Null if there was no answer in time. */
-  readonly status: number | null;
-  /** For `/`, if that has worked before. Some apps have no such page, and answer it with an error all the time. */
-  readonly homeStatus?: number | undefined;
-  readonly isInMaintenance: boolean;
-}
-
 export function* siteProblems({ site }: Facts): Generator<Finding> {
   if (!site || site.isInMaintenance) return;
   const { healthPath, status, homeStatus = 0 } = site;

@@ -1,6 +1,6 @@
 /** Requests, errors and refusals, from the counters of Traefik and of the limiters. */
 import { roughly } from "../text.ts";
-import type { Facts, Finding } from "./facts.ts";
+import type { Counts, Facts, Finding, Interval, Traffic } from "./facts.ts";
 
 /** The share of 5xx is taken over enough of the last minutes to hold this many requests. */
 const ENOUGH_REQUESTS = 200;
@@ -11,23 +11,6 @@ const ERRORS = { count: 5, share: 0.05 };
 const FLOOD_PER_SECOND = 10;
 const SIGN_IN_REFUSALS_PER_MINUTE = 20;
 const SIGN_IN_RULES = "credentialIp|credentialAccount|mailIp|lockout";
-
-export interface Counts {
-  /** To the site, apart from those that a limit refused. */
-  readonly requests: number;
-  readonly errors: number;
-  /** With 429, by the whole edge or by a limiter behind it. */
-  readonly refusals: number;
-  readonly signInRefusals: number;
-}
-
-export interface Interval extends Counts {
-  readonly seconds: number;
-}
-
-export interface Traffic extends Interval {
-  readonly latest: Interval;
-}
 
 export const NO_COUNTS: Counts = { requests: 0, errors: 0, refusals: 0, signInRefusals: 0 };
 

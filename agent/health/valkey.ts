@@ -6,26 +6,11 @@ import { VALKEY_BACKUP } from "../../valkey/scripts.ts";
 import { readState } from "../backups/state.ts";
 import { PATHS } from "../config.ts";
 import { megabytes } from "../text.ts";
-import type { Facts, Finding } from "./facts.ts";
+import type { Facts, Finding, ValkeyStatus } from "./facts.ts";
 
 const NEARLY_FULL = 0.9;
 
 export const INFO_SECTIONS = ["server", "memory", "persistence"];
-
-export interface ValkeyStatus {
-  /** New at each start. */
-  readonly runId: string;
-  readonly usedBytes: number;
-  readonly maxBytes: number;
-  readonly loading: boolean;
-  readonly aof: {
-    readonly enabled: boolean;
-    readonly lastWriteOk: boolean;
-    readonly lastRewriteOk: boolean;
-    readonly rewriting: boolean;
-    readonly bytes: number;
-  };
-}
 
 /** Null if the text is no reply to INFO. */
 export function valkeyStatusIn(reply: string): ValkeyStatus | null {

@@ -6,7 +6,7 @@ import { constants, openSync } from "node:fs";
 import { Socket } from "node:net";
 import { now } from "../clock.ts";
 import type { Reporting } from "./config.ts";
-import type { ContainerFacts, Expected } from "./containers.ts";
+import type { ContainerFacts, Expected } from "./facts.ts";
 
 const LINE = /^(\S+) (\d+) (\d+) (\S{1,64}) (\d+) (\d+)$/gm;
 /** Any container can write to the pipe, and must not fill the agent's memory. */

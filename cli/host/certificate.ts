@@ -1,6 +1,7 @@
 import { Duplex, PassThrough } from "node:stream";
 import type Docker from "dockerode";
-import { type CertificateStatus, certificateOver } from "../../agent/health/certificates.ts";
+import { certificateOver } from "../../agent/health/certificates.ts";
+import type { CertificateStatus } from "../../agent/health/facts.ts";
 import { EDGE } from "../../traefik/layout.ts";
 import { exec } from "./engine/exec.ts";
 

@@ -25,7 +25,7 @@ scrape_configs:
           environment: firsthop-production
 
   - job_name: firsthop-backup
-    # With no scheduled backups, the name resolves to nothing.
+    # The agent. With neither backups nor alerts there is none, and the name resolves to nothing.
     dns_sd_configs:
       - names: [firsthop-production-backup]
         type: A

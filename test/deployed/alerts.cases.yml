@@ -3,6 +3,20 @@ rule_files:
 evaluation_interval: 30s
 
 tests:
+  - name: each of the agent's checks fires once, and so does an agent that is gone
+    interval: 1m
+    input_series:
+      - { series: 'firsthop_problems{environment="e",check="disk"}', values: 0+0x10 }
+      - { series: 'firsthop_problems{environment="e",check="limiter"}', values: 1+0x10 }
+      - { series: 'firsthop_limiter_fallback{environment="e",instance="one"}', values: 1+0x10 }
+      - { series: 'firsthop_problems{environment="gone",check="disk"}', values: 0 0 stale }
+    promql_expr_test:
+      - expr: count by (alertname, environment, check) (ALERTS{alertstate="firing"})
+        eval_time: 10m
+        exp_samples:
+          - { labels: '{alertname="FirsthopProblem",environment="e",check="limiter"}', value: 1 }
+          - { labels: '{alertname="FirsthopAgentDown",environment="gone"}', value: 1 }
+
   - name: a lasting or flapping fallback fires, and a blip does not
     interval: 15s
     input_series:

@@ -1,6 +1,7 @@
 /** The room on an engine's disk, as seen from a container that runs already. */
 import type Docker from "dockerode";
-import { DISK_PLACES, type Disk, fullestOf } from "../../../agent/health/host.ts";
+import type { Disk } from "../../../agent/health/facts.ts";
+import { DISK_PLACES, fullestOf } from "../../../agent/health/host.ts";
 import { execOrFail } from "./exec.ts";
 
 /** The container needs `stat`, as all of firsthop's own have. */

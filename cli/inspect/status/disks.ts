@@ -1,6 +1,7 @@
 /** How much disk each engine has left, and how much memory the first has. */
 import type Docker from "dockerode";
-import { type DiskStatus, type HostMemory, hostMemoryIn, lowDiskBytes } from "../../../agent/health/host.ts";
+import type { DiskStatus, HostMemory } from "../../../agent/health/facts.ts";
+import { hostMemoryIn, lowDiskBytes } from "../../../agent/health/host.ts";
 import { isForeign, isRouted, isServer } from "../../../stacks/components/index.ts";
 import { unlessMissing } from "../../host/engine/connect.ts";
 import { listContainers, roleOf } from "../../host/engine/containers.ts";

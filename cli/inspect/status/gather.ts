@@ -1,8 +1,9 @@
 import type Docker from "dockerode";
 import { backupStatus } from "../../../agent/backups/status.ts";
+import type { ValkeyStatus } from "../../../agent/health/facts.ts";
 import { MAKE_ROOM } from "../../../agent/health/host.ts";
 import { ACTIVITY_SQL, postgresStatusOf } from "../../../agent/health/postgres.ts";
-import { INFO_SECTIONS, type ValkeyStatus, valkeyStatusIn } from "../../../agent/health/valkey.ts";
+import { INFO_SECTIONS, valkeyStatusIn } from "../../../agent/health/valkey.ts";
 import { scheduleStatus } from "../../../agent/schedules/status.ts";
 import type { Answer } from "../../../middleware/monitor/protocol.ts";
 import { componentsOf, isRouted, isTask } from "../../../stacks/components/index.ts";

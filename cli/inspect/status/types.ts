@@ -1,6 +1,4 @@
-import type { ContainerFacts } from "../../../agent/health/containers.ts";
-import type { Facts } from "../../../agent/health/facts.ts";
-import type { Counts } from "../../../agent/health/traffic.ts";
+import type { ContainerFacts, Counts, Facts } from "../../../agent/health/facts.ts";
 import type { StoreState } from "../../../middleware/monitor/protocol.ts";
 import type { Ban } from "../../../middleware/store/bans.ts";
 import type { RestoreStatus } from "../../backups/restore/status.ts";

@@ -1,6 +1,7 @@
 /** What the containers and the site are busy with, measured over the same second or two. */
 import type Docker from "dockerode";
-import { type Counts, countsIn, minus, type Traffic, trafficOver } from "../../../agent/health/traffic.ts";
+import type { Counts, Traffic } from "../../../agent/health/facts.ts";
+import { countsIn, minus, trafficOver } from "../../../agent/health/traffic.ts";
 import { EDGE, LOOPBACK } from "../../../traefik/layout.ts";
 import { prefixOf } from "../../../traefik/written.ts";
 import { execOrFail } from "../../host/engine/exec.ts";

@@ -1,5 +1,5 @@
 import { isDeepStrictEqual } from "node:util";
-import type { CertificateStatus } from "../../../agent/health/certificates.ts";
+import type { CertificateStatus } from "../../../agent/health/facts.ts";
 import { siteOf } from "../../../stacks/components/site.ts";
 import type { Environment } from "../../../stacks/description/environment.ts";
 import type { Owner } from "../../../stacks/names.ts";

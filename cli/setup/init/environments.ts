@@ -64,6 +64,8 @@ synthesize({
     secretsFile: "${PRODUCTION_SECRETS_FILE}",
     // The host keeps hourly backups by itself. This copies them to a bucket, whose key goes in the secrets file:
     ${choices.repository ? "" : "// "}backups: { repository: ${quoted(choices.repository ?? `s3:https://s3.example.com/${name}`)}, secrets: ${listOf(bucketSecrets(choices))} },
+    // Tells you when something breaks. These name two secrets, which hold a webhook's URL and a heartbeat's:
+    // alerts: { webhookSecret: "ALERT_URL", heartbeatSecret: "HEARTBEAT_URL" },
   },
 });
 `;

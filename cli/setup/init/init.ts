@@ -18,7 +18,7 @@ import { type Change, create } from "./files.ts";
 import { ignoreInBuild, ignoreInGit } from "./ignores.ts";
 import { declineBuilds } from "./pnpm-builds.ts";
 import { type Server, serverOf } from "./server.ts";
-import { stepsBeforeDeploy, stepsForCi, stepsForProduction } from "./steps.ts";
+import { stepForAlerts, stepsBeforeDeploy, stepsForCi, stepsForProduction } from "./steps.ts";
 import { type Snippet, wiring } from "./wiring.ts";
 import { writeWorkflows } from "./workflows.ts";
 
@@ -51,6 +51,7 @@ export async function init(options: InitOptions): Promise<void> {
     ...["doctor", "deploy dev", "verify dev"].map((command) => `Run: ${firsthop} ${command}`),
     ...stepsForProduction(options),
     ...(options.workflows ? stepsForCi(app) : []),
+    stepForAlerts(firsthop),
   ];
   const text = [
     changes.map(({ path, action }) => `${action.padEnd(9)}${path}`).join("\n"),

@@ -57,6 +57,10 @@ export function stepsForCi({ manager }: App): string[] {
   ];
 }
 
+export function stepForAlerts(firsthop: string): string {
+  return `To be told when something breaks, put the URL of a Slack, Discord or ntfy webhook in ${PRODUCTION_SECRETS_FILE} as ALERT_URL, and that of a heartbeat service as HEARTBEAT_URL. Uncomment production's "alerts" in ${ENVIRONMENTS_FILE}, deploy, and run: ${firsthop} alerts production test`;
+}
+
 function authSteps(
   { manager }: App,
   { migration }: Server,
