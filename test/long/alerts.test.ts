@@ -18,7 +18,7 @@ const MINUTE = 60_000;
 const SMALL = { app: { replicas: 1, volumes: {} } };
 const EVERY_MINUTE = "* * * * *";
 
-/** One deploy at a time, or they would starve each other's health checks. */
+/** One deploy or removal at a time: deploys would starve health checks, and the engine runs one prune at once. */
 let deploying = Promise.resolve();
 function inTurn(deploy) {
   deploying = deploying.catch(() => {}).then(deploy);
@@ -33,7 +33,7 @@ async function watched({ expect, onTestFinished }, id, port, { env, ...changes }
     ...changes,
     env: { ...receiver.secrets, ...env },
   });
-  onTestFinished(() => shop.remove().then(receiver.stop));
+  onTestFinished(() => inTurn(() => shop.remove()).then(receiver.stop), 5 * MINUTE);
   await inTurn(() => shop.deploy());
   const visit = (path, options) => send(`http://app.test:${port}${path}`, { to: HOST, ...options });
 
@@ -339,7 +339,7 @@ test.concurrent("a real ntfy receives the test message", async (context) => {
   await eventually(async () => expect(await isOpen(OUTSIDE, 8590)).toBe(true));
   const topic = `http://${OUTSIDE}:8590/${TOKEN}`;
   const { shop } = await watched(context, "ntfy", 8509, {
-    app: { replicas: 1, volumes: {}, limiter: false },
+    
     postgres: false,
     alerts: { webhookSecret: "ALERT_URL", format: "ntfy" },
     env: { TF_VAR_ALERT_URL: `${topic}\n` },
