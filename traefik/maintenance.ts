@@ -13,7 +13,10 @@ export interface Maintenance {
   readonly page?: string | undefined;
 }
 
-/** Tells the page's 503 from any other. */
+/** Room that is given up for the page and its routes when the disk is full. Traefik does not watch that folder. */
+export const RESERVE = { file: `${PAGE_SERVER.directory}/reserve`, bytes: 2 * 2 ** 20 } as const;
+
+/** On every answer that a site in maintenance gives in the app's place: the page, a request for the password, a 429. */
 export const MAINTENANCE_HEADER = "Firsthop-Maintenance";
 
 const DEFAULT_PAGE = `<!doctype html>
@@ -59,6 +62,7 @@ export function pageOf({ page }: Maintenance): string {
 export function maintenanceRoutes(site: string, maintenance: Maintenance, { http }: Routes): Routes {
   const prefix = prefixOf(site);
   const removed = (headers: readonly string[]) => Object.fromEntries(headers.map((header) => [header, ""]));
+  const mark = { [`${prefix}mark`]: { headers: { customResponseHeaders: { [MAINTENANCE_HEADER]: "on" } } } };
   const middlewares = {
     [`${prefix}headers`]: {
       headers: {
@@ -68,7 +72,6 @@ export function maintenanceRoutes(site: string, maintenance: Maintenance, { http
           "Retry-After": String(maintenance.retryAfterSeconds),
           "Cache-Control": "no-store",
           "Content-Type": "text/html; charset=utf-8",
-          [MAINTENANCE_HEADER]: "on",
         },
       },
     },
@@ -82,7 +85,7 @@ export function maintenanceRoutes(site: string, maintenance: Maintenance, { http
     rule: allowed ? `(${rule}) && !(${allowed})` : rule,
     // Traefik's default is the rule's length.
     priority: (priority || rule.length) + 1,
-    middlewares: [...own, ...Object.keys(middlewares)],
+    middlewares: [...Object.keys(mark), ...own, ...Object.keys(middlewares)],
     service: "noop@internal",
     // The same options, or Traefik drops both routers'. Certificates stay the original's to order.
     ...(tls && { tls: "options" in tls ? { options: tls.options } : {} }),
@@ -93,7 +96,7 @@ export function maintenanceRoutes(site: string, maintenance: Maintenance, { http
   const services = {
     [`${prefix}page`]: { loadBalancer: { servers: [{ url: `http://${PAGE_SERVER.address}` }] } },
   };
-  return { http: { routers: Object.fromEntries(twins), middlewares, services } };
+  return { http: { routers: Object.fromEntries(twins), middlewares: { ...mark, ...middlewares }, services } };
 }
 
 /** The first line is a comment with all that was asked for, so that the rest can be made again for other routes. */

@@ -2,7 +2,7 @@
 # Starts the web server of the maintenance pages.
 #
 #   start PROGRAM DIRECTORY ADDRESS             unless it is listening already
-#   resume PROGRAM DIRECTORY ADDRESS COMMAND…   as the edge starts: only if there is a page, and then runs the command
+#   resume PROGRAM DIRECTORY ADDRESS COMMAND…   as the edge starts, and then runs the command. On a full disk, `start` may not run
 #
 # PROGRAM is a busybox, and DIRECTORY has the pages.
 action=$1 program=$2 directory=$3 address=$4
@@ -17,7 +17,7 @@ case $action in
     netstat -ltn | grep -qF " $address " || serve
     ;;
   resume)
-    if ls "$directory"/*.html >/dev/null 2>&1; then serve; fi
+    if [ -x "$program" ] && [ -d "$directory" ]; then serve; fi
     exec "$@"
     ;;
 esac

@@ -1,8 +1,11 @@
 import type Docker from "dockerode";
 import { isRelease } from "../../stacks/components/index.ts";
 import { dockerName } from "../../stacks/names.ts";
+import { readScript } from "../../stacks/scripts.ts";
 import type { StepInput } from "../../stacks/steps.ts";
 import { EDGE } from "../../traefik/layout.ts";
+import { RESERVE } from "../../traefik/maintenance.ts";
+import { PAGE_SERVER } from "../../traefik/page-server.ts";
 import { readyAgent } from "../backups/install.ts";
 import { releaseDroppedStores } from "../backups/restore/records.ts";
 import { addressWarning } from "../host/engine/client-addresses.ts";
@@ -84,12 +87,16 @@ async function readyVolumes(docker: Docker, input: Input): Promise<void> {
     ...(!input.owner.join && { routes: EDGE.routesDirectory }),
     ...(input.acme && { certificates: EDGE.certificatesDirectory }),
   };
-  const script = `set -e
-[ ! -d /tools ] || { cp /bin/busybox /tools/draft && mv -f /tools/draft /tools/busybox; }
-[ -z "$AUTHORITY" ] || printf '%s\\n' "$AUTHORITY" >${EDGE.acmeAuthorityFile}
-[ $# = 0 ] || chown -R ${EDGE.user} "$@"`;
+  const script = ["sh", "-c", readScript("cli/deploy/ready-volumes.sh"), "prepare"];
+  const settings = [
+    EDGE.user,
+    PAGE_SERVER.program,
+    RESERVE.file,
+    String(RESERVE.bytes),
+    EDGE.acmeAuthorityFile,
+  ];
   await runTaskOrFail(docker, input, {
-    command: ["sh", "-c", script, "prepare", ...Object.values(edgeVolumes)],
+    command: [...script, ...settings, ...Object.values(edgeVolumes)],
     env: { AUTHORITY: input.acme?.authority ?? "" },
     capabilities: ["CHOWN", "DAC_OVERRIDE"],
     mounts: Object.entries({ ...edgeVolumes, ...(input.hasApp && { tools: "/tools" }) }).map(

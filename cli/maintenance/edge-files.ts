@@ -18,6 +18,8 @@ import { type TaskContext, taskName } from "../host/engine/task.ts";
 export interface Edge {
   readonly engine: Docker;
   readonly container: Docker.Container;
+  /** Whether its disk was found to be full. */
+  readonly isFull?: boolean;
 }
 
 /** Empty while it is off. */

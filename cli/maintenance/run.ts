@@ -1,10 +1,13 @@
 import { whereServed } from "../../stacks/description/edge-only.ts";
 import { edgeCount } from "../../stacks/description/swarm-conflicts.ts";
-import { openHost } from "../host/host.ts";
+import { type Maintenance, RESERVE } from "../../traefik/maintenance.ts";
+import { type Host, openHost } from "../host/host.ts";
 import type { Project } from "../project/project.ts";
-import { Failure } from "../terminal/failure.ts";
+import { Failure, reasonOf } from "../terminal/failure.ts";
 import { type OutputOptions, report } from "../terminal/report.ts";
+import type { Edge } from "./edge-files.ts";
 import { edgesOn, turnOff, turnOn } from "./edges.ts";
+import { giveUpReserve, refillReserve, roomAt } from "./full-disk.ts";
 import { type MaintenanceFlags, readFlags } from "./options.ts";
 import { describeVisits, maintenanceProblems, maintenanceStatus } from "./state.ts";
 
@@ -31,11 +34,7 @@ export async function setMaintenance(
     );
   }
 
-  const since = asked && (await maintenanceStatus(host))?.since;
-  const wanted = asked && { ...asked, since: since ?? asked.since };
-  await Promise.all(edges.map((edge) => (wanted ? turnOn(edge, host, wanted) : turnOff(edge, owner))));
-
-  const maintenance = await maintenanceStatus(host);
+  const maintenance = await change(host, edges, asked);
   const missed = edgeCount(environment) - edges.length;
   const problems = [
     ...(missed > 0
@@ -55,4 +54,26 @@ export async function setMaintenance(
     text: [...lines, ...problems].join("\n"),
     found: problems.length > 0,
   });
+}
+
+/** Gives the status after the change. That is read before a reserve is refilled, which may leave no room to read it. */
+async function change(host: Host, found: readonly Edge[], asked: Maintenance | undefined) {
+  const edges = await Promise.all(
+    found.map(async (edge) => ({ ...edge, ...(await roomAt(edge.container)) })),
+  );
+  try {
+    await Promise.all(edges.map(({ container, isFull }) => isFull && giveUpReserve(container)));
+    const since = asked && (await maintenanceStatus(host))?.since;
+    const wanted = asked && { ...asked, since: since ?? asked.since };
+    await Promise.all(edges.map((edge) => (wanted ? turnOn(edge, host, wanted) : turnOff(edge, host.owner))));
+    return await maintenanceStatus(host);
+  } catch (error) {
+    if (!/no space left/i.test(reasonOf(error))) throw error;
+    throw new Failure(
+      `The host's disk is full, and something took the room that was kept for maintenance. Free a few megabytes, and run this again.\n${reasonOf(error)}`,
+    );
+  } finally {
+    const spent = edges.filter(({ reserveBytes }) => reserveBytes < RESERVE.bytes);
+    await Promise.all(spent.map(({ container }) => refillReserve(container)));
+  }
 }

@@ -109,4 +109,6 @@ export interface Workload {
   readonly stopTimeoutMs: number;
   /** Run under Docker's init, so that a program with no signal handlers still stops. */
   readonly init: boolean;
+  /** A command can attach to its input. Only on one host. */
+  readonly keepsInputOpen?: boolean;
 }

@@ -72,6 +72,7 @@ function containerConfig(
 
     user: workload.user,
     init: workload.init,
+    stdinOpen: workload.keepsInputOpen,
     readOnly: workload.readOnly,
     tmpfs: tmpfsOf(workload),
     capabilities: { drop: ["ALL"], add: capabilitiesOf(workload) },

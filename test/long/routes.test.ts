@@ -194,6 +194,7 @@ step(
     const output = await describe({ shop: { basicAuth, limits: { deny: [DENIED] } } }).ship("shop");
     expect(output).not.toContain("pä:ss");
     await patiently(async () => expect(await statusOf("https://shop.test/healthz")).toBe(401));
+    expect((await visit("https://shop.test/healthz")).headers["firsthop-maintenance"]).toBe("on");
     expect(await statusOf("https://shop.test/healthz", { headers: login() })).toBe(503);
     expect(await statusOf("https://shop.test/healthz", { headers: login(), from: DENIED })).toBe(403);
     expect(await statusOf("https://old.test/")).toBe(301);

@@ -4,7 +4,7 @@ import { Readable } from "node:stream";
 import type Docker from "dockerode";
 import type { Owner } from "../../../stacks/names.ts";
 import { askAdmin, EDGE } from "../../../traefik/layout.ts";
-import { maintenanceFiles } from "../../../traefik/maintenance.ts";
+import { maintenanceFiles, RESERVE } from "../../../traefik/maintenance.ts";
 import { PAGE_SERVER } from "../../../traefik/page-server.ts";
 import type { ServedRoutes } from "../../../traefik/served.ts";
 import { routesFileOf, type Served } from "../../../traefik/written.ts";
@@ -42,7 +42,7 @@ export function filesOf(site: Served): string[] {
 
 /** Those of `files` that are neither the edge's nor a site's. */
 export function unmanagedFiles(files: readonly string[], sites: readonly Served[]): string[] {
-  const shared = [EDGE.sitesDirectory, PAGE_SERVER.program, PAGE_SERVER.directory];
+  const shared = [EDGE.sitesDirectory, PAGE_SERVER.program, PAGE_SERVER.directory, RESERVE.file];
   const known = [...sites.flatMap(filesOf), ...shared];
   return files.filter((file) => !known.includes(file));
 }
