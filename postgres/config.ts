@@ -1,3 +1,5 @@
+import { NO_SESSION_LIMITS, type Parameters } from "./parameters.ts";
+
 export const POSTGRES = {
   port: 5432,
   user: "postgres",
@@ -23,6 +25,7 @@ export interface PostgresSettings {
   readonly folder?: number;
   readonly memoryMb: number;
   readonly maxConnections: number;
+  readonly parameters: Parameters;
 }
 
 /** Only the app's role can connect over the network. The other two need a socket, and so the container or its volume. */
@@ -45,6 +48,10 @@ function backupRoleSql(): string[] {
     `ALTER ROLE ${role} LOGIN BYPASSRLS NOSUPERUSER NOCREATEROLE NOCREATEDB NOREPLICATION PASSWORD NULL`,
     `GRANT pg_read_all_data, pg_read_all_stats TO ${role}`,
     `ALTER ROLE ${role} SET default_transaction_read_only = on`,
+    // A dump is slow by nature.
+    ...[...NO_SESSION_LIMITS, "log_min_duration_statement=-1"].map(
+      (setting) => `ALTER ROLE ${role} SET ${setting}`,
+    ),
     // pg_read_all_data does not cover large objects.
     `ALTER ROLE ${role} SET lo_compat_privileges = on`,
     // Nor does it cover CONNECT, which a database's owner may revoke at any time.
@@ -66,13 +73,20 @@ export function postgresEnv({ folder }: PostgresSettings): Record<string, string
   };
 }
 
-export function postgresArguments({ memoryMb, maxConnections }: PostgresSettings): string[] {
+/** Of two values for one setting, the later wins. */
+export function postgresArguments({ memoryMb, maxConnections, parameters }: PostgresSettings): string[] {
   return [
     "listen_addresses=*",
     `unix_socket_directories=${POSTGRES.socketDirectory},${POSTGRES.sharedSocketDirectory}`,
     `hba_file=${POSTGRES.accessFile}`,
     `max_connections=${maxConnections}`,
     `shared_buffers=${Math.floor(memoryMb / 4)}MB`,
+    "log_min_duration_statement=1s",
+    "log_parameter_max_length=0",
+    // log-filter.awk reads these two.
+    "log_line_prefix=%m [%p] ",
+    "lc_messages=C",
+    ...Object.entries(parameters).map(([name, value]) => `${name}=${value}`),
   ].flatMap((setting) => ["-c", setting]);
 }
 
@@ -93,6 +107,8 @@ export function postgresSharedMemoryMb(memoryMb: number): number {
 export const POSTGRES_HEALTH_COMMAND = [
   "pg_isready",
   "--host=127.0.0.1",
+  // Its own time-out would look like a refusal, and the watchdog must tell the two apart.
+  "--timeout=30",
   `--username=${POSTGRES.role}`,
   `--dbname=${POSTGRES.database}`,
 ];

@@ -19,9 +19,19 @@ umask 077
 volume=$1 pgdata_is=$2 initdb_options=$3 role=$4 database=$5 access_file=$6 process_memory_kb=$7 login_file=$8
 shift 8
 
+# Without these of the server's settings, Postgres refuses data that has slots or prepared transactions, or drops commit times.
+data_options=''
+for setting; do
+  case ${setting%%=*} in
+    wal_level | max_wal_senders | max_replication_slots | max_active_replication_origins | max_prepared_transactions | \
+      max_locks_per_transaction | track_commit_timestamp) data_options="$data_options -c $setting" ;;
+  esac
+done
+
 # single_user FOLDER runs the statements on its input, with no server.
 single_user() {
-  postgres --single -D "$1" -c exit_on_error=on -c log_error_verbosity=terse -c log_min_error_statement=panic postgres >/dev/null
+  # shellcheck disable=SC2086 # One word for each option.
+  postgres --single -D "$1" $data_options -c exit_on_error=on -c log_error_verbosity=terse -c log_min_error_statement=panic postgres >/dev/null
 }
 
 if [ "$pgdata_is" = link ]; then
@@ -47,7 +57,7 @@ if [ ! -s "$PGDATA/PG_VERSION" ]; then
 fi
 [ "$pgdata_is" != link ] || ln -sfn "$PGDATA" "$link"
 
-# A killed server's lock file names process 1, which in the new container is this script, and alive.
+# A killed server's lock file names a process ID that may be in use again in the new container.
 rm -f "$PGDATA/postmaster.pid" "$PGDATA/retired"
 printf '%s\n' "$POSTGRES_ACCESS" >"$access_file"
 login=${APP_LOGIN:-$(cat "$login_file" 2>/dev/null || :)}

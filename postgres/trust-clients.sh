@@ -15,4 +15,4 @@ wanted=$(
 printf '%s\n' "$wanted" >"$file.draft"
 mv -f "$file.draft" "$file"
 # The server reloads a moment after it is asked to.
-psql -XAtq -c 'SELECT pg_reload_conf()' -c 'SELECT pg_sleep(0.2)' postgres >/dev/null
+PGOPTIONS='-c statement_timeout=0 -c transaction_timeout=0' psql -XAtq -c 'SELECT pg_reload_conf()' -c 'SELECT pg_sleep(0.2)' postgres >/dev/null

@@ -65,6 +65,11 @@ export interface VolumeUser {
 export interface Database extends Wanted {
   readonly role: string;
   readonly volume: string;
+  /**
+   * Present where the description has `parameters`, which only Postgres itself can check. The server's arguments are JSON
+   * in base64, because Terraform reads some steps' input as a template, and others' as it is.
+   */
+  readonly tuning?: { readonly encodedArguments: string; readonly memoryMb: number };
 }
 
 /** Programs that the agent runs, and the image that has them. */

@@ -25,6 +25,19 @@ const DEFAULT_MAX_HEADER_KB = 18;
 /** On a connection; browsers queue the rest. A stalled one holds 75 kB. Beside HTTPS, no browser uses any on the plain port. */
 const MAX_STREAMS = 32;
 
+/** Of requests that were slow or failed. log-filter.awk takes out the query and any token, and shows no header. */
+const ACCESS_LOG = [
+  "format=json",
+  "filters.minDuration=1s",
+  "filters.statusCodes=500-599",
+  "fields.defaultMode=drop",
+  ...["ClientAddr", "RequestMethod", "RequestHost", "RequestPath", "DownstreamStatus", "Duration"].map(
+    (field) => `fields.names.${field}=keep`,
+  ),
+  "fields.headers.defaultMode=drop",
+  "fields.headers.names.Content-Type=keep",
+].map((option) => `--accessLog.${option}`);
+
 /** Traefik's static configuration. Changing it restarts Traefik, so all that can be is in the routes. */
 export function traefikFlags(settings: StaticSettings): string[] {
   return [
@@ -42,6 +55,8 @@ export function traefikFlags(settings: StaticSettings): string[] {
     "--metrics.prometheus.entryPoint=metrics",
     // Traefik's own router would answer on a guest's network too.
     "--metrics.prometheus.manualRouting=true",
+    "--metrics.prometheus.addRoutersLabels=true",
+    ...ACCESS_LOG,
     ...listeners(settings.https).flatMap((listener) => entryPoints(listener, settings)),
     ...(settings.acme ? acmeResolver(settings.acme) : []),
   ];

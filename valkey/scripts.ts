@@ -5,10 +5,10 @@ export const VALKEY_CONFIG_FILE = "/tmp/valkey.conf";
 export const VALKEY_OPERATOR = "operator";
 const OPERATOR_PASSWORD_FILE = "/tmp/operator";
 
-/** On the volume, for the agent, which mounts it: a socket, and the password of a user who may only ask for a snapshot. */
+/** On the volume, for the agent, which mounts it: a socket, and the password of a user who may only ask for a snapshot and for INFO. */
 export const VALKEY_BACKUP = {
   user: "backup",
-  rules: "-@all +sync +replconf",
+  rules: "-@all +sync +replconf +info",
   socket: ".socket",
   passwordFile: ".backup-password",
 } as const;

@@ -15,6 +15,6 @@ backup_password=$(new_password)
 echo "$backup_password" 1<>"$backup_file" || true
 login=${APP_LOGIN:-$(cat "$login_file" 2>/dev/null || :)}
 settings=$(printf '%s\n' "$VALKEY_CONFIG" | sed "s/^user app on /&${login:+$login }/")
-printf '%s\nuser operator on >%s ~* &* +@all\nuser backup on >%s -@all +sync +replconf\n' \
+printf '%s\nuser operator on >%s ~* &* +@all\nuser backup on >%s -@all +sync +replconf +info\n' \
   "$settings" "$(cat "$operator_file")" "$backup_password" >"$config"
 exec valkey-server "$config" --unixsocket "$socket"

@@ -1,5 +1,6 @@
 import { Readable } from "node:stream";
 import type Docker from "dockerode";
+import { NO_SESSION_LIMITS } from "../../postgres/parameters.ts";
 import { execOrFail } from "./engine/exec.ts";
 
 /** Runs a script as the superuser, up to its first error. */
@@ -10,5 +11,8 @@ export async function runSql(
   timeoutMs = Infinity,
 ): Promise<string> {
   const command = ["psql", "--no-psqlrc", "-qAt", "--set=ON_ERROR_STOP=1", database];
-  return (await execOrFail(server, command, { stdin: Readable.from([script]), timeoutMs })).trim();
+  const unlimited = NO_SESSION_LIMITS.map((setting) => `SET ${setting}; `).join("");
+  return (
+    await execOrFail(server, command, { stdin: Readable.from([unlimited + script]), timeoutMs })
+  ).trim();
 }

@@ -5,6 +5,7 @@ import type { Replicas } from "../../traefik/balancer.ts";
 import { traefikFlags } from "../../traefik/flags.ts";
 import { connectionGate, type Gate } from "../../traefik/gate.ts";
 import { askAdmin, EDGE, LOOPBACK } from "../../traefik/layout.ts";
+import { RESERVE } from "../../traefik/maintenance.ts";
 import { PAGE_SERVER_ARGUMENTS } from "../../traefik/page-server.ts";
 import { type PasswordSettings, type Redirect, type Routes, traefikRoutes } from "../../traefik/routes.ts";
 import { type AppEnvironment, type Environment, hasApp } from "../description/environment.ts";
@@ -16,6 +17,7 @@ import { secret } from "../secrets/names.ts";
 import { expression, literal, literals } from "../terraform/templates.ts";
 import type { Kind, Workload } from "./component.ts";
 import { healthPass } from "./health.ts";
+import { supervisor, watchedCheck } from "./supervised.ts";
 import { VERIFIER_PASSWORD, verifiedPath } from "./verifier.ts";
 
 const GRACE_MS = 10_000;
@@ -102,21 +104,25 @@ function edgeWorkload(environment: Environment): Workload {
     ports: publishedPorts(environment),
     readOnly: true,
     memoryMb: edge.memoryMb,
-    healthCommand: askAdmin("/ping"),
+    healthCommand: watchedCheck(environment, askAdmin("/ping")),
     startTimeoutMs: 60_000,
     stopTimeoutMs: GRACE_MS + 5000,
-    init: true,
+    init: false,
+    keepsInputOpen: true,
   };
 }
 
 /** A chain of scripts, each of which ends by running the rest of its arguments. */
 function edgeEntrypoint(environment: Environment): string[] {
-  const script = (path: string, args: readonly string[]) => ["sh", "-c", readScript(path), "edge", ...args];
+  const script = (path: string, args: readonly string[]) =>
+    ["sh", "-c", readScript(path), "edge", ...args].map(literal);
   return [
     ...script("traefik/page-server.sh", ["resume", ...PAGE_SERVER_ARGUMENTS]),
     ...(acmeOf(environment) ? script("traefik/retry-certificates.sh", RETRY_CERTIFICATES_ARGUMENTS) : []),
+    ...script("traefik/give-up-reserve.sh", [RESERVE.file]),
+    ...supervisor({ volume: EDGE.routesDirectory, stopSignal: "TERM", logFilter: "traefik/log-filter.awk" }),
     "traefik",
-  ].map(literal);
+  ];
 }
 
 /** In the order that the provider reads them back in; any other makes every plan replace the edge. */

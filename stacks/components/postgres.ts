@@ -15,6 +15,7 @@ import { secret } from "../secrets/names.ts";
 import { expression, literal } from "../terraform/templates.ts";
 import type { Kind, Workload } from "./component.ts";
 import { type Connection, OWN_BACKUPS, STORE, withPassword } from "./store.ts";
+import { supervisor, watchedCheck } from "./supervised.ts";
 
 export const POSTGRES_HOST = "postgres";
 
@@ -50,11 +51,21 @@ export const postgresKind: Kind = {
         text: `Postgres ${to} cannot open the data of ${from}, so the deploy refuses; upgrade with a backup and a restore`,
       };
   },
-  describe({ postgres }) {
+  describe(environment) {
+    const { postgres } = environment;
     if (typeof postgres !== "object") return [];
     const { image, extensions } = postgres;
-    const database = { image, extensions, folder: folderInTag(image), role: this.role, volume: "postgres" };
-    return [{ image, database, workload: postgresWorkload(postgres) }];
+    const hasParameters = Object.keys(postgres.parameters).length > 0;
+    const encodedArguments = Buffer.from(JSON.stringify(postgresArguments(postgres))).toString("base64");
+    const database = {
+      image,
+      extensions,
+      folder: folderInTag(image),
+      role: this.role,
+      volume: "postgres",
+      ...(hasParameters && { tuning: { encodedArguments, memoryMb: postgres.memoryMb } }),
+    };
+    return [{ image, database, workload: postgresWorkload(environment, postgres) }];
   },
 };
 
@@ -62,19 +73,30 @@ export function extensionsOf({ postgres }: Environment): readonly string[] {
   return typeof postgres === "object" ? postgres.extensions : [];
 }
 
-function postgresWorkload(postgres: Extract<Environment["postgres"], object>): Workload {
+function postgresWorkload(
+  environment: Environment,
+  postgres: Extract<Environment["postgres"], object>,
+): Workload {
   const settings = { ...postgres, folder: folderInTag(postgres.image) };
   return {
     ...STORE,
     role: "postgres",
     alias: POSTGRES_HOST,
     user: POSTGRES.user,
-    entrypoint: ["sh", "-c"],
+    entrypoint: [
+      ...supervisor({
+        volume: POSTGRES.volumeDirectory,
+        stopSignal: "INT",
+        logFilter: "postgres/log-filter.awk",
+      }),
+      "sh",
+      "-c",
+    ],
     command: [
       literal(readScript("postgres/start.sh")),
       "postgres",
       ...postgresStartArguments(settings),
-      ...postgresArguments(settings),
+      ...postgresArguments(settings).map(literal),
       ...preloadArguments(postgres.extensions),
     ],
     env: postgresEnv(settings),
@@ -83,7 +105,7 @@ function postgresWorkload(postgres: Extract<Environment["postgres"], object>): W
     ...(statedMajor(postgres.image) === 17 && { writable: [OLD_IMAGES_VOLUME] }),
     memoryMb: postgres.memoryMb,
     sharedMemoryMb: postgresSharedMemoryMb(postgres.memoryMb),
-    healthCommand: POSTGRES_HEALTH_COMMAND,
+    healthCommand: watchedCheck(environment, POSTGRES_HEALTH_COMMAND),
     // SIGTERM would wait for every client to leave.
     stopSignal: "SIGINT",
   };

@@ -6,6 +6,7 @@ import { secret } from "../secrets/names.ts";
 import { expression, literal } from "../terraform/templates.ts";
 import type { Kind, Workload } from "./component.ts";
 import { type Connection, OWN_BACKUPS, STORE, withPassword } from "./store.ts";
+import { supervisor, watchedCheck } from "./supervised.ts";
 
 export const VALKEY_HOST = "valkey";
 
@@ -36,22 +37,29 @@ export const valkeyKind: Kind = {
     else if (typeof had === "object" && typeof has === "object" && has.maxMemoryMb < had.maxMemoryMb)
       yield { name: "valkey", text: "Valkey gets less memory, and refuses writes if it already holds more" };
   },
-  describe: ({ valkey }) =>
-    typeof valkey === "object" ? [{ image: valkey.image, workload: valkeyWorkload(valkey) }] : [],
+  describe(environment) {
+    const { valkey } = environment;
+    return typeof valkey === "object"
+      ? [{ image: valkey.image, workload: valkeyWorkload(environment, valkey) }]
+      : [];
+  },
 };
 
-function valkeyWorkload({ maxMemoryMb }: Extract<Environment["valkey"], object>): Workload {
+function valkeyWorkload(
+  environment: Environment,
+  { maxMemoryMb }: Extract<Environment["valkey"], object>,
+): Workload {
   return {
     ...STORE,
     role: "valkey",
     alias: VALKEY_HOST,
     user: VALKEY.user,
-    entrypoint: ["sh", "-c"],
+    entrypoint: [...supervisor({ volume: VALKEY.dataDirectory, stopSignal: "TERM" }), "sh", "-c"],
     command: [literal(readScript("valkey/start.sh")), "valkey", ...VALKEY_START_ARGUMENTS],
     env: { [VALKEY_CONFIG_VARIABLE]: valkeyConfig({ maxMemoryMb }) },
     mounts: [{ volume: "valkey", target: VALKEY.dataDirectory }],
     memoryMb: valkeyContainerMemoryMb(maxMemoryMb),
-    healthCommand: valkeyCli("ping"),
+    healthCommand: watchedCheck(environment, valkeyCli("ping")),
   };
 }
 

@@ -1,4 +1,5 @@
 /** Settings that are each well formed, and cannot work together. */
+import { sharedBuffersMb } from "../../postgres/parameters.ts";
 import { baseOf, isWildcard } from "../../traefik/hosts.ts";
 import { backupConflicts } from "../backups/conflicts.ts";
 import { previewConflicts, trustedPreviews } from "../previews/conflicts.ts";
@@ -43,6 +44,12 @@ function* storeConflicts({ app, postgres, limits, valkey, workers }: Environment
     yield {
       path: "valkey",
       message: "The limiter keeps its counters there. Remove this setting, or set app.limiter: false.",
+    };
+  }
+  if (typeof postgres === "object" && sharedBuffersMb(postgres.parameters) > postgres.memoryMb / 2) {
+    yield {
+      path: "postgres.parameters.shared_buffers",
+      message: `${postgres.parameters.shared_buffers} is over half of postgres.memoryMb (${postgres.memoryMb}), so the kernel would kill Postgres as the buffers fill. Lower it, or raise memoryMb.`,
     };
   }
   for (const [store, setting] of Object.entries({ Postgres: postgres, Valkey: valkey })) {

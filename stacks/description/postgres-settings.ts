@@ -1,5 +1,6 @@
 import { z } from "zod";
 import { EXTENSION_NAME } from "../../postgres/extensions.ts";
+import { parameterFault } from "../../postgres/parameters.ts";
 import { DEFAULT_IMAGES } from "./images.ts";
 import { postgresImageFault } from "./postgres-image.ts";
 import { whole } from "./values.ts";
@@ -23,6 +24,23 @@ const extension = z
     "ties itself to the live database, so no backup could be restored. Use schedules.",
   );
 
+const parameterValue = z.union([z.string(), z.number(), z.boolean()]);
+
+/** As Postgres reads them, and sorted, so that reordering them restarts nothing. */
+const parameters = z.record(z.string(), parameterValue).transform((given, context) => {
+  const read = new Map<string, string>();
+  for (const [written, value] of Object.entries(given)) {
+    const name = written.toLowerCase();
+    const text = typeof value === "boolean" ? (value ? "on" : "off") : String(value).trim();
+    const fault = read.has(name)
+      ? "is given twice, as Postgres ignores case. Keep one."
+      : parameterFault(name, text);
+    if (fault) context.addIssue({ code: "custom", path: [written], input: value, message: fault });
+    read.set(name, text);
+  }
+  return Object.fromEntries([...read].sort(([one], [other]) => (one < other ? -1 : 1)));
+});
+
 export class PostgresSettings {
   /** [Postgres 17 or later](postgres.md#images), pinned. Its init scripts do not run. @default "postgres:18.6-alpine" */
   image = image.default(DEFAULT_IMAGES.postgres);
@@ -35,4 +53,6 @@ export class PostgresSettings {
   memoryMb = whole(128, 1_048_576).default(1024);
   /** Leave room for two releases at once. @default 100 */
   maxConnections = whole(10, 10_000).default(100);
+  /** [Postgres's own settings](postgres.md#parameters), such as `{ work_mem: "16MB" }`. A change restarts it. @default none */
+  parameters = parameters.default({});
 }

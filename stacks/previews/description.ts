@@ -1,5 +1,6 @@
 /** A preview's description, from its environment's. A setting that is not named here is left out of previews. */
 
+import { withoutMemorySizes } from "../../postgres/parameters.ts";
 import { type AppEnvironment, hasApp } from "../description/environment.ts";
 import { DescriptionError } from "../description/problems.ts";
 import type { Description, Environment } from "../description/schema.ts";
@@ -95,7 +96,12 @@ function programsOf(written: Description, parent: AppEnvironment, previews: Prev
 function storesOf({ postgres, valkey }: Environment, previews: Previews): Description {
   const database = typeof postgres === "object" ? postgres : undefined;
   const most = Math.max(previews.memoryMb, LEAST_POSTGRES_MB);
-  const own = previews.postgres ?? (postgres !== false && database);
+  // Sizes that were chosen for more memory would not fit.
+  const inherited =
+    database && database.memoryMb > most
+      ? { ...database, parameters: withoutMemorySizes(database.parameters) }
+      : database;
+  const own = previews.postgres ?? (postgres !== false && inherited);
   return {
     postgres: own !== false && { ...own, memoryMb: Math.min(own?.memoryMb ?? most, most) },
     valkey: valkey !== false && { ...(typeof valkey === "object" && valkey), maxMemoryMb: VALKEY_DATA_MB },

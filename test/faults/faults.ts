@@ -37,9 +37,10 @@ export const FAULTS = {
   "Valkey frozen": {
     valkey: true,
     async run({ stack, meanwhile }) {
-      const [{ State }] = await stack.containers("valkey");
-      process.kill(State.Pid, "SIGSTOP");
-      await meanwhile().finally(() => process.kill(State.Pid, "SIGCONT"));
+      const [{ Id }] = await stack.containers("valkey");
+      const signal = (name) => docker("exec", Id, "sh", "-c", `kill -${name} $(pidof valkey-server)`);
+      await signal("STOP");
+      await meanwhile().finally(() => signal("CONT"));
     },
   },
 

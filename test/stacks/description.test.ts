@@ -10,6 +10,7 @@ const MINIMAL = { domain: "example.com", app: { image: "team/app:1.4.2" } };
 const withApp = (app) => ({ app: { ...MINIMAL.app, ...app } });
 const read = (changes, id = "production") => readDescription(id, { ...MINIMAL, ...changes });
 const scheduled = (changes) => ({ schedules: { job: { cron: "0 3 * * *", command: ["work"], ...changes } } });
+const tuned = (parameters) => ({ postgres: { parameters } });
 const project = new Project();
 afterAll(() => project.remove());
 
@@ -88,6 +89,14 @@ test.for([
   ],
   [{ valkey: "external", ...withApp({ outbound: false }) }, /app.outbound: .* external Valkey/],
   [{ valkey: "external", workers: { mail: { command: ["work"] } } }, /workers.mail.healthCommand: /],
+  [tuned({ Max_Connections: 50 }), /postgres.parameters.Max_Connections: .*Use postgres.maxConnections/],
+  [tuned({ listen_addresses: "" }), /parameters.listen_addresses: .*is set by firsthop/],
+  [tuned({ fsync: false }), /parameters.fsync: .*can corrupt the database unless it is on/],
+  [tuned({ "work-mem": "1MB" }), /work-mem.*is not the name of a Postgres setting/],
+  [tuned({ work_mem: "1MB", WORK_MEM: "2MB" }), /WORK_MEM: .*is given twice/],
+  [tuned({ work_mem: "1MB\nfsync=off" }), /work_mem: .*holds a line break/],
+  [tuned({ work_mem: ["1MB"] }), /work_mem: .*a string or a number or a boolean/],
+  [tuned({ shared_buffers: "1GB" }), /shared_buffers: 1GB is over half of postgres.memoryMb/],
   [{ valkey: false }, /valkey: The limiter keeps its counters there.*app.limiter: false/],
   [{ allowDataLoss: ["uploads"] }, /allowDataLoss.0: "uploads" is nothing that a deploy can lose/],
   [{ secretsFile: ".env", secretsCommand: ["sops"] }, /secretsCommand: .*secretsFile/],

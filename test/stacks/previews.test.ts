@@ -29,6 +29,11 @@ test("the repository's staging has guarded previews on production's edge", () =>
   });
 });
 
+test("a preview has Postgres's parameters, but for sizes that were chosen for more memory", () => {
+  const postgres = { memoryMb: 4096, parameters: { shared_buffers: "2GB", work_mem: "64MB", jit: false } };
+  expect(previewOf(staging({ postgres })).postgres.parameters).toEqual({ jit: "off" });
+});
+
 test("a preview of a large owner is a small guest with stores of its own", () => {
   const job = { command: ["job"], memoryMb: 2048 };
   const preview = previewOf(

@@ -1,5 +1,6 @@
 /** Asks the image, the volume and the serving Postgres, and changes none of them. */
 
+import { isDeepStrictEqual } from "node:util";
 import type Docker from "dockerode";
 import { dataDirectory, POSTGRES } from "../../../postgres/config.ts";
 import {
@@ -9,6 +10,7 @@ import {
   preloadArguments,
 } from "../../../postgres/extensions.ts";
 import type { DataFolder, Found, ImageFacts } from "../../../postgres/fit.ts";
+import { INITDB_OPTIONS } from "../../../postgres/start-script.ts";
 import { dockerName } from "../../../stacks/names.ts";
 import { readScript } from "../../../stacks/scripts.ts";
 import type { Database } from "../../../stacks/steps.ts";
@@ -20,11 +22,8 @@ import { envOf } from "../../host/replica.ts";
 import { Failure, reasonOf } from "../../terminal/failure.ts";
 
 /** Not every image has pg_config, so initdb says where the extensions are. */
-const ASK_IMAGE = `set -e; postgres -V; echo "$(id -u):$(id -g)"
+const ASK_IMAGE = `set -e; awk "BEGIN {}"; postgres -V; echo "$(id -u):$(id -g)"
 cd "$(initdb --show --pgdata=/none 2>&1 | sed -n 's/^share_path=//p')/extension"; echo *.control`;
-
-const TRY_START = `set -e; initdb --pgdata=/tmp/trial --auth=reject --locale=C --no-sync >/dev/null
-pg_ctl start --silent --pgdata=/tmp/trial --options="-h '' -k /tmp $*"`;
 
 export async function look(docker: Docker, context: TaskContext, database: Database): Promise<Found> {
   const [image, folders, installed] = await Promise.all([
@@ -35,15 +34,23 @@ export async function look(docker: Docker, context: TaskContext, database: Datab
   return { image, folders, installed };
 }
 
-/** A library that does not load stops the server, so an empty one tries them. Gives its log if it fails. */
-export async function preloadFault(docker: Docker, context: TaskContext, { image, extensions }: Database) {
-  const options = preloadArguments(extensions);
+/** A library that does not load or a wrong parameter stops the server, so an empty one tries them. Gives its log if it fails. */
+export async function startFault(docker: Docker, context: TaskContext, database: Database) {
+  const options = [...(tunedArguments(database) ?? []), ...preloadArguments(database.extensions)];
   if (options.length === 0) return undefined;
-  const { code, output } = await runInImage(docker, context, image, TRY_START, "sh", ...options);
+  const script = [readScript("cli/deploy/database/try-start.sh"), "try", INITDB_OPTIONS, POSTGRES.accessFile];
+  const command = [...script, "-c", `hba_file=${POSTGRES.accessFile}`, ...options];
+  const { code, output } = await runInImage(
+    docker,
+    context,
+    database.image,
+    command,
+    database.tuning?.memoryMb,
+  );
   return code === 0 ? undefined : output || "It said nothing.";
 }
 
-/** Whether this very image is serving the data, with no extension to think about. */
+/** Whether this very image is serving the data, with no extension and no new parameter to think about. */
 export async function isUnchanged(
   docker: Docker,
   context: TaskContext,
@@ -55,10 +62,13 @@ export async function isUnchanged(
     unlessMissing(docker.getImage(database.image).inspect()),
     docker.getContainer(server.Id).inspect(),
   ]);
+  const { Cmd } = details.Config;
+  const serverArguments = tunedArguments(database);
   return (
     image?.Id === details.Image &&
     envOf(details).PGDATA === dataDirectory(database.folder) &&
-    !details.Config.Cmd.some((word) => word.startsWith(PRELOAD_SETTING))
+    !Cmd.some((word) => word.startsWith(PRELOAD_SETTING)) &&
+    (!serverArguments || isDeepStrictEqual(Cmd.slice(Cmd.indexOf("-c")), serverArguments))
   );
 }
 
@@ -72,21 +82,25 @@ export function volumeOf({ owner }: TaskContext, { volume }: Database) {
   return { volume: dockerName(owner, volume), target: "/volume", noCopy: true };
 }
 
-function runInImage(docker: Docker, context: TaskContext, image: string, ...command: string[]) {
-  const room = { tmpfs: { "/tmp": "mode=1777" }, memoryMb: 512 };
+function tunedArguments({ tuning }: Database): string[] | undefined {
+  return tuning && JSON.parse(Buffer.from(tuning.encodedArguments, "base64").toString());
+}
+
+function runInImage(docker: Docker, context: TaskContext, image: string, command: string[], memoryMb = 0) {
+  const room = { tmpfs: { "/tmp": "mode=1777" }, memoryMb: Math.max(512, memoryMb) };
   const task = { image, user: POSTGRES.user, entrypoint: ["sh", "-c"], command, ...room };
   return runTask(docker, context, task, (container) => container.remove({ force: true, v: true }));
 }
 
 async function askImage(docker: Docker, context: TaskContext, image: string): Promise<ImageFacts> {
-  const output = await runInImage(docker, context, image, ASK_IMAGE).then(
+  const output = await runInImage(docker, context, image, [ASK_IMAGE]).then(
     (outcome) => outcome.output,
     (error) => (error instanceof Failure ? reasonOf(error).replace(ASK_IMAGE, "It") : Promise.reject(error)),
   );
   const [, major, ids, files] = /\(PostgreSQL\) (\d+).*\n(\d+:\d+)\n(.*\.control)$/m.exec(output) ?? [];
   if (!ids || !files) {
     throw new Failure(
-      `${image} cannot run as Postgres (${output.trim()}). It needs sh, postgres and initdb on its PATH, and a user "${POSTGRES.user}". Build on the official image.`,
+      `${image} cannot run as Postgres (${output.trim()}). It needs sh, awk, postgres and initdb on its PATH, and a user "${POSTGRES.user}". Build on the official image.`,
     );
   }
   return {

@@ -16,7 +16,7 @@ import { log } from "../../terminal/log.ts";
 import type { Deploy } from "../deploy.ts";
 import { beforeFallback } from "../fallback.ts";
 import { stopService } from "../retire.ts";
-import { isUnchanged, look, preloadFault, serversOf, volumeOf } from "./look.ts";
+import { isUnchanged, look, serversOf, startFault, volumeOf } from "./look.ts";
 
 const SLOW_MS = 600_000;
 
@@ -88,15 +88,16 @@ export async function addExtensions(docker: Docker, input: StepInput<"services">
 async function checked(docker: Docker, input: StepInput<"retire">, database: Database): Promise<Found> {
   const found = await look(docker, input, database);
   const reasons = [...obstacles(database, found)];
-  const fault = reasons.length === 0 && (await preloadFault(docker, input, database));
-  if (fault) {
-    const names = preloadsOf(database.extensions).join(" and ");
-    reasons.push(
-      `${database.image} does not start with ${names} loaded. Change postgres.image or postgres.extensions.`,
-      fault,
-    );
-  }
+  const fault = reasons.length === 0 && (await startFault(docker, input, database));
+  if (fault) reasons.push(doesNotStart(database), fault);
   if (reasons.length > 0) throw new Failure([...reasons, "The database was left as it is."].join("\n"));
   for (const warning of warnings(database, found)) log(`Warning: ${warning}`);
   return found;
+}
+
+function doesNotStart({ image, extensions, tuning }: Database): string {
+  const names = preloadsOf(extensions).join(" and ");
+  if (!tuning)
+    return `${image} does not start with ${names} loaded. Change postgres.image or postgres.extensions.`;
+  return `${image} does not start with postgres.parameters${names && `, and ${names} loaded`}. Correct or remove what its log names:`;
 }

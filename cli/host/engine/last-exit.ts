@@ -1,6 +1,7 @@
 /** Why a container's program last ended. Docker clears that at a restart, so it is pieced together. */
 import { text } from "node:stream/consumers";
 import type Docker from "dockerode";
+import { SERVER_WATCHDOG_NOTICE } from "../../../stacks/components/supervised.ts";
 import { WATCHDOG_NOTICE } from "../../../stacks/components/watchdog.ts";
 import { readLog } from "./containers.ts";
 
@@ -36,12 +37,16 @@ export async function lastExit(docker: Docker, { Id, State }: Docker.ContainerIn
 }
 
 export async function endedByWatchdog(container: Docker.Container): Promise<boolean> {
-  return (await readLog(container, lastSeconds((await container.inspect()).State))).includes(WATCHDOG_NOTICE);
+  return hasNotice(await readLog(container, lastSeconds((await container.inspect()).State)));
+}
+
+function hasNotice(log: string): boolean {
+  return [WATCHDOG_NOTICE, SERVER_WATCHDOG_NOTICE].some((notice) => log.includes(notice));
 }
 
 export function judgeExit({ state, log, events }: Traces): Exit {
   const at = state.FinishedAt;
-  if (log.includes(WATCHDOG_NOTICE)) return { at, cause: "watchdog" };
+  if (hasNotice(log)) return { at, cause: "watchdog" };
 
   const last = events.findLastIndex(({ Action }) => Action === "die");
   const reported = events[last]?.Actor.Attributes.exitCode;

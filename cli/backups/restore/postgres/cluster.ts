@@ -43,6 +43,9 @@ const PRIVATE_SETTINGS = [
   "full_page_writes=off",
   "min_wal_size=32MB",
   "max_wal_size=64MB",
+  // Its log is in memory, and only read if it does not start.
+  "log_min_duration_statement=-1",
+  "log_statement=none",
 ].flatMap((setting) => ["-c", setting]);
 
 export async function loadPostgres(job: Loading): Promise<Loaded> {

@@ -1,7 +1,9 @@
 /** Loads one dump into the private server, under its own name and with its own settings and rights. */
+
 import { Readable } from "node:stream";
 import type Docker from "dockerode";
 import { databaseUrl } from "../../../../postgres/dump.ts";
+import { NO_SESSION_LIMITS } from "../../../../postgres/parameters.ts";
 import { readScript } from "../../../../stacks/scripts.ts";
 import { exec, execOrFail } from "../../../host/engine/exec.ts";
 import { runSql } from "../../../host/psql.ts";
@@ -12,8 +14,7 @@ export const SESSION_OPTIONS = [
   "role=none",
   "search_path=pg_catalog",
   "default_transaction_read_only=off",
-  "statement_timeout=0",
-  "transaction_timeout=0",
+  ...NO_SESSION_LIMITS,
   "event_triggers=off",
 ]
   .map((setting) => `-c ${setting}`)
