@@ -141,8 +141,8 @@ export interface Steps {
       readonly stores: readonly string[];
       /** Those that need a subnet if they do not exist. Absent where the engine is to pick. */
       readonly networks?: readonly NetworkKey[];
-      /** Without one, nothing needs the volume of tools. */
-      readonly hasApp: boolean;
+      /** Whether anything mounts the volume of tools. */
+      readonly needsTools: boolean;
       readonly acme?: { readonly authority?: string };
       /** The servers whose images the user chose, each with its container's name. */
       readonly foreign?: readonly (VolumeUser & { name: string })[];

@@ -22,6 +22,6 @@ function describeOutcome({ isRollback, isRepair, store, environment }: Deploy, f
   if (failure === undefined && store.isApplied)
     return isRollback ? `It was rolled back to ${environment.app?.image}.` : undefined;
   // The lines after the first are the app's own log, which may hold users' data.
-  const cause = failure?.split("\n")[0] ?? "Its output says why.";
+  const cause = failure?.split("\n")[0]?.replace(/ Its last lines:$/, "") ?? "Its output says why.";
   return `A ${isRollback ? "rollback" : isRepair ? "repair" : "deploy"} failed. ${cause}`;
 }

@@ -99,7 +99,7 @@ async function readyVolumes(docker: Docker, input: Input): Promise<void> {
     command: [...script, ...settings, ...Object.values(edgeVolumes)],
     env: { AUTHORITY: input.acme?.authority ?? "" },
     capabilities: ["CHOWN", "DAC_OVERRIDE"],
-    mounts: Object.entries({ ...edgeVolumes, ...(input.hasApp && { tools: "/tools" }) }).map(
+    mounts: Object.entries({ ...edgeVolumes, ...(input.needsTools && { tools: "/tools" }) }).map(
       ([key, target]) => ({
         volume: dockerName(input.owner, key),
         target,

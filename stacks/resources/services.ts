@@ -105,7 +105,7 @@ export class Services extends Stage {
         stores,
         passwords,
         agent,
-        hasApp: needsTools(environment),
+        needsTools: needsTools(environment),
       },
       { triggersReplace, dependsOn: [history] },
     );

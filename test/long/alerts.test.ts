@@ -339,7 +339,6 @@ test.concurrent("a real ntfy receives the test message", async (context) => {
   await eventually(async () => expect(await isOpen(OUTSIDE, 8590)).toBe(true));
   const topic = `http://${OUTSIDE}:8590/${TOKEN}`;
   const { shop } = await watched(context, "ntfy", 8509, {
-    
     postgres: false,
     alerts: { webhookSecret: "ALERT_URL", format: "ntfy" },
     env: { TF_VAR_ALERT_URL: `${topic}\n` },

@@ -5,8 +5,9 @@ import { afterAll, beforeAll, expect, vi } from "vitest";
 import { valkeyCli } from "../../valkey/scripts.ts";
 import { fixtureEnvironment, SECRETS } from "../deployed/fixture/index.ts";
 import { send } from "../support/http.ts";
-import { docker, IMAGES, labHost } from "../support/lab.ts";
+import { docker, IMAGES, labHost, OUTSIDE } from "../support/lab.ts";
 import { Project, succeeded } from "../support/project.ts";
+import { ALERTS, startReceiver } from "../support/receiver.ts";
 import { must, REPO, start } from "../support/run.ts";
 import { story } from "../support/story.ts";
 
@@ -15,13 +16,14 @@ const DATA = ENGINE.replace("unix://", "").replace("docker.sock", "data");
 const NAME = "firsthop-brim";
 const PORT = 8178;
 
-const project = new Project(SECRETS);
+const receiver = await startReceiver(OUTSIDE);
+const project = new Project({ ...SECRETS, ...receiver.secrets });
 const step = story();
 const there = (...args) => docker("--host", ENGINE, ...args);
 const inside = (role, ...command) => there("exec", `${NAME}-${role}`, ...command);
 const sql = (text) => inside("postgres", "psql", "-XAtc", text, "app");
 const visit = () => send(`http://app.test:${PORT}/passwd`, { to: "198.51.100.13" });
-const patiently = (check) => vi.waitFor(check, { timeout: 90_000, interval: 1000 });
+const patiently = (check, timeout = 90_000) => vi.waitFor(check, { timeout, interval: 1000 });
 let committed = 0;
 
 /** As root, so the blocks that ext4 reserves go too. */
@@ -41,7 +43,7 @@ async function pidOf(role, program) {
 
 beforeAll(async () => {
   mkdirSync(DATA, { recursive: true });
-  await must("mkfs.ext4", ["-q", project.path("disk"), "2G"]);
+  await must("mkfs.ext4", ["-q", project.path("disk"), "4G"]);
   await must("mount", ["-o", "loop", project.path("disk"), DATA]);
   // Each "docker exec" writes a file there, as it does in /tmp on a real host.
   mkdirSync(`${DATA}/run`);
@@ -50,13 +52,16 @@ beforeAll(async () => {
   await must("sh", ["-c", 'docker save "$@" | docker -H "$0" load', ENGINE, ...images]);
   const site = { image: IMAGES.busybox, command: ["httpd", "-f", "-p", "3000", "-h", "/etc"] };
   const app = { ...site, healthPath: "/passwd", limiter: false };
-  await project.describe({ brim: fixtureEnvironment(PORT, { engine: ENGINE, app }) }).apply("brim");
+  await project
+    .describe({ brim: fixtureEnvironment(PORT, { engine: ENGINE, app, alerts: ALERTS }) })
+    .apply("brim");
 });
 
 afterAll(async () => {
   await labHost("stop", "3");
   await must("umount", ["--lazy", DATA]);
   project.remove();
+  receiver.stop();
 });
 
 step("Postgres gives up on a full disk", async () => {
@@ -76,6 +81,14 @@ step("Postgres gives up on a full disk", async () => {
   committed = output.match(/^committed$/gm).length;
   // What Postgres frees as it gives up is taken too, and it has the time to fail at recovering.
   for (let round = 0; round < 8; round++) await fill().then(() => sleep(1000));
+});
+
+step("status says that the disk is full, and so does one alert", async () => {
+  await fill();
+  const { code, output } = await project.firsthop("status", "brim");
+  console.log(output);
+  expect([code, output]).toEqual([2, expect.stringMatching(/^brim .*\n {2}- The host's disk is full/)]);
+  await patiently(() => expect(receiver.summary()).toEqual(["firing disk:full"]), 180_000);
 });
 
 step("Valkey and Traefik are started again while it is still full", async () => {
@@ -109,4 +122,17 @@ step("once there is room, the stores are back with all that was committed", asyn
   await patiently(() => inside("valkey", ...valkeyCli("SET", "after", "yes")));
   expect(await inside("valkey", ...valkeyCli("GET", "kept"))).toBe("yes");
   succeeded(await project.firsthop("drift", "brim"));
+});
+
+step("the alert ends, and the heartbeat resumes until the engine stops", async () => {
+  await patiently(
+    () => expect(receiver.summary()).toEqual(["firing disk:full", "resolved disk:full"]),
+    240_000,
+  );
+  const beats = receiver.heartbeats.length;
+  await patiently(() => expect(receiver.heartbeats.length).toBeGreaterThan(beats));
+  await labHost("stop", "3");
+  const last = receiver.heartbeats.length;
+  await sleep(70_000);
+  expect(receiver.heartbeats).toHaveLength(last);
 });
