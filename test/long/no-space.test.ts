@@ -86,8 +86,10 @@ step("Postgres gives up on a full disk", async () => {
 step("status says that the disk is full, and so does one alert", async () => {
   await fill();
   const { code, output } = await project.firsthop("status", "brim");
-  console.log(output);
-  expect([code, output]).toEqual([2, expect.stringMatching(/^brim .*\n {2}- The host's disk is full/)]);
+  expect([code, output]).toEqual([
+    2,
+    expect.stringMatching(/^brim .*: 1 problem\n {2}- The host's disk is full/),
+  ]);
   await patiently(() => expect(receiver.summary()).toEqual(["firing disk:full"]), 180_000);
 });
 

@@ -38,6 +38,8 @@ import type { ContainerStatus, Observed } from "./types.ts";
 import { countingRequests, usageOf } from "./usage.ts";
 
 const STORE_TIMEOUT_MS = 5000;
+/** The engine needs a little room to run a command in a container. */
+const NO_ROOM = `The host's disk is full, and the engine cannot look into the containers. ${MAKE_ROOM}`;
 
 /** Reads only. A part that cannot be read is reported as such, since that is when this is run. */
 export async function observe(host: Host): Promise<Observed> {
@@ -96,9 +98,8 @@ export async function observe(host: Host): Promise<Observed> {
   return {
     rollback,
     containers: [...containers, ...distant.map((replica) => distantStatus(host, replica))],
-    valkey,
-    postgres,
-    certificates,
+    // Their silence would be the engine's, and not their own.
+    ...(!unread.has(NO_ROOM) && { valkey, postgres, certificates }),
     schedules: recorded?.map(({ scheduler, records }) => scheduleStatus(scheduler, records)) ?? [],
     backups: agent?.report && backupStatus(agent.report, agent.now),
     ...agent?.facts,
@@ -115,12 +116,9 @@ export async function observe(host: Host): Promise<Observed> {
   };
 }
 
-/** The engine needs a little room to run a command in a container, so a full disk can hide even itself. */
 function whyUnread(what: string, error: unknown): string {
   const reason = reasonOf(error).trim();
-  return /no space left on device/i.test(reason)
-    ? `The host's disk is full, and the engine cannot look into the containers. ${MAKE_ROOM}`
-    : `${what} could not be read: ${reason}`;
+  return /no space left on device/i.test(reason) ? NO_ROOM : `${what} could not be read: ${reason}`;
 }
 
 async function servingRollback({ docker, environment }: Host): Promise<ReleaseRecord | undefined> {
