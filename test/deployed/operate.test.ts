@@ -97,6 +97,24 @@ test("status shows the release, limiters, Valkey and the certificate, over SSH",
   expect(new Set(status.containers.map(({ health }) => health))).toEqual(new Set(["healthy"]));
 });
 
+test("status shows memory, the share of 5xx, and who holds the lock that others wait for", async () => {
+  await deployer.ensure("ops");
+  const psql = (sql) => run("docker", ["exec", `${NAME}-postgres`, "psql", "-XAtc", sql, "app"]);
+  const locking = "select pg_advisory_lock(1), pg_sleep(60)";
+  const sessions = [psql(locking), psql(locking), visit("/fails")];
+  try {
+    const { stdout } = await firsthop(operator, "status ops");
+    expect(stdout).toMatch(/-app-\w+ +healthy .* \d+% +[1-9]\d*\/512 MB/);
+    expect(stdout).toMatch(/; [1-9]\d* of \d+ requests got 5xx \([\d.]+%\) since Traefik started/);
+    expect(stdout).toMatch(
+      /of 100 connections.*; 1 waiting for a lock, .* behind process \d+ \(postgres, active/,
+    );
+  } finally {
+    await psql(`select pg_terminate_backend(pid) from pg_stat_activity where query = '${locking}'`);
+    await Promise.all(sessions);
+  }
+});
+
 test("an environment that is not deployed, or a role it lacks, is exit 1 with the fix", async () => {
   await deployer.ensure("ops");
   const [absent, unknown] = await Promise.all([
