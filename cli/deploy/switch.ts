@@ -1,22 +1,22 @@
 /** The last step of a deploy: moves the traffic to the new release, and ends the old one. */
 
 import type Docker from "dockerode";
-import { isRelease, isRouted } from "../../stacks/components/index.ts";
+import { isRelease } from "../../stacks/components/index.ts";
 import type { Owner } from "../../stacks/names.ts";
 import type { NewRelease, StepContext, StepInput } from "../../stacks/steps.ts";
 import { asWritten } from "../../traefik/written.ts";
 import { awaitedRestore, haltIfAwaiting } from "../backups/awaiting.ts";
-import { connectionsTo, readRoutesFile } from "../host/engine/edge.ts";
+import { readRoutesFile } from "../host/engine/edge.ts";
 import type { Unit } from "../host/runtimes/runtime.ts";
 import { keepingMaintenance } from "../maintenance/carry.ts";
 import { handOverSchedules } from "../schedules/hand-over.ts";
 import { removeRetiredKey } from "../secrets/backup-password.ts";
 import { dropOldPasswords } from "../secrets/store-passwords.ts";
-import { poll } from "../system/poll.ts";
 import { Failure, Unfinished } from "../terminal/failure.ts";
 import { log } from "../terminal/log.ts";
 import { checkOwnCertificate } from "./certificate.ts";
 import type { Deploy } from "./deploy.ts";
+import { drain } from "./drain.ts";
 import { awaitRelease } from "./health.ts";
 import { asFailed, asServing } from "./history/outcome.ts";
 import { orWarn, recordSwitch } from "./history/record.ts";
@@ -186,22 +186,12 @@ class Switch {
     return units.filter(({ name, role }) => isRelease(role) && !this.#newNames.includes(name));
   }
 
-  /** The app need not handle signals: it is stopped only once Traefik has no connection to it. Returns the old release. */
+  /** Returns the old release. */
   async #drain(): Promise<Unit[]> {
     const old = await this.#oldRelease();
-    const addresses = old.filter(({ role }) => isRouted(role)).flatMap((unit) => unit.addresses);
-    if (addresses.length === 0) return old;
     const timeoutMs =
       this.#release?.drainTimeoutMs ?? this.#deploy.before?.environment.app?.drainTimeout ?? 0;
-    const isDrained = await poll(timeoutMs, async () => {
-      const counts = await Promise.all(this.#edge.containers.map((edge) => connectionsTo(edge, addresses)));
-      return counts.every((count) => count === 0);
-    });
-    if (isDrained) log("The previous release has finished its requests", "detail");
-    else
-      log(
-        `The previous release still has open connections after app.drainTimeout (${timeoutMs / 1000} s); they will be closed`,
-      );
+    await drain(this.#edge.containers, old, timeoutMs);
     return old;
   }
 }
