@@ -55,3 +55,11 @@ export function appServices(
     "app-any": patiently("5s"),
   };
 }
+
+/** Each replica's `host:port`, from the services of a site's routes. `prefix` is a guest's. */
+export function replicasIn(services: Readonly<Record<string, object>> | undefined, prefix: string): string[] {
+  const service = services?.[`${prefix}app-any`] ?? services?.[prefix + APP_SERVICE];
+  return [...JSON.stringify(service ?? {}).matchAll(/"url":"http:\/\/([^"]+)"/g)].map(
+    ([, replica = ""]) => replica,
+  );
+}

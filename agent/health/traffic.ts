@@ -67,7 +67,7 @@ export function trafficOver(intervals: readonly Interval[]): Traffic {
   };
 }
 
-export function describeErrors({ requests, errors }: Counts): string {
+export function describeErrors({ requests, errors }: Pick<Counts, "requests" | "errors">): string {
   const share = requests > 0 ? ` (${((100 * errors) / requests).toFixed(1)}%)` : "";
   return `${errors} of ${requests} requests got 5xx${share}`;
 }

@@ -6,6 +6,7 @@ import { runningEdges } from "../host/engine/containers.ts";
 import { readRoutesFile } from "../host/engine/edge.ts";
 import { holdMaintenance } from "../maintenance/carry.ts";
 import { addRepositoryKey } from "../secrets/backup-password.ts";
+import { firstReading } from "../watch/watch.ts";
 import { build } from "./build.ts";
 import type { Deploy } from "./deploy.ts";
 import { retire } from "./destroy.ts";
@@ -70,6 +71,7 @@ export async function runStep(
 /** Before whichever step comes first. */
 async function start(deploy: Deploy, isReviewed: boolean): Promise<void> {
   if (!deploy.isDestroy && !isReviewed) await refuseUnreviewed(deploy);
+  if (!deploy.isDestroy) void deploy.once(firstReading);
   await deploy.store.move();
   if (!deploy.isDestroy) await Promise.all([addRepositoryKey(deploy), holdMaintenance(deploy)]);
   deploy.phase = "preparing";

@@ -4,7 +4,9 @@ import type Docker from "dockerode";
 import { isRelease } from "../../stacks/components/index.ts";
 import type { Owner } from "../../stacks/names.ts";
 import type { NewRelease, StepContext, StepInput } from "../../stacks/steps.ts";
-import { asWritten } from "../../traefik/written.ts";
+import { replicasIn } from "../../traefik/balancer.ts";
+import { type Routes, routesIn } from "../../traefik/routes.ts";
+import { asWritten, prefixOf } from "../../traefik/written.ts";
 import { awaitedRestore, haltIfAwaiting } from "../backups/awaiting.ts";
 import { readRoutesFile } from "../host/engine/edge.ts";
 import type { Unit } from "../host/runtimes/runtime.ts";
@@ -14,6 +16,9 @@ import { removeRetiredKey } from "../secrets/backup-password.ts";
 import { dropOldPasswords } from "../secrets/store-passwords.ts";
 import { Failure, Unfinished } from "../terminal/failure.ts";
 import { log } from "../terminal/log.ts";
+import { brokenRelease } from "../watch/failure.ts";
+import { homePageFault } from "../watch/home.ts";
+import { isJudged, Watch } from "../watch/watch.ts";
 import { checkOwnCertificate } from "./certificate.ts";
 import type { Deploy } from "./deploy.ts";
 import { drain } from "./drain.ts";
@@ -38,7 +43,9 @@ export async function switchRoutes(deploy: Deploy, input: StepInput<"switch">): 
   try {
     await phases.claimDomains();
     await phases.awaitNewRelease();
+    await phases.compareHomePages();
     await phases.publishRoutes();
+    await phases.watchErrors();
   } catch (error) {
     throw error instanceof Failure ? await phases.abandon(error) : error;
   }
@@ -81,6 +88,9 @@ class Switch {
   readonly #recorded: Promise<string | undefined> | undefined;
   readonly #awaitsRestore: Promise<boolean>;
   #claim: Claim | undefined;
+  #wasUndone = false;
+  /** Absent where no old release is serving beside a new one. */
+  #watch: Watch | undefined;
 
   constructor(deploy: Deploy, input: StepInput<"switch">, edge: SiteEdge, present: PresentRoutes) {
     const { release } = input;
@@ -112,6 +122,25 @@ class Switch {
     await awaitRelease(runtime, this.#edge.containers, this.#release, !this.#isServingAlready);
   }
 
+  async compareHomePages(): Promise<void> {
+    const [edge] = this.#edge.containers;
+    const release = this.#release;
+    const old = replicasIn(
+      routesIn(this.#present.files[0] ?? "")?.http.services,
+      prefixOf(this.#input.owner),
+    );
+    if (!edge || !release || old.length === 0 || this.#isServingAlready) return;
+    const sides = {
+      edge,
+      target: release.health,
+      old,
+      fresh: release.replicas.map((name) => `${name}:${release.health.port}`),
+    };
+    this.#watch = new Watch(this.#deploy, sides);
+    const [fault] = await Promise.all([isJudged(this.#deploy) && homePageFault(sides), this.#watch.ready()]);
+    if (fault) throw await brokenRelease(this.#deploy, release, fault);
+  }
+
   async publishRoutes(): Promise<void> {
     const { docker, runtime } = this.#deploy;
     const { owner, site } = this.#input;
@@ -120,10 +149,21 @@ class Switch {
     if ((await this.#awaitsRestore) && !this.#isServingAlready)
       await handOverSchedules(docker, owner, this.#release?.workers ?? []);
     await haltIfAwaiting(runtime, owner);
-    const routes = asWritten(owner, site?.domains ?? [], this.#input.routes);
-    await keepingMaintenance(this.#deploy, routes, () =>
-      publish(this.#edge, owner, routes, this.#present.files),
-    );
+    await this.#serve(asWritten(owner, site?.domains ?? [], this.#input.routes));
+  }
+
+  /** If the new release is clearly worse, the old routes come back, and the new replicas finish their requests. */
+  async watchErrors(): Promise<void> {
+    const fault = await this.#watch?.run();
+    const release = this.#release;
+    if (!fault || !release) return;
+    log("Switch back", "stage");
+    await this.#serve(routesIn(this.#present.files[0] ?? "") as Routes);
+    this.#wasUndone = true;
+    const fresh = (await this.#deploy.runtime.units()).filter(({ name }) => this.#newNames.includes(name));
+    await drain(this.#edge.containers, fresh, release.drainTimeoutMs, "The undone release");
+    await this.#watch?.close("undone");
+    throw await brokenRelease(this.#deploy, release, fault);
   }
 
   /** Returns the failure, with what is serving. */
@@ -143,7 +183,7 @@ class Switch {
     const oldServes = (await this.#oldRelease()).some(isServing);
     return new Unfinished(
       error.message,
-      `The routes are unchanged${oldServes ? ", and the previous release is still serving" : ""}.`,
+      `The routes are ${this.#wasUndone ? "as they were" : "unchanged"}${oldServes ? ", and the previous release is still serving" : ""}.`,
     );
   }
 
@@ -163,12 +203,14 @@ class Switch {
     const id = await this.#recorded;
     const workers = (await this.#awaitsRestore) ? [] : (this.#release?.workers ?? []);
     const drained = handOverSchedules(docker, context.owner, workers).then(() => this.#drain());
+    const noted = this.#watch?.close("kept");
     await asServing(runtime, context, id, drained, async (old) => {
       const orphans = this.#deploy.orphansAmong(old).map(({ name }) => name);
       for (const name of orphans) log(`Removing ${name}, left by an interrupted deploy`);
       await removeReleases(runtime, context, orphans);
       await stopReleases(runtime, context, (name) => !this.#newNames.includes(name));
     });
+    await noted;
     if (!this.#release) await forget(this.#deploy, context);
   }
 
@@ -179,6 +221,12 @@ class Switch {
       dropOldPasswords(deploy, this.#input),
       removeRetiredKey(deploy),
     ]);
+  }
+
+  #serve(routes: Routes): Promise<void> {
+    return keepingMaintenance(this.#deploy, routes, () =>
+      publish(this.#edge, this.#input.owner, routes, this.#present.files),
+    );
   }
 
   async #oldRelease(): Promise<Unit[]> {

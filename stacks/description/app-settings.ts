@@ -102,6 +102,8 @@ export class AppSettings {
   outbound = z.boolean().default(true);
   /** For a new replica to become healthy. @default "60s" */
   startTimeout = duration("60s");
+  /** The longest that a new release's errors are [watched](deploy.md#a-release-judges-itself), or `false` for not at all. @default "1m" */
+  watch = z.union([z.literal(false), duration("1m")]).prefault("1m");
   /** For `migrate` to end. @default "10m" */
   migrateTimeout = duration("10m");
   /** For the old release to finish its requests. @default "30s" */

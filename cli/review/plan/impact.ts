@@ -6,6 +6,7 @@ import type { Environment } from "../../../stacks/description/environment.ts";
 import { hostsOf } from "../../../stacks/description/guests.ts";
 import { addressOf } from "../../../stacks/terraform/templates.ts";
 import { isServedBy } from "../../../traefik/hosts.ts";
+import { whyUnwatched } from "../../watch/unwatched.ts";
 import { without } from "../differences.ts";
 import type { Comparison } from "./compare.ts";
 import { describedRisks, volumeRisks } from "./data-risks.ts";
@@ -60,6 +61,11 @@ export function impactOf(
     restarts: [
       ...replaced.map(restart),
       ...removed.map((name) => `${code(name)}: removed`),
+      ...(releases && whyUnwatched(after)
+        ? [
+            `the new release is not watched for errors ${whyUnwatched(after)}, so one that fails requests stays until a rollback`,
+          ]
+        : []),
       ...tasks.map(({ kind }) => `${kind.title} ${kind.replacement}`),
     ],
     requestsAtRisk: [

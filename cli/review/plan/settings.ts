@@ -31,6 +31,7 @@ const REMARKS: Readonly<Record<string, string>> = {
   "app.limiter=false":
     "looser; only the edge's flood limits stay in force, with no limit on sign-ins, accounts, writes or API keys and no lockout",
   "app.limiter=true": "stricter; the limiter's rules come into force, if the image runs it",
+  "app.watch=false": "looser; a release that fails its requests is no longer undone",
   "app.stopFirst=true": "requests fail during every release",
   "accessories.*.readOnly=false": "looser",
   "accessories.*.outbound=true": "it can now reach the internet",
@@ -77,7 +78,9 @@ function sentence({ path, before, after }: Difference, mask: (text: string) => s
     if (value === undefined) return "not set";
     if (isObject(value) && typeof value.from === "string") return `the value of ${code(value.from)}`;
     if (typeof value === "number")
-      return /([Tt]imeout|hsts)$/.test(name) ? exactly(value) : `${value}${name.endsWith("Mb") ? " MB" : ""}`;
+      return /([Tt]imeout|hsts|watch)$/.test(name)
+        ? exactly(value)
+        : `${value}${name.endsWith("Mb") ? " MB" : ""}`;
     return code(mask(typeof value === "string" ? value : JSON.stringify(value)));
   };
   // A variable that is made a secret, or dropped, may have been one all along.
