@@ -1,15 +1,13 @@
 /** The statistics of the release watch, on seeded streams of requests. */
-import * as fc from "fast-check";
+import { hash } from "node:crypto";
 import { expect, test } from "vitest";
 import { failedRequestsIn, withoutTopClient } from "../../cli/watch/blame.ts";
 import { baselineOf, judge } from "../../cli/watch/evidence.ts";
 
-const DRAWS = fc.sample(fc.noBias(fc.nat(9999)), { seed: 30, numRuns: 200_000 });
-
 /** 500 releases in a row, each watched until its verdict. */
 function watched(oldShare, newShare) {
   let drawn = 0;
-  const fails = (share) => DRAWS[drawn++ % DRAWS.length] < share * 10_000;
+  const fails = (share) => hash("sha1", `${drawn++}`, "buffer").readUInt16BE() < share * 2 ** 16;
   return Array.from({ length: 500 }, () => {
     const old = { requests: 200, errors: Array.from({ length: 200 }).filter(() => fails(oldShare)).length };
     const seen = { requests: 0, errors: 0 };
