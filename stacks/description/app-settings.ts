@@ -64,7 +64,7 @@ export class AppSettings {
   entrypoint = command.optional();
   /** What a replica runs. @default the image's */
   command = command.optional();
-  /** A command that [runs once per release](releases.md), before the new replicas start. @default none */
+  /** A command that [runs once per release](deploy.md#what-a-release-does), before the new replicas start. @default none */
   migrate = command.optional();
   /** Where the app listens. It is never published. @default 3000 */
   port = port.default(3000);
