@@ -1,4 +1,4 @@
-/** Prints the figures in docs/releases.md. */
+/** Prints the figures in docs/deploy.md. */
 import { afterAll, beforeAll, expect, test } from "vitest";
 import { buildFixture, SECRETS } from "../deployed/fixture/index.ts";
 import { tally } from "../support/http.ts";
