@@ -2,6 +2,7 @@
 
 import { isRelease } from "../../stacks/components/index.ts";
 import type { StepInput, Steps } from "../../stacks/steps.ts";
+import { unabortable } from "../host/engine/abort.ts";
 import { runningEdges } from "../host/engine/containers.ts";
 import { readRoutesFile } from "../host/engine/edge.ts";
 import { holdMaintenance } from "../maintenance/carry.ts";
@@ -71,7 +72,7 @@ export async function runStep(
 /** Before whichever step comes first. */
 async function start(deploy: Deploy, isReviewed: boolean): Promise<void> {
   if (!deploy.isDestroy && !isReviewed) await refuseUnreviewed(deploy);
-  if (!deploy.isDestroy) void deploy.once(firstReading);
+  if (!deploy.isDestroy) void unabortable(() => deploy.once(firstReading));
   await deploy.store.move();
   if (!deploy.isDestroy) await Promise.all([addRepositoryKey(deploy), holdMaintenance(deploy)]);
   deploy.phase = "preparing";

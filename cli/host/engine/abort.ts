@@ -15,6 +15,9 @@ export function abortable<T>(signal: AbortSignal, work: () => Promise<T>): Promi
   });
 }
 
+/** For work that a step begins, and that must outlast that step. */
+export const unabortable = <T>(work: () => T): T => current.exit(work);
+
 /** For a program that such work starts. */
 export const currentSignal = () => current.getStore();
 
