@@ -33,10 +33,14 @@ export function judge(sample: Sample, old: Sample): "worse" | "fine" | undefined
   return evidence >= UNDO_AT ? "worse" : evidence <= KEEP_AT ? "fine" : undefined;
 }
 
-/** The old release is judged by its last seconds if they tell enough, so one that has just broken cannot block its own fix. */
+/**
+ * The old release is judged by its last seconds if they are many, or clearly unlike its past. So one that has just broken
+ * cannot block its own fix, and an outage that is over excuses nothing.
+ */
 export function baselineOf(lifetime: Sample, recent: Sample): Sample {
   const earlier = { requests: lifetime.requests - recent.requests, errors: lifetime.errors - recent.errors };
-  return recent.requests >= ENOUGH_REQUESTS || evidenceOfWorse(recent, earlier) > UNDO_AT / 3
-    ? recent
-    : lifetime;
+  const expected = (recent.requests * earlier.errors) / (earlier.requests || 1);
+  const hasRecovered = recent.errors < expected - 2.5 * Math.sqrt(expected);
+  const hasBroken = evidenceOfWorse(recent, earlier) > UNDO_AT / 3;
+  return recent.requests >= ENOUGH_REQUESTS || hasRecovered || hasBroken ? recent : lifetime;
 }

@@ -32,10 +32,11 @@ test.each([0, 0.01])("after a share of %s, a fifth is undone within 200 requests
   ).toEqual([]);
 });
 
-test("an old release is judged by its last seconds if they are many, or clearly worse", () => {
+test("an old release is judged by its last seconds if they are many, or clearly unlike its past", () => {
   const lifetime = { requests: 100_000, errors: 1000 };
   const of = (requests, errors) => baselineOf(lifetime, { requests, errors }).requests;
   expect([of(50, 1), of(10, 5), of(200, 0)]).toEqual([100_000, 10, 200]);
+  expect(baselineOf({ requests: 1000, errors: 200 }, { requests: 50, errors: 0 }).requests).toBe(50);
 });
 
 test("the errors of one address, or of one IPv6 /64, are set aside, and so are other sites'", () => {
