@@ -6,6 +6,7 @@ import { literal } from "../terraform/templates.ts";
 import { imageOptions, LOG_EXIT_CODE, TOOLS_MOUNT } from "./app.ts";
 import type { Kind } from "./component.ts";
 import { fileVolumes, mountsOf } from "./files.ts";
+import { HEALTH_REQUEST } from "./health-request.ts";
 import { plainVariables, secretVariables } from "./variables.ts";
 
 export const accessoryKind: Kind = {
@@ -59,8 +60,8 @@ function healthCommandOf({ healthCommand, healthPath, port }: Accessory): string
   if (healthCommand) return healthCommand.map(literal);
   if (!port) return [BUSYBOX, "true"];
   const ask = healthPath
-    ? `wget -q -Y off -O /dev/null "http://$host:${port}$0"`
+    ? `nc -w 5 $host ${port} -e ${BUSYBOX} sh -c "$1" health ${BUSYBOX} "$0" $host:${port} http`
     : `nc -w 3 $host ${port} -e ${BUSYBOX} true`;
   const script = `host=$(${BUSYBOX} hostname); exec ${BUSYBOX} ${ask}`;
-  return [BUSYBOX, "sh", "-c", script, healthPath ?? "health"];
+  return [BUSYBOX, "sh", "-c", script, ...(healthPath ? [healthPath, literal(HEALTH_REQUEST)] : ["health"])];
 }

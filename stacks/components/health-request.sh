@@ -1,15 +1,15 @@
 #!/bin/sh
 # shellcheck shell=busybox
-# Asks a replica for its health path, and succeeds on 2xx. `nc -e` runs it with the connection as its input and output.
+# Asks a replica or an accessory for its health path, and succeeds on 2xx. `nc -e` runs it with the connection as its input and output.
 # It speaks HTTP itself because wget takes headers only as arguments, where other processes could read the pass.
 #
-# Arguments: what runs an applet (busybox's path, or `env`); the replica's origin; the path; the Host header;
-# the X-Forwarded-Proto header; and the name of the pass's header.
+# Arguments: what runs an applet (busybox's path, or `env`); the path; the Host header;
+# the X-Forwarded-Proto header; and the name of the pass's header, if there is a pass.
 # Variables: FIRSTHOP_HEALTH_PASS.
-launcher=$1 origin=$2 path=$3 host=$4 proto=$5 pass_header=$6
+launcher=$1 path=$2 host=$3 proto=$4 pass_header=$5
 
-printf 'GET %s HTTP/1.1\r\nHost: %s\r\nX-Forwarded-Proto: %s\r\n%s: %s\r\nConnection: close\r\n\r\n' \
-  "$path" "$host" "$proto" "$pass_header" "$FIRSTHOP_HEALTH_PASS"
+pass=${pass_header:+$(printf '\r\n%s: %s' "$pass_header" "$FIRSTHOP_HEALTH_PASS")}
+printf 'GET %s HTTP/1.1\r\nHost: %s\r\nX-Forwarded-Proto: %s%s\r\nConnection: close\r\n\r\n' "$path" "$host" "$proto" "$pass"
 
 IFS=$(printf ' \r') code=100 location=''
 while [ "$code" -lt 200 ]; do
@@ -19,13 +19,12 @@ while [ "$code" -lt 200 ]; do
   done
 done
 
-case $code:$location in
-  2??:*) exec "$launcher" cat >/dev/null ;;
-  3??:*://*) ;;
-  3??:/*) location=$origin$location ;;
-  3??:?*) location=$origin${path%/*}/$location ;;
-  # In wget's words, which watchdog.sh takes for an answer.
-  *) echo "server returned error: $version $code $reason" >&2; exit 1 ;;
+case $code in
+  2??) exec "$launcher" cat >/dev/null ;;
+  # The query is left out, as that of a sign-in may hold a token.
+  3??) advice=", a redirect to ${location%%[?#]*}. Only 2xx is healthy: let $path answer without a redirect, or set healthPath to a path that does." ;;
+  *) advice='' ;;
 esac
-# A redirect is followed without the pass.
-exec "$launcher" wget -q -Y off -O /dev/null --header "Host: $host" --header "X-Forwarded-Proto: $proto" -- "$location"
+# watchdog.sh takes these words for an answer.
+echo "server returned error: $version $code $reason$advice" >&2
+exit 1

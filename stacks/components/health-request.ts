@@ -12,16 +12,16 @@ export interface HealthTarget {
 
 export const HEALTH_PASS_VARIABLE = "FIRSTHOP_HEALTH_PASS" satisfies GeneratedEnvName;
 
-const HEALTH_REQUEST = readScript("stacks/components/health-request.sh");
+export const HEALTH_REQUEST = readScript("stacks/components/health-request.sh");
 
 /**
  * Arguments for busybox that ask the way a request through the edge would, with the pass from the environment.
- * A redirect is followed without the pass. `launcher` is what runs an applet: busybox's path, or `env`.
+ * `launcher` is what runs an applet: busybox's path, or `env`.
  */
 export function healthRequest(target: HealthTarget, host: string, launcher: string): string[] {
   const { port, path, domain = `${host}:${port}`, https } = target;
   return [
     ...["nc", "-w", "5", host, String(port), "-e", launcher, "sh", "-c", HEALTH_REQUEST, "health"],
-    ...[launcher, `http://${host}:${port}`, path, domain, https ? "https" : "http", HEALTH_PASS_HEADER],
+    ...[launcher, path, domain, https ? "https" : "http", HEALTH_PASS_HEADER],
   ];
 }

@@ -82,7 +82,7 @@ step("an outsider is limited on the health path even with the pass, and a neighb
   expect(beside).toEqual(["", "", expect.stringContaining("429")]);
 });
 
-test("the health request takes any 2xx, and follows a redirect without the pass", async () => {
+test("the health request takes any 2xx, and no redirect", async () => {
   const seen = [];
   const server = createServer(({ url, headers, socket }, response) => {
     seen.push(`${url} ${headers.host} ${headers["x-firsthop-health"] ?? "-"}`);
@@ -107,12 +107,13 @@ test("the health request takes any 2xx, and follows a redirect without the pass"
     return code === 0 || output.trim();
   };
 
-  expect(await ask("/a/b?to=c")).toBe(true);
-  expect(seen).toEqual(["/a/b?to=c good.test pass", "/a/c good.test -"]);
-  expect(await Promise.all(["/hints", "/?to=/ok", "/?to=/bad", "/bad", "/drop"].map(ask))).toEqual([
+  expect(await ask("/a?to=/login?token=1")).toMatch(
+    /307 Temporary Redirect, a redirect to \/login\. Only 2xx/,
+  );
+  expect(seen).toEqual(["/a?to=/login?token=1 good.test pass"]);
+  expect(await Promise.all(["/hints", "/ok", "/bad", "/drop"].map(ask))).toEqual([
     true,
     true,
-    expect.stringContaining("503"),
     "server returned error: HTTP/1.1 503 Service Unavailable",
     "the connection closed with no answer",
   ]);
