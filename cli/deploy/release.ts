@@ -2,9 +2,9 @@ import { isDeepStrictEqual } from "node:util";
 import { siteOf } from "../../stacks/components/site.ts";
 import type { StepInput } from "../../stacks/steps.ts";
 import { whileBackupsWait } from "../backups/hold.ts";
-import { migrate } from "../host/engine/migrate.ts";
 import { pulledPlatformFault } from "../host/engine/platform.ts";
 import { checkCanJoinEdge } from "../host/sites/joining.ts";
+import { migrate } from "../migrations/migrate.ts";
 import { Failure } from "../terminal/failure.ts";
 import { log, logLastLines } from "../terminal/log.ts";
 import type { Deploy } from "./deploy.ts";
@@ -48,7 +48,7 @@ async function makeWay(deploy: Deploy, input: StepInput<"release">): Promise<voi
     await prepareVolumes(docker, input, input, (target) => inherited.filter(({ path }) => path === target));
     const { migration, isBackedUp } = input;
     if (!migration) return;
-    const run = () => migrate(docker, migration, { ...input, consequence: STOPPED, say: log });
+    const run = () => migrate(deploy, migration, { ...input, consequence: STOPPED, say: log });
     logLastLines(await (isBackedUp ? whileBackupsWait(docker, input, run) : run()));
   } catch (error) {
     await abandonRelease(deploy, input);

@@ -5,6 +5,7 @@ import { ROLLBACK, type Rollback } from "../../stacks/rollback.ts";
 import { addressOf } from "../../stacks/terraform/templates.ts";
 import { nameToDeploy, readHistory } from "../host/history/read.ts";
 import { connectHost } from "../host/host.ts";
+import { schemaSince } from "../migrations/schema.ts";
 import type { Review } from "../review/plan/render.ts";
 import { Failure } from "../terminal/failure.ts";
 import { deployJob } from "./deploy.ts";
@@ -19,7 +20,8 @@ const UNDECIDED: Rollback = { image: "firsthop/undecided:0.0.0", release: "" };
 export async function rollback(session: Session, id: string, name?: string) {
   const { environment } = await session.synthesize(id, { [ROLLBACK]: UNDECIDED });
   if (!environment.app) throw new Failure(`${id} has no app, so there is nothing to roll back.`);
-  const { release, image } = await session.interruption.unless(findImage(environment, session.root, name));
+  const found = await session.interruption.unless(findImage(environment, session.root, name));
+  const { release, image, schema } = found;
   const stack = await session.synthesize(id, { [ROLLBACK]: { image, release: release.id } });
   session.heed(stack);
   const job: Job = {
@@ -29,7 +31,7 @@ export async function rollback(session: Session, id: string, name?: string) {
     summarize(review) {
       refuseMoreThanARelease(review, environment);
       const back = `back to ${describeRelease(release)}; no migration is run or undone`;
-      return summaryOf({ ...review, changes: [back, ...review.changes] }, environment);
+      return [...summaryOf({ ...review, changes: [back, ...review.changes] }, environment), ...schema];
     },
   };
   const changed = await new Shipment(session, stack, job).run();
@@ -39,13 +41,15 @@ export async function rollback(session: Session, id: string, name?: string) {
 
 async function findImage(environment: Environment, root: string, name?: string) {
   const { id } = environment;
-  const { docker } = (await connectHost(environment, root)).runtime;
+  const { runtime } = await connectHost(environment, root);
+  const { docker } = runtime;
   const history = await readHistory(docker, environment);
   const release = chooseRelease(id, history, name);
   if (history.find(({ outcome }) => outcome === "serving")?.imageId === release.imageId)
     throw new Failure(`${id} is serving the image of ${describeRelease(release)} already.`);
   const image = await nameToDeploy(docker, environment, release);
-  if (image) return { release, image };
+  const schema = environment.postgres ? [await schemaSince(runtime, environment, release.id)] : [];
+  if (image) return { release, image, schema };
   throw new Failure(
     `The image of ${describeRelease(release)} is no longer on the host. Check out its commit and deploy, or name a release that "firsthop releases ${id}" shows as kept.`,
   );

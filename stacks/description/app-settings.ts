@@ -51,6 +51,8 @@ export class BuildSettings {
   secrets = z.array(secretName).default([]);
   /** How much build cache the host keeps. What the last build used stays even past this. @default 1024 */
   cacheMb = whole(1, 1_048_576).default(1024);
+  /** The most that [a step of a build on the host](builds.md#on-the-host) may take. @default what the host has available, less 128 */
+  memoryMb = megabytes.optional();
 }
 
 export class AppSettings {
@@ -68,7 +70,7 @@ export class AppSettings {
   migrate = command.optional();
   /** Where the app listens. It is never published. @default 3000 */
   port = port.default(3000);
-  /** Should answer 200 even while a store is down. @default "/healthz" */
+  /** Must answer 2xx, not a redirect, and should even while a store is down. @default "/healthz" */
   healthPath = urlPath.default("/healthz");
   /** How many containers serve, up to 32. @default 1 */
   replicas = whole(1, 32).default(1);
@@ -104,6 +106,8 @@ export class AppSettings {
   startTimeout = duration("60s");
   /** For `migrate` to end. @default "10m" */
   migrateTimeout = duration("10m");
+  /** For a statement of `migrate` to [wait for a lock](postgres.md#migrations) while queries queue behind it. @default "2s" */
+  migrateLockTimeout = duration("2s");
   /** For the old release to finish its requests. @default "30s" */
   drainTimeout = duration("30s");
   /** From SIGTERM to SIGKILL. @default "10s" */
@@ -132,7 +136,7 @@ export class AccessorySettings {
   command = command.optional();
   /** Where it listens. The app reaches it as `<name>:<port>`. It is never published. @default none */
   port = port.optional();
-  /** Answers 200 on `port` while it is well. @default port accepts connections */
+  /** Answers 2xx on `port` while it is well. @default port accepts connections */
   healthPath = urlPath.optional();
   /** Passes while it is well. Give this or `healthPath`. @default none */
   healthCommand = command.optional();

@@ -4,11 +4,11 @@ import { masker } from "../../../agent/mask.ts";
 import { isForeign, isRelease, isRouted } from "../../../stacks/components/index.ts";
 import { secretVariableNames } from "../../../stacks/components/variables.ts";
 import { listContainers } from "../../host/engine/containers.ts";
-import { migrate } from "../../host/engine/migrate.ts";
 import { waitUntilRouted } from "../../host/engine/routed.ts";
 import type { Host } from "../../host/host.ts";
 import type { Lock } from "../../host/lock/lock.ts";
 import { secretsOf } from "../../host/secrets.ts";
+import { migrate } from "../../migrations/migrate.ts";
 import { Failure, reasonOf } from "../../terminal/failure.ts";
 import type { Target } from "./job.ts";
 import { migrationLike, ON_RESTORED_DATA } from "./migrate.ts";
@@ -26,7 +26,7 @@ export function liveTarget(host: Host, lock: Lock): Target {
     async migrate(app) {
       const migration = migrationLike(app, host.environment);
       const occasion = { ...host, lockId: lock.id, consequence: ON_RESTORED_DATA, say: console.error };
-      if (migration) await migrate(host.runtime.docker, migration, occasion);
+      if (migration) await migrate(host, migration, occasion);
     },
   };
 }

@@ -3,6 +3,7 @@ import type { Releasing, StepContext } from "../../../stacks/steps.ts";
 import type { Ledger } from "../../host/history/ledger.ts";
 import { logsToKeep } from "../../host/history/retention.ts";
 import type { Runtime } from "../../host/runtimes/runtime.ts";
+import { currentSchema, recordSchema } from "../../migrations/schema.ts";
 import { reasonOf } from "../../terminal/failure.ts";
 import { captureLogs, saveCaptures, saveFailure } from "./logs.ts";
 import { orWarn, recordOutcome } from "./record.ts";
@@ -41,6 +42,7 @@ export async function asServing<T>(
   const recorded = Promise.resolve(
     id ? orWarn(recordOutcome(docker, context.owner, id, "serving")) : undefined,
   );
+  const schema = id ? currentSchema(runtime, context.owner) : undefined;
   const capture = async ({ entries }: Ledger) => {
     const kept = logsToKeep(entries);
     return captureLogs(runtime, context, entries, (entry) => kept.includes(entry.id));
@@ -54,6 +56,10 @@ export async function asServing<T>(
   await Promise.all([
     stopped,
     orWarn(saveCaptures(docker, context, captures, stopped)),
-    ledger && orWarn(tidy(runtime, context.owner, ledger)),
+    // One after the other, as both write the record.
+    ledger &&
+      orWarn(tidy(runtime, context.owner, ledger)).then(
+        async () => id && orWarn(recordSchema(docker, context.owner, id, await schema)),
+      ),
   ]);
 }

@@ -7,7 +7,6 @@ import { stopAwaiting } from "../../backups/awaiting.ts";
 import { forgetRestores } from "../../backups/restore/records.ts";
 import { unlessMissing, unlessStatus } from "../../host/engine/connect.ts";
 import { roleOf } from "../../host/engine/containers.ts";
-import { removeMigration } from "../../host/engine/migrate.ts";
 import { removeLeftTasks, type TaskContext } from "../../host/engine/task.ts";
 import { isKeptTag, keepImage, keptTag, ownTags } from "../../host/history/kept-images.ts";
 import {
@@ -20,6 +19,7 @@ import {
 import { imagesToKeep, logsToKeep } from "../../host/history/retention.ts";
 import { releasesWithLogs, removeLogs } from "../../host/history/saved-logs.ts";
 import type { Runtime } from "../../host/runtimes/runtime.ts";
+import { removeMigration } from "../../migrations/attempt.ts";
 import type { Deploy } from "../deploy.ts";
 import { removeReservation } from "../reservation.ts";
 import { orWarn } from "./record.ts";

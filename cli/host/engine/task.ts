@@ -19,6 +19,8 @@ export interface Task extends Partial<Migration> {
   readonly isUnconfined?: boolean;
   /** If the host runs out of memory, the kernel kills it before anything that serves. */
   readonly isExpendable?: boolean;
+  /** Reading its input waits for good, where it would otherwise end at once. */
+  readonly keepsInputOpen?: boolean;
   /** The name that others reach it by, on its first network. */
   readonly alias?: string;
   readonly labels?: Readonly<Record<string, string>>;
@@ -63,6 +65,7 @@ export async function startTask(docker: Docker, context: TaskContext, task: Task
     Cmd: [...task.command],
     Env: envList(task.env ?? {}),
     User: task.user,
+    OpenStdin: task.keepsInputOpen,
     Labels: { ...taskLabels(context.owner), ...task.labels },
     Healthcheck: { Test: task.healthCommand ? ["CMD", ...task.healthCommand] : ["NONE"] },
     NetworkingConfig: task.alias ? { EndpointsConfig: { [firstNetwork]: { Aliases: [task.alias] } } } : {},

@@ -33,6 +33,8 @@ export interface ReleaseRecord {
 export interface Entry extends Omit<ReleaseRecord, "keptAs" | "hasLogs"> {
   /** The label of its containers. */
   readonly release: string;
+  /** A fingerprint of the built-in Postgres's schema when it began to serve. */
+  readonly schema?: string;
   /** The lock that its deploy held. */
   readonly lockId?: string;
   /** The names, never the values, of its variables that hold secrets. */

@@ -1,0 +1,124 @@
+/** Migrations that wait for a lock or at a prompt, and what a rollback says of the schema. */
+import { afterAll, beforeAll, expect, onTestFinished, test, vi } from "vitest";
+import { fixtureEnvironment, SECRETS } from "../deployed/fixture/index.ts";
+import { containers, docker, IMAGES, wipe } from "../support/lab.ts";
+import { Project, succeeded } from "../support/project.ts";
+import { run } from "../support/run.ts";
+
+const ID = "migrations";
+const NAME = `firsthop-${ID}`;
+const project = new Project(SECRETS);
+const SERVE = "mkdir /tmp/www; echo ok >/tmp/www/healthz; exec busybox httpd -f -p 3000 -h /tmp/www";
+
+/** The app is Postgres's image, for its psql. PGOPTIONS is unset, as some drivers do not read it. */
+const psql = (...statements) => [
+  ...["sh", "-c", 'unset PGOPTIONS; exec psql "$DATABASE_URL" -v ON_ERROR_STOP=1 "$@"', "sh"],
+  ...statements.flatMap((each) => ["-c", each]),
+];
+
+function deploy(migrate, app = {}) {
+  const command = ["sh", "-c", SERVE];
+  const settings = { image: IMAGES.postgres, entrypoint: ["env"], command, limiter: false, migrate, ...app };
+  project.describe({ [ID]: fixtureEnvironment(8461, { app: settings, valkey: false }) });
+  return project.startShipping("deploy", ID);
+}
+
+const asSuperuser = ["exec", `${NAME}-postgres`, "psql", "-XAt"];
+const sql = (text) => docker(...asSuperuser, "-c", text, "app");
+const sessions = (where) => sql(`SELECT count(*) FROM pg_stat_activity WHERE ${where}`);
+const untilWaiting = () =>
+  vi.waitFor(async () => expect(await sessions("wait_event_type = 'Lock'")).toBe("1"), {
+    timeout: 120_000,
+    interval: 500,
+  });
+
+/** Returns what ends the transaction. */
+async function holdLock(statement = "SELECT 'private' FROM notes") {
+  const session = run("docker", [
+    ...asSuperuser,
+    ...["-c", "BEGIN", "-c", statement, "-c", "SELECT pg_sleep(600)", "dbname=app application_name=report"],
+  ]);
+  await vi.waitFor(async () => expect(await sessions("wait_event = 'PgSleep'")).toBe("1"), 30_000);
+  const end = async () => {
+    await sql("SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE application_name = 'report'");
+    await session;
+  };
+  onTestFinished(end);
+  return end;
+}
+
+beforeAll(async () => {
+  await wipe(NAME);
+  succeeded(await deploy(psql("CREATE TABLE notes (id int)")).done);
+}, 300_000);
+afterAll(async () => {
+  await wipe(NAME);
+  project.remove();
+});
+
+test("the kernel would kill the app before Postgres", async () => {
+  const [app] = await containers(NAME, "app");
+  const score = (id) => docker("exec", id, "cat", "/proc/1/oom_score_adj").then(Number);
+  expect(await score(app.Id)).toBeGreaterThan(await score(`${NAME}-postgres`));
+});
+
+test("a statement gives way to the queries behind it, names the holder, and runs again", async () => {
+  const release = await holdLock();
+  const deploying = deploy(psql("ALTER TABLE notes ADD COLUMN title text"));
+  await untilWaiting();
+  // It would wait for as long as the holder does.
+  expect(await sql("SELECT count(*) FROM notes")).toBe("0");
+  await vi.waitFor(() => expect(deploying.output()).toContain("It runs again"), 30_000);
+  await release();
+  const output = succeeded(await deploying.done);
+  expect(output).toMatch(/lock on notes, held by process \d+ \(role postgres, application "report", active/);
+  expect(output).not.toContain("private");
+  expect(await sql("SELECT count(title) FROM notes")).toBe("0");
+});
+
+test("a half-applied migration is not run again", async () => {
+  await holdLock();
+  const deploying = deploy(psql("CREATE TABLE half (id int)", "ALTER TABLE notes ADD COLUMN other text"));
+  await untilWaiting();
+  await sql("SELECT count(*) FROM notes");
+  expect(await deploying.done).toMatchObject({ code: 1, output: expect.stringContaining("half applied") });
+});
+
+test("CREATE INDEX CONCURRENTLY may wait, as no query is behind it", async () => {
+  const release = await holdLock("INSERT INTO notes VALUES (1)");
+  const deploying = deploy(psql("CREATE INDEX CONCURRENTLY ON notes (id)"));
+  await vi.waitFor(() => expect(deploying.output()).toContain("No query is behind it"), 120_000);
+  expect(await sql("SELECT count(*) FROM notes")).toBe("0");
+  await release();
+  expect(succeeded(await deploying.done)).not.toContain("cancelled");
+});
+
+test("a rollback says that the schema has changed, or that it has not", async () => {
+  succeeded(await deploy(undefined, { image: IMAGES.node }).done);
+  const back = async (...args) => succeeded(await project.startShipping("rollback", ID, ...args).done);
+  const { releases } = JSON.parse(succeeded(await project.firsthop("releases", ID, "--json")));
+  expect(await back(releases.at(-1).id)).toContain("schema has changed since");
+  expect(await back(releases[0].id)).toContain("schema has not changed since");
+});
+
+test.each([
+  ["a shell's read", ["sh", "-c", "printf 'Rename it? '; read answer; true"]],
+  [
+    "Node's readline",
+    ["node", "-e", 'readline.createInterface(process.stdin, process.stdout).question("Rename it? ", Date)'],
+  ],
+])("%s fails as a prompt", async (_, migrate) => {
+  expect(await deploy(migrate, { image: IMAGES.node }).done).toMatchObject({
+    code: 1,
+    output: expect.stringMatching(/waiting for input at a prompt.*Rename it\?/s),
+  });
+});
+
+test("a killed deploy leaves no statement in the queue", async () => {
+  await holdLock();
+  const deploying = deploy(psql("ALTER TABLE notes ADD COLUMN killed text"));
+  await untilWaiting();
+  deploying.child.kill("SIGKILL");
+  const left = "usename = 'app' OR (application_name = 'psql' AND pid <> pg_backend_pid())";
+  await vi.waitFor(async () => expect(await sessions(left)).toBe("0"), 30_000);
+});
