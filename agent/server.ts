@@ -1,6 +1,8 @@
 /** The agent at rest: it keeps the backups' schedule, runs the checks, and answers the metrics' scraper and the commands. */
+
 import { once } from "node:events";
 import { rmSync } from "node:fs";
+import { writeFile } from "node:fs/promises";
 import { createServer, request } from "node:http";
 import { text } from "node:stream/consumers";
 import type { Deliveries } from "./alerts/notifier.ts";
@@ -25,6 +27,8 @@ export interface Answer {
 }
 
 export function serve(): void {
+  // If the host runs out of memory, the kernel is to kill a backup before the app or a store. Programs inherit this.
+  writeFile("/proc/self/oom_score_adj", "750").catch(() => {});
   const backups = process.env[CONFIG_VARIABLE] ? new BackupScheduler(readConfig()) : undefined;
   const monitor = new Monitor(JSON.parse(process.env[HEALTH_VARIABLE] ?? ""), () => backups?.report);
   process.on("SIGTERM", async () => {

@@ -6,6 +6,7 @@ import { createInterface } from "node:readline";
 import type Docker from "dockerode";
 import { builtImageName, releaseLabels } from "../../stacks/components/app.ts";
 import type { StepInput } from "../../stacks/steps.ts";
+import { boundBuild } from "../builds/bounds.ts";
 import { currentSignal } from "../host/engine/abort.ts";
 import { unlessStatus } from "../host/engine/connect.ts";
 import { checkBuilder, withDockerCommand } from "../host/engine/docker-command.ts";
@@ -22,10 +23,19 @@ type Input = StepInput<"build">;
 /** Keeps a secret named PATH or DOCKER_HOST from steering the command. */
 const SECRET_PREFIX = "FIRSTHOP_BUILD_";
 
+/** The workflows set it. It is no part of the stack, so plans and other machines' deploys see no difference. */
+const SEND_VARIABLE = "FIRSTHOP_SEND";
+
+/** What BuildKit, a shell, npm or V8 says of a process that ran out of memory. */
+const OUT_OF_MEMORY = /exit code: 137|SIGKILL|\bKilled\b|cannot allocate memory|out of memory/i;
+
+class OutOfMemory extends Failure {}
+
 export async function build(deploy: Deploy, given: Input): Promise<void> {
   await checkBuilder();
   const input = { ...given, context: deploy.path(given.context), dockerfile: deploy.path(given.dockerfile) };
-  await (input.sends ? buildAndSend(deploy, input) : buildOnHost(deploy, input));
+  const sends = input.sends || /^(1|true)$/i.test(deploy.variables[SEND_VARIABLE]?.trim() ?? "");
+  await (sends ? buildAndSend(deploy, input) : buildOnHost(deploy, input));
 }
 
 async function buildOnHost(deploy: Deploy, input: Input): Promise<void> {
@@ -34,13 +44,25 @@ async function buildOnHost(deploy: Deploy, input: Input): Promise<void> {
   const [last] = await docker.listImages({ filters: { reference: [repo] } });
   await checkRoom(deploy, { bytes: last?.Size ?? 0, purpose: "for an image like the last" });
   const started = performance.now();
-  try {
-    await runBuild(docker, input, [`--tag=${repo}:${input.id}`]);
-  } finally {
-    await trimCache(docker, input.cacheMb, performance.now() - started).catch((error: Error) =>
+  const memoryMb = deploy.environment.app?.build?.memoryMb;
+  const bounds = boundBuild(docker, input, memoryMb);
+  const [built] = await Promise.allSettled([
+    runBuild(docker, input, [`--tag=${repo}:${input.id}`, ...bounds.flags]),
+  ]);
+  const [limitMb] = await Promise.all([
+    bounds.end(),
+    trimCache(docker, input.cacheMb, performance.now() - started).catch((error: Error) =>
       log(`Warning: the build cache could not be trimmed (${error.message.trim()}).`),
-    );
-  }
+    ),
+  ]);
+  if (built.status === "fulfilled") return;
+  if (!(built.reason instanceof OutOfMemory && limitMb)) throw built.reason;
+  const [limit, fix] = memoryMb
+    ? ["app.build.memoryMb", "raise the limit"]
+    : ["what the host can spare", "give the host more memory or swap"];
+  throw new Failure(
+    `The build ran out of memory: a step may take ${limitMb} MB, which is ${limit}. No release was started. Build on this machine with app.send, or ${fix}.`,
+  );
 }
 
 /** This machine keeps its build cache, which is the user's own to trim, and not the image. */
@@ -59,7 +81,7 @@ async function buildAndSend(deploy: Deploy, input: Input): Promise<void> {
 
 async function runBuild(builder: Docker, input: Input, flags: readonly string[]): Promise<void> {
   const secrets = Object.entries(input.buildSecrets).map(([name, value]) => [SECRET_PREFIX + name, value]);
-  const code = await withDockerCommand(builder, input.logins, (env) =>
+  const { code, isOutOfMemory } = await withDockerCommand(builder, input.logins, (env) =>
     runAloud(["build", ...flags, ...buildArguments(input)], {
       ...env,
       ...Object.fromEntries(secrets),
@@ -67,7 +89,9 @@ async function runBuild(builder: Docker, input: Input, flags: readonly string[])
       BUILDX_NO_DEFAULT_ATTESTATIONS: "1",
     }),
   );
-  if (code !== 0) throw new Failure("The build failed, as its output above says. No release was started.");
+  if (code === 0) return;
+  const message = "The build failed, as its output above says. No release was started.";
+  throw isOutOfMemory ? new OutOfMemory(message) : new Failure(message);
 }
 
 function buildArguments({ owner, context, dockerfile, target, args, buildSecrets }: Input): string[] {
@@ -84,11 +108,17 @@ function buildArguments({ owner, context, dockerfile, target, args, buildSecrets
 }
 
 /** Line by line through the step's log, which masks the secrets. */
-async function runAloud(args: readonly string[], env: NodeJS.ProcessEnv): Promise<number | null> {
+async function runAloud(args: readonly string[], env: NodeJS.ProcessEnv) {
   const child = spawn("docker", args, { env, signal: currentSignal(), stdio: ["ignore", "pipe", "pipe"] });
-  for (const input of [child.stdout, child.stderr])
-    createInterface({ input }).on("line", (line) => line && log(line));
-  return (await once(child, "close"))[0];
+  let isOutOfMemory = false;
+  for (const input of [child.stdout, child.stderr]) {
+    createInterface({ input }).on("line", (line) => {
+      isOutOfMemory ||= OUT_OF_MEMORY.test(line);
+      if (line) log(line);
+    });
+  }
+  const [code] = await once(child, "close");
+  return { code: code as number | null, isOutOfMemory };
 }
 
 /** Least recently used first, and never what this build used. */

@@ -42,7 +42,7 @@ export async function ownEngine(): Promise<Docker> {
   const engine = { dockerContext: currentContext(), sshOptions: ["-o", "BatchMode=yes"] };
   return connect(engine).catch(() => {
     throw new Failure(
-      `app.send needs this machine's own Docker, and none answers at ${hostOf(engine)}. Start it, see what "docker info" says, or turn app.send off.`,
+      `app.send needs this machine's own Docker, and none answers at ${hostOf(engine)}. Start it, see what "docker info" says, or turn app.send off (in a workflow, FIRSTHOP_SEND).`,
     );
   });
 }

@@ -25,7 +25,9 @@ concurrency:
 
 env:
   CHECKPOINT_DISABLE: "1"
-  # Only for a description that reads APP_IMAGE. With app.build, the deploy builds the image and sends it over SSH.
+  # With app.build, the runner builds the image and sends it over SSH, so the host builds nothing.
+  FIRSTHOP_SEND: "1"
+  # Only for a description that reads APP_IMAGE.
   APP_IMAGE: ${{ vars.IMAGE_REPOSITORY && format('{0}:{1}', vars.IMAGE_REPOSITORY, github.sha) || vars.APP_IMAGE }}
 
 jobs:
@@ -81,6 +83,10 @@ jobs:
         with:
           node-version: 22
       - run: npm ci
+      # Lets the runner build for an ARM host.
+      - uses: docker/setup-qemu-action@v3
+        with:
+          platforms: arm64
       - uses: hashicorp/setup-terraform@v3
         with:
           terraform_version: 1.11.2

@@ -16,6 +16,8 @@ concurrency:
 
 env:
   CHECKPOINT_DISABLE: "1"
+  # With app.build, the runner builds the image and sends it over SSH, so the host builds nothing.
+  FIRSTHOP_SEND: "1"
   NUMBER: ${{ github.event.pull_request.number }}
 
 jobs:
@@ -46,6 +48,10 @@ jobs:
         with:
           node-version: 22
       - run: npm ci
+      # Lets the runner build for an ARM host.
+      - uses: docker/setup-qemu-action@v3
+        with:
+          platforms: arm64
       - uses: hashicorp/setup-terraform@v3
         with:
           terraform_version: 1.11.2

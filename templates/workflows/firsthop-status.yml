@@ -40,4 +40,6 @@ jobs:
           printenv SSH_KEY | tr -d '\r' >~/.ssh/id_ed25519
           printenv SSH_KNOWN_HOSTS | tr -d '\r' >~/.ssh/known_hosts
       # A container that a deploy is replacing looks like a problem for a moment, so it looks twice.
-      - run: npx --no -- firsthop status production || { sleep 90 && npx --no -- firsthop status production; }
+      - run: |
+          npx --no -- firsthop status production ||
+            { sleep 90 && npx --no -- firsthop status production; }

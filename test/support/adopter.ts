@@ -68,7 +68,7 @@ ENV npm_config_offline=true npm_config_audit=false npm_config_cache=/opt/cache n
 
   /** From a project that `init` has set up to a limited app with no drift. */
   async expectToDeploy() {
-    expect(succeeded(await this.run("firsthop", ["doctor"])).match(/^ok /gm)).toHaveLength(8);
+    expect(succeeded(await this.run("firsthop", ["doctor"])).match(/^ok /gm)).toHaveLength(9);
     // On Node 24, where cdktf's own command line does not run.
     const env = { PATH: `${dirname(process.env.FIRSTHOP_NODE_24)}:${this.env.PATH}` };
     expect((await this.run("node", ["--version"], { env })).stdout).toMatch(/^v24\./);

@@ -11,6 +11,7 @@ import type { Host } from "../../host/host.ts";
 import { checkCanJoinEdge } from "../../host/sites/joining.ts";
 import { Failure, reasonOf } from "../../terminal/failure.ts";
 import { type Check, verdict } from "./check.ts";
+import { checkMemory } from "./memory.ts";
 
 export async function checkHost(host: Host): Promise<Check[]> {
   const { Version } = await host.docker.version();
@@ -33,6 +34,8 @@ export async function checkHost(host: Host): Promise<Check[]> {
     )),
     await checkAddresses(host),
     ...(await checkSwarm(host)),
+    // A swarm spreads a release over its nodes.
+    ...(host.environment.swarm ? [] : [checkMemory(host.environment, (await host.docker.info()).MemTotal)]),
   ];
 }
 
