@@ -14,13 +14,14 @@ export const LABELS = {
 } as const;
 
 export type Role =
-  ("edge" | "app" | "worker" | "valkey" | "postgres" | "task" | "tools" | "accessory" | "schedule") | "agent";
+  | ("edge" | "app" | "worker" | "valkey" | "postgres" | "task" | "tools" | "accessory" | "schedule")
+  | ("agent" | "assets");
 export type NetworkKey = "public" | "app" | "data" | "metrics" | "outbound" | "accessories";
 /** A volume that the description names, as in `app_uploads`. No environment's name has an underscore. */
 export type FileVolumeKey = `${string}_${string}`;
 export type VolumeKey =
   | ("routes" | "certificates" | "valkey" | "postgres" | "tools" | "secrets" | "settled" | "schedules")
-  | ("backup" | "programs" | "alerts" | `pipes-${string}`)
+  | ("backup" | "programs" | "alerts" | "assets" | `pipes-${string}`)
   | FileVolumeKey;
 /** On a swarm: the nodes that run Traefik, or the one that holds the volumes with data. */
 export type Place = "edge" | "data";

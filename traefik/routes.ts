@@ -1,5 +1,12 @@
 import { acmeOrders, REORDER_TRANSPORT } from "./acme.ts";
 import { removedHeaders } from "./address-headers.ts";
+import {
+  ASSETS_SERVICE,
+  type AssetRoutes,
+  assetMiddlewares,
+  assetServices,
+  isAssetRequest,
+} from "./assets.ts";
 import { APP_SERVICE, appServices, type BalancerSettings, type Replicas } from "./balancer.ts";
 import { IS_DENIED } from "./deny.ts";
 import type { Gate } from "./gate.ts";
@@ -40,6 +47,7 @@ export interface PasswordSettings extends Login {
 export interface RouteSettings extends BalancerSettings {
   /** Absent where the environment is only an edge. */
   readonly app?: Replicas | undefined;
+  readonly assets?: AssetRoutes | undefined;
   /** With none, the app gets every host name. */
   readonly domains: readonly string[];
   readonly tls?: TlsSettings;
@@ -103,13 +111,13 @@ const PRIORITY = { redirect: 800_000, deny: 900_000 };
 
 /** Traefik's dynamic configuration, which it reloads without dropping a connection. */
 export function traefikRoutes(settings: RouteSettings): Routes {
-  const { edge, tls } = settings;
+  const { app, assets, edge, tls } = settings;
   const whole = edge && edgeParts(settings, edge);
   return {
     http: {
       routers: { ...whole?.routers, ...routers(settings) },
       middlewares: { ...floodMiddlewares(settings.flood), ...middlewares(settings), ...whole?.middlewares },
-      ...(settings.app && { services: appServices(settings.app, settings) }),
+      ...(app && { services: { ...appServices(app, settings), ...(assets && assetServices(assets)) } }),
       serversTransports: {
         // A short idle time stays under any app's keep-alive, and makes "no connection" mean "drained".
         app: { forwardingTimeouts: { dialTimeout: "1s", idleConnTimeout: "1s" } },
@@ -154,7 +162,7 @@ function routers(settings: RouteSettings): Record<string, Router> {
 
 /** One router serves all domains, because each router has flood budgets of its own. It orders every certificate. */
 function appRouters(settings: RouteSettings): Record<string, Router> {
-  const { basicAuth, domains, tls } = settings;
+  const { assets, basicAuth, domains, tls } = settings;
   const rule = anyHost(domains);
   const toApp = (...guards: string[]) => ({
     ...limited(tls ? "websecure" : "web", "headers", ...guards, "retry"),
@@ -165,6 +173,14 @@ function appRouters(settings: RouteSettings): Record<string, Router> {
   return {
     app: tls ? { ...app, tls: tls.own ? {} : acmeOrders(hostsIn(settings)) } : app,
     ...(tls && { "to-https": { ...limited("web", "to-https"), rule } }),
+    ...(assets && {
+      assets: {
+        ...app,
+        rule: `(${rule}) && ${isAssetRequest(assets)}`,
+        service: ASSETS_SERVICE,
+        ...(tls && { tls: {} }),
+      },
+    }),
     ...(basicAuth && {
       preflight: {
         ...toApp(...Object.keys(PREFLIGHT_MIDDLEWARES)),
@@ -241,7 +257,7 @@ function floodMiddlewares({ perSecond, burst, inFlight }: FloodLimits) {
   };
 }
 
-function middlewares({ basicAuth, deny, noindex, proof, redirects, tls }: RouteSettings) {
+function middlewares({ assets, basicAuth, deny, noindex, proof, redirects, tls }: RouteSettings) {
   const removed = Object.fromEntries(removedHeaders().map((header) => [header, ""]));
   return {
     headers: {
@@ -261,6 +277,7 @@ function middlewares({ basicAuth, deny, noindex, proof, redirects, tls }: RouteS
       password: askingFor(basicAuth),
       "verify-password": askingFor({ user: VERIFIER.user, password: basicAuth.verifier.password }),
     }),
+    ...(assets && assetMiddlewares(assets, refusing(404))),
     ...(deny.length > 0 && { deny: refusing(403) }),
     ...(noindex && { noindex: { headers: { customResponseHeaders: { "X-Robots-Tag": "noindex" } } } }),
   };

@@ -1,4 +1,5 @@
 /** Who may be served by one Traefik: the environment that owns it, and its guests. */
+import { ASSETS_SINCE } from "./assets.ts";
 import { isServedBy, isWildcard } from "./hosts.ts";
 
 /** What an edge does, of all that only a restart can change. */
@@ -6,6 +7,8 @@ export interface EdgeCapabilities {
   readonly https: boolean;
   readonly acme: boolean;
   readonly dns: boolean;
+  /** Whether it is new enough for the routes of `app.assets`. */
+  readonly assets?: boolean;
   readonly ports: { readonly http: number; readonly https: number };
 }
 
@@ -72,6 +75,8 @@ function overshadowed(holder: Site, victim: Site): string[] {
 export function unmetNeeds(needs: EdgeCapabilities, capabilities: EdgeCapabilities): string[] {
   if (needs.https && !capabilities.https) return ["HTTPS (tls)"];
   if (needs.acme && !capabilities.acme) return ['certificates by ACME (tls.certificate "acme")'];
+  if (needs.assets && !capabilities.assets)
+    return [`Traefik ${ASSETS_SINCE.join(".")} or later for app.assets (edge.image)`];
   return needs.dns && !capabilities.dns ? ["the DNS challenge for a wildcard (tls.dns)"] : [];
 }
 

@@ -17,7 +17,7 @@ export interface Served {
 
 /** Above an owner that has no domain, and so serves any host. */
 const GUEST_PRIORITY = 1_000_000;
-const REFERENCES = ["service", "fallback", "middlewares", "serversTransport"];
+const REFERENCES = ["service", "services", "fallback", "middlewares", "serversTransport"];
 
 /** No environment's name has an underscore, so no guest's prefix starts another's. */
 export const prefixOf = ({ name, join }: Served) => (join ? `guest_${name}_` : "");
@@ -79,8 +79,10 @@ function renamed(prefix: string, value: unknown, isName = false): unknown {
   if (typeof value === "string")
     return isName && value !== "noop@internal" ? prefix + value.replace(/@.*/, "") : value;
   if (typeof value !== "object" || value === null) return value;
+  // Each entry of a weighted service's `services` refers to one by `name`.
+  const references = isName ? ["name"] : REFERENCES;
   return Object.fromEntries(
-    Object.entries(value).map(([key, each]) => [key, renamed(prefix, each, REFERENCES.includes(key))]),
+    Object.entries(value).map(([key, each]) => [key, renamed(prefix, each, references.includes(key))]),
   );
 }
 

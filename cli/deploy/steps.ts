@@ -2,6 +2,7 @@
 
 import { isRelease } from "../../stacks/components/index.ts";
 import type { StepInput, Steps } from "../../stacks/steps.ts";
+import { keepAssets } from "../assets/keep.ts";
 import { runningEdges } from "../host/engine/containers.ts";
 import { readRoutesFile } from "../host/engine/edge.ts";
 import { holdMaintenance } from "../maintenance/carry.ts";
@@ -38,6 +39,7 @@ const STEPS: { [Name in keyof Steps]: (deploy: Deploy, input: StepInput<Name>) =
   // The release.
   build,
   send,
+  assets: keepAssets,
   release,
   switch: switchRoutes,
   // A destroy begins with the first, and ends with the second.

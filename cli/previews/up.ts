@@ -1,5 +1,5 @@
 import type { Preview } from "../../stacks/previews/settings.ts";
-import { madeUpSecretNames, randomSecretNames } from "../../stacks/secrets/names.ts";
+import { generatedSecretNames, madeUpSecretNames, randomSecretNames } from "../../stacks/secrets/names.ts";
 import { connectHost, type Host } from "../host/host.ts";
 import { checkCanJoinEdge } from "../host/sites/joining.ts";
 import { contextFor, type Stack } from "../project/project.ts";
@@ -71,9 +71,8 @@ async function look(
 }
 
 function tellOfSecrets({ tell }: Session, { environment }: Required<Stack>): void {
-  const names = madeUpSecretNames(environment).filter(
-    (name) => !randomSecretNames(environment).includes(name),
-  );
+  const anyValueFits = [...randomSecretNames(environment), ...generatedSecretNames(environment)];
+  const names = madeUpSecretNames(environment).filter((name) => !anyValueFits.includes(name));
   if (names.length > 0)
     tell({ event: "notice", text: `Made up, as previews.secrets does not list them: ${names.join(", ")}.` });
 }

@@ -21,6 +21,7 @@ export function deployStages(after: Environment, before = after): StageOf {
   const steps: Record<string, string> = {
     build: "Build the image",
     send: "Send the image",
+    assets: "Keep the assets",
     prepare: SERVERS,
     services: SERVERS,
     rejoin: SERVERS,

@@ -8,6 +8,7 @@ import { askAdmin, EDGE, LOOPBACK } from "../../traefik/layout.ts";
 import { RESERVE } from "../../traefik/maintenance.ts";
 import { PAGE_SERVER_ARGUMENTS } from "../../traefik/page-server.ts";
 import { type PasswordSettings, type Redirect, type Routes, traefikRoutes } from "../../traefik/routes.ts";
+import { assetRoutesOf } from "../assets/component.ts";
 import { type AppEnvironment, type Environment, hasApp } from "../description/environment.ts";
 import { imageVersion } from "../description/images.ts";
 import { edgeCount } from "../description/swarm-conflicts.ts";
@@ -166,6 +167,7 @@ export function edgeRoutes(environment: Environment, hosts: readonly string[]): 
     noindex: environment.noindex,
     ...(!join && { edge: { gate: edgeGate(environment), scrapers } }),
     app: hasApp(environment) ? replicasOf(environment, hosts) : undefined,
+    assets: assetRoutesOf(environment),
     // An app that does not know the header might log it or pass it on.
     proof: { header: EDGE_SECRET_HEADER, value: app?.limiter ? EDGE_PROOF : "" },
     ...(tls && {

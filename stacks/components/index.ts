@@ -1,5 +1,6 @@
 /** The one list of what an environment runs. Code elsewhere asks what a part does, never what it is called. */
 
+import { assetsKind } from "../assets/component.ts";
 import { pausedOwners } from "../backups/agent.ts";
 import { pausable } from "../backups/pause.ts";
 import type { Environment } from "../description/environment.ts";
@@ -30,6 +31,7 @@ export const KINDS = [
   accessoryKind,
   scheduleKind,
   agentKind,
+  assetsKind,
 ];
 
 export function componentsOf(environment: Environment): Component[] {

@@ -1,5 +1,7 @@
 /** Settings of the app and its accessories that cannot work together. */
+
 import { posix } from "node:path";
+import { assetConflicts } from "../assets/conflicts.ts";
 import { SECRETS_DIRECTORY, TOOLS_DIRECTORY } from "../steps.ts";
 import type { Accessory, Variables } from "./app-settings.ts";
 import type { Problem } from "./problems.ts";
@@ -17,6 +19,7 @@ export function* appConflicts(environment: Environment): Generator<Problem> {
     yield { path: "app.build", message: "app.image is set too. Keep one of them." };
   }
   yield* containerConflicts(environment, "app", app);
+  yield* assetConflicts(environment);
   yield* referenceConflicts(environment, "app.build.args", app.build?.args ?? {});
   for (const [name, accessory] of Object.entries(accessories)) {
     yield* containerConflicts(environment, `accessories.${name}`, accessory);

@@ -1,5 +1,7 @@
 /** What the team runs: its app, workers and accessories. */
+
 import { z } from "zod";
+import { assetFolders } from "../assets/settings.ts";
 import { publicReference, reference } from "./references.ts";
 import {
   capabilities,
@@ -82,6 +84,8 @@ export class AppSettings {
   secretsAsFiles = z.boolean().default(false);
   /** [Folders that are kept](volumes.md), by name, as in `{ uploads: "/data" }`. @default none */
   volumes = volumes;
+  /** [Hashed files that stay served after a release](assets.md), as in `{ "/_next/static": "/app/.next/static" }`. @default none */
+  assets = assetFolders;
   /** [Stop the serving release first](volumes.md#an-app-that-locks-its-files), at the cost of a gap. @default false */
   stopFirst = z.boolean().default(false);
   /** The user and group that the app runs as. @default "1000:1000" */

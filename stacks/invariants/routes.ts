@@ -1,6 +1,8 @@
 /** Every public route passes the flood limit, and gives the app a true address with the edge's proof. */
+
 import { isDeepStrictEqual } from "node:util";
 import { EDGE_SECRET_HEADER } from "../../middleware/env.ts";
+import { ASSETS_SERVICE } from "../../traefik/assets.ts";
 import { APP_SERVICE } from "../../traefik/balancer.ts";
 import { CLIENT_IP_HEADER, listeners } from "../../traefik/layout.ts";
 import { edgeGate } from "../components/edge.ts";
@@ -45,7 +47,8 @@ export function* routes(stack: StackView): Generator<Violation> {
     const reachesApp = references(at(routes, "http", "services", service))
       .map(addressOf)
       .includes(stack.app?.address ?? "");
-    if (service === APP_SERVICE || reachesApp) yield* headersForApp(stack, name, chain);
+    if ([APP_SERVICE, ASSETS_SERVICE].includes(service) || reachesApp)
+      yield* headersForApp(stack, name, chain);
   }
 }
 

@@ -10,6 +10,8 @@ import type { Environment } from "../description/environment.ts";
 import { DescriptionError } from "../description/problems.ts";
 import { PRIVATE_DIRECTORY } from "../secrets/files.ts";
 import { allSecrets, secret } from "../secrets/names.ts";
+import { versionExpression } from "../secrets/seed.ts";
+import { ACTIONS_KEY, ACTIONS_KEY_VERSION } from "../secrets/server-actions.ts";
 import { SETTLED_VOLUME } from "../steps.ts";
 import { addressed, fromStack } from "../terraform/elements.ts";
 import { expression, literal } from "../terraform/templates.ts";
@@ -21,11 +23,14 @@ export function builtImage(scope: Stage, build: Build): PinnedImage {
   const { environment } = scope.site;
   checkContext(scope, environment, build);
   const args = plainVariables(environment, build.args);
+  const keyVersion = build.secrets.includes(ACTIONS_KEY)
+    ? { [ACTIONS_KEY_VERSION]: expression(versionExpression(environment, ACTIONS_KEY)) }
+    : undefined;
   const input = {
     context: literal(fromStack(scope, build.context)),
     dockerfile: literal(fromStack(scope, dockerfileOf(build))),
     target: build.target && literal(build.target),
-    args,
+    args: { ...args, ...keyVersion },
     buildSecrets: Object.fromEntries(build.secrets.map((name) => [name, expression(secret(name))])),
     logins: environment.registries.map(({ address, username, passwordSecret }) => ({
       address,
@@ -40,6 +45,7 @@ export function builtImage(scope: Stage, build: Build): PinnedImage {
     context: hashBuildContext(build),
     settings: hash("sha256", JSON.stringify([environment.name, build.target, args, build.secrets])),
     host: hostTrigger(),
+    ...keyVersion,
   };
   return imageFromStep(scope, scope.step("build", input, { triggersReplace }));
 }

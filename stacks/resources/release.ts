@@ -1,3 +1,4 @@
+import { assetSteps } from "../assets/step.ts";
 import type { Construct, DataResource } from "../cdktf.ts";
 import type { Component } from "../components/component.ts";
 import { edgeRoutes } from "../components/edge.ts";
@@ -90,7 +91,8 @@ export class Release extends Stage {
       mayLeaveData,
       stopsFirst: settings.stopFirst,
     };
-    const when = { triggersReplace: { revision }, dependsOn: [services.ready] };
+    const assets = assetSteps(this, image.id, services.ready);
+    const when = { triggersReplace: { revision }, dependsOn: [services.ready, ...assets] };
     const record = {
       plannedAt: expression("plantimestamp()"),
       imageName: settings.image ?? image.name,

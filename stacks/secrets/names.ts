@@ -4,6 +4,7 @@ import { ownSecretIn, referencesIn } from "../description/references.ts";
 import type { Environment } from "../description/schema.ts";
 import type { Passwords } from "../steps.ts";
 import { expression } from "../terraform/templates.ts";
+import { ACTIONS_KEY } from "./server-actions.ts";
 
 const LEAST_RANDOM_LENGTH = 32;
 
@@ -35,7 +36,10 @@ export function randomSecretNames({ app, postgres, valkey }: Environment): strin
 export function generatedSecretNames(environment: Environment): string[] {
   const outlastsHost = environment.backups?.repository !== undefined && environment.postgres !== false;
   const isNeededAfterLoss = outlastsHost || environment.postgres === "external";
-  return randomSecretNames(environment).filter((name) => name !== "BETTER_AUTH_SECRET" || !isNeededAfterLoss);
+  return [
+    ...randomSecretNames(environment).filter((name) => name !== "BETTER_AUTH_SECRET" || !isNeededAfterLoss),
+    ...(describedSecretNames(environment).includes(ACTIONS_KEY) ? [ACTIONS_KEY] : []),
+  ];
 }
 
 /** Templates for the passwords of the built-in stores. */

@@ -7,6 +7,7 @@ import { secretFilesOf } from "./files.ts";
 import { importSecrets } from "./import.ts";
 import { generatedSecretNames, madeUpSecretNames, secret, secretNames, secretRequirement } from "./names.ts";
 import { generatedExpression, seedResourceOf, VERSIONS_RESOURCE, versionExpression } from "./seed.ts";
+import { ACTIONS_KEY, ACTIONS_KEY_FORM } from "./server-actions.ts";
 
 /** The local that holds the largest secret's length where the secrets do not fit, and otherwise -1. */
 export const OVERSIZED_SECRET = "secret_oversized";
@@ -58,8 +59,12 @@ export class Secrets extends Construct {
     const { least, message } = secretRequirement(environment, name);
     const length = `length(${secret(name)})`;
     const isLongEnough = `length(${given}) >= ${least}${isGenerated ? ` || ${given} == ""` : ""}`;
+    const isKey = {
+      condition: expression(`can(regex("^${ACTIONS_KEY_FORM}?$", ${given}))`),
+      errorMessage: `The secret ${name} is not 16, 24 or 32 bytes in base64, which Next.js needs. Make one with: openssl rand -base64 32. Or give none, and it is generated.`,
+    };
     return [
-      { condition: expression(isLongEnough), errorMessage: literal(message) },
+      name === ACTIONS_KEY ? isKey : { condition: expression(isLongEnough), errorMessage: literal(message) },
       {
         condition: expression(`${length} != local.${OVERSIZED_SECRET}`),
         errorMessage: `The secrets are too large, and ${name} is the largest. A deploy's step gets them all in one variable, with the routes or the migration's variables, and Linux allows that 128 kB. app.migrate and app.secretsAsFiles each count a secret twice. Shorten it, or have the app fetch it.`,

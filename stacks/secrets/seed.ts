@@ -8,6 +8,7 @@ import { hash } from "node:crypto";
 import type { Environment } from "../description/environment.ts";
 import { PREVIEW_RESOURCE } from "../previews/identity.ts";
 import { secret } from "./names.ts";
+import { ACTIONS_KEY } from "./server-actions.ts";
 
 export const SEED_RESOURCE = "seed";
 export const VERSIONS_RESOURCE = "secret_versions";
@@ -18,10 +19,12 @@ const seedOf = (environment: Environment) =>
   `terraform_data.${seedResourceOf(environment)}.triggers_replace.seed`;
 
 export function generatedExpression(environment: Environment, name: string): string {
-  return `sha256(join("/", [${seedOf(environment)}, "${name}"]))`;
+  const digest = name === ACTIONS_KEY ? "base64sha256" : "sha256";
+  return `${digest}(join("/", [${seedOf(environment)}, "${name}"]))`;
 }
 
-export const generatedValue = (seed: string, name: string) => hash("sha256", `${seed}/${name}`);
+export const generatedValue = (seed: string, name: string) =>
+  hash("sha256", `${seed}/${name}`, name === ACTIONS_KEY ? "base64" : "hex");
 
 export function versionExpression(environment: Environment, name: string): string {
   return `substr(sha256(join("/", [${seedOf(environment)}, "${name}", ${secret(name)}])), 0, 16)`;

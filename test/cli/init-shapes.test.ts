@@ -151,3 +151,21 @@ test.each([
   });
   expect(app.read("pnpm-workspace.yaml")).toBe(after);
 });
+
+test.for([
+  [["next"], {}, '"/_next/static": "/app/.next/static"'],
+  [
+    ["next"],
+    { "next.config.mjs": 'export default { output: "standalone", basePath: "/shop" };' },
+    '"/shop/_next/static": "/app/.next/standalone/.next/static"',
+  ],
+  [["next"], { "next.config.mjs": "export default { basePath: process.env.BASE };" }, undefined],
+  [["next"], { Dockerfile: "FROM node" }, undefined],
+  [["@sveltejs/kit"], {}, '"/_app/immutable": "/app/build/client/_app/immutable"'],
+  [["nuxt"], {}, '"/_nuxt": "/app/.output/public/_nuxt"'],
+  [["@tanstack/react-start", "nitro"], {}, '"/assets": "/app/.output/public/assets"'],
+  [["@tanstack/react-start"], {}, '"/assets": "/app/dist/client/assets"'],
+])("the assets of %j with %j are %s", async ([packages, files, expected]) => {
+  const { app } = await init({ "package.json": withPackages(packages), ...files });
+  expect(/^ {2}assets: \{ (.*) \},$/m.exec(app.read("stacks/environments.ts"))?.[1]).toBe(expected);
+});

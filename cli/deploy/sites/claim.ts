@@ -31,7 +31,7 @@ export async function claim(
   // Only an edge on one host has a register.
   const container = edge.containers[0] as Docker.Container;
   const register = Register.inside(docker, edge.owner, container);
-  const capabilities = await capabilitiesAt(container);
+  const capabilities = await capabilitiesAt(container, site);
   const others = (sites: readonly Site[]) => sites.filter(({ name }) => name !== site.name);
   let before: Site | undefined | null = null;
   const held = await register.change((sites) => {

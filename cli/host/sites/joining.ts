@@ -1,8 +1,10 @@
 /** Whether an edge can serve a site. It changes nothing, so a deploy asks before it does, and `doctor` too. */
+
 import type Docker from "dockerode";
 import { isEdge } from "../../../stacks/components/index.ts";
 import { LABELS } from "../../../stacks/names.ts";
 import type { StepContext } from "../../../stacks/steps.ts";
+import { ASSETS_SINCE } from "../../../traefik/assets.ts";
 import { EDGE } from "../../../traefik/layout.ts";
 import {
   capabilitiesIn,
@@ -12,8 +14,10 @@ import {
   type Site,
   unmetNeeds,
 } from "../../../traefik/sites.ts";
+import { isAtLeast, versionOf } from "../../../traefik/version.ts";
 import { Failure } from "../../terminal/failure.ts";
 import { listEdges, roleOf, runningEdges } from "../engine/containers.ts";
+import { execOrFail } from "../engine/exec.ts";
 import { SERVICE_LABEL } from "../swarm/api.ts";
 import { Register } from "./register.ts";
 
@@ -24,7 +28,7 @@ export async function checkCanJoinEdge(docker: Docker, { owner, site }: StepCont
   const [edge] = join ? [await edgeToJoin(docker, join)] : await runningEdges([docker], owner);
   if (!edge) return [];
   const [capabilities, sites] = await Promise.all([
-    capabilitiesAt(edge),
+    capabilitiesAt(edge, site),
     Register.inside(docker, join ?? name, edge).sites(),
   ]);
   // Its own certificate is a secret, so only the switch can tell whether it shares another's.
@@ -57,7 +61,7 @@ export function refuseUnfitEdge(
     const [lack] = unmetNeeds(site.needs, capabilities);
     if (lack) {
       throw new Failure(
-        `${site.id} needs ${lack}, which the edge of ${join} does not have. Set that in its description, or change tls or domain in this one.`,
+        `${site.id} needs ${lack}, which the edge of ${join} does not have. Set that in its description, or change tls, domain or app.assets in this one.`,
       );
     }
   }
@@ -65,13 +69,20 @@ export function refuseUnfitEdge(
   if (clashes.length > 0) throw new Failure(clashes.join("\n"));
 }
 
-export async function capabilitiesAt(edge: Docker.Container): Promise<EdgeCapabilities | undefined> {
+/** Asking for the version takes a command, so that is done only for a `site` that needs a recent one. */
+export async function capabilitiesAt(
+  edge: Docker.Container,
+  site?: Site,
+): Promise<EdgeCapabilities | undefined> {
   const { Config, HostConfig } = await edge.inspect();
   const published = (port: number) => Number(HostConfig.PortBindings?.[`${port}/tcp`]?.[0]?.HostPort ?? 0);
-  return capabilitiesIn(Config.Cmd ?? [], {
+  const capabilities = capabilitiesIn(Config.Cmd ?? [], {
     http: published(EDGE.httpPort),
     https: published(EDGE.httpsPort),
   });
+  if (!capabilities || !site?.needs?.assets) return capabilities;
+  const version = versionOf(await execOrFail(edge, ["traefik", "version"]));
+  return { ...capabilities, assets: isAtLeast(version, ASSETS_SINCE) };
 }
 
 export async function edgeToJoin(docker: Docker, join: string): Promise<Docker.Container> {

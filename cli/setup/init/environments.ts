@@ -1,8 +1,10 @@
+import { existsSync } from "node:fs";
 import { posix } from "node:path";
 import { BACKUP_PASSWORD } from "../../../stacks/backups/settings.ts";
 import { readDescription } from "../../../stacks/description/environment.ts";
 import { listProblems } from "../../../stacks/description/problems.ts";
 import { randomSecretNames } from "../../../stacks/secrets/names.ts";
+import { ACTIONS_KEY } from "../../../stacks/secrets/server-actions.ts";
 import { Failure } from "../../terminal/failure.ts";
 import type { App } from "./app.ts";
 import { wordsOf } from "./commands.ts";
@@ -98,10 +100,11 @@ function sourceSetting(app: App, server: Server | undefined, { image }: Choices)
   const args = server
     ? ["NODE_IMAGE: process.env.FIRSTHOP_NODE_IMAGE", ...ownUrls(server.variables.publicUrls)]
     : [];
-  return `build: { context: ${where}${server ? `, args: { ${args.join(", ")} }` : ""} },`;
+  const secrets = server?.framework.hasServerActions ? `, secrets: ${listOf([ACTIONS_KEY])}` : "";
+  return `build: { context: ${where}${server ? `, args: { ${args.join(", ")} }` : ""}${secrets} },`;
 }
 
-function serverSettings({ folder }: App, server: Server | undefined, { image }: Choices): string[] {
+function serverSettings({ folder, scripts }: App, server: Server | undefined, { image }: Choices): string[] {
   const noMigration = '// migrate: ["node", "migrate.js"],';
   if (!server)
     return [
@@ -110,12 +113,20 @@ function serverSettings({ folder }: App, server: Server | undefined, { image }: 
     ];
   const { framework, migration, variables } = server;
   const urls = ownUrls([...new Set([...variables.urls, ...(framework.urlNames ?? [])])]);
-  // These two know the layout of the image that init describes, and of no other.
+  // These three know the layout of the image that init describes, and of no other.
   const writable = image ? [] : (framework.writable ?? []).map((path) => posix.join("/app", folder, path));
+  // A folder that the image lacks would stop the deploy, so with the team's own Dockerfile it is only suggested.
+  const hasOwnDockerfile = existsSync("Dockerfile");
+  const assets = image || !scripts.build ? undefined : framework.assets;
   return [
     migration && !image ? `migrate: ${listOf(wordsOf(migration.line))},` : noMigration,
     ...(urls.length > 0 ? [`env: { ${urls.join(", ")} },`] : []),
     ...(writable.length > 0 ? [`writable: ${listOf(writable)},`, "writableMb: 128,"] : []),
+    ...(assets
+      ? [
+          `${hasOwnDockerfile ? "// " : ""}assets: { ${quoted(assets.prefix)}: ${quoted(posix.join("/app", folder, assets.folder))} },`,
+        ]
+      : []),
   ];
 }
 

@@ -14,6 +14,10 @@ export interface Framework {
   /** A folder that holds all that the server needs, packages included. */
   readonly bundle?: string;
   readonly afterBuild?: readonly string[];
+  /** The URL prefix of its hashed files, and their folder. Absent where its configuration moves them. */
+  readonly assets?: { readonly prefix: string; readonly folder: string } | undefined;
+  /** Whether its build needs the key that keeps Server Actions' IDs. */
+  readonly hasServerActions?: boolean;
   /** Folders that it writes to as it runs. */
   readonly writable?: readonly string[];
   /** Variables that must hold the environment's own URL. */
@@ -27,23 +31,29 @@ const NITRO = { start: "node .output/server/index.mjs", bundle: ".output" };
 
 const BY_PACKAGE: Record<string, (app: App) => Framework> = {
   next,
-  "@tanstack/react-start": ({ packages, scripts }) => ({
-    wiring: "start",
-    isBundled: true,
-    output: [".output", ".nitro", ".tanstack", "dist"],
-    ...((scripts.start ? scripts.start === NITRO.start : packages.has("nitro")) && NITRO),
-  }),
+  "@tanstack/react-start": tanstackStart,
   "@sveltejs/kit": ({ packages }) => ({
     wiring: "sveltekit",
     isBundled: true,
     output: [".svelte-kit", "build"],
     start: "node build",
     urlNames: ["ORIGIN"],
+    assets: sets(["svelte.config", "vite.config"], "appDir|base|out")
+      ? undefined
+      : { prefix: "/_app/immutable", folder: "build/client/_app/immutable" },
     notes: packages.has("@sveltejs/adapter-node")
       ? []
       : ["Install @sveltejs/adapter-node and make it SvelteKit's adapter: the image runs what it builds."],
   }),
-  nuxt: () => ({ wiring: "nuxt", isBundled: true, output: [".nuxt", ".output"], ...NITRO }),
+  nuxt: () => ({
+    wiring: "nuxt",
+    isBundled: true,
+    output: [".nuxt", ".output"],
+    ...NITRO,
+    assets: sets(["nuxt.config"], "buildAssetsDir|baseURL|cdnURL|output")
+      ? undefined
+      : { prefix: "/_nuxt", folder: ".output/public/_nuxt" },
+  }),
   "@nestjs/core": ({ scripts }) => ({ wiring: "nest", output: ["dist"], start: scripts["start:prod"] }),
   fastify: (app) => plain("fastify", app),
   hono: (app) => plain("hono", app),
@@ -62,14 +72,52 @@ function plain(wiring: string, { scripts }: App): Framework {
   return { wiring, output: scripts.build && served ? [served] : [] };
 }
 
+/** Whether one of these configuration files has one of the options, which are a pattern. */
+function sets(stems: readonly string[], options: string): boolean {
+  const setting = new RegExp(`^(?!\\s*//).*\\b(${options})["']?\\s*[:,}]`, "m");
+  return stems.some((stem) => setting.test(textOf(...sourceFiles(stem))));
+}
+
+function tanstackStart({ packages, scripts }: App): Framework {
+  const isNitro = scripts.start ? scripts.start === NITRO.start : packages.has("nitro");
+  const hasNitro = isNitro || packages.has("nitro") || scripts.start?.includes(".output/");
+  return {
+    wiring: "start",
+    isBundled: true,
+    output: [".output", ".nitro", ".tanstack", "dist"],
+    ...(isNitro && NITRO),
+    assets:
+      packages.has("vinxi") || sets(["vite.config"], "base|assetsDir|outDir")
+        ? undefined
+        : { prefix: "/assets", folder: hasNitro ? ".output/public/assets" : "dist/client/assets" },
+  };
+}
+
+/** `root` is the folder that the server runs from. */
+function nextAssets(root: string): Framework["assets"] {
+  const basePath = /^(?!\s*\/\/).*\bbasePath["']?\s*:\s*["']((?:\/[\w-]+)*)["']\s*[,}\n]/m.exec(
+    textOf(...sourceFiles("next.config")),
+  )?.[1];
+  if (sets(["next.config"], `assetPrefix|distDir${basePath === undefined ? "|basePath" : ""}`))
+    return undefined;
+  return { prefix: `${basePath ?? ""}/_next/static`, folder: posix.join(root, ".next/static") };
+}
+
 function next({ folder, scripts }: App): Framework {
   const config = firstFile(...sourceFiles("next.config"));
-  const common = { wiring: "next", isBundled: true, output: [".next"] };
+  const common = { wiring: "next", isBundled: true, output: [".next"], hasServerActions: true };
   const caches = (root: string) =>
     [".next/cache", ".next/server/route-cache"].map((path) => posix.join(root, path));
   if (!/^(?!\s*\/\/).*\boutput["']?\s*:.*["']standalone["']/m.test(textOf(config))) {
     const start = scripts.start ?? "next start";
-    return { ...common, start, config, afterBuild: ["rm -rf .next/cache"], writable: caches(".") };
+    return {
+      ...common,
+      start,
+      config,
+      afterBuild: ["rm -rf .next/cache"],
+      writable: caches("."),
+      assets: nextAssets("."),
+    };
   }
   const root = posix.join(".next/standalone", folder);
   return {
@@ -83,5 +131,6 @@ function next({ folder, scripts }: App): Framework {
       "rm -rf .next/cache",
     ],
     writable: caches(root),
+    assets: nextAssets(root),
   };
 }
