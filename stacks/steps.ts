@@ -178,7 +178,7 @@ export interface Steps {
     readonly fingerprint: string;
   };
   /** Before a release with another image. `folders` has each URL prefix's folder in it. */
-  readonly assets: { readonly image: string; readonly folders: Readonly<Record<string, string>> };
+  readonly assets: Releasing & { readonly image: string; readonly folders: Readonly<Record<string, string>> };
   /** Once per release, before its containers start. */
   readonly release: Releasing &
     VolumeUser & {

@@ -24,7 +24,8 @@ export function isAssetRequest({ prefixes }: AssetRoutes): string {
 
 /** A header middleware marks every status alike, so a miss goes on to a third service, whose answer is not cached. */
 export function assetServices({ server }: AssetRoutes): Record<string, object> {
-  const loadBalancer = { servers: [{ url: server }], serversTransport: APP_SERVICE };
+  // Not the app's transport: httpd queues few connections, so one of a burst may take over a second to open.
+  const loadBalancer = { servers: [{ url: server }] };
   const failover = (service: string, fallback: string, status: readonly string[]) => ({
     // Traefik holds a request's body in memory to send it again, by default whatever its size.
     failover: { service, fallback, errors: { status, maxRequestBodyBytes: 1024 } },

@@ -1,4 +1,5 @@
 /** Fills the asset server's volume, on the host, before a release starts: tabs may load one that is then undone. */
+
 import { ASSETS_VOLUME, SERVED_LINK } from "../../stacks/assets/component.ts";
 import { TOOLS_MOUNT } from "../../stacks/components/app.ts";
 import { dockerName } from "../../stacks/names.ts";
@@ -6,6 +7,7 @@ import { readScript } from "../../stacks/scripts.ts";
 import { BUSYBOX, type StepInput } from "../../stacks/steps.ts";
 import type { Deploy } from "../deploy/deploy.ts";
 import { findReleases } from "../deploy/history/on-host.ts";
+import { abandonRelease } from "../deploy/retire.ts";
 import { unlessMissing } from "../host/engine/connect.ts";
 import { runTask } from "../host/engine/task.ts";
 import { readLedger } from "../host/history/ledger.ts";
@@ -26,7 +28,10 @@ export async function keepAssets(deploy: Deploy, input: Input): Promise<void> {
   ]);
   const kept = [...new Set([input.image, ...onHost.map(({ image }) => image), ...imagesToKeep(entries)])];
   // An earlier image may have had its files elsewhere, and that must not block a rollback.
-  const uncopied = await copy(deploy, input, kept, !deploy.isRollback);
+  const uncopied = await copy(deploy, input, kept, !deploy.isRollback).catch(async (error) => {
+    await abandonRelease(deploy, input);
+    throw error;
+  });
   for (const image of uncopied) {
     if (!(await unlessMissing(docker.getImage(image).inspect()))) continue;
     await copy(deploy, { ...input, image }, kept, false).catch((error) =>

@@ -91,7 +91,7 @@ export class Release extends Stage {
       mayLeaveData,
       stopsFirst: settings.stopFirst,
     };
-    const assets = assetSteps(this, image.id, services.ready);
+    const assets = assetSteps(this, image.id, shared, services.ready);
     const when = { triggersReplace: { revision }, dependsOn: [services.ready, ...assets] };
     const record = {
       plannedAt: expression("plantimestamp()"),

@@ -59,6 +59,8 @@ step("the release that served before the setting was added keeps its files", asy
     "v1",
   ]);
   expect(await statusOf("/static/v1.js", { method: "HEAD" })).toBe(200);
+  const burst = Array.from({ length: 100 }, () => statusOf("/static/v1.js"));
+  expect(tally(await Promise.all(burst))).toEqual({ 200: 100 });
   // The app answers for what it has, with its own headers.
   expect(await answer("/static/v2.js")).toEqual([200, expect.any(String), undefined, "v2"]);
 });
