@@ -63,7 +63,7 @@ function refuseMoreThanARelease(
     return (
       /^docker_(network|volume)$/.test(type) ||
       name?.endsWith("_preflight") ||
-      (type !== "docker_image" && servers.some((each) => each.id === name))
+      (/^docker_(container|service)$/.test(type) && servers.some((each) => each.id === name))
     );
   });
   if (!isBeyond) return;
