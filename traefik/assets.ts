@@ -4,11 +4,14 @@ import { APP_SERVICE } from "./balancer.ts";
 /** The first Traefik whose failover goes by a response's status, and whose services take middlewares. */
 export const ASSETS_SINCE = [3, 7];
 
-/** The name, in the routes, of the router and of its service. */
+/** The name, in the routes, of the router, its service and the transport. */
 export const ASSETS_SERVICE = "assets";
 
 /** What each source answers for a file that it lacks. The asset server redirects a folder's name. */
 const MISSES = { app: ["404"], kept: ["301-303", "400-599"] };
+
+/** httpd queues few connections, so one of a burst may open only at its second or third try, after 1 or 3 seconds. */
+export const ASSETS_TRANSPORT = { [ASSETS_SERVICE]: { forwardingTimeouts: { dialTimeout: "5s" } } };
 
 export interface AssetRoutes {
   readonly prefixes: readonly string[];
@@ -24,8 +27,7 @@ export function isAssetRequest({ prefixes }: AssetRoutes): string {
 
 /** A header middleware marks every status alike, so a miss goes on to a third service, whose answer is not cached. */
 export function assetServices({ server }: AssetRoutes): Record<string, object> {
-  // Not the app's transport: httpd queues few connections, so one of a burst may take over a second to open.
-  const loadBalancer = { servers: [{ url: server }] };
+  const loadBalancer = { servers: [{ url: server }], serversTransport: ASSETS_SERVICE };
   const failover = (service: string, fallback: string, status: readonly string[]) => ({
     // Traefik holds a request's body in memory to send it again, by default whatever its size.
     failover: { service, fallback, errors: { status, maxRequestBodyBytes: 1024 } },

@@ -2,6 +2,7 @@ import { acmeOrders, REORDER_TRANSPORT } from "./acme.ts";
 import { removedHeaders } from "./address-headers.ts";
 import {
   ASSETS_SERVICE,
+  ASSETS_TRANSPORT,
   type AssetRoutes,
   assetMiddlewares,
   assetServices,
@@ -121,6 +122,7 @@ export function traefikRoutes(settings: RouteSettings): Routes {
       serversTransports: {
         // A short idle time stays under any app's keep-alive, and makes "no connection" mean "drained".
         app: { forwardingTimeouts: { dialTimeout: "1s", idleConnTimeout: "1s" } },
+        ...(assets && ASSETS_TRANSPORT),
         ...(edge && tls && !tls.own && REORDER_TRANSPORT),
       },
     },

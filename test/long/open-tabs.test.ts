@@ -101,6 +101,7 @@ test("a tab that was opened two releases ago loads a lazy chunk and submits a Se
   const manifest = "/app/.next/standalone/.next/server/server-reference-manifest.json";
   const { encryptionKey } = JSON.parse(await docker("exec", Id, "cat", manifest));
   expect(Buffer.from(encryptionKey, "base64")).toHaveLength(32);
+  succeeded(await app.run("node", [description]));
   const visible = [output, await docker("history", "--no-trunc", Image), await docker("inspect", Id)];
   expect([...visible, JSON.stringify(app.synthesized("dev"))].join()).not.toContain(encryptionKey);
   expect(app.read(description)).toContain(KEY);
