@@ -62,9 +62,12 @@ jobs:
           # For a registry other than ghcr.io, set these two secrets.
           REGISTRY_USERNAME: ${{ secrets.REGISTRY_USERNAME || github.actor }}
           REGISTRY_PASSWORD: ${{ secrets.REGISTRY_PASSWORD || (startsWith(vars.IMAGE_REPOSITORY, 'ghcr.io/') && github.token) || '' }}
+          # For Next.js, set this to what `openssl rand -base64 32` prints. It keeps Server Actions working in open tabs.
+          ACTIONS_KEY: ${{ secrets.NEXT_SERVER_ACTIONS_ENCRYPTION_KEY }}
         run: |
           printenv REGISTRY_PASSWORD | docker login "${APP_IMAGE%%/*}" --username "$REGISTRY_USERNAME" --password-stdin
-          docker build --push --tag "$APP_IMAGE" --file Dockerfile .
+          docker build --push --tag "$APP_IMAGE" ${ACTIONS_KEY:+--secret id=NEXT_SERVER_ACTIONS_ENCRYPTION_KEY,env=ACTIONS_KEY} \
+            --file Dockerfile .
 
   staging:
     needs: prepare
