@@ -104,8 +104,8 @@ export class AppSettings {
   startTimeout = duration("60s");
   /** For `migrate` to end. @default "10m" */
   migrateTimeout = duration("10m");
-  /** For the old release to finish its requests. @default "30s" */
-  drainTimeout = duration("30s");
+  /** For the old release to finish its requests. Then what is still open, such as a WebSocket, is closed. @default "3m" */
+  drainTimeout = duration("3m");
   /** From SIGTERM to SIGKILL. @default "10s" */
   stopTimeout = duration("10s");
 }

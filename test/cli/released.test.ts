@@ -97,9 +97,10 @@ describe.for(RELEASED_VERSIONS)("the records of %s", (version) => {
     ["external", { ...SITE, tls: false, valkey: "external", postgres: false }],
   ])("that of %s reads as the same description does today", async ([id, description]) => {
     const old = await import(`${released(version)}/stacks/description/environment.ts`);
-    // With no setting, those releases ran no backups.
+    // With no setting, those releases ran no backups, and drained for 30 s.
+    const app = { drainTimeout: "30s", ...description.app };
     expect(asRecorded(old.readDescription(id, description).environment)).toEqual(
-      today(id, { ...description, backups: false }),
+      today(id, { ...description, app, backups: false }),
     );
   });
 });

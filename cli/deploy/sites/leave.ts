@@ -82,5 +82,5 @@ async function drain(docker: Docker, edge: Docker.Container, guest: Owner, drain
   const isDropped = async () =>
     Object.keys(servedFor(guest, await servedRoutes(edge)).routers ?? {}).length === 0;
   await poll(RELOAD_TIMEOUT_MS, isDropped);
-  await poll(drainMs, async () => (await connectionsTo(edge, addresses)) === 0);
+  await poll(drainMs, async () => (await connectionsTo(edge, addresses)).length === 0);
 }

@@ -61,14 +61,29 @@ export async function servedRoutes(edge: Docker.Container): Promise<ServedRoutes
   return code === 0 ? JSON.parse(stdout) : {};
 }
 
-/** How many open connections Traefik has to the given IPv4 addresses. */
-export async function connectionsTo(edge: Docker.Container, addresses: readonly string[]): Promise<number> {
+type Endpoint = { readonly address: string; readonly port: string };
+
+export interface Connection {
+  /** Traefik's end. */
+  readonly local: Endpoint;
+  readonly peer: Endpoint;
+}
+
+/** The open connections that Traefik has to the given IPv4 addresses. */
+export async function connectionsTo(
+  edge: Docker.Container,
+  addresses: readonly string[],
+): Promise<Connection[]> {
   const table = await execOrFail(edge, ["netstat", "-tn"]);
+  const endpoint = (text: string): Endpoint => {
+    const [address = "", port = ""] = text.replace(/^::ffff:/, "").split(":");
+    return { address, port };
+  };
   return table
     .split("\n")
     .map((line) => line.trim().split(/\s+/))
-    .filter(
-      ([, , , , peer = "", state]) =>
-        state === "ESTABLISHED" && addresses.includes(peer.replace(/^::ffff:|:\d+$/g, "")),
-    ).length;
+    .flatMap(([, , , local = "", peer = "", state]) =>
+      state === "ESTABLISHED" ? [{ local: endpoint(local), peer: endpoint(peer) }] : [],
+    )
+    .filter(({ peer }) => addresses.includes(peer.address));
 }

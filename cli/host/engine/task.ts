@@ -21,6 +21,7 @@ export interface Task extends Partial<Migration> {
   readonly isExpendable?: boolean;
   /** The name that others reach it by, on its first network. */
   readonly alias?: string;
+  readonly sysctls?: Readonly<Record<string, string>>;
   readonly labels?: Readonly<Record<string, string>>;
   readonly restart?: "on-failure" | "always";
   readonly healthCommand?: readonly string[];
@@ -69,6 +70,7 @@ export async function startTask(docker: Docker, context: TaskContext, task: Task
     ExposedPorts: task.publish && { [port]: {} },
     HostConfig: {
       NetworkMode: firstNetwork,
+      Sysctls: task.sysctls,
       PortBindings: task.publish && { [port]: [{ HostIp: task.publish.ip, HostPort: "" }] },
       Mounts: task.mounts?.map(engineMount),
       VolumesFrom: task.volumesFrom && [...task.volumesFrom],
