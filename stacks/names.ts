@@ -11,6 +11,8 @@ export const LABELS = {
   secrets: "firsthop.secrets",
   /** On a container that holds on to an anonymous volume: the container that wrote to it. */
   keptFrom: "firsthop.kept-from",
+  /** On a container that runs in place of one of Terraform's: that one's ID. */
+  template: "firsthop.template",
 } as const;
 
 export type Role =

@@ -21,6 +21,7 @@ import type { TaskContext } from "../host/engine/task.ts";
 import { readLedger } from "../host/history/ledger.ts";
 import type { Runtime } from "../host/runtimes/runtime.ts";
 import { dataResource } from "../project/terraform/state.ts";
+import { stopFinishingJobs } from "../schedules/finish.ts";
 import { readLastDeploy } from "../state/last-deploy.ts";
 import { log } from "../terminal/log.ts";
 import { whileBackupsWait } from "./hold.ts";
@@ -59,7 +60,10 @@ export async function haltIfAwaiting(runtime: Runtime, owner: Owner): Promise<vo
   const awaited = await awaitedRestore(runtime.docker, owner);
   if (!awaited) return;
   const release = (await runtime.units()).filter(({ role }) => isRelease(role));
-  await Promise.all(release.map(({ name }) => runtime.halt(name)));
+  await Promise.all([
+    ...release.map(({ name }) => runtime.halt(name)),
+    stopFinishingJobs(runtime.docker, owner),
+  ]);
   log(`Warning: ${awaited}`);
 }
 

@@ -5,6 +5,7 @@ import { sweepUnused } from "../host/engine/anonymous-volumes.ts";
 import { takenPlaces } from "../previews/places.ts";
 import { findPreview, removePreview } from "../previews/remove.ts";
 import { lostFiles } from "../review/plan/data-risks.ts";
+import { removeSchedulers } from "../schedules/finish.ts";
 import { log } from "../terminal/log.ts";
 import type { Deploy } from "./deploy.ts";
 import { refuseDataLoss } from "./refusals.ts";
@@ -30,6 +31,7 @@ export async function retire(deploy: Deploy, input: StepInput<"retire">): Promis
   if (hasEdge) await closeEdge(runtime.docker, input);
   await leaveAll(runtime.docker, input);
   await stopReleases(runtime, input, () => true);
+  await removeSchedulers(runtime.docker, input.owner);
   await dismiss(deploy, { ...input, staying: [] });
   for (const docker of await runtime.engines()) await sweepUnused(docker, input.owner, { isLast: true });
 }

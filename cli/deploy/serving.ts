@@ -4,7 +4,13 @@ import type Docker from "dockerode";
 import { isRelease } from "../../stacks/components/index.ts";
 import { LABELS, type Owner } from "../../stacks/names.ts";
 import { unlessStatus } from "../host/engine/connect.ts";
-import { listContainers, nameOf, runningEdges, stopContainer } from "../host/engine/containers.ts";
+import {
+  isFinishing,
+  listContainers,
+  nameOf,
+  runningEdges,
+  stopContainer,
+} from "../host/engine/containers.ts";
 import { readRoutesFile } from "../host/engine/edge.ts";
 import { SERVICE_LABEL } from "../host/swarm/api.ts";
 import { log } from "../terminal/log.ts";
@@ -16,7 +22,9 @@ export async function servingContainers(docker: Docker, owner: Owner): Promise<D
   const routes = edge && all.length > 0 ? await readRoutesFile(edge, owner) : "";
   // With no routes to go by, the newest will do.
   const routed = all.find((each) => routes.includes(`//${nameOf(each)}:`)) ?? all[0];
-  return all.filter(({ Labels }) => Labels[LABELS.release] === routed?.Labels[LABELS.release]);
+  return all.filter(
+    (each) => each.Labels[LABELS.release] === routed?.Labels[LABELS.release] && !isFinishing(each),
+  );
 }
 
 /** With any that an interrupted deploy left, which would write to the volumes too. */

@@ -9,12 +9,14 @@ import { awaitedRestore, haltIfAwaiting } from "../backups/awaiting.ts";
 import { readRoutesFile } from "../host/engine/edge.ts";
 import type { Unit } from "../host/runtimes/runtime.ts";
 import { keepingMaintenance } from "../maintenance/carry.ts";
+import { letJobsFinish, removeSchedulers } from "../schedules/finish.ts";
 import { handOverSchedules } from "../schedules/hand-over.ts";
 import { removeRetiredKey } from "../secrets/backup-password.ts";
 import { dropOldPasswords } from "../secrets/store-passwords.ts";
 import { Failure, Unfinished } from "../terminal/failure.ts";
 import { log } from "../terminal/log.ts";
 import { checkOwnCertificate } from "./certificate.ts";
+import { closeCutConnections } from "./cut-connections.ts";
 import type { Deploy } from "./deploy.ts";
 import { drain } from "./drain.ts";
 import { awaitRelease } from "./health.ts";
@@ -162,13 +164,19 @@ class Switch {
     const context = this.#release ?? { ...this.#input, isBuilt: false, secrets: [] };
     const id = await this.#recorded;
     const workers = (await this.#awaitsRestore) ? [] : (this.#release?.workers ?? []);
-    const drained = handOverSchedules(docker, context.owner, workers).then(() => this.#drain());
-    await asServing(runtime, context, id, drained, async (old) => {
+    const drained = handOverSchedules(docker, context.owner, workers).then(() =>
+      Promise.all([this.#drain(), letJobsFinish(docker, context.owner, workers)]),
+    );
+    let staying = this.#newNames;
+    await asServing(runtime, context, id, drained, async ([{ old, isDrained }, finishing]) => {
+      staying = [...staying, ...finishing];
       const orphans = this.#deploy.orphansAmong(old).map(({ name }) => name);
       for (const name of orphans) log(`Removing ${name}, left by an interrupted deploy`);
       await removeReleases(runtime, context, orphans);
-      await stopReleases(runtime, context, (name) => !this.#newNames.includes(name));
+      await stopReleases(runtime, context, (name) => !staying.includes(name));
+      if (!isDrained) await closeCutConnections(docker, context, this.#edge.containers, old);
     });
+    await removeSchedulers(docker, context.owner, staying);
     if (!this.#release) await forget(this.#deploy, context);
   }
 
@@ -186,12 +194,10 @@ class Switch {
     return units.filter(({ name, role }) => isRelease(role) && !this.#newNames.includes(name));
   }
 
-  /** Returns the old release. */
-  async #drain(): Promise<Unit[]> {
+  async #drain(): Promise<{ old: Unit[]; isDrained: boolean }> {
     const old = await this.#oldRelease();
     const timeoutMs =
       this.#release?.drainTimeoutMs ?? this.#deploy.before?.environment.app?.drainTimeout ?? 0;
-    await drain(this.#edge.containers, old, timeoutMs);
-    return old;
+    return { old, isDrained: await drain(this.#edge.containers, old, timeoutMs) };
   }
 }

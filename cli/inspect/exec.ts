@@ -2,7 +2,7 @@ import { pipeline } from "node:stream/promises";
 import type Docker from "dockerode";
 import { kindOf } from "../../stacks/components/index.ts";
 import { BUSYBOX } from "../../stacks/steps.ts";
-import { nameOf, roleOf } from "../host/engine/containers.ts";
+import { isFinishing, nameOf, roleOf } from "../host/engine/containers.ts";
 import { envList, exec } from "../host/engine/exec.ts";
 import type { Host } from "../host/host.ts";
 import { locate } from "../host/locate.ts";
@@ -18,7 +18,8 @@ export async function runInside(
   { json }: OutputOptions,
 ): Promise<number> {
   const { found: candidates } = await locate(host, target);
-  const chosen = candidates.find(({ State }) => State === "running");
+  const running = candidates.filter(({ State }) => State === "running");
+  const chosen = running.find((each) => !isFinishing(each)) ?? running[0];
   if (!chosen) {
     const states = candidates.map((each) => `${nameOf(each)} is ${each.State}`).join(", ");
     throw new Failure(`${states}. "firsthop logs ${host.environment.id} ${target}" may say why.`);

@@ -21,7 +21,11 @@ export async function readSchedules(host: Host): Promise<{ scheduler: Scheduler;
   for (const fallback of newest.sort((a, b) => a.name.localeCompare(b.name))) {
     const records = await readRecords(host, fallback);
     const scheduler = all.find(({ hostname }) => hostname === records.serving?.hostname) ?? fallback;
-    found.push({ scheduler, records });
+    // `logs` also reads a scheduler that was left to finish its job.
+    const created = Math.min(
+      ...all.filter(({ name }) => name === scheduler.name).map((each) => each.created),
+    );
+    found.push({ scheduler: { ...scheduler, created }, records });
   }
   return found;
 }

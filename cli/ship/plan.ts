@@ -3,6 +3,7 @@
 import { join } from "node:path";
 import type Docker from "dockerode";
 import { RECORD_ADDRESS } from "../../stacks/record.ts";
+import { unlessMissing } from "../host/engine/connect.ts";
 import type { Stack } from "../project/project.ts";
 import type { Deployed } from "../project/terraform/deployed.ts";
 import { startTerraform } from "../project/terraform/events.ts";
@@ -63,8 +64,12 @@ export async function matchesHost(docker: Docker, deployed: Deployed): Promise<b
   if (deployed.others.length > 0) return false;
   const live = await gather(docker, deployed, { looksInside: false });
   const known = deployed.images.every(({ attributes }) => live.images.get(attributes.name));
+  // Drift judges a template's copy, and a prune may have removed the template itself.
+  const templates = [...live.containers].filter(([id, { info }]) => info.Id !== id);
+  const found = await Promise.all(templates.map(([id]) => unlessMissing(docker.getContainer(id).inspect())));
   return (
     known &&
+    found.every(Boolean) &&
     judgeDrift(deployed, live).every(({ resource, kind }) => !resource && kind !== "unfinished-deploy")
   );
 }

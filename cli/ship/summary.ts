@@ -22,6 +22,7 @@ export function summaryOf(review: Review, environment: Environment): string[] {
     ].map(printable);
   return [
     `Plan for ${environment.id}. ${summary(review).replaceAll("**", "")}`,
+    ...review.cuts.map((line) => `  ${line}`),
     ...dataAtRisk,
     ...labelled("Changes", [...changes, ...unwritten(review)]),
     ...labelled("Restarts", together(review.restarts)),

@@ -2,7 +2,7 @@
 import { isRelease } from "../../stacks/components/index.ts";
 import type { Owner } from "../../stacks/names.ts";
 import { awaitedRestore } from "../backups/awaiting.ts";
-import { listContainers } from "../host/engine/containers.ts";
+import { idInState, listContainers } from "../host/engine/containers.ts";
 import type { Runtime } from "../host/runtimes/runtime.ts";
 import { dataResource, knownIds, type State } from "../project/terraform/state.ts";
 import type { FoundState } from "./find.ts";
@@ -42,7 +42,7 @@ async function notRunning(runtime: Runtime, owner: Owner, state: State): Promise
   const known = knownIds(state);
   return units.flatMap(({ Id, name, role, addresses }) => {
     if (!known.includes(Id) || (awaited && isRelease(role))) return [];
-    const container = containers.find((each) => each.Id === Id);
+    const container = containers.find((each) => idInState(each) === Id);
     const condition = container?.State ?? (addresses.length > 0 ? "running" : "not running");
     if (condition !== "running")
       return [`\`${name}\` is ${condition === "exited" ? "stopped" : condition}, and is started again`];

@@ -14,6 +14,8 @@ export interface Kind {
   readonly title: string;
   /** How a plan words its replacement. Default: as a server's. */
   readonly replacement?: string;
+  /** Its work may go on after its release is replaced. stacks/runtimes/template.ts says how. */
+  readonly outlastsRelease?: boolean;
   /** What the site suffers meanwhile, as a plan and a repair say it. */
   readonly interruption?: { readonly plan: string; readonly repair: string };
   /** Only the first hop publishes ports. What is routed gets its requests, and runs the limiter. */

@@ -16,6 +16,7 @@ import {
   tmpfsOf,
   volumesOf,
 } from "./spelling.ts";
+import { TEMPLATE_SUFFIX } from "./template.ts";
 
 /** An engine adds its default log options and ulimits, which would otherwise replace the container at every plan. */
 const SET_BY_ENGINE = ["log_opts", "ulimit"];
@@ -36,19 +37,22 @@ export function singleHost(environment: Environment): Runtime {
         }),
       ),
 
-    start(scope, { id, name, workload, replicas }, image, releaseId) {
+    start(scope, { id, kind, name, workload, replicas }, image, releaseId) {
+      const isTemplate = kind.outlastsRelease === true;
       const resource = addressed(
         new Container(scope, id, {
           ...containerConfig(environment, workload, { [LABELS.release]: releaseId }),
           count: replicas,
-          name: releaseName(environment, name),
+          name: releaseName(environment, name) + (isTemplate ? TEMPLATE_SUFFIX : ""),
+          start: isTemplate ? false : undefined,
           image: image.id,
           lifecycle: { createBeforeDestroy: true, ignoreChanges: ["name", ...SET_BY_ENGINE] },
         }),
       );
-      const names = Array.from({ length: replicas }, (_, index) =>
-        expression(`docker_container.${id}[${index}].name`),
-      );
+      const names = Array.from({ length: replicas }, (_, index) => {
+        const own = `docker_container.${id}[${index}].name`;
+        return expression(isTemplate ? `trimsuffix(${own}, "${TEMPLATE_SUFFIX}")` : own);
+      });
       return { resource, names, hosts: names };
     },
   };

@@ -22,8 +22,8 @@ export const scheduleKind: Kind = {
   role: "schedule",
   lifecycle: "release",
   title: "the schedule",
-  replacement:
-    "the new one takes over with the traffic, and a run that is going gets its `drainTimeout` to end",
+  replacement: "the new one takes over with the traffic, and a run that is going goes on to its end",
+  outlastsRelease: true,
   // Old and new must share one volume.
   place: "data",
   volumes: ({ schedules }) =>

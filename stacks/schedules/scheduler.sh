@@ -14,6 +14,8 @@
 #   8   "image" to run the job through the image's entry point, or else "own"
 #   9…  the job's command
 #
+# SIGUSR1 makes it exit once its job has ended. SIGTERM does too, but gives the job only the time in argument 6.
+#
 # Its variables start with an underscore, so as not to change those that the job inherits.
 _last_tick_awk=$1 _busybox=$2 _state=$3 _scratch=$4 _entrypoint_source=$8
 # In hundredths of a second, by the uptime, which no setting of the clock changes.
@@ -27,7 +29,8 @@ _correction_minutes=180
 
 exec 2>&1
 trap '_stopping=1' TERM INT
-_hostname=$("$_busybox" hostname) _stopping='' _checked_minute='' _dropped_variables='' _count=0
+trap '_finishing=1' USR1
+_hostname=$("$_busybox" hostname) _stopping='' _finishing='' _checked_minute='' _dropped_variables='' _count=0
 
 log() { echo "firsthop: $*"; }
 
@@ -208,7 +211,7 @@ while IFS='' read -r -d '' _variable; do
 done </proc/$$/environ
 
 heartbeat
-while [ -z "$_stopping" ]; do
+while [ -z "$_stopping$_finishing" ]; do
   if is_serving; then
     read_clock
     if [ "$_minute" != "$_checked_minute" ] && lock; then
@@ -225,6 +228,6 @@ while [ -z "$_stopping" ]; do
   else
     refuse_requests "this release is not the serving one"
   fi
-  [ -n "$_stopping" ] || pause
+  [ -n "$_stopping$_finishing" ] || pause
 done
 refuse_requests "its container is stopping"

@@ -16,6 +16,11 @@ export const SCHEDULES_DIRECTORY = "/.firsthop-schedules";
 /** The container's own, and gone at a restart. Unlike /tmp, no job tidies it up. */
 export const SCRATCH_PREFIX = "/dev/shm/.firsthop";
 
+/** Tells a scheduler to exit once its job has ended. */
+export const FINISH_SIGNAL = "SIGUSR1";
+/** For `test`, in a scheduler's container: whether it has its pipe open, as it has throughout a run. */
+export const HOLDS_LOCK = ["-L", "/proc/1/fd/9"];
+
 /** Shell functions, which go before a script that calls them. */
 export const IS_HELD = readScript("stacks/schedules/is-held.sh");
 export const FLUSH = readScript("stacks/schedules/flush.sh");

@@ -35,7 +35,7 @@ export class ScheduleSettings {
   command = command;
   /** For a run to end. Then all of its processes are stopped. @default "1h" */
   timeout = duration("1h");
-  /** For a run to end [once its release is replaced](schedules.md#releases). The deploy waits. @default "1m" */
+  /** For a run to end [when it has to be stopped](schedules.md#releases), as for a restore. @default "1m" */
   drainTimeout = duration("1m");
   /** With no swap. @default 256 */
   memoryMb = megabytes.default(256);

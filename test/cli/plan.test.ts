@@ -49,6 +49,21 @@ describe("a review", () => {
     expect(renderReview(review({}))).toContain("No changes.");
   });
 
+  test("says what a release cuts, and when it cannot let a job finish", () => {
+    const schedules = { digest: { cron: "0 3 * * *", command: ["true"] } };
+    const release = (shared, app = {}) =>
+      renderReview(
+        review(
+          { ...shared, schedules, app: { env: { NEW: "1" }, ...app } },
+          { from: { ...shared, schedules } },
+        ),
+      );
+    expect(release({})).toMatch(
+      /at risk: no\.\n\nRequests have 3 min to finish.*WebSocket.*goes on to its end/s,
+    );
+    expect(release({}, { outbound: false })).toContain("is stopped after its `drainTimeout`");
+  });
+
   const cpuShares = ({ postgres }) => postgres.addOverride("cpu_shares", 512);
   test.for([
     [LOOSER, [/^the app/], 0, 0],

@@ -17,7 +17,7 @@ import { parseRecords } from "../../agent/schedules/records.ts";
 import { scheduleProblems, scheduleStatus } from "../../agent/schedules/status.ts";
 import { servingFile } from "../../cli/schedules/hand-over.ts";
 import { READ_RECORDS } from "../../cli/schedules/records.ts";
-import { LAST_TICK_AWK, SCHEDULER } from "../../stacks/schedules/scheduler.ts";
+import { FINISH_SIGNAL, LAST_TICK_AWK, SCHEDULER } from "../../stacks/schedules/scheduler.ts";
 import { BUSYBOX } from "../support/lab.ts";
 import { must, start } from "../support/run.ts";
 
@@ -225,6 +225,17 @@ test("a stop gives a run its time, then SIGTERM, and records it", async () => {
   a.signal("SIGTERM");
   expect((await a.done).output).toMatch(/tidied up\n.*was cut short/s);
   expect((await job.status()).problems).toContain("schedules.job.drainTimeout ran out");
+});
+
+test("one that is told to finish lets its run end, however short its drainTimeout, and then exits", async () => {
+  const [job, a] = await serving(undefined, { drain: 0 });
+  job.write("hold");
+  await job.at("12:01:00");
+  a.signal(FINISH_SIGNAL);
+  await job.at("12:02:00");
+  job.remove("hold");
+  expect(await a.done).toMatchObject({ code: 0, output: expect.stringContaining("succeeded") });
+  expect(a.ticks()).toEqual(["12:01"]);
 });
 
 test("a clock that is set back repeats no tick, unless it was hours wrong", async () => {

@@ -173,18 +173,16 @@ describe("a site with schedules", () => {
     expect((await status()).problems).toEqual([]);
   });
 
-  step(
-    "a release cuts a long run short and says so, and may change the user and the entry point",
-    async () => {
-      const running = await startHeld();
-      const app = { user: "1234:1234", entrypoint: ["/opt/env", "VIA=app.entrypoint"] };
-      const command = ["/opt/httpd", "-f", "-p", "3000", "-h", "/www"];
-      await release("other", { ...app, command }).apply("cron");
-      expect(await running.done).toMatchObject({ code: 2, output: expect.stringContaining("was cut short") });
-      expect((await status()).problems).toEqual([expect.stringContaining("schedules.held.drainTimeout")]);
-      expect(succeeded(await project.firsthop("run", "cron", "show"))).toContain("VIA=app.entrypoint\n");
-    },
-  );
+  step("a release lets a long run finish, and may change the user and the entry point", async () => {
+    const running = await startHeld();
+    const app = { user: "1234:1234", entrypoint: ["/opt/env", "VIA=app.entrypoint"] };
+    const command = ["/opt/httpd", "-f", "-p", "3000", "-h", "/www"];
+    await release("other", { ...app, command }).apply("cron");
+    await inApp("rm /data/hold");
+    succeeded(await running.done);
+    expect((await status()).problems).toEqual([]);
+    expect(succeeded(await project.firsthop("run", "cron", "show"))).toContain("VIA=app.entrypoint\n");
+  });
 
   step("it goes on through a move to a swarm and a release there, and repeats no tick", async () => {
     await docker("swarm", "init", "--advertise-addr", HOST);

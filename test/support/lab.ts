@@ -29,12 +29,12 @@ export const newClient = () => `203.0.113.${(clients++ % 250) + 1}`;
 export const docker = (...args) => must("docker", args);
 export const labHost = (...args) => must(`${REPO}/lab/host`, args);
 
-/** `docker inspect` of an environment's containers, stopped ones included, without the one that holds its state. */
+/** `docker inspect` of an environment's containers, stopped ones included, without templates and the one that holds its state. */
 export async function containers(name, role) {
   const filters = [`firsthop.name=${name}`, ...(role ? [`firsthop.role=${role}`] : [])];
   const ids = await docker("ps", "-aq", ...filters.flatMap((label) => ["--filter", `label=${label}`]));
   const all = ids ? JSON.parse(await docker("inspect", ...ids.split("\n"))) : [];
-  return all.filter(({ Name }) => Name !== `/${name}-state`);
+  return all.filter(({ Name }) => Name !== `/${name}-state` && !Name.endsWith(".template"));
 }
 
 /** What the host keeps of an environment's state. */

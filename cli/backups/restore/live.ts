@@ -9,6 +9,7 @@ import { waitUntilRouted } from "../../host/engine/routed.ts";
 import type { Host } from "../../host/host.ts";
 import type { Lock } from "../../host/lock/lock.ts";
 import { secretsOf } from "../../host/secrets.ts";
+import { stopFinishingJobs } from "../../schedules/finish.ts";
 import { Failure, reasonOf } from "../../terminal/failure.ts";
 import type { Target } from "./job.ts";
 import { migrationLike, ON_RESTORED_DATA } from "./migrate.ts";
@@ -44,6 +45,7 @@ export const inStartOrder = (servers: readonly Server[]) => [
 
 export async function stopAppAndServers(host: Host, servers: readonly Server[]): Promise<void> {
   const groups = inStartOrder(servers).map((group) => group.map(({ unit }) => unit));
+  await stopFinishingJobs(host.runtime.docker, host.owner);
   for (const units of [...groups, await releaseUnits(host)].reverse())
     await Promise.all(units.map((unit) => host.runtime.halt(unit)));
 }

@@ -2,6 +2,7 @@ import { Readable } from "node:stream";
 import type Docker from "dockerode";
 import { isEdge, type Trait } from "../../../stacks/components/index.ts";
 import { LABELS, type Owner } from "../../../stacks/names.ts";
+import { isTemplateName } from "../../../stacks/runtimes/template.ts";
 import { unlessMissing, unlessStatus } from "./connect.ts";
 import { textOfFrames } from "./exec.ts";
 
@@ -9,14 +10,26 @@ export function ownedBy({ name }: Owner) {
   return { label: [`${LABELS.name}=${name}`] };
 }
 
-/** The environment's containers, running or not. */
+/** Ends the name of a container whose release has been replaced, and that was left to finish its work. */
+export const FINISHING_SUFFIX = ".finishing";
+
+export function isFinishing(container: Pick<Docker.ContainerInfo, "Names" | "Id">): boolean {
+  return nameOf(container).endsWith(FINISHING_SUFFIX);
+}
+
+/** The ID that Terraform knows a container by. For a copy, that is its template's. */
+export function idInState({ Id, Labels }: Pick<Docker.ContainerInfo, "Id" | "Labels">): string {
+  return Labels?.[LABELS.template] ?? Id;
+}
+
+/** The environment's containers, running or not. Templates are left out, as their copies stand for them. */
 export async function listContainers(
   docker: Docker,
   owner: Owner,
   is: Trait = () => true,
 ): Promise<Docker.ContainerInfo[]> {
   const all = await docker.listContainers({ all: true, filters: ownedBy(owner) });
-  return all.filter((container) => is(roleOf(container)));
+  return all.filter((container) => is(roleOf(container)) && !isTemplateName(nameOf(container)));
 }
 
 /** The edges that serve the environment: its own, or those of the one that it joins. */
@@ -59,9 +72,9 @@ export async function removeContainer(container: Docker.Container): Promise<void
   await unlessMissing(container.remove({ force: true }));
 }
 
-/** Creates a container like one that has been removed, with its name, volumes and networks. It is not started. */
-export async function recreate(docker: Docker, removed: Docker.ContainerInspectInfo): Promise<void> {
-  const { Config, HostConfig, Id, Image, Mounts, Name, NetworkSettings } = removed;
+/** Creates a container with the name, settings, volumes and networks of `model`. It is not started. */
+export async function recreate(docker: Docker, model: Docker.ContainerInspectInfo): Promise<void> {
+  const { Config, HostConfig, Id, Image, Mounts, Name, NetworkSettings } = model;
   const named = HostConfig.Mounts ?? [];
   const anonymous = Mounts.filter(
     ({ Type, Destination }) => Type === "volume" && !named.some(({ Target }) => Target === Destination),

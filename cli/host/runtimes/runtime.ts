@@ -2,8 +2,9 @@
 import type Docker from "dockerode";
 import type { Migration } from "../../../stacks/steps.ts";
 
-/** What Terraform owns: a container, or on a swarm a service. */
+/** What Terraform owns: a container, or on a swarm a service. A template and its copy are one unit. */
 export interface Unit {
+  /** As the state has it. */
   readonly Id: string;
   readonly name: string;
   readonly role: string;

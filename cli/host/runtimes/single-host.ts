@@ -1,13 +1,16 @@
 import type Docker from "dockerode";
 import { isRelease, isServer } from "../../../stacks/components/index.ts";
 import { REVISION_VARIABLE } from "../../../stacks/names.ts";
+import { copyName, isTemplateName, TEMPLATE_SUFFIX } from "../../../stacks/runtimes/template.ts";
 import type { StepContext } from "../../../stacks/steps.ts";
 import { poll } from "../../system/poll.ts";
 import { Failure } from "../../terminal/failure.ts";
 import { unlessMissing, unlessStatus } from "../engine/connect.ts";
 import {
-  listContainers,
+  idInState,
+  isFinishing,
   nameOf,
+  ownedBy,
   recreate,
   removeContainer,
   roleOf,
@@ -16,6 +19,7 @@ import {
 import { waitUntilHealthy } from "../engine/health.ts";
 import { SERVICE_LABEL } from "../swarm/api.ts";
 import { ofContainer } from "./blueprint.ts";
+import { createCopy, removeWithOwnFiles } from "./copies.ts";
 import type { Blueprint, Runtime, Unit, WaitOptions } from "./runtime.ts";
 
 /** Terraform creates the containers while a step waits, which takes a second or two. */
@@ -42,19 +46,20 @@ export class SingleHost implements Runtime {
   readonly faults = async () => [];
 
   async units(): Promise<Unit[]> {
-    const all = await listContainers(
-      this.docker,
-      this.#context.owner,
-      (role) => isServer(role) || isRelease(role),
-    );
+    const all = await this.docker.listContainers({ all: true, filters: ownedBy(this.#context.owner) });
+    // A template stands for its unit only while it has no copy.
+    const hasCopy = (name: string) =>
+      isTemplateName(name) && all.some((each) => nameOf(each) === copyName(name));
+    const isUnit = (each: Docker.ContainerInfo) =>
+      (isServer(roleOf(each)) || isRelease(roleOf(each))) && !isFinishing(each) && !hasCopy(nameOf(each));
     // After a move from a swarm, its last release runs until Terraform removes the services.
     return all
-      .filter(({ Labels }) => !Labels[SERVICE_LABEL])
+      .filter((each) => isUnit(each) && !each.Labels[SERVICE_LABEL])
       .map((container) => {
         const { Networks } = container.NetworkSettings;
         return {
-          Id: container.Id,
-          name: nameOf(container),
+          Id: idInState(container),
+          name: copyName(nameOf(container)),
           role: roleOf(container),
           networks: Object.keys(Networks),
           addresses: Object.values(Networks).flatMap(({ IPAddress }) => IPAddress || []),
@@ -71,9 +76,10 @@ export class SingleHost implements Runtime {
 
   async resume(name: string): Promise<void> {
     const container = this.docker.getContainer(name);
-    const { State } = await container.inspect();
-    if (State.Paused) await container.unpause();
-    else if (!State.Running) await container.start().catch(unlessStatus(304));
+    const { State } = (await unlessMissing(container.inspect())) ?? {};
+    if (!State || State.Status === "created") await createCopy(this.docker, this.#context, name);
+    if (State?.Paused) await container.unpause();
+    else if (!State?.Running) await container.start().catch(unlessStatus(304));
   }
 
   async snapshot(name: string): Promise<() => Promise<void>> {
@@ -88,8 +94,10 @@ export class SingleHost implements Runtime {
     };
   }
 
-  remove(name: string): Promise<void> {
-    return removeContainer(this.docker.getContainer(name));
+  async remove(name: string): Promise<void> {
+    const found = await unlessMissing(this.docker.getContainer(name).inspect());
+    if (found) await removeWithOwnFiles(this.docker, found);
+    await removeContainer(this.docker.getContainer(name + TEMPLATE_SUFFIX));
   }
 
   async waitForService(name: string, revision: string, timeoutMs: number): Promise<void> {

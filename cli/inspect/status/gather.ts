@@ -17,7 +17,7 @@ import { restoreStatus } from "../../backups/restore/status.ts";
 import { servedCertificate } from "../../host/certificate.ts";
 import { anonymousVolumes } from "../../host/engine/anonymous-volumes.ts";
 import { unlessMissing, unlessStatus } from "../../host/engine/connect.ts";
-import { nameOf, roleOf, runningEdges } from "../../host/engine/containers.ts";
+import { isFinishing, nameOf, roleOf, runningEdges } from "../../host/engine/containers.ts";
 import { exec } from "../../host/engine/exec.ts";
 import { withCurrentHealth } from "../../host/engine/health.ts";
 import { lastExit } from "../../host/engine/last-exit.ts";
@@ -48,7 +48,10 @@ export async function observe(host: Host): Promise<Observed> {
   const attempt = <T>(what: string, reading: Promise<T>) =>
     reading.catch(unlessStatus(404, 409)).catch((error) => void unread.add(whyUnread(what, error)));
 
-  const listed = (await deployedContainers(host)).filter((container) => !isTask(roleOf(container)));
+  // A scheduler that was left to finish its job exits when that ends.
+  const listed = (await deployedContainers(host)).filter(
+    (each) => !isTask(roleOf(each)) && (!isFinishing(each) || each.State === "running"),
+  );
   const running = listed.filter(({ State }) => State === "running");
   const [edge] = await runningEdges([docker], environment);
   const [valkeyServer, postgresServer] = [valkeyKind, postgresKind].map(({ role }) => {
@@ -173,7 +176,7 @@ async function containerStatus(
         tags.find((tag) => !isKeptTag(tag)) ??
         tags[0] ??
         Image.slice(0, 19),
-      release: listed.Labels[LABELS.release],
+      release: isFinishing(listed) ? undefined : listed.Labels[LABELS.release],
       anonymousVolumes: anonymousVolumes([listed]).map(({ path }) => path),
       ...(hasLimiter(environment, role) && runs && (await limiterStatus(container))),
     },

@@ -8,6 +8,7 @@ import { isSecretVariable } from "../../../stacks/invariants/secrets.ts";
 import { nested } from "../../../stacks/invariants/service-view.ts";
 import { LABELS } from "../../../stacks/names.ts";
 import { type DescriptionRecord, RECORD_ADDRESS, readRecord } from "../../../stacks/record.ts";
+import { copyName, isTemplateName } from "../../../stacks/runtimes/template.ts";
 import { SCHEDULE_VARIABLES } from "../../../stacks/schedules/component.ts";
 import { assignment, at } from "../../../stacks/terraform/templates.ts";
 import type { Routes } from "../../../traefik/routes.ts";
@@ -101,7 +102,7 @@ export function readDeployed(state: State): Deployed | undefined {
     environment: readRecord(record),
     digests: record.digests,
     rollback: record.rollback,
-    containers: instancesOf(state, "docker_container"),
+    containers: instancesOf<ContainerState>(state, "docker_container").map(asItRuns),
     services: instancesOf(state, "docker_service"),
     networks: instancesOf(state, "docker_network"),
     volumes: instancesOf(state, "docker_volume"),
@@ -110,6 +111,13 @@ export function readDeployed(state: State): Deployed | undefined {
     unsettled: [...new Set(unsettled)],
     others: all.filter(({ type }) => !KNOWN_TYPES.includes(type)).map(({ address }) => address),
   };
+}
+
+/** A template describes its copy, which is started. */
+function asItRuns(container: Instance<ContainerState>): Instance<ContainerState> {
+  const { attributes } = container;
+  if (!roleInState(attributes) || !isTemplateName(attributes.name)) return container;
+  return { ...container, attributes: { ...attributes, name: copyName(attributes.name), start: true } };
 }
 
 export function variablesOf(env: List<string> | undefined): Map<string, string> {

@@ -1,7 +1,10 @@
 /** A container on one host: how it fares, and its shape in the state and on the engine. */
+
 import { isEdge, kindOf } from "../../../stacks/components/index.ts";
 import { at } from "../../../stacks/terraform/templates.ts";
 import { isAnonymous } from "../../host/engine/anonymous-volumes.ts";
+import { idInState } from "../../host/engine/containers.ts";
+import { volumeInTemplate } from "../../host/runtimes/copies.ts";
 import {
   type ContainerState,
   type Deployed,
@@ -31,7 +34,8 @@ export function* containerDrift(
     if (!state.rm) yield mismatch("container-missing", "container", "present", "missing");
     return;
   }
-  const { Id, Name, State } = live.info;
+  const { Name, State } = live.info;
+  const Id = idInState({ Id: live.info.Id, Labels: live.info.Config.Labels });
   if (Id !== state.id) yield mismatch("container-replaced", "ID", short(state.id), short(Id));
   if (Name !== `/${state.name}`) yield mismatch("container-renamed", "name", state.name, Name.slice(1));
   if (State.Paused) yield mismatch("container-paused", "state", "running", "paused");
@@ -135,7 +139,9 @@ function liveShape({ info, image }: LiveContainer, state: ContainerState): Shape
       (hosts ?? []).map(({ HostIp, HostPort }) => `${HostIp || "0.0.0.0"}:${HostPort} → ${port}`),
     ),
     mounts: [
-      ...mounts.map(({ Name, Source, Destination, RW }) => mountLine(Name || Source, Destination, !RW)),
+      ...mounts.map(({ Name, Source, Destination, RW }) =>
+        mountLine(Name ? volumeInTemplate(Name) : Source, Destination, !RW),
+      ),
       ...inMemory(host.Tmpfs),
     ],
     entrypoint: config.Entrypoint,

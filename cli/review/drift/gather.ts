@@ -2,8 +2,10 @@
 
 import type Docker from "dockerode";
 import { isHelper } from "../../../stacks/components/index.ts";
+import { LABELS } from "../../../stacks/names.ts";
+import { isTemplateName } from "../../../stacks/runtimes/template.ts";
 import { unlessMissing } from "../../host/engine/connect.ts";
-import { listEdges, nameOf, roleOf } from "../../host/engine/containers.ts";
+import { idInState, isFinishing, listEdges, nameOf, roleOf } from "../../host/engine/containers.ts";
 import { withCurrentHealth } from "../../host/engine/health.ts";
 import {
   isUsable,
@@ -28,7 +30,7 @@ export async function gather(docker: Docker, deployed: Deployed, { looksInside =
   const read: typeof readInside = looksInside ? readInside : async () => ({});
   const inspectImage = (name: string) => unlessMissing(docker.getImage(name).inspect());
   const [all, networks, { Volumes }, images] = await Promise.all([
-    docker.listContainers({ all: true }),
+    listWorking(docker, deployed),
     docker.listNetworks(),
     docker.listVolumes(),
     Promise.all(
@@ -41,7 +43,8 @@ export async function gather(docker: Docker, deployed: Deployed, { looksInside =
     deployed.containers.map(async ({ attributes }) => {
       const { id, name } = attributes;
       const match =
-        all.find(({ Id }) => Id === id) ?? all.find((each) => nameOf(each) === name && !known.has(each.Id));
+        all.find((each) => idInState(each) === id) ??
+        all.find((each) => nameOf(each) === name && !known.has(idInState(each)));
       const container = match && docker.getContainer(match.Id);
       const found = container && (await unlessMissing(container.inspect()));
       if (!container || !found) return;
@@ -69,6 +72,14 @@ export async function gather(docker: Docker, deployed: Deployed, { looksInside =
     volumes: (Volumes ?? []).map(({ Name }) => Name),
     images: new Map(images.map(([name, image]) => [name, image?.Id])),
   };
+}
+
+/** Every container but the environment's own templates, and its schedulers that were left to finish a job. */
+async function listWorking(docker: Docker, { environment }: Deployed): Promise<Docker.ContainerInfo[]> {
+  const isSetAside = (each: Docker.ContainerInfo) =>
+    each.Labels[LABELS.name] === environment.name &&
+    (isFinishing(each) || (isTemplateName(nameOf(each)) && each.State === "created"));
+  return (await docker.listContainers({ all: true })).filter((each) => !isSetAside(each));
 }
 
 async function gatherJoined(

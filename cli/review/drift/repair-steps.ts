@@ -1,7 +1,7 @@
 /** Decides what a repair does. Terraform recreates; the steps around it clear its way and save the data. */
 import { fileVolumesOf, hasData, isRelease, kindOf } from "../../../stacks/components/index.ts";
 import { dockerName, LABELS } from "../../../stacks/names.ts";
-import { nameOf } from "../../host/engine/containers.ts";
+import { idInState, nameOf } from "../../host/engine/containers.ts";
 import { checkDataNode } from "../../host/swarm/placement.ts";
 import { type Deployed, roleInState } from "../../project/terraform/deployed.ts";
 import { Failure } from "../../terminal/failure.ts";
@@ -109,7 +109,8 @@ function replacements(given: Case): Replacement[] {
     .map(({ address, attributes }) => {
       const { id, name } = attributes;
       // The provider takes a service that has the name for its own, so Terraform removes a hand-made one.
-      const isStandIn = (live.containers.get(id)?.info.Id ?? id) !== id;
+      const info = live.containers.get(id)?.info;
+      const isStandIn = info !== undefined && idInState({ Id: info.Id, Labels: info.Config.Labels }) !== id;
       return { address, name, role: roleInState(attributes), current: containersOf(live, id)[0], isStandIn };
     });
 }

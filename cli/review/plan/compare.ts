@@ -15,6 +15,8 @@ export interface Comparison {
   readonly anonymousVolumes?: readonly string[];
   /** The IDs of the components that are servers, and run on the host. */
   readonly running?: readonly string[];
+  /** Whether Terraform itself owns a serving scheduler, and so stops its job. */
+  readonly ownsSchedulers?: boolean;
   /** Changes and risks that no description shows, in Markdown. */
   readonly notes?: readonly string[];
   readonly risks?: readonly DataRisk[];

@@ -3,7 +3,7 @@
 import { mkdtempSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { masker } from "../../../agent/mask.ts";
-import { componentsOf, isRelease } from "../../../stacks/components/index.ts";
+import { componentsOf, isRelease, kindOf } from "../../../stacks/components/index.ts";
 import { dockerName } from "../../../stacks/names.ts";
 import { secretNames } from "../../../stacks/secrets/names.ts";
 import { warnOfHalfRestore } from "../../backups/restore/records.ts";
@@ -11,7 +11,7 @@ import { withTerraform } from "../../deploy/foreground.ts";
 import { refuseOldVersion } from "../../deploy/refusals.ts";
 import { DeployRun } from "../../deploy/run.ts";
 import { anonymousVolumes } from "../../host/engine/anonymous-volumes.ts";
-import { listContainers } from "../../host/engine/containers.ts";
+import { idInState, listContainers, roleOf } from "../../host/engine/containers.ts";
 import type { Stack } from "../../project/project.ts";
 import { type Deployed, deployedSecrets, readDeployed } from "../../project/terraform/deployed.ts";
 import { initialize, runTerraform } from "../../project/terraform/run.ts";
@@ -98,6 +98,9 @@ export async function comparisonWith(
   return {
     ...common,
     anonymousVolumes: deployed && [...new Set(anonymousVolumes(serving).map(({ path }) => path))],
+    ownsSchedulers: serving.some(
+      (each) => kindOf(roleOf(each))?.outlastsRelease && idInState(each) === each.Id,
+    ),
     running: componentsOf(environment)
       .filter(({ name }) => isUp(name))
       .map((component) => component.id),

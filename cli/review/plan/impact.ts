@@ -1,5 +1,6 @@
 /** What a set of changes does to the running site. Each line is Markdown. */
 
+import { exactly } from "../../../agent/text.ts";
 import { componentsOf, isTask } from "../../../stacks/components/index.ts";
 import type { DataRisk } from "../../../stacks/description/data-loss.ts";
 import type { Environment } from "../../../stacks/description/environment.ts";
@@ -15,14 +16,19 @@ import type { ResourceChange } from "./resources.ts";
 export interface Impact {
   readonly restarts: readonly string[];
   readonly requestsAtRisk: readonly string[];
+  /** What even a release that puts no request at risk does not wait for. */
+  readonly cuts: readonly string[];
   readonly risks: readonly DataRisk[];
 }
 
 const STOPPED_FIRST = "stopped, then started anew";
+const STOPPED_AFTER_DRAIN =
+  "the new one takes over with the traffic, and a run that is going is stopped after its `drainTimeout`";
+const USED_BY_JOBS = /^docker_(network\.(data|outbound|accessories)|volume\.files\["app)/;
 
 export function impactOf(
   changes: readonly ResourceChange[],
-  { before, anonymousVolumes = [], running: live = [], risks = [] }: Comparison,
+  { before, anonymousVolumes = [], running: live = [], risks = [], ownsSchedulers }: Comparison,
   after: Environment,
 ): Impact {
   const touched = (type: string, ...actions: ResourceChange["action"][]) => [
@@ -50,12 +56,19 @@ export function impactOf(
   const paths = after.swarm ? [] : Object.values(after.app?.volumes ?? {});
   const takenOver = anonymousVolumes.filter((path) => paths.includes(path));
   const stopsFirst = releases && (after.app?.stopFirst || takenOver.length > 0);
+  // Only a copy of a template can outlast its release, and only if nothing that it uses is removed.
+  const stopsJobs =
+    Boolean(after.swarm || ownsSchedulers) ||
+    changes.some(
+      ({ address, action }) => USED_BY_JOBS.test(address) && ["delete", "replace"].includes(action),
+    );
   const restart = (name: string) => {
     const { role = name, title = code(name), replacement = STOPPED_FIRST } = kindAt(name) ?? {};
     const which = name === role ? "" : ` ${code(name.slice(role.length + 1))}`;
-    const how = stopsFirst && kindAt(name)?.lifecycle === "release" ? STOPPED_FIRST : replacement;
-    return `${title}${which}: ${how}`;
+    if (stopsFirst && kindAt(name)?.lifecycle === "release") return `${title}${which}: ${STOPPED_FIRST}`;
+    return `${title}${which}: ${kindAt(name)?.outlastsRelease && stopsJobs ? STOPPED_AFTER_DRAIN : replacement}`;
   };
+  const drains = !stopsFirst && replaced.some((name) => kindAt(name)?.traffic === "routed");
   return {
     restarts: [
       ...replaced.map(restart),
@@ -75,6 +88,13 @@ export function impactOf(
         .filter((domain) => !hostsOf(after).some((other) => isServedBy(domain, other)))
         .map((domain) => `${code(domain)} is no longer served`),
     ],
+    cuts:
+      drains && after.app
+        ? [
+            `Requests have ${exactly(after.app.drainTimeout)} to finish (\`app.drainTimeout\`). What is still open then, such as a WebSocket or an event stream, is closed.`,
+            ...(after.swarm ? ["On a swarm, a download that is cut can take minutes to fail."] : []),
+          ]
+        : [],
     risks: [
       ...touched("docker_volume", "replace", "delete").flatMap((name) => volumeRisks(name, after, before)),
       ...(releases ? without(anonymousVolumes, takenOver) : []).map((path) => ({

@@ -37,6 +37,7 @@ export function renderReview(review: Review): string {
     `## Plan for ${code(environment)}`,
     `Compared with ${base === undefined ? "the host and its state" : `${code(base)}; the host, its state and the secrets were not read`}.`,
     summary(review),
+    ...review.cuts,
     ...section(
       "Broken invariants",
       findings.map((each) => `${place(each)}: ${code(each.problem)} ${each.risk} ${each.fix}`),
