@@ -11,6 +11,7 @@ import { awaitedRestore, haltIfAwaiting } from "../backups/awaiting.ts";
 import { readRoutesFile } from "../host/engine/edge.ts";
 import type { Unit } from "../host/runtimes/runtime.ts";
 import { keepingMaintenance } from "../maintenance/carry.ts";
+import { letJobsFinish, removeSchedulers } from "../schedules/finish.ts";
 import { handOverSchedules } from "../schedules/hand-over.ts";
 import { removeRetiredKey } from "../secrets/backup-password.ts";
 import { dropOldPasswords } from "../secrets/store-passwords.ts";
@@ -20,6 +21,7 @@ import { brokenRelease } from "../watch/failure.ts";
 import { homePageFault } from "../watch/home.ts";
 import { isJudged, Watch } from "../watch/watch.ts";
 import { checkOwnCertificate } from "./certificate.ts";
+import { closeCutConnections } from "./cut-connections.ts";
 import type { Deploy } from "./deploy.ts";
 import { drain } from "./drain.ts";
 import { awaitRelease } from "./health.ts";
@@ -160,8 +162,13 @@ class Switch {
     log("Switch back", "stage");
     await this.#serve(routesIn(this.#present.files[0] ?? "") as Routes);
     this.#wasUndone = true;
-    const fresh = (await this.#deploy.runtime.units()).filter(({ name }) => this.#newNames.includes(name));
-    await drain(this.#edge.containers, fresh, release.drainTimeoutMs, "The undone release");
+    const { docker, runtime } = this.#deploy;
+    const isNew = (name: string) => this.#newNames.includes(name);
+    const fresh = (await runtime.units()).filter(({ name }) => isNew(name));
+    if (!(await drain(this.#edge.containers, fresh, release.drainTimeoutMs, "The undone release"))) {
+      await stopReleases(runtime, release, isNew);
+      await closeCutConnections(docker, release, this.#edge.containers, fresh);
+    }
     await this.#watch?.close("undone");
     throw await brokenRelease(this.#deploy, release, fault);
   }
@@ -202,15 +209,20 @@ class Switch {
     const context = this.#release ?? { ...this.#input, isBuilt: false, secrets: [] };
     const id = await this.#recorded;
     const workers = (await this.#awaitsRestore) ? [] : (this.#release?.workers ?? []);
-    const drained = handOverSchedules(docker, context.owner, workers).then(() => this.#drain());
+    const drained = handOverSchedules(docker, context.owner, workers).then(() =>
+      Promise.all([this.#drain(), letJobsFinish(docker, context.owner, workers)]),
+    );
     const noted = this.#watch?.close("kept");
-    await asServing(runtime, context, id, drained, async (old) => {
+    let staying = this.#newNames;
+    await asServing(runtime, context, id, drained, async ([{ old, isDrained }, finishing]) => {
+      staying = [...staying, ...finishing];
       const orphans = this.#deploy.orphansAmong(old).map(({ name }) => name);
       for (const name of orphans) log(`Removing ${name}, left by an interrupted deploy`);
       await removeReleases(runtime, context, orphans);
-      await stopReleases(runtime, context, (name) => !this.#newNames.includes(name));
+      await stopReleases(runtime, context, (name) => !staying.includes(name));
+      if (!isDrained) await closeCutConnections(docker, context, this.#edge.containers, old);
     });
-    await noted;
+    await Promise.all([noted, removeSchedulers(docker, context.owner, staying)]);
     if (!this.#release) await forget(this.#deploy, context);
   }
 
@@ -234,12 +246,10 @@ class Switch {
     return units.filter(({ name, role }) => isRelease(role) && !this.#newNames.includes(name));
   }
 
-  /** Returns the old release. */
-  async #drain(): Promise<Unit[]> {
+  async #drain(): Promise<{ old: Unit[]; isDrained: boolean }> {
     const old = await this.#oldRelease();
     const timeoutMs =
       this.#release?.drainTimeoutMs ?? this.#deploy.before?.environment.app?.drainTimeout ?? 0;
-    await drain(this.#edge.containers, old, timeoutMs);
-    return old;
+    return { old, isDrained: await drain(this.#edge.containers, old, timeoutMs) };
   }
 }

@@ -114,8 +114,8 @@ export class AppSettings {
   migrateTimeout = duration("10m");
   /** For a statement of `migrate` to [wait for a lock](postgres.md#migrations) while queries queue behind it. @default "2s" */
   migrateLockTimeout = duration("2s");
-  /** For the old release to finish its requests. @default "30s" */
-  drainTimeout = duration("30s");
+  /** For the old release to finish its requests. Then what is still open, such as a WebSocket, is closed. @default "3m" */
+  drainTimeout = duration("3m");
   /** From SIGTERM to SIGKILL. @default "10s" */
   stopTimeout = duration("10s");
 }
