@@ -39,6 +39,8 @@ async function expectHeld(expected, options) {
 /** An HTTP/2 connection, as a browser has. */
 async function browser(localAddress = newClient()) {
   const session = connectHttp2(`https://${HOST}:${PORTS.https}`, {
+    // In MB. With more than this waiting to be sent, Node itself resets the streams.
+    maxSessionMemory: 100,
     ca: pair.certificate,
     servername: "app.test",
     localAddress,

@@ -57,6 +57,13 @@ test("a guest is judged by its own requests", async () => {
   expect((await guest.under(load, () => guest.ship("bad", { FAILS: "0.2" }))).output).toContain("was undone");
 });
 
+test("a request of two minutes that began before the switch is answered by the old release", async () => {
+  succeeded(await site.ship("before"));
+  const report = site.visit("/report", { signal: AbortSignal.timeout(180_000) });
+  succeeded(await site.ship("after"));
+  expect([(await report).text, await serving()]).toEqual(["before", "after"]);
+});
+
 test("thirty good releases of an app with 1% of errors are all kept", async () => {
   const failing = (count) =>
     site.visit(Math.sin(count) * 1e4 - Math.floor(Math.sin(count) * 1e4) < 0.01 ? "/boom" : "/version");

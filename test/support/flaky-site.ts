@@ -11,7 +11,7 @@ require("node:http").createServer(({ url }, response) => {
   const isDue = url.startsWith("/page") && Math.floor(++count * FAILS) > Math.floor((count - 1) * FAILS);
   response.statusCode = url === "/" ? Number(HOME_STATUS) : isDue || url.startsWith("/boom") ? 500 : 200;
   if (response.statusCode >= 500) console.error("Error in " + RELEASE);
-  setTimeout(() => response.end(RELEASE), url === "/slow" ? 2000 : 0);
+  setTimeout(() => response.end(RELEASE), { "/slow": 2000, "/report": 120000 }[url] ?? 0);
 }).listen(3000);`;
 
 export function flakySite(id, port, changes = {}) {
