@@ -223,7 +223,7 @@ test.concurrent("memory, a nearly full Valkey and a sign-in attack; then a flood
   );
   await suffer(
     ["flood"],
-    () => steadyLoad({ page: { everyMs: 30, send: () => visit("/page", { from }) } }),
+    () => steadyLoad({ page: { everyMs: 2, send: () => visit("/page", { from }) } }),
     (load) => load.stop(),
   );
 });

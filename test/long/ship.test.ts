@@ -90,6 +90,7 @@ step("a release prints at most 25 lines, and fails no request", async () => {
       "Migrate",
       "Start the release",
       "Switch the routes",
+      "Watch the new release",
       "Drain the old release",
       "Remove the old release",
     ]);
