@@ -1,5 +1,5 @@
 /** Whether errors are a release's fault, or the doing of one visitor who knows how to cause them. */
-import ipaddr from "ipaddr.js";
+import { parseAddress } from "../../middleware/request/address.ts";
 import { isServedBy } from "../../traefik/hosts.ts";
 import { isError, type Sides, statusesFor } from "./ask.ts";
 import type { Sample } from "./evidence.ts";
@@ -26,7 +26,7 @@ export function failedRequestsIn(log: string, domains: readonly string[], count:
     .map(([, method = "", , path = "", address = ""]) => ({
       method,
       path,
-      client: ipaddr.IPv6.isValid(address) ? ipaddr.IPv6.parse(address).parts.slice(0, 4).join(":") : address,
+      client: parseAddress(address)?.subject ?? address,
     }));
 }
 

@@ -1,13 +1,9 @@
 /** What the containers and the site are busy with, measured over the same second or two. */
 import type Docker from "dockerode";
 import type { Counts, Traffic } from "../../../agent/health/facts.ts";
-import { countsIn, minus, trafficOver } from "../../../agent/health/traffic.ts";
-import { EDGE, LOOPBACK } from "../../../traefik/layout.ts";
-import { prefixOf } from "../../../traefik/written.ts";
-import { execOrFail } from "../../host/engine/exec.ts";
+import { minus, trafficOver } from "../../../agent/health/traffic.ts";
 import type { Host } from "../../host/host.ts";
-
-const TIMEOUT_MS = 5000;
+import { readCounters } from "../../watch/counters.ts";
 
 export interface Usage {
   /** Of one core. */
@@ -31,16 +27,14 @@ export async function usageOf(container: Docker.Container): Promise<Usage | unde
   };
 }
 
-/** The site's requests at these edges while `meanwhile` runs, and since each edge started. */
+/** The site's requests at the edge while `meanwhile` runs, and since the edge started. */
 export async function countingRequests(
   { owner }: Host,
   edge: Docker.Container | undefined,
   meanwhile: Promise<unknown>,
 ): Promise<{ traffic: Traffic; requestsSinceStart: Counts } | undefined> {
   if (!edge) return undefined;
-  const scrape = [..."wget -q -Y off -O -".split(" "), `http://${LOOPBACK}:${EDGE.metricsPort}/metrics`];
-  const count = async () =>
-    countsIn(await execOrFail(edge, scrape, { timeoutMs: TIMEOUT_MS }), `${prefixOf(owner)}app`);
+  const count = async () => (await readCounters(edge, owner)).counts;
   const before = await count();
   const began = performance.now();
   await meanwhile;
