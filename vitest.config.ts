@@ -11,7 +11,7 @@ const changes = [
 /** These need no engine, but are too slow for `npm run test:quick`, or need more of the toolchain. */
 const unhurried = [
   "test/stacks/{invariants,log-filters,one-checkout,timetable}.test.ts",
-  "test/cli/{plan,init-shapes,private-files,ssh}.test.ts",
+  "test/cli/{plan,init-shapes,private-files,ssh,volume-archive}.test.ts",
   "test/middleware/sentinel.test.ts",
   "test/recipes/**/*.test.ts",
 ];

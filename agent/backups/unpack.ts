@@ -1,6 +1,7 @@
 /** A restore's work on one volume, in a container that can write nowhere else. */
 import { once } from "node:events";
 import { lchownSync, lutimesSync } from "node:fs";
+import { Readable } from "node:stream";
 import { text } from "node:stream/consumers";
 import { start } from "../programs.ts";
 import { readableName, unlessGone, walk } from "./files.ts";
@@ -17,10 +18,14 @@ export async function unpack(archive: AsyncIterable<Buffer>, folder: string, bus
       yield chunk;
     }
   }
+  const copied = Readable.from(teed());
+  const members = membersOf(copied.iterator({ destroyOnReturn: false }));
   const toMend = [];
-  for await (const { type, path, uid = 0, gid = 0, mtime = 0 } of membersOf(teed()))
+  for await (const { type, path, uid = 0, gid = 0, mtime = 0 } of members)
     if (type === "Directory" || type === "SymbolicLink")
       toMend.push({ path: `${folder}/${path}`, uid, gid, mtime });
+  // The library stops at the first of the two empty blocks that end a tar, and busybox fails on a part of the second.
+  for await (const _ of copied);
   child.stdin.end();
   if ((await exited) !== 0) throw new Error((await complaint).trim());
   for (const { path, uid, gid, mtime } of toMend) {

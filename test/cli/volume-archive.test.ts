@@ -7,6 +7,7 @@ import {
   lutimesSync,
   mkdirSync,
   mkdtempSync,
+  readFileSync,
   rmSync,
   symlinkSync,
   truncateSync,
@@ -15,9 +16,12 @@ import {
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { buffer } from "node:stream/consumers";
+import { setTimeout as sleep } from "node:timers/promises";
 import { afterAll, expect, test } from "vitest";
 import { walk } from "../../agent/backups/files.ts";
 import { membersIn, membersOf, packTar } from "../../agent/backups/tar.ts";
+import { unpack } from "../../agent/backups/unpack.ts";
+import { BUSYBOX } from "../support/lab.ts";
 
 const root = mkdtempSync(join(tmpdir(), "firsthop-archives-"));
 afterAll(() => rmSync(root, { recursive: true }));
@@ -44,6 +48,19 @@ test("long and odd names, links and modes are packed as they are", async () => {
   });
   for (const name of ["./caf\\351", "./hard link to ./file", `./${FOLDER}/two\\nlines -> /etc`])
     expect(listed).toContain(name);
+});
+
+test.for([1, 300, 511, 512, 700, 1024])("a tar whose last %i bytes come late is unpacked", async (late) => {
+  const [from, to] = [mkdtempSync(join(root, "from-")), mkdtempSync(join(root, "to-"))];
+  writeFileSync(join(from, "file"), "kept");
+  const whole = await buffer(packTar(membersIn(from, walk(from))));
+  async function* chunks() {
+    yield whole.subarray(0, -late);
+    await sleep(20);
+    yield whole.subarray(-late);
+  }
+  await unpack(chunks(), to, BUSYBOX);
+  expect(readFileSync(join(to, "file"), "utf8")).toBe("kept");
 });
 
 test("a file that shrinks or goes after it was listed spoils no other", async () => {
