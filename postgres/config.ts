@@ -31,6 +31,7 @@ export interface PostgresSettings {
 /** Only the app's role can connect over the network. The other two need a socket, and so the container or its volume. */
 export const POSTGRES_ACCESS = `local all postgres peer
 local all ${POSTGRES.backupRole} trust
+local replication ${POSTGRES.backupRole} trust
 host ${POSTGRES.database} ${POSTGRES.role} all scram-sha-256`;
 
 export function dataDirectory(folder: number | undefined): string {
@@ -40,12 +41,12 @@ export function dataDirectory(folder: number | undefined): string {
 /** A procedure in the database `postgres`, which lets the backups' role connect to every database. */
 export const ALLOW_BACKUPS = "firsthop.allow_backups()";
 
-/** It can read every row, and change none. Each statement is one line, as the start script needs. */
+/** It can read every row and the write-ahead log, and change no row. Each statement is one line, as the start script needs. */
 function backupRoleSql(): string[] {
   const role = POSTGRES.backupRole;
   return [
     `DO $do$ BEGIN IF to_regrole('${role}') IS NULL THEN CREATE ROLE ${role}; END IF; END $do$`,
-    `ALTER ROLE ${role} LOGIN BYPASSRLS NOSUPERUSER NOCREATEROLE NOCREATEDB NOREPLICATION PASSWORD NULL`,
+    `ALTER ROLE ${role} LOGIN BYPASSRLS NOSUPERUSER NOCREATEROLE NOCREATEDB REPLICATION PASSWORD NULL`,
     `GRANT pg_read_all_data, pg_read_all_stats TO ${role}`,
     `ALTER ROLE ${role} SET default_transaction_read_only = on`,
     // A dump is slow by nature.
@@ -81,6 +82,8 @@ export function postgresArguments({ memoryMb, maxConnections, parameters }: Post
     `hba_file=${POSTGRES.accessFile}`,
     `max_connections=${maxConnections}`,
     `shared_buffers=${Math.floor(memoryMb / 4)}MB`,
+    // What Postgres keeps for an agent that is away. max_wal_size lets its log grow as far in any case.
+    "max_slot_wal_keep_size=1GB",
     "log_min_duration_statement=1s",
     "log_parameter_max_length=0",
     // log-filter.awk reads these two.

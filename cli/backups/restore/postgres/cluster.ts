@@ -1,90 +1,25 @@
-/**
- * Loads a backup into a new cluster, run by a private server beside the live one. So a load cannot crash the live
- * server, and one rename swaps the databases, roles and settings together.
- */
-import { posix } from "node:path";
 import type Docker from "dockerode";
 import { databaseFile, FILES } from "../../../../agent/backups/format.ts";
-import { dataDirectory, POSTGRES } from "../../../../postgres/config.ts";
+import { POSTGRES } from "../../../../postgres/config.ts";
 import { type Cluster, DUMP, databaseUrl } from "../../../../postgres/dump.ts";
 import { aroundRestore } from "../../../../postgres/extensions.ts";
-import { INITDB_OPTIONS } from "../../../../postgres/start-script.ts";
 import { extensionsOf } from "../../../../stacks/components/postgres.ts";
-import { dockerName } from "../../../../stacks/names.ts";
 import { readScript } from "../../../../stacks/scripts.ts";
 import { exec, execOrFail } from "../../../host/engine/exec.ts";
 import type { Host } from "../../../host/host.ts";
 import { runSql } from "../../../host/psql.ts";
 import { Failure, reasonOf } from "../../../terminal/failure.ts";
-import { runningHolder, unitHolding } from "../../holders.ts";
+import { runningHolder } from "../../holders.ts";
 import type { Entry } from "../../manifest.ts";
 import { holdsForeignJobs } from "../../scope.ts";
 import type { Loaded, Loading } from "../job.ts";
-import { inLoader } from "../room.ts";
-import { LOADING_FOLDER, storeSlot, storeVolume } from "../store.ts";
-import { Database, quoted, SESSION_OPTIONS, script } from "./database.ts";
+import { Database, quoted, script } from "./database.ts";
+import { DUMP_FILE, LIVE, withPrivateServer } from "./private-server.ts";
 import { jobCancellations } from "./queues.ts";
 import { signOuts, type Table } from "./sessions.ts";
 
-const FOLDER = `${POSTGRES.volumeDirectory}/${LOADING_FOLDER}`;
-const DUMP_FILE = `${FOLDER}/dump`;
-/** Where the private server's container has the live volume, with the live server's socket. */
-const LIVE = "/live";
-
-/** They follow the live server's arguments. Its cluster is thrown away if the load is cut short, so it need not be durable. */
-const PRIVATE_SETTINGS = [
-  "listen_addresses=",
-  `unix_socket_directories=${POSTGRES.socketDirectory}`,
-  "shared_buffers=32MB",
-  "max_parallel_workers=0",
-  "max_locks_per_transaction=1024",
-  "autovacuum=off",
-  "fsync=off",
-  "full_page_writes=off",
-  "min_wal_size=32MB",
-  "max_wal_size=64MB",
-  // Its log is in memory, and only read if it does not start.
-  "log_min_duration_statement=-1",
-  "log_statement=none",
-].flatMap((setting) => ["-c", setting]);
-
-export async function loadPostgres(job: Loading): Promise<Loaded> {
-  const { host } = job;
-  const unit = await unitHolding(host, "postgres");
-  const { image, user, memoryMb, tmpfs, env, command } = await host.runtime.blueprint(unit);
-  const needs = {
-    image,
-    user,
-    tmpfs,
-    // Loading a row takes more memory than dumping it did.
-    memoryMb: 2 * memoryMb,
-    env: {
-      PGDATA: `${FOLDER}/data`,
-      PGHOST: POSTGRES.socketDirectory,
-      PGOPTIONS: SESSION_OPTIONS,
-      LC_ALL: "C",
-      INITDB_OPTIONS,
-      ACCESS_FILE: POSTGRES.accessFile,
-    },
-    mounts: [
-      { volume: storeVolume(job, "postgres"), target: POSTGRES.volumeDirectory },
-      { volume: dockerName(host.owner, "postgres"), target: LIVE, readOnly: true, noCopy: true },
-    ],
-  };
-  return inLoader(job, needs, async (server) => {
-    const shell = (text: string, ...args: string[]) =>
-      execOrFail(server, ["sh", "-ec", text, "sh", ...args], { timeoutMs: Infinity });
-    await shell(script("server.sh"), ...command.slice(command.indexOf("-c")), ...PRIVATE_SETTINGS);
-    const major = Number(await shell('cat "$PGDATA/PG_VERSION"'));
-    const loaded = await fill(job, server, major).catch(withAdvice);
-
-    const directory = env.PGDATA === dataDirectory(undefined) ? dataDirectory(major) : String(env.PGDATA);
-    const live = posix.relative(POSTGRES.volumeDirectory, directory);
-    await shell("pg_ctl stop --silent --timeout=3600; initdb --sync-only >/dev/null");
-    // What ALTER SYSTEM set belongs to the host, and stays.
-    await shell('[ ! -e "$1" ] || cp "$1" "$PGDATA"', `${LIVE}/${live}/postgresql.auto.conf`);
-    return { ...loaded, slot: storeSlot(job, "postgres", unit, { live, loaded: "data" }) };
-  });
+export function loadPostgres(job: Loading): Promise<Loaded> {
+  return withPrivateServer(job, (server, major) => fill(job, server, major).catch(withAdvice));
 }
 
 async function fill(job: Loading, server: Docker.Container, major: number): Promise<Loaded> {

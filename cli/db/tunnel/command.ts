@@ -1,0 +1,5 @@
+import type { Command } from "commander";
+
+export function register(db: Command): void {
+  db.command("tunnel");
+}
