@@ -50,6 +50,13 @@ export interface Contents {
 
 export type Keep = Readonly<Record<"last" | "hourly" | "daily" | "weekly" | "monthly", number>>;
 
+export interface WalConfig {
+  /** How far back a moment can be restored. */
+  readonly keepMs: number;
+  /** Postgres's. After an upgrade, only that image can replay the older log. */
+  readonly image: string;
+}
+
 export interface Config extends Contents {
   /** Tells this environment's backups from others' in a repository. */
   readonly name: string;
@@ -58,6 +65,8 @@ export interface Config extends Contents {
   readonly timeoutMs: number;
   /** How long after a good backup the next one is overdue, besides the time that one takes. */
   readonly overdueAfterSeconds: number;
+  /** Absent where the write-ahead log is not kept. */
+  readonly wal?: WalConfig | undefined;
 }
 
 export function readConfig<T extends Contents = Config>(): T {

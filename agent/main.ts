@@ -1,5 +1,6 @@
 /** The program that runs on the host. The stack starts `serve`; the rest are for its own workers and for the commands. */
 
+import { json } from "node:stream/consumers";
 import { pipeline } from "node:stream/promises";
 import { backupsIn } from "./backups/catalog.ts";
 import { exportBackup } from "./backups/export.ts";
@@ -10,6 +11,7 @@ import { backUp } from "./backups/run.ts";
 import { inspectVolume, unpack } from "./backups/unpack.ts";
 import { type Contents, readConfig } from "./config.ts";
 import { ask, serve } from "./server.ts";
+import { type Fetch, fetchBase, fetchLog, listPieces } from "./wal/fetch.ts";
 
 const print = (value: unknown) => console.log(JSON.stringify(value));
 
@@ -50,6 +52,10 @@ const COMMANDS: Record<string, (...args: string[]) => unknown> = {
       await restic.run(["restore", "--no-lock", "--include-xattr=user.*", source, "--target", folder]);
     else for await (const _ of restic.output(["dump", "--no-lock", source, "/"]));
   },
+  "list-wal": async (place = "", name = "") => print(await listPieces(place, name)),
+  /** These two read a `Fetch` from their input. */
+  "fetch-base": async () => fetchBase((await json(process.stdin)) as Fetch),
+  "fetch-log": async () => fetchLog((await json(process.stdin)) as Fetch),
   "probe-deletion": async () => print(await probeDeletion()),
   "add-key": async () => print(await addKey()),
   "remove-key": async (id = "") => print(await removeKey(id, readConfig().name)),

@@ -1,4 +1,4 @@
-/** The agent at rest: it keeps the backups' schedule, runs the checks, and answers the metrics' scraper and the commands. */
+/** The agent at rest: it keeps the backups' schedule and the write-ahead log, runs the checks, and answers the metrics' scraper and the commands. */
 
 import { once } from "node:events";
 import { rmSync } from "node:fs";
@@ -8,11 +8,13 @@ import { text } from "node:stream/consumers";
 import type { Deliveries } from "./alerts/notifier.ts";
 import { backupMetrics, type Report } from "./backups/report.ts";
 import { BackupScheduler } from "./backups/scheduler.ts";
+import { STATE } from "./backups/state.ts";
 import { now } from "./clock.ts";
 import { CONFIG_VARIABLE, METRICS_PORT, readConfig } from "./config.ts";
 import { HEALTH_VARIABLE } from "./health/config.ts";
 import type { AgentFacts } from "./health/facts.ts";
 import { Monitor } from "./health/monitor.ts";
+import { WalArchiver } from "./wal/archiver.ts";
 
 const SOCKET = "/tmp/agent.sock";
 
@@ -29,10 +31,14 @@ export interface Answer {
 export function serve(): void {
   // If the host runs out of memory, the kernel is to kill a backup before the app or a store. Programs inherit this.
   writeFile("/proc/self/oom_score_adj", "750").catch(() => {});
-  const backups = process.env[CONFIG_VARIABLE] ? new BackupScheduler(readConfig()) : undefined;
-  const monitor = new Monitor(JSON.parse(process.env[HEALTH_VARIABLE] ?? ""), () => backups?.report);
+  const config = readConfig();
+  const backups = process.env[CONFIG_VARIABLE] ? new BackupScheduler(config) : undefined;
+  const wal = config.wal && new WalArchiver(config, config.wal);
+  if (backups && !wal) rmSync(STATE.wal, { recursive: true, force: true });
+  const report = () => backups && { ...backups.report, wal: wal?.report };
+  const monitor = new Monitor(JSON.parse(process.env[HEALTH_VARIABLE] ?? ""), report);
   process.on("SIGTERM", async () => {
-    await backups?.stop();
+    await Promise.all([backups?.stop(), wal?.stop()]);
     process.exit();
   });
 
@@ -44,6 +50,8 @@ export function serve(): void {
   async function act([verb, ...words]: string[], onLine: (line: string) => void): Promise<Partial<Answer>> {
     // A backup goes on if whoever asked for it goes away.
     if (verb === "back-up") await backups?.backUp(words, onLine);
+    if (verb === "back-up" && !backups?.report.failure) await wal?.upload();
+    if (verb === "flush-wal") await wal?.flush();
     if (verb === "announce") monitor.notifier.announce(words[0] ?? "", words.slice(1));
     if (verb === "test-alerts") return { deliveries: await monitor.notifier.test() };
     return verb === "facts" ? { facts: await monitor.facts().catch(() => undefined) } : {};
@@ -53,7 +61,7 @@ export function serve(): void {
   createServer(async (incoming, response) => {
     const write = (message: object) => response.write(`${JSON.stringify(message)}\n`);
     const result = await act(JSON.parse(await text(incoming)), (line) => write({ line }));
-    write({ ...result, report: backups?.report, now: now() } satisfies Answer);
+    write({ ...result, report: report(), now: now() } satisfies Answer);
     response.end();
   }).listen(SOCKET);
 }

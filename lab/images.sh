@@ -92,7 +92,7 @@ root_postgres() {
   local prefix module
   prefix=$(conda_prefix "$POSTGRES")
   root_busybox
-  copy_programs "$POSTGRES" postgres initdb psql pg_isready pg_dump pg_restore pg_ctl
+  copy_programs "$POSTGRES" postgres initdb psql pg_isready pg_dump pg_restore pg_ctl pg_basebackup pgbench
   for module in plpgsql dict_snowball; do cp "$prefix/lib/$module.so" usr/local/lib/; done
   mkdir usr/local/share
   (cd "$prefix/share" && cp -rL ./*.{sql,txt,bki,sample} extension timezonesets tsearch_data zoneinfo "$OLDPWD/usr/local/share/")

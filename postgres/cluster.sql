@@ -44,6 +44,7 @@ SELECT json_build_object(
   'databases', (
     SELECT coalesce(jsonb_agg(datname ORDER BY datname), '[]') FROM pg_database
     -- A connection limit of -2 marks a database whose DROP was interrupted.
-    WHERE datname NOT IN ('app', 'template0', 'template1') AND datconnlimit <> -2
+    -- firsthop_loading is what "restore --into" has not finished.
+    WHERE datname NOT IN ('app', 'template0', 'template1', 'firsthop_loading') AND datconnlimit <> -2
       AND (datname <> 'postgres' OR EXISTS (SELECT FROM pg_class WHERE oid >= 16384 AND relpersistence <> 't')))
 ) AS cluster

@@ -17,7 +17,7 @@ const REFUSED: readonly (readonly [names: RegExp, causeAndFix: string])[] = [
   ],
   [
     /^(archive_.*|restore_command|recovery_target.*|primary_.*|synchronous_standby_names)$/,
-    "is for standbys and log archives, which firsthop does not run, so Postgres could stall or fill the disk. Remove it, and use backups.",
+    "is for standbys and log archives, so Postgres could stall or fill the disk. Remove it: backups keep the write-ahead log already.",
   ],
   [
     /^default_transaction_read_only$/,
@@ -45,6 +45,12 @@ export function parameterFault(name: string, value: string): string | undefined 
   const safe = Object.hasOwn(SAFE_WHEN, name) ? SAFE_WHEN[name] : undefined;
   if (safe && !SPELLINGS[safe].test(value))
     return `can corrupt the database unless it is ${safe}. Remove it. For quicker commits that risk only the last moments, set synchronous_commit to "off".`;
+  if (
+    /^(wal_level=minimal|max_wal_senders=0|max_replication_slots=0|max_slot_wal_keep_size=-1)$/i.test(
+      `${name}=${value}`,
+    )
+  )
+    return "would keep the write-ahead log from being backed up, or let it fill the disk. Remove it.";
   return REFUSED.find(([names]) => names.test(name))?.[1];
 }
 

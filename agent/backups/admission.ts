@@ -1,6 +1,7 @@
 /** A backup of the wrong data would become the newest, which a restore picks, and in time push out the right ones. */
 import { existsSync } from "node:fs";
 import type { Config } from "../config.ts";
+import { type Piece, replaysOf } from "../wal/pieces.ts";
 import { backupsIn, type Snapshot } from "./catalog.ts";
 import { readCluster } from "./postgres.ts";
 import { AWAITING_RESTORE, readState, STATE } from "./state.ts";
@@ -45,5 +46,14 @@ export function admitToRepository(
   if (backups.length > 0 && !backups.some(({ series }) => series === readState(STATE.series)))
     throw new Refusal(
       `The repository has backups of ${name} from another host, and this one was not restored from them, so no backup was made. ${restoreOrStartOver(id)}`,
+    );
+}
+
+/** For a repository with no backup of the environment, whose write-ahead log may be all that a lost host has left. */
+export function admitToLog({ environment: id, name }: Config, pieces: readonly Piece[]): void {
+  const logged = replaysOf(pieces).map(({ base }) => base.series);
+  if (logged.length > 0 && !logged.includes(readState(STATE.series)))
+    throw new Refusal(
+      `The repository has the log of ${name} from another host, and this one was not restored from it. ${restoreOrStartOver(id)}`,
     );
 }

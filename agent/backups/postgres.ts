@@ -23,7 +23,7 @@ declare const CLUSTER_SQL: string;
 const QUEUED = "queries are queued behind a change to a table, which waits for the dump";
 
 /** None of restic's secrets. */
-const env = {
+export const BACKUP_LOGIN = {
   PGHOST: `${PATHS.parts}/postgres`,
   PGUSER: POSTGRES.backupRole,
   // Otherwise Postgres misses a client only when the statement is done, and keeps its locks until then.
@@ -32,7 +32,7 @@ const env = {
 
 export async function sql(input: string, signal: AbortSignal): Promise<string> {
   const args = ["--no-psqlrc", "-qAt", "--set=ON_ERROR_STOP=1", "postgres"];
-  return (await text(outputOf("psql", args, { env, input, signal }))).trim();
+  return (await text(outputOf("psql", args, { env: BACKUP_LOGIN, input, signal }))).trim();
 }
 
 function unread(error: Error): never {
@@ -68,7 +68,7 @@ async function dumpGivingWay(
   const args = [...flags, ...(sink.compresses ? ["--compress=0"] : []), databaseUrl(database)];
   for (let turn = 0; ; turn++) {
     const since = await sql("SELECT now()", signal);
-    const dumping = saveSummed(sink, file, outputOf(program, args, { env, signal }));
+    const dumping = saveSummed(sink, file, outputOf(program, args, { env: BACKUP_LOGIN, signal }));
     const watching = new AbortController();
     // If the watcher fails, the dump does without it.
     const queued = sql(untilQueriesQueue(since), watching.signal).then(

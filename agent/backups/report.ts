@@ -1,5 +1,6 @@
 /** What the agent knows of its backups. `status` and the metrics both read this. Times are in seconds since 1970. */
 import { now } from "../clock.ts";
+import type { WalReport } from "../wal/status.ts";
 import { readState, STATE, writeState } from "./state.ts";
 
 export interface GoodBackup {
@@ -25,6 +26,8 @@ export interface Report {
   /** The failure asks for a restore, so it stands only while `STATE.refused` is there. */
   readonly isRefusal?: boolean | undefined;
   readonly warnings: readonly string[];
+  /** Only from an agent that is running. */
+  readonly wal?: WalReport | undefined;
 }
 
 export const CUT_SHORT = "Its container was stopped, or died.";

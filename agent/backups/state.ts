@@ -43,6 +43,9 @@ export const STATE = {
   prunedLocal: file("pruned-local"),
   prunedRemote: file("pruned"),
   appendOnly: file("append-only"),
+  /** Postgres's write-ahead log and base backups, and a marker while their repository is being pruned. */
+  wal: file("wal"),
+  pruningWal: file("pruning-wal"),
   cache: file("cache"),
   scratch: file("scratch"),
 } as const;

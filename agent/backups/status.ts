@@ -1,5 +1,6 @@
 /** The backups' report, judged and put in words. */
 import { localTime, roughly, size } from "../text.ts";
+import { describeWal, type WalStatus, walStatus } from "../wal/status.ts";
 import type { Report } from "./report.ts";
 
 export interface BackupStatus {
@@ -18,13 +19,14 @@ export interface BackupStatus {
   /** Why the last run made no backup, if it made none. */
   readonly failure: string | null;
   readonly warnings: readonly string[];
+  readonly pointInTime?: WalStatus | undefined;
 }
 
 const iso = (seconds: number) => new Date(seconds * 1000).toISOString();
 const at = (time: string) => localTime(Date.parse(time), "UTC");
 
 export function backupStatus(report: Report, now: number): BackupStatus {
-  const { lastGood, due, runningSince, next, failure = null, warnings } = report;
+  const { lastGood, due, runningSince, next, failure = null, warnings, wal } = report;
   return {
     lastGood: lastGood
       ? {
@@ -41,6 +43,7 @@ export function backupStatus(report: Report, now: number): BackupStatus {
     next: next ? iso(next) : null,
     failure,
     warnings,
+    pointInTime: wal && walStatus(wal, now * 1000),
   };
 }
 
@@ -59,7 +62,13 @@ export function* backupProblems(
     yield `The last backup failed. ${failure}${failure.includes("--to-repository") ? "" : ` ${now}`}`;
 }
 
-export function describeBackups({ lastGood, runningSince, next, warnings }: BackupStatus): string[] {
+export function describeBackups({
+  lastGood,
+  runningSince,
+  next,
+  warnings,
+  pointInTime,
+}: BackupStatus): string[] {
   const facts = [
     lastGood
       ? `last good ${at(lastGood.startedAt)} (${roughly(lastGood.ageSeconds * 1000)} ago), ${size(lastGood.bytes)} in ${roughly(lastGood.seconds * 1000)}, ${lastGood.uploadedBytes ? `${size(lastGood.uploadedBytes)} uploaded` : "on the host alone"}`
@@ -67,5 +76,9 @@ export function describeBackups({ lastGood, runningSince, next, warnings }: Back
     runningSince && `running since ${at(runningSince)}`,
     next && `next ${at(next)}`,
   ];
-  return [`Backups (UTC): ${facts.filter(Boolean).join("; ")}`, ...warnings];
+  return [
+    `Backups (UTC): ${facts.filter(Boolean).join("; ")}`,
+    ...warnings,
+    ...(pointInTime ? describeWal(pointInTime) : []),
+  ];
 }

@@ -56,6 +56,12 @@ export const CHECKS: readonly Check[] = [
     find: ({ environment, backups }) =>
       sentences(backups && backupProblems(environment, backups), { command: ["logs", "agent"] }),
   },
+  {
+    name: "wal",
+    // Its problems have lasted already.
+    forSeconds: 15,
+    find: ({ backups }) => sentences(backups?.pointInTime?.problems, { command: ["logs", "agent"] }),
+  },
   { name: "alerts", isSilent: true, find: ({ undelivered }) => sentences(undelivered) },
 ];
 

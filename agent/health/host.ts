@@ -52,7 +52,7 @@ export function* diskProblems(disk: DiskStatus): Generator<Finding> {
     yield {
       subject: "full",
       text: `${which} is full: ${room}. Nothing can be written to the stores. ${MAKE_ROOM}`,
-      explains: ["disk:low", "down", "site", "errors", "limiter", "valkey", "schedule", "backup"],
+      explains: ["disk:low", "down", "site", "errors", "limiter", "valkey", "schedule", "backup", "wal"],
     };
   } else if (freeBytes < lowBytes) {
     const text = `${which} is nearly full: ${describeRoom(disk)}. A deploy needs ${size(SPARE.bytes)} besides its image. ${MAKE_ROOM}`;

@@ -7,6 +7,7 @@ import type Docker from "dockerode";
 import type { StoredBackup } from "../../agent/backups/catalog.ts";
 import { AWAITING_RESTORE, STATE } from "../../agent/backups/state.ts";
 import { AGENT_COMMAND } from "../../agent/config.ts";
+import { type Piece, replaysOf } from "../../agent/wal/pieces.ts";
 import type { DataFolder } from "../../postgres/fit.ts";
 import { agentKind } from "../../stacks/components/agent.ts";
 import { isRelease } from "../../stacks/components/index.ts";
@@ -106,12 +107,19 @@ async function repositoryHasBackups(docker: Docker, owner: Owner): Promise<boole
   const agents = await listContainers(docker, owner, (role) => role === agentKind.role);
   const agent = agents.find(({ State }) => State === "running");
   if (!agent) return false;
-  const { code, stdout, stderr } = await exec(
-    docker.getContainer(agent.Id),
-    [...AGENT_COMMAND, "list", "repository"],
-    { timeoutMs: 120_000 },
-  );
-  if (code !== 0) log(`Warning: ${stderr.trim()}`);
-  const backups: StoredBackup[] | null = code === 0 ? JSON.parse(stdout) : null;
-  return backups?.some(({ of }) => of === owner.name) ?? false;
+  const list = async (...words: string[]) => {
+    const command = [...AGENT_COMMAND, ...words];
+    const { code, stdout, stderr } = await exec(docker.getContainer(agent.Id), command, {
+      timeoutMs: 120_000,
+    });
+    if (code !== 0) log(`Warning: ${stderr.trim()}`);
+    return code === 0 ? JSON.parse(stdout) : null;
+  };
+  const backups: StoredBackup[] | null = await list("list", "repository");
+  if (!backups) return false;
+  if (backups.some(({ of }) => of === owner.name)) return true;
+  // A host that was lost before its first backup has left only its write-ahead log.
+  const pieces: Piece[] = (await list("list-wal", "repository", owner.name)) ?? [];
+  const own = await exec(docker.getContainer(agent.Id), ["cat", STATE.series]);
+  return replaysOf(pieces).some(({ base }) => base.series !== own.stdout.trim());
 }

@@ -11,6 +11,8 @@ const EMPTY_TABLE = "another table of sessions to end (repeatable)";
 const NEED_BACKUP = [
   "fromRepository",
   "before",
+  "at",
+  "into",
   "of",
   "onHost",
   "check",
@@ -74,10 +76,25 @@ export function register(program: Command): void {
     .description("Replace a deployed environment's data with a backup. Everyone is signed out.")
     .argument("<env>", "the environment")
     .argument("[dir]", "a folder that backup made")
-    .option("--from-repository", "use the newest scheduled backup, instead")
+    .option(
+      "--from-repository",
+      "use the newest scheduled backup, and on a new host Postgres's newest commit",
+    )
     .option(
       "--before <time>",
       'the newest that had ended by then: "2026-03-02 14:05" in UTC, or 3h ago as 3h',
+    )
+    .addOption(
+      new Option(
+        "--at <time>",
+        'only Postgres, as it was then: "2026-03-02 14:04:59" in UTC, 10m for ago, or latest',
+      ).conflicts(["before", "check", "only", "dropKeys"]),
+    )
+    .addOption(
+      new Option(
+        "--into <database>",
+        "with --at: load it as a second database, and leave the live one",
+      ).conflicts(["emptyTable", "withJobs"]),
     )
     .option("--of <name>", OF)
     .option("--on-host", ON_HOST)
@@ -121,6 +138,15 @@ export function register(program: Command): void {
         if (discard) return (await command()).discardReplaced(id, discard, options);
         return (await command()).undoRestore(id, undo === true ? undefined : undo, options);
       }
+      if (options.at !== undefined) {
+        if (dir)
+          throw new Failure(
+            `--at replays the write-ahead log, and not the folder ${dir}. Leave that out, and put a time with a space in quotes.`,
+          );
+        return (await import("../wal/restore-at.ts")).restoreAt(id, options);
+      }
+      if (options.into !== undefined)
+        throw new Failure("--into needs a moment. Add --at with a time, or --at latest.");
       const folder = placeOf(dir, "--from-repository", fromRepository, {
         "--before": before,
         "--of": of,
@@ -128,8 +154,8 @@ export function register(program: Command): void {
       });
       if (folder && check) return (await import("./folder.ts")).checkFolder(folder, options);
       if (folder) return (await command()).restoreFolder(id, folder, options);
-      const { checkStored, restoreStored } = await import("./repository/commands.ts");
-      return (check ? checkStored : restoreStored)(id, options);
+      if (check) return (await import("./repository/commands.ts")).checkStored(id, options);
+      return (await import("./repository/restore.ts")).restoreStored(id, options);
     });
 
   program
@@ -141,7 +167,7 @@ export function register(program: Command): void {
     .option("--if-set", "succeed at once if the description has no backups")
     .option("--on-host", ON_HOST)
     .option("--empty-table <name>", EMPTY_TABLE, repeated)
-    .action(async (id: string, options) => (await import("./repository/commands.ts")).drill(id, options));
+    .action(async (id: string, options) => (await import("./repository/drill.ts")).drill(id, options));
 
   program
     .command("prune")

@@ -40,7 +40,10 @@ const manifestSchema = z
   })
   .refine(({ parts, volumes }) => Object.keys({ ...parts, ...volumes }).length > 0, { path: ["parts"] });
 
-export type Manifest = z.output<typeof manifestSchema>;
+export type Manifest = z.output<typeof manifestSchema> & {
+  /** Not stored: the moment that the write-ahead log brings Postgres to. */
+  readonly replayedTo?: string;
+};
 export type Entry<Name extends Part> = NonNullable<Manifest["parts"][Name]>;
 
 /** The manifest, or what is wrong with it. */
@@ -100,4 +103,7 @@ export function parseOnly(list: string | undefined): Only | undefined {
   };
 }
 
-export const titleOf = ({ environment, takenAt }: Manifest) => `backup of ${environment} from ${takenAt}`;
+export function titleOf({ environment, takenAt, replayedTo }: Manifest): string {
+  if (replayedTo === takenAt) return `write-ahead log of ${environment} up to ${replayedTo}`;
+  return `backup of ${environment} from ${takenAt}${replayedTo ? `, with Postgres's log up to ${replayedTo}` : ""}`;
+}

@@ -1,6 +1,6 @@
 /** What the agent's container needs in order to take backups. */
 import { STATE } from "../../agent/backups/state.ts";
-import { CONFIG_VARIABLE, type Config, PATHS } from "../../agent/config.ts";
+import { CONFIG_VARIABLE, type Config, PATHS, type WalConfig } from "../../agent/config.ts";
 import { postgresProcessMemoryMb } from "../../postgres/config.ts";
 import type { Workload } from "../components/component.ts";
 import { repositoryVariables } from "../components/variables.ts";
@@ -44,6 +44,12 @@ export function* backupRisks(
     const text = `\`backups.keep.${period}\` drops from ${before} to ${count}, so the next backup DELETES older ones`;
     if (count < before) yield { name: "backups.keep", text, isSilent: true };
   }
+  if (Number(has.pointInTime) < Number(had.pointInTime)) {
+    const text = has.pointInTime
+      ? "`backups.pointInTime` is shorter, so the older write-ahead log is DELETED"
+      : "the write-ahead log is no longer kept, and the host's copy is DELETED, so a lost host costs the commits since the last backup";
+    yield { name: "backups.pointInTime", text };
+  }
   const [from, to] = [longestGap(had.cron), longestGap(has.cron)];
   const text = `backups are up to ${to} minutes apart, not ${from}, so a lost host costs more data`;
   if (to > from) yield { name: "backups.cron", text };
@@ -64,6 +70,12 @@ export function resticLimits(memoryMb: number): Record<string, string> {
   return { GOMAXPROCS: "1", GOMEMLIMIT: `${Math.floor(memoryMb * 0.6)}MiB` };
 }
 
+/** Undefined where the write-ahead log is not kept. */
+export function walConfig({ backups, postgres }: Environment): WalConfig | undefined {
+  if (!backups?.pointInTime || typeof postgres !== "object") return undefined;
+  return { keepMs: backups.pointInTime, image: postgres.image };
+}
+
 export function backupWork(environment: Environment, backups: Backups): Pick<Workload, "env" | "mounts"> {
   const { cron, keep, memoryMb, timeout } = backups;
   const [parts, owners, gap] = [partsKept(environment), volumeOwners(environment), longestGap(cron)];
@@ -74,6 +86,7 @@ export function backupWork(environment: Environment, backups: Backups): Pick<Wor
     keep,
     timeoutMs: timeout,
     overdueAfterSeconds: 60 * (gap + Math.min(gap, MOST_LATENESS_MINUTES)),
+    wal: walConfig(environment),
   };
   const pipes = pausedOwners(environment).map(({ name }) => ({
     volume: pipesVolume(name),

@@ -45,6 +45,8 @@ export class BackupSettings {
   env = variables;
   /** [Which backups are kept](backups.md#what-is-kept). One that any of these asks for stays. */
   keep = section(KeepSettings).prefault({});
+  /** How far back Postgres can be [restored to any moment](backups.md#postgres-to-the-second), or `false` to keep no write-ahead log. @default "7d" */
+  pointInTime = z.union([z.literal(false), duration("7d")]).prefault("7d");
   /** restic 0.18 or later, with `sh`. @default "restic/restic:0.18.1" */
   image = image.default(DEFAULT_IMAGES.restic);
   /** For restic, with no swap. Raise it for a repository of terabytes. @default 384 */

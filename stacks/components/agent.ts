@@ -4,7 +4,14 @@ import { readFileSync } from "node:fs";
 import { AGENT_COMMAND, METRICS_PORT, PATHS } from "../../agent/config.ts";
 import { HEALTH_VARIABLE } from "../../agent/health/config.ts";
 import { alertSecrets } from "../alerts/settings.ts";
-import { agentMemoryMb, backupRisks, backupWork, pausedOwners, STATE_MOUNT } from "../backups/agent.ts";
+import {
+  agentMemoryMb,
+  backupRisks,
+  backupWork,
+  pausedOwners,
+  STATE_MOUNT,
+  walConfig,
+} from "../backups/agent.ts";
 import { HOLDERS, PROGRAMS, readOnlyMounts } from "../backups/contents.ts";
 import { pipesVolume } from "../backups/pause.ts";
 import type { Environment } from "../description/environment.ts";
@@ -54,7 +61,10 @@ export const agentKind: Kind = {
       ...(backups ? [{ from: "restic", image: backups.image, names: ["restic"] }] : []),
       ...builtInStores(environment).map((store) => ({
         from: HOLDERS[store].role,
-        names: PROGRAMS[store] ?? [],
+        names: [
+          ...(PROGRAMS[store] ?? []),
+          ...(store === "postgres" && walConfig(environment) ? ["pg_basebackup"] : []),
+        ],
       })),
     ];
     return [{ image: agent.image, programs, workload: workloadOf(environment) }];

@@ -48,19 +48,25 @@ export function choose<T extends StoredBackup>(
   );
 }
 
-const TIME = /^(\d{4}-\d\d-\d\d)(?:(?:T| +)(\d\d:\d\d)(:\d\d(?:\.\d+)?)?)? *(?:Z|UTC|([+-]\d\d):?(\d\d))?$/;
+const TIME =
+  /^(\d{4}-\d\d-\d\d)(?:(?:T| +)(\d\d:\d\d)(:\d\d(?:\.\d+)?)?)? *(?:Z|UTC|([+-]\d\d)(?::?(\d\d))?)?$/;
 
 /** A time with no zone is in UTC, as the list of backups is. A duration counts back from `now`. */
-export function parseChoice(options: { of?: string; before?: string }, now = Date.now()): Choice {
-  const of = options.of?.trim().toLowerCase();
-  if (options.before === undefined) return { of };
-  const text = options.before.trim();
+export function parseTime(flag: string, written: string, now = Date.now()): Date {
+  const text = written.trim();
   const agoMs = /\D/.test(text) && parseDuration(text.toLowerCase());
-  if (agoMs) return { of, before: new Date(now - agoMs) };
-  const [, day, time = "00:00", seconds = ":00", hours, minutes] = TIME.exec(text.toUpperCase()) ?? [];
+  if (agoMs) return new Date(now - agoMs);
+  const [, day, time = "00:00", seconds = ":00", hours, minutes = "00"] = TIME.exec(text.toUpperCase()) ?? [];
   const exact = `${day}T${time}${seconds}${hours ? `${hours}:${minutes}` : "Z"}`;
-  if (z.iso.datetime({ offset: true }).safeParse(exact).success) return { of, before: new Date(exact) };
+  if (z.iso.datetime({ offset: true }).safeParse(exact).success) return new Date(exact);
   throw new Failure(
-    `--before ${JSON.stringify(options.before)} is not a time. Write it like "2026-03-02 14:05" (UTC), 2026-03-02T15:05+01:00, or 3h for three hours ago.`,
+    `${flag} ${JSON.stringify(written)} is not a time. Write it like "2026-03-02 14:05" (UTC), 2026-03-02T15:05+01:00, or 3h for three hours ago.`,
   );
+}
+
+export function parseChoice({ of, before }: { of?: string; before?: string }, now = Date.now()): Choice {
+  return {
+    of: of?.trim().toLowerCase(),
+    before: before === undefined ? undefined : parseTime("--before", before, now),
+  };
 }

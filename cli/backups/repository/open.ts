@@ -1,10 +1,12 @@
 /** Reads scheduled backups in a copy of the agent, so this machine needs neither restic nor the bucket's keys. */
 
+import { Readable } from "node:stream";
 import type Docker from "dockerode";
 import type { StoredBackup } from "../../../agent/backups/catalog.ts";
 import { type Digest, MANIFEST_FILE, volumeTree } from "../../../agent/backups/format.ts";
 import { AGENT_COMMAND, PATHS } from "../../../agent/config.ts";
 import { masker } from "../../../agent/mask.ts";
+import type { Piece } from "../../../agent/wal/pieces.ts";
 import { STATE_MOUNT } from "../../../stacks/backups/agent.ts";
 import type { Backups } from "../../../stacks/backups/settings.ts";
 import { agentKind } from "../../../stacks/components/agent.ts";
@@ -53,6 +55,12 @@ export class Repository {
     return found?.map((backup) => ({ ...backup, place }));
   }
 
+  /** The pieces of an environment's write-ahead log. */
+  async listWal(place: Place, name: string): Promise<Piece[]> {
+    if (place === "repository" && !this.hasRemote) return [];
+    return JSON.parse(await this.run("list-wal", place, name));
+  }
+
   async manifestOf(backup: PlacedBackup): Promise<Manifest> {
     const manifest = parseManifest(await this.run("dump", ...locate(backup, MANIFEST_FILE)));
     if (typeof manifest === "string") throw new Failure(`${manifest}.`);
@@ -70,6 +78,15 @@ export class Repository {
   /** restic checks each piece as it reads it. With no folder, the files are only read. */
   async restoreTree(backup: PlacedBackup, setting: string, folder = ""): Promise<void> {
     await this.run("restore-tree", ...locate(backup, volumeTree(setting)), folder);
+  }
+
+  /** For a command that wraps the agent's. */
+  async exec(command: readonly string[], input: string): Promise<void> {
+    const { code, stderr } = await exec(this.#agent, command, {
+      stdin: Readable.from([input]),
+      timeoutMs: Infinity,
+    });
+    if (code !== 0) throw new Failure(this.#mask(stderr.trim()) || `The agent exited with ${code}.`);
   }
 
   run(...words: string[]): Promise<string> {

@@ -5,6 +5,8 @@ import { forget, openRemote, runWhenUnlocked, snapshotsOf } from "../../../agent
 import { readable } from "../../../agent/backups/restic.ts";
 import { unwantedSnapshots } from "../../../agent/backups/retention.ts";
 import { masker } from "../../../agent/mask.ts";
+import { unwantedPieces } from "../../../agent/wal/pieces.ts";
+import { RemotePieces } from "../../../agent/wal/remote.ts";
 import { repositoryVariables } from "../../../stacks/components/variables.ts";
 import { findRoot } from "../../project/app.ts";
 import { contextFor, runningStackOf, synthesizeProject } from "../../project/project.ts";
@@ -29,7 +31,8 @@ export async function prune(id: string, options: OutputOptions & { readonly yes?
   const mask = masker([...backups.secrets, "RESTIC_PASSWORD"].map((variable) => process.env[variable] ?? ""));
 
   try {
-    const { restic, listing } = await openRemote();
+    const remote = await openRemote();
+    const { restic, listing } = remote;
     if (!listing) throw new Failure(`There is no repository at ${backups.repository} yet.`);
     const own = snapshotsOf(readable(restic, listing), name);
     const series = [...Map.groupBy(own, ({ hostname }) => hostname).values()];
@@ -37,7 +40,7 @@ export async function prune(id: string, options: OutputOptions & { readonly yes?
     const kept = backupsIn(own.filter((each) => !unwanted.includes(each.id)));
     const removed = backupsIn(own).length - kept.length;
     await confirm(
-      `This deletes ${removed} backups of ${name}, and keeps ${kept.length}, the oldest from ${kept.at(-1)?.startedAt}. Go on?`,
+      `This deletes ${removed} backups of ${name} and the write-ahead log that is past its time. It keeps ${kept.length} backups, the oldest from ${kept.at(-1)?.startedAt}. Go on?`,
       options,
     );
     if (unwanted.length > 0 && !(await forget(restic, unwanted, LOCK_WAIT)))
@@ -45,6 +48,12 @@ export async function prune(id: string, options: OutputOptions & { readonly yes?
         `This key cannot delete either. Set ${backups.secrets.join(" and ")} to one that can.`,
       );
     await runWhenUnlocked(restic, ["prune"], LOCK_WAIT, {});
+    const wal = await RemotePieces.beside(remote, name);
+    const pieces = (await wal.list(undefined, true)) ?? [];
+    await wal.remove(
+      backups.pointInTime ? unwantedPieces(pieces, Date.now() - backups.pointInTime) : pieces,
+      LOCK_WAIT,
+    );
     report(options, {
       data: { environment: id, removed, kept: kept.length },
       text: `Deleted ${removed} backups of ${name}, and kept ${kept.length}.`,

@@ -55,16 +55,25 @@ export function withStream<T>(
 
 function feeder(repository: Repository, backup: PlacedBackup, manifest: Manifest): Source["feed"] {
   const digests = new Map(filesOf(manifest));
-  return async (file, container, command) => {
+  return (file, container, command) => {
     console.error(`Loading ${file}`);
-    const sent = repository.copy(backup, file, digests.get(file) as Digest, PIPE);
-    const loaded = execOrFail(container, ["sh", "-c", `{ ${DRAINING}; } <${PIPE}`, "sh", ...command], {
-      timeoutMs: Infinity,
-    });
-    // If restic fails, the command complains too, and restic's is the reason.
-    const blamed = loaded.catch((error) =>
-      Promise.race([sent, sleep(5000)]).then(() => Promise.reject(error)),
-    );
-    return (await Promise.all([blamed, sent]))[0];
+    return receive(repository.copy(backup, file, digests.get(file) as Digest, PIPE), container, command);
   };
 }
+
+/** Runs a command with the pipe as its input, while `sent` writes to that. Returns the command's output. */
+export async function receive(
+  sent: Promise<unknown>,
+  container: Docker.Container,
+  command: readonly string[],
+): Promise<string> {
+  const loaded = execOrFail(container, ["sh", "-c", `{ ${DRAINING}; } <${PIPE}`, "sh", ...command], {
+    timeoutMs: Infinity,
+  });
+  // If the sender fails, the command complains too, and the sender's is the reason.
+  const blamed = loaded.catch((error) => Promise.race([sent, sleep(5000)]).then(() => Promise.reject(error)));
+  return (await Promise.all([blamed, sent]))[0];
+}
+
+/** Runs a command with the pipe as its output. */
+export const toPipe = (command: readonly string[]) => ["sh", "-c", `exec "$@" >${PIPE}`, "sh", ...command];

@@ -65,19 +65,22 @@ export async function restoreAndReport(
   source: Source,
   choices: Choices,
   options: OutputOptions,
-  series?: string,
+  {
+    series,
+    notes: more = [],
+  }: { readonly series?: string | undefined; readonly notes?: readonly string[] } = {},
 ): Promise<void> {
   const { id } = host.environment;
   const { loaded, problems } = await restore(host, source, choices, series);
   const restored = namesIn(choices.scope);
-  const notes = [...choices.scope.notes, ...loaded.flatMap((part) => part.notes ?? [])];
+  const notes = [...more, ...choices.scope.notes, ...loaded.flatMap((part) => part.notes ?? [])];
   const signedOutOf = loaded.find((part) => part.signedOutOf)?.signedOutOf;
   if (signedOutOf) {
     notes.push(
       signedOutOf.length > 0
         ? `Ended the sessions in ${signedOutOf.join(", ")}, so everyone must sign in again.`
         : "No table is Better Auth's. If another holds sign-ins, restore again with --empty-table.",
-      "Passwords, API keys and bans are as they were at the backup. Revoke again whatever was revoked since.",
+      "Passwords, API keys and bans are as they were at that moment. Revoke again whatever was revoked since.",
     );
   }
   if (slotsOf(loaded).length > 0) notes.push(keptNote(id));
@@ -85,6 +88,7 @@ export async function restoreAndReport(
     data: {
       environment: id,
       takenAt: source.manifest.takenAt,
+      replayedTo: source.manifest.replayedTo,
       restored,
       emptiedTables: signedOutOf ?? [],
       notes,

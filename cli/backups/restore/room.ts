@@ -15,6 +15,8 @@ import { runOnFolders } from "./swap.ts";
 
 const WATCH_MS = 400;
 
+type Locked = Pick<Job, "host" | "lock">;
+
 export const NOTHING: Usage = { bytes: 0, inodes: 0 };
 
 export function total(usages: readonly Usage[]): Usage {
@@ -50,7 +52,7 @@ export function shortage({ freeBytes, freeFiles }: Disk, { bytes, inodes }: Usag
   return undefined;
 }
 
-export async function checkRoom({ host, lock }: Job, needed: Usage): Promise<void> {
+export async function checkRoom({ host, lock }: Locked, needed: Usage): Promise<void> {
   const { docker } = host.runtime;
   const lack = shortage(await diskUnder(docker.getContainer(lock.id)), needed);
   if (!lack) return;
@@ -62,7 +64,7 @@ export async function checkRoom({ host, lock }: Job, needed: Usage): Promise<voi
 }
 
 /** What a backup grows into cannot always be told beforehand. If the disk runs low this throws, and the caller removes the container. */
-export async function watchingRoom<T>(job: Job, work: Promise<T>): Promise<T> {
+export async function watchingRoom<T>(job: Locked, work: Promise<T>): Promise<T> {
   let isDone = false;
   const watch = async () => {
     while (!isDone) {

@@ -20,7 +20,7 @@ export const DUMP_FILE = `${FOLDER}/dump`;
 export const LIVE = "/live";
 
 /** They follow the live server's arguments. Its cluster is thrown away if the load is cut short, so it need not be durable. */
-const PRIVATE_SETTINGS = [
+export const PRIVATE_SETTINGS = [
   "listen_addresses=",
   `unix_socket_directories=${POSTGRES.socketDirectory}`,
   "shared_buffers=32MB",
