@@ -130,7 +130,7 @@ describe("a mistake", async () => {
       }`;
     await docker("exec", `${shop.name}-agent`, "node", "--no-warnings", "-e", damage);
     expect(await shop.firsthop("restore", "--at", "latest", "--yes")).toMatchObject(
-      says(1, /is damaged[^]*live data is untouched/),
+      says(1, /is damaged.*live data is untouched/s),
     );
   });
 });
