@@ -5,7 +5,6 @@
 import { tagOf } from "../backups/catalog.ts";
 import { forget, type Remote, refusedDeletion, runWhenUnlocked } from "../backups/remote.ts";
 import { EXIT, hasCode, Restic, readable } from "../backups/restic.ts";
-import { folderOf } from "./local.ts";
 import type { Piece } from "./pieces.ts";
 
 /** Before the piece, as JSON in base64, since a tag cannot hold a comma. */
@@ -50,13 +49,13 @@ export class RemotePieces {
   }
 
   /** With its `earlier` upload, restic reads only the chunks that are new. */
-  async upload(piece: Piece, earlier: Piece | undefined, signal: AbortSignal): Promise<Piece> {
+  async upload(piece: Piece, folder: string, earlier?: Piece, signal?: AbortSignal): Promise<Piece> {
     const warnings: string[] = [];
     const args = [
       ...["backup", "--json", "--quiet", "--no-scan", "--host", piece.series],
       `--tag=${TAG}${Buffer.from(JSON.stringify(piece)).toString("base64url")}`,
       earlier ? `--parent=${earlier.snapshot}` : "--force",
-      folderOf(piece),
+      folder,
     ];
     const summary = await runWhenUnlocked(this.restic, args, "1m", { signal, warnings });
     if (refusedDeletion(warnings)) this.refusal = "locks";

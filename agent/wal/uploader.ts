@@ -5,7 +5,7 @@ import { createRemote, openRemote, snapshotsOf } from "../backups/remote.ts";
 import { EXIT, hasCode } from "../backups/restic.ts";
 import { isHeld, readState, STATE, writeState } from "../backups/state.ts";
 import type { Config } from "../config.ts";
-import type { LocalPieces } from "./local.ts";
+import { folderOf, type LocalPieces } from "./local.ts";
 import { fullest, type Piece, unwantedPieces } from "./pieces.ts";
 import { RemotePieces, walAddress } from "./remote.ts";
 import { RepeatedTask } from "./task.ts";
@@ -109,7 +109,7 @@ export class Uploader {
   async #upload(kind: Piece["kind"]): Promise<void> {
     for (const piece of this.#pending(kind)) {
       const earlier = this.pieces.find(({ id }) => id === piece.id);
-      const uploaded = await this.#remote?.upload(piece, earlier, this.#signal);
+      const uploaded = await this.#remote?.upload(piece, folderOf(piece), earlier, this.#signal);
       if (uploaded) this.pieces = fullest([...this.pieces, uploaded]);
     }
   }

@@ -27,6 +27,10 @@ const SECTIONS = {
     about: "a scheduled backup of 1 GB under load: failed requests, memory and upload",
     needs: ["build", "engine", "bucket"],
   },
+  wal: {
+    about: "pgbench with the write-ahead log kept, and an upload after a day's worth",
+    needs: ["build", "engine", "bucket"],
+  },
   unchanged: {
     about: "the CPU of a backup of 1 GB of unchanged files",
     needs: ["build", "engine", "bucket"],

@@ -4,7 +4,7 @@ import { asVariables, BUCKET_SECRETS, Bucket } from "../support/bucket.ts";
 import { docker, everything } from "../support/lab.ts";
 import { kill, prints } from "../support/lock.ts";
 import { sampleSchemas } from "../support/schemas.ts";
-import { BETTER_AUTH, Shop } from "../support/shop.ts";
+import { BETTER_AUTH, eventually, Shop } from "../support/shop.ts";
 import { story } from "../support/story.ts";
 
 const SEED = 1;
@@ -76,13 +76,19 @@ step("a backup passes the drill", async () => {
   await shop.must("backup", "--to-repository");
   await shop.must("backup", "first");
   original = await everyTable();
+  await shop.sql("create table after_the_backup as select 'only in the log'");
+  const [written, live] = [Date.now(), await everyTable()];
+  await eventually(async () => {
+    const [span] = (await shop.report("status")).backups.pointInTime.inRepository;
+    expect(Date.parse(span?.to)).toBeGreaterThan(written);
+  });
   const { trials, problems } = await shop.report("drill");
-  expect(problems).toEqual([]);
+  expect([problems, trials[0].file]).toEqual([[], "write-ahead log"]);
   expect(trials.find(({ file }) => file === "postgres.dump")).toMatchObject({
     found: { databases: 2 },
     rowsByTable: { "public.audit_log": 500 },
   });
-  expect(await everyTable()).toEqual(original);
+  expect(await everyTable()).toEqual(live);
 });
 
 step(
@@ -92,7 +98,10 @@ step(
     expect(await shop.deploy()).toMatch(/not serving.*another host.*--start-empty/);
     expect(await shop.isServing()).toBe(false);
     expect(await shop.firsthop("backup", "--to-repository")).toMatchObject(says(1, /no backup was made/));
-    await shop.must("restore", "--from-repository", "--yes");
+    expect(await shop.must("restore", "--from-repository", "--yes")).toMatch(
+      /every commit up to .* is \d+ \w+ older/,
+    );
+    expect(await shop.sql("table after_the_backup; drop table after_the_backup")).toBe("only in the log");
     expect(await everyTable()).toEqual(original);
     expect(await shop.sql("set session authorization app; set role tenant_user; select current_user")).toBe(
       "tenant_user",

@@ -1,10 +1,12 @@
 /** The runbook's "The host is lost", from the schedule's own backup. Prints the time that the runbook gives. */
 import { readdirSync } from "node:fs";
+import { setTimeout as sleep } from "node:timers/promises";
 import { afterAll, beforeAll, expect, vi } from "vitest";
 import { buildFixture, fixtureEnvironment, MIGRATE, SECRETS, WORK } from "../deployed/fixture/index.ts";
 import { BUCKET_SECRETS, Bucket } from "../support/bucket.ts";
 import { send } from "../support/http.ts";
 import { containers, docker, envOf, labHost, wipe } from "../support/lab.ts";
+import { COUNT_LEDGER, LEDGER, writeLedger } from "../support/ledger.ts";
 import { Project, succeeded } from "../support/project.ts";
 import { story } from "../support/story.ts";
 
@@ -66,6 +68,8 @@ afterAll(async () => {
 const step = story();
 let uploaded;
 let earlier;
+let ledger;
+let lostAt;
 
 step("the schedule backs up rows, jobs and uploads, with no command given", async () => {
   await checkOut("2");
@@ -107,7 +111,14 @@ step("nothing in the bucket can be read, and only the backups have its keys", as
 });
 
 step("a new, empty host serves nothing, and neither buries nor prunes the lost one's backups", async () => {
+  await docker("exec", `${NAME}-postgres`, "psql", "-c", LEDGER, "app");
+  ledger = writeLedger(NAME);
+  // No later backup, so that only the log can have these rows.
+  await describe({ cron: "0 0 29 2 *" }, ["backups.cron"]).ship(ID);
+  await sleep(85_000);
+  lostAt = Date.now();
   await docker("kill", ...(await containers(NAME)).map(({ Id }) => Id));
+  await ledger.stop();
   await wipe(NAME);
   await labHost("stop", "2");
   earlier = await manifests();
@@ -139,6 +150,11 @@ step("a restore brings everything back, and the backups go on", async () => {
     `The restore, the backup and the status took ${Math.round((performance.now() - began) / 1000)} s.`,
   );
 
+  const rows = Number(await docker("exec", `${NAME}-postgres`, "psql", "-qAtc", COUNT_LEDGER, "app"));
+  console.log(
+    `The commits of the last ${(lostAt - ledger.commits[rows - 1].answeredAt) / 1000} s were lost.`,
+  );
+  expect(rows).toBeGreaterThanOrEqual(ledger.rowsAt(lostAt - 60_000)[0]);
   expect(await get("/records")).toContain("a-row-worth-keeping");
   expect(await get("/done")).toEqual(["a-job-that-is-done"]);
   const valkey = async (...words) =>
