@@ -2,11 +2,13 @@
 -- Output, as JSON:
 --   id         what tells this cluster from one that was made anew
 --   major      the server's major version
---   roles      the roles' names
+--   roles      the roles' names. A tunnel's counts only if it owns or was granted something, which a dump then names.
 --   globals    SQL that gives existing roles their attributes, memberships and settings, and no password
 --   databases  the databases besides the app's. `postgres` counts only if someone has made a table in it.
-WITH role AS (
-  SELECT * FROM pg_roles WHERE rolname !~ '^pg_'
+WITH tunnel AS (
+  SELECT * FROM pg_roles WHERE rolname ~ '^firsthop_tunnel_'
+), role AS (
+  SELECT * FROM pg_roles WHERE rolname !~ '^pg_' AND oid NOT IN (SELECT oid FROM tunnel)
 ), statement (step, position, text) AS (
   SELECT 1, oid, format(
     'ALTER ROLE %I %sSUPERUSER %sINHERIT %sCREATEROLE %sCREATEDB %sLOGIN %sREPLICATION %sBYPASSRLS CONNECTION LIMIT %s%s',
@@ -29,7 +31,7 @@ WITH role AS (
   UNION ALL
   -- ALTER ROLE would need each kind of setting quoted in its own way. The catalog takes them as they are stored.
   SELECT 5, setrole, format('INSERT INTO pg_db_role_setting VALUES (0, %L::regrole, %L)', setrole::regrole, setconfig)
-  FROM pg_db_role_setting WHERE setdatabase = 0
+  FROM pg_db_role_setting WHERE setdatabase = 0 AND setrole NOT IN (SELECT oid FROM tunnel)
   UNION ALL
   SELECT 6, oid, format('GRANT %s ON PARAMETER %I TO %s%s', privilege_type, parname,
     CASE WHEN grantee = 0 THEN 'PUBLIC' ELSE grantee::regrole::text END,
@@ -39,7 +41,8 @@ WITH role AS (
 SELECT json_build_object(
   'id', (SELECT system_identifier::text FROM pg_control_system()),
   'major', current_setting('server_version_num')::int / 10000,
-  'roles', (SELECT jsonb_agg(rolname ORDER BY rolname) FROM role),
+  'roles', (SELECT jsonb_agg(rolname ORDER BY rolname) FROM (
+    SELECT rolname FROM role UNION ALL SELECT rolname FROM tunnel WHERE oid IN (SELECT refobjid FROM pg_shdepend)) named),
   'globals', (SELECT string_agg(text || ';', chr(10) ORDER BY step, position, text) FROM statement),
   'databases', (
     SELECT coalesce(jsonb_agg(datname ORDER BY datname), '[]') FROM pg_database

@@ -13,6 +13,8 @@ export const POSTGRES = {
   role: "app",
   database: "app",
   backupRole: "firsthop_backup",
+  /** Each `db tunnel` has a role of its own while it runs. cluster.sql knows them by this too. */
+  tunnelRolePrefix: "firsthop_tunnel_",
 } as const;
 
 export const OLDEST_MAJOR = 17;
@@ -28,10 +30,14 @@ export interface PostgresSettings {
   readonly parameters: Parameters;
 }
 
-/** Only the app's role can connect over the network. The other two need a socket, and so the container or its volume. */
+/** A tunnel connects from inside the container. The slash begins a regular expression. */
+export const TUNNEL_ACCESS = `host all /^${POSTGRES.tunnelRolePrefix} 127.0.0.1/32 scram-sha-256`;
+
+/** Only the app's role can connect over the network. The others need the container or its volume. */
 export const POSTGRES_ACCESS = `local all postgres peer
 local all ${POSTGRES.backupRole} trust
 local replication ${POSTGRES.backupRole} trust
+${TUNNEL_ACCESS}
 host ${POSTGRES.database} ${POSTGRES.role} all scram-sha-256`;
 
 export function dataDirectory(folder: number | undefined): string {
@@ -62,6 +68,12 @@ function backupRoleSql(): string[] {
   ];
 }
 
+/**
+ * No tunnel outlives the server, but its role is in the data of one that was killed or copied. A role that owns something
+ * is only disabled, and the next tunnel drops it. An error here cannot be caught, and would keep the server from starting.
+ */
+const END_TUNNELS = `DO $do$ DECLARE stale record; BEGIN FOR stale IN SELECT oid, rolname FROM pg_roles WHERE starts_with(rolname, '${POSTGRES.tunnelRolePrefix}') LOOP EXECUTE format(CASE WHEN stale.oid IN (SELECT refobjid FROM pg_shdepend) THEN 'ALTER ROLE %I NOLOGIN PASSWORD NULL' ELSE 'DROP ROLE %I' END, stale.rolname); END LOOP; END $do$`;
+
 export function postgresEnv({ folder }: PostgresSettings): Record<string, string> {
   return {
     PGDATA: dataDirectory(folder),
@@ -70,6 +82,7 @@ export function postgresEnv({ folder }: PostgresSettings): Record<string, string
     POSTGRES_ROLE_SQL: [
       `ALTER ROLE ${POSTGRES.role} LOGIN NOSUPERUSER NOCREATEROLE NOCREATEDB NOREPLICATION`,
       ...backupRoleSql(),
+      END_TUNNELS,
     ].join("\n"),
   };
 }
