@@ -27,12 +27,12 @@ export function register(program: Command): void {
 
   program
     .command("releases <environment>")
-    .description("List the last releases: when, which commit, which image, and how each ended")
+    .description(
+      "List the last releases: when, which commit, which image, how each ended, and its restore point",
+    )
     .action(async (id, options) => {
-      const { readHistory } = await import("../host/history/read.ts");
-      const { renderReleases } = await import("../inspect/releases.ts");
-      const { docker, owner } = await openHost(id);
-      const releases = await readHistory(docker, owner);
+      const { listReleases, renderReleases } = await import("../inspect/releases.ts");
+      const releases = await listReleases(await openHost(id), Date.now());
       report(options, {
         data: { environment: id, releases },
         text: renderReleases(id, releases, Date.now()),

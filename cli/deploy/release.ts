@@ -4,7 +4,7 @@ import type { StepInput } from "../../stacks/steps.ts";
 import { whileBackupsWait } from "../backups/hold.ts";
 import { pulledPlatformFault } from "../host/engine/platform.ts";
 import { checkCanJoinEdge } from "../host/sites/joining.ts";
-import { migrate } from "../migrations/migrate.ts";
+import { migrateWithRestorePoint } from "../migrations/restore-point.ts";
 import { Failure } from "../terminal/failure.ts";
 import { log, logLastLines } from "../terminal/log.ts";
 import type { Deploy } from "./deploy.ts";
@@ -23,14 +23,18 @@ const STOPPED = ", so the release stopped before any replica started";
 export async function release(deploy: Deploy, input: StepInput<"release">): Promise<void> {
   const recorded = orWarn(recordStart(deploy, input));
   try {
-    await Promise.all([recorded, deploy.markUnfinished(), makeWay(deploy, input)]);
+    await Promise.all([recorded, deploy.markUnfinished(), makeWay(deploy, input, recorded)]);
   } catch (error) {
     await asFailed(deploy.runtime, input, { id: await recorded, error });
     throw error;
   }
 }
 
-async function makeWay(deploy: Deploy, input: StepInput<"release">): Promise<void> {
+async function makeWay(
+  deploy: Deploy,
+  input: StepInput<"release">,
+  recorded: Promise<string | undefined>,
+): Promise<void> {
   const { docker, runtime } = deploy;
   const [inherited, unfit, warnings] = await Promise.all([
     volumesToTakeOver(docker, input),
@@ -48,7 +52,8 @@ async function makeWay(deploy: Deploy, input: StepInput<"release">): Promise<voi
     await prepareVolumes(docker, input, input, (target) => inherited.filter(({ path }) => path === target));
     const { migration, isBackedUp } = input;
     if (!migration) return;
-    const run = () => migrate(deploy, migration, { ...input, consequence: STOPPED, say: log });
+    const occasion = { ...input, consequence: STOPPED, say: log };
+    const run = () => migrateWithRestorePoint(deploy, migration, occasion, recorded);
     logLastLines(await (isBackedUp ? whileBackupsWait(docker, input, run) : run()));
   } catch (error) {
     await abandonRelease(deploy, input);

@@ -6,7 +6,7 @@ import { sparingData } from "../host/engine/anonymous-volumes.ts";
 import { readLog, removeContainer, stopContainer } from "../host/engine/containers.ts";
 import { startTask, type TaskContext } from "../host/engine/task.ts";
 import { poll } from "../system/poll.ts";
-import { describeWait, type LockWait, watchLocks } from "./locks.ts";
+import { type Before, describeWait, type LockWait, watchLocks } from "./locks.ts";
 import { NEEDS_TERMINAL, type PromptWatch, watchForPrompt } from "./prompts.ts";
 
 const NAME = "migrate";
@@ -17,6 +17,7 @@ export interface AttemptContext extends TaskContext {
   /** The built-in Postgres, if there is one to watch. */
   readonly postgres: Docker.Container | undefined;
   readonly say: (line: string) => void;
+  readonly onStart?: (before: Before) => void;
 }
 
 export interface Outcome {
@@ -52,6 +53,7 @@ export async function attempt(
   const locks = postgres && (await watchLocks(postgres, lockTimeoutMs, onWait));
   let prompts: PromptWatch | undefined;
   try {
+    if (locks) context.onStart?.(locks.before);
     const task = { ...migration, name: NAME, lockId, keepsInputOpen: true, isExpendable: true };
     const container = await startTask(docker, context, task);
     prompts = watchForPrompt(docker, context, container);
@@ -68,7 +70,13 @@ export async function attempt(
     // Before its sessions are ended, or it could open more. The log has a question with no newline only from then on.
     if (code === undefined) await stopContainer(container);
     const output = await readLog(container, { tail: 40 });
-    return { code, output, wait, schema: locks?.schema, hasAsked: isAsking || NEEDS_TERMINAL.test(output) };
+    return {
+      code,
+      output,
+      wait,
+      schema: locks?.before.schema,
+      hasAsked: isAsking || NEEDS_TERMINAL.test(output),
+    };
   } finally {
     await Promise.all([locks?.close(), prompts?.close(), removeMigration(docker, context, say)]);
   }

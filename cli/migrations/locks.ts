@@ -35,9 +35,16 @@ export interface LockWait {
   readonly isCancelled: boolean;
 }
 
-export interface LockWatch {
-  /** The fingerprint from before the migration started. */
+/** The database just before the migration started. */
+export interface Before {
+  /** The schema's fingerprint. */
   readonly schema: string;
+  /** By the clock of Postgres's host, in ISO 8601. */
+  readonly at: string;
+}
+
+export interface LockWatch {
+  readonly before: Before;
   follow(migration: Docker.Container): Promise<void>;
   /** Also ends the sessions that the migration left. */
   close(): Promise<void>;
@@ -59,15 +66,16 @@ export async function watchLocks(
   ];
   const env = { PGOPTIONS: NO_SESSION_LIMITS.map((setting) => `-c ${setting}`).join(" ") };
   const ended = exec(postgres, command, { env, stdin, stdout, timeoutMs: Infinity });
-  const schema = await Promise.race([
+  const firstLine = await Promise.race([
     new Promise<string>((resolve) => lines.once("line", resolve)),
     ended.then(({ stderr }) => {
       throw new Failure(`The migration was not started, as Postgres did not answer: ${stderr.trim()}`);
     }),
   ]);
+  const [schema = "", at = ""] = firstLine.split(" ");
   const beats = heartbeat();
   return {
-    schema,
+    before: { schema, at },
     async follow(migration) {
       const { Networks } = (await migration.inspect()).NetworkSettings;
       const addresses = Object.values(Networks).flatMap((each) => [each.IPAddress, each.GlobalIPv6Address]);

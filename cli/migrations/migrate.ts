@@ -7,7 +7,7 @@ import type { TaskContext } from "../host/engine/task.ts";
 import type { Runtime } from "../host/runtimes/runtime.ts";
 import { Failure } from "../terminal/failure.ts";
 import { type AttemptContext, attempt, type Outcome } from "./attempt.ts";
-import { awaitHolders, describeWait, whyNotRetry } from "./locks.ts";
+import { awaitHolders, type Before, describeWait, whyNotRetry } from "./locks.ts";
 import { OPTION_REFUSED, withLockTimeout } from "./outside.ts";
 import { findPostgres } from "./schema.ts";
 
@@ -18,6 +18,8 @@ export interface Occasion extends TaskContext {
   /** Ends the sentence "The migration exited with 1". */
   readonly consequence: string;
   readonly say: (line: string) => void;
+  /** Called before each run on the built-in Postgres. */
+  readonly onStart?: (before: Before) => void;
 }
 
 type Context = Occasion & AttemptContext;

@@ -2,10 +2,12 @@
 import type Docker from "dockerode";
 import { POSTGRES } from "../../postgres/config.ts";
 import { postgresKind } from "../../stacks/components/postgres.ts";
+import type { Environment } from "../../stacks/description/environment.ts";
 import type { Owner } from "../../stacks/names.ts";
 import { readScript } from "../../stacks/scripts.ts";
 import { listContainers } from "../host/engine/containers.ts";
-import { readLedger, writeLedger } from "../host/history/ledger.ts";
+import { amendEntry, readLedger } from "../host/history/ledger.ts";
+import { firstSchemaChange, offeredPoint, restoreAdvice } from "../host/history/restore-points.ts";
 import { runSql } from "../host/psql.ts";
 import type { Runtime } from "../host/runtimes/runtime.ts";
 
@@ -33,26 +35,32 @@ export function currentSchema(runtime: Runtime, owner: Owner): Promise<string | 
 
 /** For the holder of the lock. A release keeps the schema that it first served on. */
 export async function recordSchema(docker: Docker, owner: Owner, id: string, schema?: string): Promise<void> {
-  if (!schema) return;
-  const ledger = await readLedger(docker, owner);
-  const entries = ledger.entries.map((entry) =>
-    entry.id === id ? { ...entry, schema: entry.schema ?? schema } : entry,
-  );
-  await writeLedger(docker, owner, { ...ledger, entries });
+  if (schema) await amendEntry(docker, owner, id, (entry) => ({ ...entry, schema: entry.schema ?? schema }));
 }
 
-/** A sentence for whoever rolls back to the release with this ID. */
-export async function schemaSince(runtime: Runtime, owner: Owner, id: string): Promise<string> {
+/** For whoever rolls back to the release with this ID: a sentence on the schema, and how to take a change of it back. */
+export async function schemaSince(
+  runtime: Runtime,
+  environment: Environment,
+  id: string,
+): Promise<{ verdict: string; offer: string[] }> {
   const [{ entries }, now] = await Promise.all([
-    readLedger(runtime.docker, owner),
-    currentSchema(runtime, owner),
+    readLedger(runtime.docker, environment),
+    currentSchema(runtime, environment),
   ]);
   const then = entries.find((entry) => entry.id === id)?.schema;
   if (!now || !then) {
     const cause = now ? "that release has no record of it" : "no built-in Postgres answered";
-    return `Whether the database's schema has changed since release ${id} is not known, as ${cause}.`;
+    const verdict = `Whether the database's schema has changed since release ${id} is not known, as ${cause}.`;
+    return { verdict, offer: [] };
   }
-  return now === then
-    ? `The database's schema has not changed since release ${id}.`
-    : `The database's schema has changed since release ${id}, whose code will run on the new schema.`;
+  if (now === then)
+    return { verdict: `The database's schema has not changed since release ${id}.`, offer: [] };
+  const verdict = `The database's schema has changed since release ${id}, whose code will run on the new schema.`;
+  const change = firstSchemaChange(entries, id, now);
+  const at = offeredPoint(environment, change?.restorePoint, Date.now());
+  if (!change || !at) return { verdict, offer: [] };
+  // A restore runs the migration of the release that is deployed.
+  const lead = `After the rollback, this puts the database back to just before the migration of release ${change.id}:`;
+  return { verdict, offer: [lead, ...restoreAdvice(environment, at)] };
 }

@@ -4,12 +4,16 @@
 # Arguments: the database; the lock time-out in milliseconds; the texts of schema.sql and watch-locks.sql; and then a
 # command that waits for the heartbeat on its input to stop.
 # Input: a line with the migration's addresses, as a Postgres array; then the heartbeat.
-# Output: the schema's fingerprint; then what watch-locks.sql prints.
+# Output: a line with the schema's fingerprint and the time; then what watch-locks.sql prints.
 # Variables: PGOPTIONS.
 database=$1 timeout_ms=$2 schema_sql=$3 watch_sql=$4
 shift 4
 
-psql -XqAt -c "$schema_sql" "$database" || exit
+# The time comes last, to be as near the migration's start as it can. MS rounds down, so no commit of it is that early.
+time_sql="SELECT to_char(clock_timestamp() AT TIME ZONE 'UTC', 'YYYY-MM-DD\"T\"HH24:MI:SS.MS\"Z\"')"
+before=$(psql -XqAt -v ON_ERROR_STOP=1 -c "$schema_sql" -c "$time_sql" "$database") || exit
+# shellcheck disable=SC2086 # Two words.
+echo $before
 read -r addresses || exit 0
 printf '%s\n' "$watch_sql" | psql -XqAt -v addresses="$addresses" -v timeout_ms="$timeout_ms" "$database" &
 watcher=$!

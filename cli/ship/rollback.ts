@@ -22,6 +22,7 @@ export async function rollback(session: Session, id: string, name?: string) {
   if (!environment.app) throw new Failure(`${id} has no app, so there is nothing to roll back.`);
   const found = await session.interruption.unless(findImage(environment, session.root, name));
   const { release, image, schema } = found;
+  const offer = schema?.offer ?? [];
   const stack = await session.synthesize(id, { [ROLLBACK]: { image, release: release.id } });
   session.heed(stack);
   const job: Job = {
@@ -31,10 +32,13 @@ export async function rollback(session: Session, id: string, name?: string) {
     summarize(review) {
       refuseMoreThanARelease(review, environment);
       const back = `back to ${describeRelease(release)}; no migration is run or undone`;
-      return [...summaryOf({ ...review, changes: [back, ...review.changes] }, environment), ...schema];
+      const summary = summaryOf({ ...review, changes: [back, ...review.changes] }, environment);
+      return schema ? [...summary, schema.verdict, ...offer] : summary;
     },
   };
   const changed = await new Shipment(session, stack, job).run();
+  // The plan has scrolled away, and now is when the restore can be run.
+  if (changed && offer.length > 0) session.tell({ event: "notice", text: offer.join("\n") });
   const served = describeRelease(release);
   return { changed, text: `${id} serves the image of ${served}, until the next deploy: ${environment.url}` };
 }
@@ -48,7 +52,7 @@ async function findImage(environment: Environment, root: string, name?: string) 
   if (history.find(({ outcome }) => outcome === "serving")?.imageId === release.imageId)
     throw new Failure(`${id} is serving the image of ${describeRelease(release)} already.`);
   const image = await nameToDeploy(docker, environment, release);
-  const schema = environment.postgres ? [await schemaSince(runtime, environment, release.id)] : [];
+  const schema = environment.postgres ? await schemaSince(runtime, environment, release.id) : undefined;
   if (image) return { release, image, schema };
   throw new Failure(
     `The image of ${describeRelease(release)} is no longer on the host. Check out its commit and deploy, or name a release that "firsthop releases ${id}" shows as kept.`,

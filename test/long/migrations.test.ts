@@ -1,4 +1,4 @@
-/** Migrations that wait for a lock or at a prompt, and what a rollback says of the schema. */
+/** Migrations that wait for a lock or at a prompt, what a rollback says of the schema, and restore points. */
 import { afterAll, beforeAll, expect, onTestFinished, test, vi } from "vitest";
 import { fixtureEnvironment, SECRETS } from "../deployed/fixture/index.ts";
 import { containers, docker, IMAGES, wipe } from "../support/lab.ts";
@@ -16,12 +16,15 @@ const psql = (...statements) => [
   ...statements.flatMap((each) => ["-c", each]),
 ];
 
-function deploy(migrate, app = {}) {
+function deploy(migrate, app = {}, changes = {}) {
   const command = ["sh", "-c", SERVE];
   const settings = { image: IMAGES.postgres, entrypoint: ["env"], command, limiter: false, migrate, ...app };
-  project.describe({ [ID]: fixtureEnvironment(8461, { app: settings, valkey: false }) });
+  project.describe({ [ID]: fixtureEnvironment(8461, { app: settings, valkey: false, ...changes }) });
   return project.startShipping("deploy", ID);
 }
+
+const BACKED_UP = { backups: { image: IMAGES.restic } };
+const list = async () => JSON.parse(succeeded(await project.firsthop("releases", ID, "--json"))).releases;
 
 const asSuperuser = ["exec", `${NAME}-postgres`, "psql", "-XAt"];
 const sql = (text) => docker(...asSuperuser, "-c", text, "app");
@@ -96,8 +99,11 @@ test("CREATE INDEX CONCURRENTLY may wait, as no query is behind it", async () =>
 test("a rollback says that the schema has changed, or that it has not", async () => {
   succeeded(await deploy(undefined, { image: IMAGES.node }).done);
   const back = async (...args) => succeeded(await project.startShipping("rollback", ID, ...args).done);
-  const { releases } = JSON.parse(succeeded(await project.firsthop("releases", ID, "--json")));
-  expect(await back(releases.at(-1).id)).toContain("schema has changed since");
+  const releases = await list();
+  const changed = await back(releases.at(-1).id);
+  expect(changed).toContain("schema has changed since");
+  // With no backups, the log is not kept.
+  expect(changed).not.toContain("firsthop restore");
   expect(await back(releases[0].id)).toContain("schema has not changed since");
 });
 
@@ -114,11 +120,36 @@ test.each([
   });
 });
 
-test("a killed deploy leaves no statement in the queue", async () => {
+test("each migration has a restore point, which its failure and a rollback offer", async () => {
+  const ship = (migrate, app) => deploy(migrate, { stopTimeout: "1s", ...app }, BACKED_UP).done;
+  succeeded(await ship(undefined, { image: IMAGES.node }));
+
+  const harmless = await ship(psql("SELECT 1 / 0"));
+  expect(harmless).toMatchObject({ code: 1, output: expect.not.stringContaining("firsthop restore") });
+  const before = await sql("SELECT clock_timestamp()");
+  const half = await ship(psql("CREATE TABLE began AS SELECT now() AS at", "SELECT 1 / 0"));
+  succeeded(await ship(psql("CREATE TABLE later (id int)")));
+
+  const [later, failed, unchanged, target] = await list();
+  expect(target.restorePoint).toBeUndefined();
+  expect(unchanged.restorePoint < failed.restorePoint && failed.restorePoint < later.restorePoint).toBe(true);
+  const point = `'${failed.restorePoint} UTC'::timestamptz`;
+  expect(await sql(`SELECT '${before}' < ${point} AND ${point} < at FROM began`)).toBe("t");
+  const command = `firsthop restore ${ID} --at "${failed.restorePoint}"`;
+  expect(half).toMatchObject({ code: 1, output: expect.stringContaining(command) });
+  expect(succeeded(await project.firsthop("releases", ID))).toContain(later.restorePoint);
+  const back = succeeded(await project.startShipping("rollback", ID, target.id).done);
+  expect(back).toContain(`before the migration of release ${failed.id}`);
+  expect(back).toContain(command);
+}, 600_000);
+
+test("a killed deploy leaves its restore point, and no statement in the queue", async () => {
   await holdLock();
-  const deploying = deploy(psql("ALTER TABLE notes ADD COLUMN killed text"));
+  const deploying = deploy(psql("ALTER TABLE notes ADD COLUMN killed text"), {}, BACKED_UP);
   await untilWaiting();
   deploying.child.kill("SIGKILL");
   const left = "usename = 'app' OR (application_name = 'psql' AND pid <> pg_backend_pid())";
   await vi.waitFor(async () => expect(await sessions(left)).toBe("0"), 30_000);
+  const killed = { outcome: "interrupted", restorePoint: expect.any(String) };
+  await vi.waitFor(async () => expect((await list())[0]).toMatchObject(killed), 30_000);
 });

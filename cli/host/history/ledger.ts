@@ -35,6 +35,10 @@ export interface Entry extends Omit<ReleaseRecord, "keptAs" | "hasLogs"> {
   readonly release: string;
   /** A fingerprint of the built-in Postgres's schema when it began to serve. */
   readonly schema?: string;
+  /** The moment just before its migration, by the clock of Postgres's host, in ISO 8601. */
+  readonly restorePoint?: string;
+  /** The fingerprint at that moment. */
+  readonly schemaBefore?: string;
   /** The lock that its deploy held. */
   readonly lockId?: string;
   /** The names, never the values, of its variables that hold secrets. */
@@ -69,6 +73,18 @@ export async function writeLedger(docker: Docker, owner: Owner, ledger: Ledger):
     Labels: { ...taskLabels(owner), [LEDGER_LABEL]: text },
   });
   await remove(docker, earlier);
+}
+
+/** For the holder of the lock. */
+export async function amendEntry(
+  docker: Docker,
+  owner: Owner,
+  id: string,
+  amend: (entry: Entry) => Entry,
+): Promise<void> {
+  const ledger = await readLedger(docker, owner);
+  const entries = ledger.entries.map((entry) => (entry.id === id ? amend(entry) : entry));
+  await writeLedger(docker, owner, { ...ledger, entries });
 }
 
 export async function removeLedger(docker: Docker, owner: Owner): Promise<void> {
