@@ -1,9 +1,11 @@
 /** Runs a release's migration, and keeps the moment before it in the host's history. */
+
+import { walConfig } from "../../stacks/backups/agent.ts";
 import type { Environment } from "../../stacks/description/environment.ts";
 import type { Migration } from "../../stacks/steps.ts";
 import { orWarn } from "../deploy/history/record.ts";
 import { amendEntry } from "../host/history/ledger.ts";
-import { logKeptMs, offeredPoint, restoreAdvice } from "../host/history/restore-points.ts";
+import { offeredPoint, restoreAdvice } from "../host/history/restore-points.ts";
 import type { Runtime } from "../host/runtimes/runtime.ts";
 import { Failure } from "../terminal/failure.ts";
 import type { Before } from "./locks.ts";
@@ -18,7 +20,7 @@ export async function migrateWithRestorePoint(
   recorded: Promise<string | undefined>,
 ): Promise<string> {
   const { runtime, environment } = host;
-  if (logKeptMs(environment) === 0) return migrate(host, migration, occasion);
+  if (!walConfig(environment)) return migrate(host, migration, occasion);
   let first: Before | undefined;
   let written: Promise<unknown> | undefined;
   const onStart = (before: Before) => {

@@ -27,11 +27,11 @@ test.each([
 
 test("a point is offered only while the log reaches back to it", () => {
   const point = "2026-03-02T14:04:59.120Z";
-  const after = (days, environment = { postgres: {}, backups: {} }) =>
+  const after = (days, environment = { postgres: {}, backups: { pointInTime: 7 * 86_400_000 } }) =>
     offeredPoint(environment, point, Date.parse(point) + days * 86_400_000);
   expect(after(6.9)).toBe("2026-03-02 14:04:59.120");
   expect(after(7.1)).toBeUndefined();
   // The host's clock may be ahead.
   expect(after(-1, { postgres: {} })).toBeUndefined();
-  expect(after(0, { postgres: "external", backups: {} })).toBeUndefined();
+  expect(after(0, { postgres: "external", backups: { pointInTime: 1 } })).toBeUndefined();
 });

@@ -1,13 +1,7 @@
 /** A restore point is a moment just before a release's migration, by the clock of Postgres's host. */
+import { walConfig } from "../../../stacks/backups/agent.ts";
 import type { Environment } from "../../../stacks/description/environment.ts";
 import type { Entry } from "./ledger.ts";
-
-const WEEK_MS = 7 * 24 * 3600 * 1000;
-
-/** How far back `restore --at` reaches. Zero where the write-ahead log is not kept. */
-export function logKeptMs({ postgres, backups }: Environment): number {
-  return typeof postgres === "object" && backups ? WEEK_MS : 0;
-}
 
 /** The point as `restore --at` takes it, unless the log does not reach back to it. */
 export function offeredPoint(
@@ -15,8 +9,8 @@ export function offeredPoint(
   point: string | undefined,
   now: number,
 ): string | undefined {
-  const keptMs = logKeptMs(environment);
-  if (!point || keptMs === 0 || now - Date.parse(point) > keptMs) return undefined;
+  const wal = walConfig(environment);
+  if (!point || !wal || now - Date.parse(point) > wal.keepMs) return undefined;
   return point.replace("T", " ").replace("Z", "");
 }
 
