@@ -178,30 +178,23 @@ export class WalArchiver {
     if (!log) return;
     const id = `${log.chain}-base-${log.at}`;
     const bytes = await this.#local.addBase(id, baseBackup(!this.#newestBase(), signal));
-    const end = await this.#whenCaptured();
-    const { image } = this.#config;
-    const base = {
+    // The data is whole only with the log up to this moment.
+    const ended = Date.now();
+    await this.flush();
+    const end = this.#local.newestLog;
+    if (end?.chain !== log.chain || end.at < ended) return this.#local.remove({ id });
+    const from = segmentStart(log.to - 1);
+    await this.#local.save({
       ...end,
       id,
       kind: "base",
-      from: segmentStart(log.to - 1),
+      from,
       startedAt: log.at,
-      image,
+      image: this.#config.image,
       bytes,
-    } as const;
-    await this.#local.save(base);
-    if (end.chain !== log.chain) this.#local.remove(base);
-    else console.log(`The base backup holds ${bytes} bytes.`);
+    });
+    console.log(`The base backup holds ${bytes} bytes.`);
     this.#uploader?.wake();
-  }
-
-  /** The newest log, once it reaches this moment. */
-  async #whenCaptured(): Promise<Piece> {
-    const now = Date.now();
-    await this.flush();
-    const log = this.#local.newestLog;
-    if (!log || log.at < now) throw new Error("The log of a base backup could not be stored.");
-    return log;
   }
 
   /** Removes what is past its time. On a low disk it then removes the oldest of what the newest replay can do without. */

@@ -84,7 +84,7 @@ export class LocalPieces {
     this.#pieces = fullest([...this.#pieces.filter(({ id }) => id !== piece.id), piece]);
   }
 
-  remove({ id }: Piece): void {
+  remove({ id }: Pick<Piece, "id">): void {
     rmSync(describedIn(id), { force: true });
     rmSync(folderOf({ id }), { recursive: true, force: true });
     this.#pieces = this.#pieces.filter((piece) => piece.id !== id);

@@ -61,7 +61,8 @@ export class Uploader {
     const interval = this.#remote?.refusal === "locks" ? HOUR_MS : UPLOAD_EVERY_MS;
     const hasWork = !this.#remote || this.#pending("log").length > 0 || now > this.#tidiedAt + HOUR_MS;
     if (hasWork && now >= this.#startedAt + interval) void this.#logs.run();
-    if (this.#remote && !this.#tidy.running && this.#pending("base").length > 0) void this.#bases.run();
+    if (this.#pending("base").length === 0) this.#bases.reset();
+    else if (this.#remote && !this.#tidy.running) void this.#bases.run();
   }
 
   async uploadNow(): Promise<void> {
