@@ -20,6 +20,10 @@ export interface Source {
   restoreTree?(setting: string, volume: string, watch: (work: Promise<void>) => Promise<void>): Promise<void>;
   /** Where a file or a tree is on this machine, if it is here. */
   pathOf?(file: string): string;
+  /** For an import: what to call it, in place of the manifest's title. */
+  readonly title?: string;
+  /** For an import: makes the app's database in the private server, which has no role but the superuser yet. */
+  makeAppDatabase?(job: Job, server: Docker.Container, major: number): Promise<Loaded>;
 }
 
 /** Where the data goes: the live environment, or a drill's scratch copy of it. */

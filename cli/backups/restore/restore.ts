@@ -45,7 +45,7 @@ export function restore(host: Host, source: Source, choices: Choices, series?: s
       throw new Failure(`${reasonOf(error)}\nThe live data is untouched.`);
     });
     const slots = slotsOf(loaded);
-    const title = `the ${titleOf(source.manifest)}`;
+    const title = `the ${source.title ?? titleOf(source.manifest)}`;
     const problems = slots.length > 0 ? await replaceData(job, { title, slots, series }) : [];
     for (const part of loaded) await part.add?.().catch((error) => problems.push(reasonOf(error)));
     return { loaded, problems: [...loaded.flatMap((part) => part.problems ?? []), ...problems] };

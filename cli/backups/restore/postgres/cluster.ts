@@ -29,16 +29,16 @@ async function fill(job: Loading, server: Docker.Container, major: number): Prom
     throw new Failure(
       `The backup is from Postgres ${saved.major}, and the host runs ${major}. Deploy ${saved.major} or later.`,
     );
+  // An import comes first, so that its SQL has none of the rights that the live roles were given.
+  const imported = await source.makeAppDatabase?.(job, server, major);
   const live = await readLiveCluster(host);
-  const roles = JSON.stringify([POSTGRES.role, ...saved.roles, ...(live?.roles ?? [])]);
-  const createRoles = `SELECT DISTINCT format('CREATE ROLE %I', name) FROM json_array_elements_text(${quoted(roles)}::json) name
-    WHERE name NOT IN (SELECT rolname FROM pg_roles) \\gexec`;
+  const roles = createRoles([POSTGRES.role, ...saved.roles, ...(live?.roles ?? [])]);
   // A backup in format 1 or 2 has only the roles' names.
-  await runSql(server, `${createRoles}\n${saved.globals ?? live?.globals ?? ""}`, "template1");
+  await runSql(server, `${roles}\n${saved.globals ?? live?.globals ?? ""}`, "template1");
 
   const receive = (file: string) => source.feed(file, server, ["sh", "-c", 'cat >"$0"', DUMP_FILE]);
-  await receive(FILES.postgres);
-  const app = await loadAppDatabase(job, new Database(server, POSTGRES.database, DUMP_FILE));
+  if (!imported) await receive(FILES.postgres);
+  const app = imported ?? (await loadAppDatabase(job, new Database(server, POSTGRES.database, DUMP_FILE)));
   const problems = [...(app.problems ?? [])];
   const load = async (name: string) => {
     const database = new Database(server, name, DUMP_FILE);
@@ -53,18 +53,25 @@ async function fill(job: Loading, server: Docker.Container, major: number): Prom
     await load(name);
   }
   const notes = [...(app.notes ?? [])];
+  const noun = imported ? "import" : "backup";
   for (const name of live?.databases.filter((each) => !others.includes(each)) ?? []) {
     const dump = [...DUMP, `--host=${LIVE}`, `--file=${DUMP_FILE}`, databaseUrl(name)];
     await execOrFail(server, dump, { timeoutMs: Infinity });
     await load(name);
-    notes.push(`The backup holds no database ${JSON.stringify(name)}, so that stays as it is.`);
+    notes.push(`The ${noun} holds no database ${JSON.stringify(name)}, so that stays as it is.`);
   }
   if (!live)
     notes.push(
-      "Postgres did not answer, so any database that the backup lacks is only in the replaced data.",
+      `Postgres did not answer, so any database that the ${noun} lacks is only in the replaced data.`,
     );
   const found = others.length > 0 ? { ...app.found, databases: others.length + 1 } : app.found;
   return { ...app, found, notes, problems };
+}
+
+/** A script for psql that creates those of the roles that are missing. */
+export function createRoles(names: readonly string[]): string {
+  return `SELECT DISTINCT format('CREATE ROLE %I', name) FROM json_array_elements_text(${quoted(JSON.stringify(names))}::json) name
+    WHERE name NOT IN (SELECT rolname FROM pg_roles) \\gexec`;
 }
 
 async function loadAppDatabase(job: Loading, database: Database): Promise<Loaded> {
