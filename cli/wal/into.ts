@@ -9,7 +9,8 @@ import { dockerName } from "../../stacks/names.ts";
 import { withHelper } from "../backups/helpers.ts";
 import { holderOf, unitHolding } from "../backups/holders.ts";
 import type { Source } from "../backups/restore/job.ts";
-import { Database, quoted, SESSION_OPTIONS } from "../backups/restore/postgres/database.ts";
+import { createRoles } from "../backups/restore/postgres/cluster.ts";
+import { Database, SESSION_OPTIONS } from "../backups/restore/postgres/database.ts";
 import { LIVE } from "../backups/restore/postgres/private-server.ts";
 import { refuseHalfRestored } from "../backups/restore/records.ts";
 import { watchingRoom } from "../backups/restore/room.ts";
@@ -70,11 +71,9 @@ export function loadInto(host: Host, source: Source, name: string): Promise<stri
 
 /** A role that was dropped since comes back without a login, as the owner of what was its own. */
 function creation({ manifest }: Source): string {
-  const roles = JSON.stringify(manifest.parts.postgres?.roles);
   return `${DROP_LOADING}
     CREATE DATABASE ${LOADING} OWNER ${POSTGRES.role} TEMPLATE template0;
-    SELECT format('CREATE ROLE %I', name) FROM json_array_elements_text(${quoted(roles)}::json) name
-      WHERE name NOT IN (SELECT rolname FROM pg_roles) \\gexec`;
+    ${createRoles(manifest.parts.postgres?.roles ?? [])}`;
 }
 
 async function load(host: Host, source: Source, client: Docker.Container): Promise<string[]> {

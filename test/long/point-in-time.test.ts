@@ -1,6 +1,6 @@
 /** Postgres to the second: a mistake, a gap in the log, and an outage of the bucket. lost-host.test.ts has the lost host. */
 import { setTimeout as sleep } from "node:timers/promises";
-import { afterAll, beforeAll, describe, expect } from "vitest";
+import { afterAll, beforeAll, describe, expect, test } from "vitest";
 import { MIGRATE } from "../deployed/fixture/index.ts";
 import { asVariables, BUCKET_SECRETS, Bucket } from "../support/bucket.ts";
 import { send } from "../support/http.ts";
@@ -142,11 +142,10 @@ describe("an outage of the bucket", () => {
     backups: bucket.settings(),
     app: { migrate: MIGRATE },
   });
-  const step = story();
   beforeAll(() => bucket.start());
   afterAll(() => shop.remove().then(() => bucket.remove()));
 
-  step("ten minutes of it fail no request and leave no gap", async () => {
+  test("ten minutes of it fail no request and leave no gap", async () => {
     await shop.deploy();
     await shop.sql(LEDGER);
     await eventually(async () => expect((await logOf(shop)).inRepository).toHaveLength(1));
