@@ -2,17 +2,18 @@
  * The pieces off the host. They have a restic repository of their own, in a folder of the backups' one. So an upload
  * reads no large index, and waits for no prune of the backups, whether this environment's or a neighbour's.
  */
+
+import { createHmac } from "node:crypto";
 import { tagOf } from "../backups/catalog.ts";
 import { forget, type Remote, refusedDeletion, runWhenUnlocked } from "../backups/remote.ts";
-import { EXIT, hasCode, Restic, readable } from "../backups/restic.ts";
+import { Restic, readable } from "../backups/restic.ts";
 import type { Piece } from "./pieces.ts";
 
 /** Before the piece, as JSON in base64, since a tag cannot hold a comma. */
 const TAG = "piece1:";
 
-/** `name` is the environment's. b2, azure and swift put a colon between the bucket and the path. */
-export function walAddress(repository: string, name: string): string {
-  const folder = `wal-${name}`;
+/** b2, azure and swift put a colon between the bucket and the path. */
+export function addressIn(repository: string, folder: string): string {
   if (/^(b2|azure|swift):[^:]*:?$/.test(repository))
     return `${repository.replace(/:$/, "")}:${repository.startsWith("b2") ? "" : "/"}${folder}`;
   return `${repository.replace(/\/+$/, "")}/${folder}`;
@@ -30,17 +31,18 @@ export class RemotePieces {
   /** Its password is the backups' master key, so it opens for whoever can open those, also after a new BACKUP_PASSWORD. */
   static async beside({ restic }: Remote, name: string, signal?: AbortSignal): Promise<RemotePieces> {
     const { encrypt } = JSON.parse(await restic.run(["cat", "masterkey", "--no-lock"], { signal }));
-    const address = walAddress(restic.address, name);
+    // Whoever can only list the bucket does not learn the environment's name.
+    const address = addressIn(
+      restic.address,
+      `wal-${createHmac("sha256", encrypt).update(name).digest("hex").slice(0, 12)}`,
+    );
     const env = { RESTIC_REPOSITORY: address, RESTIC_PASSWORD: encrypt };
     return new RemotePieces(new Restic(address, ["--stuck-request-timeout=30s"], env));
   }
 
   /** Undefined if there is no such repository yet. With `needsAll`, a snapshot that cannot be read is an error. */
   async list(signal?: AbortSignal, needsAll = false): Promise<Piece[] | undefined> {
-    const listing = await this.restic.list(signal).catch((error) => {
-      if (!hasCode(error, EXIT.wrongPassword)) throw error;
-      throw new Error(`${this.restic.address} is left from an earlier repository. Delete that folder.`);
-    });
+    const listing = await this.restic.list(signal);
     const snapshots = listing && (needsAll ? readable(this.restic, listing) : listing.snapshots);
     return snapshots?.flatMap((snapshot) => {
       const json = Buffer.from(tagOf(snapshot, TAG), "base64url").toString();

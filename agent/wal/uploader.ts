@@ -7,7 +7,7 @@ import { isHeld, readState, STATE, writeState } from "../backups/state.ts";
 import type { Config } from "../config.ts";
 import { folderOf, type LocalPieces } from "./local.ts";
 import { fullest, type Piece, unwantedPieces } from "./pieces.ts";
-import { RemotePieces, walAddress } from "./remote.ts";
+import { RemotePieces } from "./remote.ts";
 import { RepeatedTask } from "./task.ts";
 
 /** Each start of restic costs half a second of CPU. */
@@ -41,12 +41,12 @@ export class Uploader {
 
   get warning(): string | undefined {
     if (!this.#remote?.refusal) return undefined;
-    const { environment, name } = this.#config;
+    const { environment } = this.#config;
     const cost =
       this.#remote.refusal === "locks"
         ? "so the log is uploaded only once an hour"
         : `so uploads get slower until you run "firsthop prune ${environment}"`;
-    return `The host's key cannot delete in ${walAddress(String(process.env.RESTIC_REPOSITORY), name)}, ${cost}. Let it delete in that folder.`;
+    return `The host's key cannot delete in ${this.#remote.restic.address}, ${cost}. Let it delete in that folder.`;
   }
 
   has({ id, to }: Piece): boolean {

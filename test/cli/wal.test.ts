@@ -2,7 +2,7 @@
 import { expect, test } from "vitest";
 import { lastGap, replayTo, spansOf, unwantedPieces } from "../../agent/wal/pieces.ts";
 import { segmentName } from "../../agent/wal/postgres.ts";
-import { walAddress } from "../../agent/wal/remote.ts";
+import { addressIn } from "../../agent/wal/remote.ts";
 import { walStatus } from "../../agent/wal/status.ts";
 import { parseTime } from "../../cli/backups/repository/choose.ts";
 import { outsideTheSpans, replayAfter } from "../../cli/wal/choose.ts";
@@ -107,7 +107,9 @@ test.for([
   ["b2:bucket", "b2:bucket:wal-shop"],
   ["b2:bucket:path", "b2:bucket:path/wal-shop"],
   ["azure:container:/", "azure:container:/wal-shop"],
-])("the log of %s is at %s", ([repository, address]) => expect(walAddress(repository, "shop")).toBe(address));
+])("the log of %s is at %s", ([repository, address]) =>
+  expect(addressIn(repository, "wal-shop")).toBe(address),
+);
 
 test("a time is read as Postgres and its log print it", () => {
   for (const text of [
