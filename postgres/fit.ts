@@ -14,6 +14,7 @@ export interface DataFolder {
   readonly name: string;
   readonly major: number;
   readonly uid: string;
+  /** Whether an upgrade by hand left it behind. */
   readonly isRetired: boolean;
 }
 
@@ -33,17 +34,31 @@ export interface Found {
 
 export const folderFor = ({ folder }: Wanted, { major }: ImageFacts) => String(folder ?? major);
 
-export function* obstacles(wanted: Wanted, { image, folders, installed }: Found): Generator<string> {
+/** Retired data is passed over, unless it is in the server's own folder or the volume has no other. */
+export function foldersInUse(folders: readonly DataFolder[], own?: string): readonly DataFolder[] {
+  const inUse = folders.filter(({ name, isRetired }) => !isRetired || name === own);
+  return inUse.length > 0 ? inUse : folders;
+}
+
+export const upgradeCommand = (id: string, from: number, to: number) =>
+  `firsthop db upgrade ${id}${to < from ? " --undo" : ""}`;
+
+/** `id` is the environment's. */
+export function* obstacles(
+  id: string,
+  wanted: Wanted,
+  { image, folders, installed }: Found,
+): Generator<string> {
   if (image.major < OLDEST_MAJOR) {
     yield `${wanted.image} is Postgres ${image.major}, and firsthop supports ${OLDEST_MAJOR} and later. Change postgres.image.`;
     return;
   }
   const own = folders.find(({ name }) => name === folderFor(wanted, image));
-  const other = folders.find((each) =>
-    each === own ? each.major !== image.major : !each.isRetired && (own || each.major !== image.major),
+  const other = foldersInUse(folders, own?.name).find(
+    (each) => each.major !== image.major || (own && each !== own),
   );
   if (other) {
-    yield `The volume holds the data of Postgres ${other.major}, in its folder ${other.name}, which ${wanted.image} (Postgres ${image.major}) cannot take over. Keep to that major version, or upgrade with a backup and a restore, as docs/runbook.md says.`;
+    yield `The volume holds the data of Postgres ${other.major}, in its folder ${other.name}, which ${wanted.image} (Postgres ${image.major}) cannot take over. Keep to that major version, or run "${upgradeCommand(id, other.major, image.major)}".`;
   }
   const has = (name: string) => image.extensions.includes(name);
   for (const name of wanted.extensions.filter((each) => !has(each))) {

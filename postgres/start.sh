@@ -1,6 +1,6 @@
 #!/bin/sh
 # Starts Postgres. It stands in for the image's entry point, which sets a password only once, and starts empty beside
-# another major version's data. Here that takes an operator's `retired` file in the other version's folder.
+# another major version's data. This one refuses, unless an upgrade by hand left a `retired` file in that data.
 #
 # Arguments:
 #   1   the volume's folder
@@ -43,7 +43,7 @@ fi
 
 for other in "$volume"/*/docker; do
   if [ "$other" != "$PGDATA" ] && [ -e "$other/PG_VERSION" ] && [ ! -e "$other/retired" ]; then
-    echo "The volume holds the data of Postgres $(cat "$other/PG_VERSION"), which this version cannot open. Go back to that major version, then upgrade with a backup and a restore, as docs/runbook.md says." >&2
+    echo "The volume holds the data of Postgres $(cat "$other/PG_VERSION"), which this version cannot open. Deploy that major version again, then change postgres.image and run \"firsthop db upgrade <environment>\"." >&2
     exit 1
   fi
 done

@@ -1,5 +1,6 @@
 import { lostHostWarnings } from "./backups/warning.ts";
 import { Annotations, Construct, DataResource, TerraformOutput, TerraformStack } from "./cdktf.ts";
+import { withPinnedPostgres } from "./db/upgrade.ts";
 import { mayLose } from "./description/data-loss.ts";
 import { type Environment, readDescription } from "./description/environment.ts";
 import { DescriptionError } from "./description/problems.ts";
@@ -41,7 +42,7 @@ export class Deployment extends Construct {
       problems,
       missing,
       warnings = [],
-    } = readDescription(stackId, toDeploy(this, description), preview);
+    } = readDescription(stackId, withPinnedPostgres(this, toDeploy(this, description)), preview);
     if (!environment || problems.length + missing.length > 0) {
       throw new DescriptionError([...problems, ...missing]);
     }

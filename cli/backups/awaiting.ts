@@ -7,7 +7,6 @@ import type Docker from "dockerode";
 import type { StoredBackup } from "../../agent/backups/catalog.ts";
 import { AWAITING_RESTORE, STATE } from "../../agent/backups/state.ts";
 import { AGENT_COMMAND } from "../../agent/config.ts";
-import type { DataFolder } from "../../postgres/fit.ts";
 import { agentKind } from "../../stacks/components/agent.ts";
 import { isRelease } from "../../stacks/components/index.ts";
 import { taskLabels } from "../../stacks/components/task.ts";
@@ -67,20 +66,12 @@ export async function haltIfAwaiting(runtime: Runtime, owner: Owner): Promise<vo
   log(`Warning: ${awaited}`);
 }
 
-/** Before Postgres starts. `folders` are those on its volume; with no live one, it makes a new cluster. */
-export async function noticeNewCluster(
-  runtime: Runtime,
-  step: Step,
-  folders: readonly DataFolder[],
-  own: string,
-): Promise<void> {
-  if (folders.some(({ name, isRetired }) => !isRetired || name === own)) return;
-  const wasBackedUp = () =>
-    whileBackupsWait(runtime.docker, step, (onState) => onState(`cat ${STATE.cluster} 2>/dev/null || :`));
-  if (folders.length > 0)
-    await awaitRestore(runtime, step, `the volume has the retired data of Postgres ${folders[0]?.major}`);
-  else if ((await wasBackedUp()).trim())
-    await awaitRestore(runtime, step, "this host has backups of an earlier database");
+/** Before Postgres starts on a volume that has no data, and so makes a new cluster. */
+export async function noticeNewCluster(runtime: Runtime, step: Step): Promise<void> {
+  const backedUp = await whileBackupsWait(runtime.docker, step, (onState) =>
+    onState(`cat ${STATE.cluster} 2>/dev/null || :`),
+  );
+  if (backedUp.trim()) await awaitRestore(runtime, step, "this host has backups of an earlier database");
   await haltIfAwaiting(runtime, step.owner);
 }
 

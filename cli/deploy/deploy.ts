@@ -50,6 +50,8 @@ export class Deploy {
 
   /** By name, how to bring back each server that was running, until its successor is healthy. */
   readonly fallbacks = new Map<string, () => Promise<unknown>>();
+  /** Called once the stores are healthy, and before a stopped accessory or release starts. */
+  onStoresReady: (() => Promise<unknown>) | undefined;
   isDestroy = false;
   hasPrepared = false;
   /** Whether Terraform has said that it means to replace or destroy a network. */

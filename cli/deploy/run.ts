@@ -39,6 +39,8 @@ export interface DeployRunOptions extends DeployOptions {
   readonly isReviewed?: boolean;
   /** One that the caller holds, and releases. */
   readonly lock?: Lock;
+  /** What the lock is taken for, if that is more than a deploy. */
+  readonly work?: Claim["work"];
 }
 
 /** Where a step's lines go, and why it failed. */
@@ -114,6 +116,11 @@ export class DeployRun {
     this.#checked = undefined;
     this.#isStoreCurrent = true;
     return earlier !== undefined && !isSame;
+  }
+
+  /** Only after `lock`. */
+  get heldLock(): Promise<Lock> {
+    return this.#lock as Promise<Lock>;
   }
 
   /** While a question waits for its answer. */
@@ -222,7 +229,7 @@ export class DeployRun {
     );
     if (login) await ensureImage(host.docker, host.toolsImage, login);
     const signal = AbortSignal.any([this.#ended.signal, ...(claim.signal ? [claim.signal] : [])]);
-    return takeLock(host.docker, host, { ...claim, signal, work: "deploy" });
+    return takeLock(host.docker, host, { ...claim, signal, work: this.#options.work ?? "deploy" });
   }
 
   async #begin(): Promise<Deploy> {
@@ -231,12 +238,7 @@ export class DeployRun {
       throw new StateChanged(
         `Another deploy has changed ${stack.id} since this plan was made, so nothing was changed. Deploy again.`,
       );
-    const [lock, engine, store] = await Promise.all([
-      this.#lock as Promise<Lock>,
-      this.host,
-      this.store(),
-      this.check(),
-    ]);
+    const [lock, engine, store] = await Promise.all([this.heldLock, this.host, this.store(), this.check()]);
     lock.lost.then(() => {
       this.#isLockLost = true;
       this.#ended.abort(lostLock(engine, "deploy"));

@@ -20,6 +20,7 @@ export async function services(deploy: Deploy, input: Input): Promise<void> {
   // An accessory may need a store, and its password, to become healthy.
   const accessories = input.services.filter(({ role }) => isForeign(role));
   for (const group of [without(input.services, accessories), accessories]) {
+    if (group === accessories) await deploy.onStoresReady?.();
     const outcomes = await Promise.allSettled(group.map((server) => awaitServer(deploy, input, server)));
     const faults = outcomes.flatMap((outcome) =>
       outcome.status === "rejected" ? [describeError(outcome.reason)] : [],

@@ -2,9 +2,11 @@
 
 import { rmSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
+import type { Deploy } from "../deploy/deploy.ts";
 import { withTerraform } from "../deploy/foreground.ts";
 import { DeployRun, StateChanged } from "../deploy/run.ts";
 import type { Host } from "../host/host.ts";
+import type { Claim, Lock } from "../host/lock/lock.ts";
 import type { Stack } from "../project/project.ts";
 import { type Deployed, readDeployed } from "../project/terraform/deployed.ts";
 import { type Place, runTerraform } from "../project/terraform/run.ts";
@@ -29,9 +31,12 @@ export interface Job {
   readonly question: string;
   readonly isDestroy?: boolean;
   readonly isRollback?: boolean;
+  readonly work?: Claim["work"];
   /** May refuse the plan. */
-  summarize(review: Review): string[];
+  summarize(review: Review, deployed?: Deployed): string[];
   stages(deployed?: Deployed): StageOf;
+  /** For a job with work of its own before and after Terraform's. It runs even if the plan is empty. */
+  around?(apply: () => Promise<void>, deploy: Deploy, lock: Lock): Promise<void>;
 }
 
 interface Planned {
@@ -81,7 +86,8 @@ export class Shipment {
   }
 
   #newRun(): DeployRun {
-    return new DeployRun(this.#stack, { isRollback: this.#job.isRollback, isReviewed: true });
+    const { isRollback, work } = this.#job;
+    return new DeployRun(this.#stack, { isRollback, work, isReviewed: true });
   }
 
   async #planAndApply(): Promise<boolean> {
@@ -92,12 +98,12 @@ export class Shipment {
       await interruption.unless(this.#moveToBackend());
       planned = withTerraform(this.#run, (place) => this.#plan(place, planning.signal));
       const { plan, deployed, review } = await this.#session.planning(planned);
-      if (!plan.hasWork) {
+      if (!plan.hasWork && !this.#job.around) {
         // A state that has only to move is work too.
         if ((await this.#run.store()).source) await (await this.#run.begin()).store.move();
         return false;
       }
-      await interruption.unless(this.#agree(review));
+      await interruption.unless(this.#agree(review, deployed));
       await this.#apply(plan, deployed);
       return true;
     } finally {
@@ -171,9 +177,9 @@ export class Shipment {
     return this.#run.lock({ signal, onWait: (text) => this.#session.tell({ event: "notice", text }) });
   }
 
-  async #agree(review: Review): Promise<void> {
+  async #agree(review: Review, deployed?: Deployed): Promise<void> {
     const { tell, options } = this.#session;
-    const summary = this.#job.summarize(review);
+    const summary = this.#job.summarize(review, deployed);
     if (options.verbose) {
       const { stdout } = await withTerraform(this.#run, (place) =>
         runTerraform(place, ["show", planFile(place)]),
@@ -188,26 +194,33 @@ export class Shipment {
   }
 
   async #apply(plan: Plan, deployed?: Deployed): Promise<void> {
-    const { tell, interruption, options } = this.#session;
     const run = this.#run;
-    if (await interruption.unless(this.#lock())) throw new StateChanged();
+    if (await this.#session.interruption.unless(this.#lock())) throw new StateChanged();
     const deploy = await run.begin();
+    const applyPlan = () => this.#applyPlan(plan, deployed);
+    try {
+      await (this.#job.around?.(applyPlan, deploy, await run.heldLock) ?? applyPlan());
+    } catch (error) {
+      if (error instanceof StateChanged || !(error instanceof Failure)) throw error;
+      const serving = await run
+        .finish()
+        .then(() => servingStatus(deploy.host, deploy.hasSwitched))
+        .catch((second) => `What is serving is not known. ${describeError(second)}`);
+      throw new Unfinished(error.message, serving);
+    }
+  }
+
+  async #applyPlan(plan: Plan, deployed?: Deployed): Promise<void> {
+    const { tell, interruption, options } = this.#session;
     const stages = new Stages(plan.resources, this.#job.stages(deployed), tell);
     const { code, errors, wasStopped } = await withTerraform(
-      run,
+      this.#run,
       (place) => apply(place, { stages, interruption, tell, ...options }),
       ({ name }) => stages.outputOf(name),
     );
     if (code === 0) return;
     if (errors.some(isStale)) throw new StateChanged();
-    const serving = await run
-      .finish()
-      .then(() => servingStatus(deploy.host, deploy.hasSwitched))
-      .catch((error) => `What is serving is not known. ${describeError(error)}`);
-    throw new Unfinished(
-      wasStopped ? "The deploy was interrupted." : causesOf(errors, stages.failures),
-      serving,
-    );
+    throw new Failure(wasStopped ? "The deploy was interrupted." : causesOf(errors, stages.failures));
   }
 }
 

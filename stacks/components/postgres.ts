@@ -7,6 +7,7 @@ import {
   postgresSharedMemoryMb,
 } from "../../postgres/config.ts";
 import { preloadArguments } from "../../postgres/extensions.ts";
+import { upgradeCommand } from "../../postgres/fit.ts";
 import { postgresStartArguments } from "../../postgres/start-script.ts";
 import type { Environment } from "../description/environment.ts";
 import { folderInTag, statedMajor } from "../description/postgres-image.ts";
@@ -42,14 +43,9 @@ export const postgresKind: Kind = {
     env: { PGDATABASE: POSTGRES.database },
   }),
   volumes: ({ postgres }) => [{ key: "postgres", used: typeof postgres === "object", guardedAs: "postgres" }],
-  *dataRisks(...both) {
-    const [from, to] = both.map(
-      ({ postgres }) => typeof postgres === "object" && statedMajor(postgres.image),
-    );
-    if (from && to && from !== to)
-      yield {
-        text: `Postgres ${to} cannot open the data of ${from}, so the deploy refuses; upgrade with a backup and a restore`,
-      };
+  *dataRisks(before, after) {
+    const text = otherMajorRisk(before, after);
+    if (text) yield { text };
   },
   describe(environment) {
     const { postgres } = environment;
@@ -68,6 +64,16 @@ export const postgresKind: Kind = {
     return [{ image, database, workload: postgresWorkload(environment, postgres) }];
   },
 };
+
+/** In Markdown, if the tags of the two images state different major versions. */
+export function otherMajorRisk(before: Environment, after: Environment): string | undefined {
+  const [from, to] = [before, after].map(
+    ({ postgres }) => typeof postgres === "object" && statedMajor(postgres.image),
+  );
+  if (!from || !to || from === to) return undefined;
+  const command = upgradeCommand(after.id, from, to);
+  return `Postgres ${to} cannot open the data of ${from}, so the deploy refuses; run \`${command}\``;
+}
 
 export function extensionsOf({ postgres }: Environment): readonly string[] {
   return typeof postgres === "object" ? postgres.extensions : [];

@@ -12,7 +12,15 @@ import { restoreScope, type Scope } from "../scope.ts";
 import { folderSource } from "./folder-source.ts";
 import type { Choices, Source } from "./job.ts";
 import { isUnfinished, readRecords, wayOnOrBack } from "./records.ts";
-import { chooseRecord, discard, restore, slotsOf, startWithoutRestore, undo } from "./restore.ts";
+import {
+  chooseRecord,
+  discard,
+  refuseUpgrade,
+  restore,
+  slotsOf,
+  startWithoutRestore,
+  undo,
+} from "./restore.ts";
 
 export interface RestoreOptions extends OutputOptions {
   readonly yes?: boolean;
@@ -110,6 +118,7 @@ export async function undoRestore(
 ): Promise<void> {
   const host = await openHostQuietly(id);
   const record = chooseRecord(host, await readRecords(host.runtime.docker, host.owner), which);
+  refuseUpgrade(host, record);
   const restored = record.slots.map(({ name }) => name);
   const earlier = `the data from before ${record.undoes && isUnfinished(record) ? "the restore" : record.at}`;
   await confirm(

@@ -11,6 +11,7 @@ import { secretsOf } from "../../host/secrets.ts";
 import { migrate } from "../../migrations/migrate.ts";
 import { stopFinishingJobs } from "../../schedules/finish.ts";
 import { Failure, reasonOf } from "../../terminal/failure.ts";
+import { log } from "../../terminal/log.ts";
 import type { Target } from "./job.ts";
 import { migrationLike, ON_RESTORED_DATA } from "./migrate.ts";
 import type { Server } from "./records.ts";
@@ -70,7 +71,7 @@ export async function startApp(
   onStarted: () => Promise<void>,
 ): Promise<string[]> {
   const { runtime, environment } = host;
-  console.error("Starting the app");
+  log("Starting the app");
   const faults = await faultsOf(units.map((unit) => runtime.resume(unit)));
   await onStarted();
   faults.push(

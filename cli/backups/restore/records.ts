@@ -4,6 +4,7 @@
  */
 import type Docker from "dockerode";
 import { taskLabels } from "../../../stacks/components/task.ts";
+import type { PinnedPostgres } from "../../../stacks/db/upgrade.ts";
 import { dockerName, type Mount, type Owner } from "../../../stacks/names.ts";
 import { readScript } from "../../../stacks/scripts.ts";
 import { unlessMissing, unlessStatus } from "../../host/engine/connect.ts";
@@ -41,6 +42,21 @@ export interface Slot {
   readonly live: Folder;
   readonly incoming: Folder;
   readonly replaced: Folder;
+  /** Where the incoming data is served from, if not from `live`. Each major version of Postgres has its own folder. */
+  readonly destination?: Folder;
+}
+
+export interface PostgresVersion {
+  readonly major: number;
+  readonly settings: PinnedPostgres;
+}
+
+/** For `firsthop db upgrade` and its undo, which replace the server together with its data. */
+export interface Upgrade {
+  readonly from: PostgresVersion;
+  readonly to: PostgresVersion;
+  /** The accessories that can reach Postgres, and so stop with the app. */
+  readonly clients: readonly Server[];
 }
 
 /**
@@ -59,6 +75,7 @@ export interface RestoreRecord {
   readonly slots: readonly Slot[];
   /** For an undo: the record whose replaced data comes back. */
   readonly undoes?: string | undefined;
+  readonly upgrade?: Upgrade | undefined;
   /** How the environment was before: the units that ran, the serving one, the backups' series, and the deploy's marker. */
   readonly before: {
     readonly running: readonly string[];
@@ -168,8 +185,20 @@ export async function removeRecord(
   await docker.getVolume(recordVolume(owner, id)).remove().catch(unlessStatus(404, 409));
 }
 
-export function wayOnOrBack({ id }: Owner, { at, title, stage, undoes }: Found): string {
-  const undo = `"firsthop restore ${id} --undo"`;
+/** The command that puts back what a record keeps. */
+export function undoCommand(environment: string, { upgrade }: Pick<RestoreRecord, "upgrade">): string {
+  return `firsthop ${upgrade ? "db upgrade" : "restore"} ${environment} --undo`;
+}
+
+export function wayOnOrBack({ id }: Owner, { at, title, stage, undoes, upgrade }: Found): string {
+  const undo = `"${undoCommand(id, { upgrade })}"`;
+  if (upgrade) {
+    const { from, to } = upgrade;
+    const cutShort = `The move of ${id} from Postgres ${from.major} to ${to.major}, begun at ${at}, was cut short. The data is whole, and the app may be stopped.`;
+    return undoes
+      ? `${cutShort} Run ${undo} again to finish it.`
+      : `${cutShort} Run "firsthop db upgrade ${id}" again to finish it, or ${undo} to go back to ${from.major}.`;
+  }
   const state =
     stage === "replacing" ? "The data is half replaced, and the app stays stopped" : "The app may be stopped";
   return undoes
@@ -180,8 +209,10 @@ export function wayOnOrBack({ id }: Owner, { at, title, stage, undoes }: Found):
 /** Says how to go on, if a restore was cut short and none is running. */
 export async function cutShortRestore(docker: Docker, context: TaskContext): Promise<string | undefined> {
   const unfinished = (await readRecords(docker, context.owner)).find(isUnfinished);
-  if (!unfinished || (await currentWork(docker, context)) === "restore") return undefined;
-  return wayOnOrBack(context.owner, unfinished);
+  if (!unfinished) return undefined;
+  const isRunning =
+    (await currentWork(docker, context)) === (unfinished.upgrade ? "Postgres upgrade" : "restore");
+  return isRunning ? undefined : wayOnOrBack(context.owner, unfinished);
 }
 
 /** A record that cannot be read must not keep an operator from the logs. */

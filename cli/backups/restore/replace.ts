@@ -29,7 +29,7 @@ export interface LiveJob extends Job {
   readonly onBackupState: OnState;
 }
 
-export interface Replacement extends Pick<RestoreRecord, "title" | "slots"> {
+export interface Replacement extends Pick<RestoreRecord, "title" | "slots" | "upgrade"> {
   /** The record whose replaced data comes back. */
   readonly undoes?: Found;
   /** The series of scheduled backups that this host continues with the new data. */
@@ -41,21 +41,16 @@ const MARK_RESTORING = `touch ${STATE.restoring}`;
 const SET_SERIES = `echo "$1" >${STATE.series}.draft && mv ${STATE.series}.draft ${STATE.series}`;
 
 /** Returns what is wrong with the app on the new data. If it throws, the message says which data is in place. */
-export async function replaceData(
-  job: LiveJob,
-  { title, slots, undoes, series }: Replacement,
-): Promise<string[]> {
+export async function replaceData(job: LiveJob, replacement: Replacement): Promise<string[]> {
   const { host } = job;
+  const { slots, undoes, series } = replacement;
   const mask = await logMasker(host);
-  const before = await stateBefore(job);
-  const record = { id: job.id, at: new Date().toISOString(), title, slots, undoes: undoes?.id, before };
-  await createRecord(host.runtime.docker, host, record);
+  const record = await beginRecord(job, replacement);
+  const { before } = record;
 
   let stage: Stage = "stopping";
   try {
-    await job.onBackupState(MARK_RESTORING);
-    // Without this marker even `cdktf deploy` has a step to run, which then refuses.
-    await unlessMissing(settledMarker(job).remove());
+    await mark(job);
     console.error("Stopping the app");
     await stopAppAndServers(host, serversOf(slots));
     await setAside(job, slots);
@@ -82,6 +77,24 @@ export async function replaceData(
   return (await finish(job, record, undoes)).map(mask);
 }
 
+export async function beginRecord(
+  job: LiveJob,
+  { title, slots, undoes, upgrade }: Replacement,
+): Promise<Found> {
+  const before = await stateBefore(job);
+  const record = {
+    id: job.id,
+    at: new Date().toISOString(),
+    title,
+    slots,
+    undoes: undoes?.id,
+    upgrade,
+    before,
+  };
+  await createRecord(job.host.runtime.docker, job.host, record);
+  return { ...record, stage: "stopping" };
+}
+
 /** Ends a restore that was cut short: on the new data if that was whole, and otherwise on the earlier data. */
 export async function recover(job: LiveJob, record: Found, all: readonly Found[]): Promise<string[]> {
   const mask = await logMasker(job.host);
@@ -91,7 +104,7 @@ export async function recover(job: LiveJob, record: Found, all: readonly Found[]
   return [...faults, ...(await finish(job, record, undone))].map(mask);
 }
 
-async function finish(job: LiveJob, record: RestoreRecord, undone?: Found): Promise<string[]> {
+export async function finish(job: LiveJob, record: RestoreRecord, undone?: Found): Promise<string[]> {
   const { host } = job;
   if (undone) await removeRecord(host.runtime.docker, host.owner, undone);
   const hasDatabase = typeof host.environment.postgres === "object";
@@ -110,8 +123,8 @@ export async function acceptData({ host, onBackupState }: LiveJob): Promise<void
   await stopAwaiting(host.runtime.docker, host.owner);
 }
 
-/** Starts only what ran before: the app may have been stopped on purpose, as for a new major version of Postgres. */
-async function rollBack(job: LiveJob, record: Found): Promise<string[]> {
+/** Starts only what ran before: the app may have been stopped on purpose. */
+export async function rollBack(job: LiveJob, record: Found): Promise<string[]> {
   const { host } = job;
   const { slots, before } = record;
   if (record.stage === "replacing") {
@@ -125,7 +138,7 @@ async function rollBack(job: LiveJob, record: Found): Promise<string[]> {
   const ran = (unit: string) => before.running.includes(unit);
   const faults = await startServers(
     host,
-    serversOf(slots).filter(({ unit }) => ran(unit)),
+    [...serversOf(slots), ...(record.upgrade?.clients ?? [])].filter(({ unit }) => ran(unit)),
   );
   const appFaults = await startApp(host, (await releaseUnits(host)).filter(ran), async () => {
     await unmark(job, record);
@@ -145,6 +158,13 @@ async function stateBefore(job: LiveJob): Promise<RestoreRecord["before"]> {
   };
 }
 
+/** Keeps backups and deploys away until `unmark`, even if this command is killed. */
+export async function mark(job: LiveJob): Promise<void> {
+  await job.onBackupState(MARK_RESTORING);
+  // Without this marker even `cdktf deploy` has a step to run, which then refuses.
+  await unlessMissing(settledMarker(job).remove());
+}
+
 async function unmark(job: LiveJob, { before }: RestoreRecord): Promise<void> {
   const { runtime, owner } = job.host;
   await job.onBackupState(`rm -f ${STATE.restoring} ${STATE.refused}`);
@@ -156,6 +176,6 @@ function settledMarker({ host }: Job) {
   return host.runtime.docker.getVolume(dockerName(host.owner, SETTLED_VOLUME));
 }
 
-function advance({ host }: Job, { id }: RestoreRecord, stage: Stage): Promise<unknown> {
+export function advance({ host }: Job, { id }: RestoreRecord, stage: Stage): Promise<unknown> {
   return setStage(host.runtime.docker, host.owner, id, stage);
 }

@@ -3,7 +3,7 @@ import { randomBytes } from "node:crypto";
 import { unlessMissing } from "../../host/engine/connect.ts";
 import { ensureImage } from "../../host/engine/images.ts";
 import type { Host } from "../../host/host.ts";
-import { withLock } from "../../host/lock/lock.ts";
+import { type Lock, withLock } from "../../host/lock/lock.ts";
 import { Failure, reasonOf } from "../../terminal/failure.ts";
 import { whileBackupsWait } from "../hold.ts";
 import { titleOf } from "../manifest.ts";
@@ -19,10 +19,11 @@ import {
   removeRecord,
   type Slot,
   setStage,
+  undoCommand,
   wayOnOrBack,
 } from "./records.ts";
 import { acceptData, type LiveJob, recover, replaceData } from "./replace.ts";
-import { isCopied, servingUnit } from "./swap.ts";
+import { isCopied, runOnFolders, servingUnit } from "./swap.ts";
 
 export interface Restored {
   readonly loaded: readonly Loaded[];
@@ -75,10 +76,21 @@ export function chooseRecord(host: Host, records: readonly Found[], id?: string)
   );
 }
 
+/** An upgrade's data needs its own image too, which only a deploy can bring back. */
+export function refuseUpgrade({ owner }: Host, record: Found): void {
+  if (!record.upgrade) return;
+  throw new Failure(
+    isUnfinished(record)
+      ? wayOnOrBack(owner, record)
+      : `That data was replaced by ${record.title}, and not by a restore. "${undoCommand(owner.id, record)} ${record.id}" puts it back, with Postgres ${record.upgrade.from.major}.`,
+  );
+}
+
 /** Puts back what a restore replaced, and keeps what that replaces in turn. Returns what is wrong with the app. */
 export function undo(host: Host, id: string): Promise<string[]> {
   return withLiveJob(host, async (job, records) => {
     let record = chooseRecord(host, records, id);
+    refuseUpgrade(host, record);
     if (isUnfinished(record)) {
       const problems = await recover(job, record, records);
       // A restore that was rolled back, or an undo that was finished, has left the earlier data in place.
@@ -89,8 +101,29 @@ export function undo(host: Host, id: string): Promise<string[]> {
         record.undoes ?? record.id,
       );
     }
+    if (records.some(({ upgrade }) => upgrade)) await refuseOtherMajor(job, record);
     return putBackReplaced(job, record);
   });
+}
+
+async function refuseOtherMajor(job: LiveJob, { slots, at }: Found): Promise<void> {
+  const slot = slots.find(({ name }) => name === "postgres");
+  if (!slot) return;
+  const [live, kept] = (await runOnFolders(job, [["major", slot.live, slot.replaced]])).split("\n");
+  if (live === kept || kept === "none") return;
+  const { id } = job.host.owner;
+  throw new Failure(
+    `The data from before ${at} is of Postgres ${kept}, which ${id} no longer runs. First go back to that version, with the "firsthop db upgrade ${id} --undo" that "firsthop status ${id}" shows.`,
+  );
+}
+
+/** From here on the replaced data does not expire. */
+export async function claimReplaced({ host }: LiveJob, { id, stage }: Found): Promise<void> {
+  if (await setStage(host.runtime.docker, host.owner, id, "claimed", stage === "starting" ? stage : "kept"))
+    return;
+  throw new Failure(
+    "The replaced data has just been deleted, since it had expired or the disk was nearly full.",
+  );
 }
 
 async function putBackReplaced(job: LiveJob, record: Found): Promise<string[]> {
@@ -108,10 +141,7 @@ async function putBackReplaced(job: LiveJob, record: Found): Promise<string[]> {
       );
   }
   await checkRoomToSwap(job, slots);
-  if (!(await setStage(runtime.docker, owner, record.id, "claimed", "kept")))
-    throw new Failure(
-      "The replaced data has just been deleted, since it had expired or the disk was nearly full.",
-    );
+  await claimReplaced(job, record);
   const title = `the data from before ${record.at}`;
   return replaceData(job, { title, slots, undoes: record, series: record.before.series });
 }
@@ -143,23 +173,36 @@ export function discard(host: Host, record: Found): Promise<void> {
 
 function withLiveJob<T>(host: Host, act: (job: LiveJob, records: Found[]) => Promise<T>): Promise<T> {
   const { docker } = host.runtime;
-  return withLock(docker, host, "restore", (lock) =>
-    whileBackupsWait(docker, { ...host, lockId: lock.id }, async (onBackupState) => {
-      await ensureImage(docker, host.toolsImage);
-      const job = { id: newRestoreId(), host, lock, target: liveTarget(host, lock), onBackupState };
-      try {
-        return await act(job, await readRecords(docker, host.owner));
-      } finally {
-        await tidy(job).catch((error) => console.error(`Warning: ${reasonOf(error)}`));
-      }
-    }),
-  );
+  return withLock(docker, host, "restore", async (lock) => {
+    const unfinished = (await readRecords(docker, host.owner)).find(isUnfinished);
+    if (unfinished) refuseUpgrade(host, unfinished);
+    return asLiveJob(host, lock, act);
+  });
+}
+
+/** For the holder of the lock. Scheduled backups wait meanwhile. */
+export function asLiveJob<T>(
+  host: Host,
+  lock: Lock,
+  act: (job: LiveJob, records: Found[]) => Promise<T>,
+): Promise<T> {
+  const { docker } = host.runtime;
+  return whileBackupsWait(docker, { ...host, lockId: lock.id }, async (onBackupState) => {
+    await ensureImage(docker, host.toolsImage);
+    const job = { id: newRestoreId(), host, lock, target: liveTarget(host, lock), onBackupState };
+    try {
+      return await act(job, await readRecords(docker, host.owner));
+    } finally {
+      await tidy(job).catch((error) => console.error(`Warning: ${reasonOf(error)}`));
+    }
+  });
 }
 
 async function tidy(job: LiveJob): Promise<void> {
   const { owner, runtime } = job.host;
-  await discardLoaded(job);
   const records = await readRecords(runtime.docker, owner);
+  // An upgrade that was cut short at this stage goes on with the cluster that it has loaded.
+  if (!records.some(({ upgrade, stage }) => upgrade && stage === "replacing")) await discardLoaded(job);
   if (records.some(isUnfinished)) return;
   for (const { id } of records.filter(({ stage }) => stage === "claimed"))
     await setStage(runtime.docker, owner, id, "kept");

@@ -2,7 +2,7 @@
 
 import type { Host } from "../../host/host.ts";
 import { awaitedRestore } from "../awaiting.ts";
-import { cutShortRestore, isKept, KEPT_MS, readRecords } from "./records.ts";
+import { cutShortRestore, isKept, KEPT_MS, readRecords, undoCommand } from "./records.ts";
 
 export interface RestoreStatus {
   /** How to go on, if one was cut short. */
@@ -10,7 +10,14 @@ export interface RestoreStatus {
   /** Why the app stays stopped until one has run, if it does. */
   readonly awaited: string | null;
   /** Newest first. */
-  readonly replaced: readonly { id: string; at: string; by: string; parts: string[]; keptUntil: string }[];
+  readonly replaced: readonly {
+    id: string;
+    at: string;
+    by: string;
+    parts: string[];
+    keptUntil: string;
+    undo: string;
+  }[];
 }
 
 export async function restoreStatus(host: Host): Promise<RestoreStatus> {
@@ -20,19 +27,20 @@ export async function restoreStatus(host: Host): Promise<RestoreStatus> {
     awaitedRestore(docker, host.owner),
     readRecords(docker, host.owner),
   ]);
-  const replaced = records.filter(isKept).map(({ id, at, title, slots }) => ({
+  const replaced = records.filter(isKept).map(({ id, at, title, slots, upgrade }) => ({
     id,
     at,
     by: title,
     parts: slots.map(({ name }) => name),
     keptUntil: new Date(Date.parse(at) + KEPT_MS).toISOString(),
+    undo: `${undoCommand(host.owner.id, { upgrade })} ${id}`,
   }));
   return { cutShort, awaited, replaced };
 }
 
-export function describeRestores(environment: string, { replaced }: RestoreStatus): string[] {
+export function describeRestores({ replaced }: RestoreStatus): string[] {
   return replaced.map(
-    ({ id, at, by, parts, keptUntil }) =>
-      `Replaced at ${at} by ${by}, and kept until ${keptUntil.slice(0, 10)}: ${parts.join(", ")}. "firsthop restore ${environment} --undo ${id}" puts it back.`,
+    ({ at, by, parts, keptUntil, undo }) =>
+      `Replaced at ${at} by ${by}, and kept until ${keptUntil.slice(0, 10)}: ${parts.join(", ")}. "${undo}" puts it back.`,
   );
 }

@@ -1,10 +1,12 @@
 #!/bin/sh
 # Moves data between folders for a restore. Each command may be cut off at any point, and then run again.
 #
-#   copy FROM TO                        makes TO the same as FROM
-#   rename LIVE INCOMING REPLACED       swaps INCOMING in, within one volume
-#   rename_back LIVE INCOMING REPLACED  undoes that, however far it got
-#   measure FOLDER…                     prints for each the bytes of whole blocks, and the inodes, that a copy takes
+#   copy FROM TO                           makes TO the same as FROM
+#   rename LIVE INCOMING REPLACED TO       moves LIVE to REPLACED and INCOMING to TO, which may be LIVE, within one volume
+#   rename_back LIVE INCOMING REPLACED TO  undoes that, however far it got
+#   share_owner FOLDER                     gives its parent, and the files in that, to the owner of FOLDER
+#   major FOLDER…                          prints for each cluster of Postgres its major version
+#   measure FOLDER…                        prints for each the bytes of whole blocks, and the inodes, that a copy takes
 set -eu
 
 copy() {
@@ -21,16 +23,25 @@ copy() {
 rename() {
   mkdir -p "$1"
   mv "$1" "$3"
-  mv "$2" "$1"
-  sync -f "$1"
+  mv "$2" "$4"
+  sync -f "$4"
 }
 
 rename_back() {
   [ -e "$3" ] || return 0
-  # With both there, LIVE is what a server made of the gap between the two moves.
-  if [ -e "$2" ]; then rm -rf "$1"; elif [ -e "$1" ]; then mkdir -p "${2%/*}" && mv "$1" "$2"; fi
+  if [ ! -e "$2" ] && [ -e "$4" ]; then mkdir -p "${2%/*}" && mv "$4" "$2"; fi
+  # If LIVE is there now, it is what a server made of the gap between the two moves.
+  rm -rf "$1"
   mv "$3" "$1"
   sync -f "$1"
+}
+
+share_owner() {
+  find "${1%/*}" -maxdepth 1 \( -path "${1%/*}" -o ! -type d \) -exec chown -h "$(stat -c %u:%g "$1")" {} +
+}
+
+major() {
+  for folder; do cat "$folder/PG_VERSION" 2>/dev/null || echo none; done
 }
 
 # A sparse file counts at its full length, as its copy has, and hard links count once.

@@ -12,12 +12,10 @@ import { type Folder, mounted, mountsFor, type Server, type Slot } from "./recor
 
 export const isCopied = ({ live, replaced }: Slot) => live.volume !== replaced.volume;
 
+type Command = [name: string, ...Folder[]];
+
 /** Runs commands of swap.sh in order, and returns their output. */
-export function runOnFolders(
-  job: Job,
-  commands: readonly [string, ...Folder[]][],
-  { readOnly = false } = {},
-) {
+export function runOnFolders(job: Job, commands: readonly Command[], { readOnly = false } = {}) {
   if (commands.length === 0) return Promise.resolve("");
   const mounts = mountsFor(commands.flatMap(([, ...folders]) => folders)).map((each) => ({
     ...each,
@@ -44,11 +42,8 @@ export async function setAside(job: Job, slots: readonly Slot[]): Promise<void> 
 export async function putInPlace(job: Job, slots: readonly Slot[], { migrates = true } = {}): Promise<void> {
   for (const slot of slots) {
     console.error(`Swapping ${slot.name}`);
-    const { live, incoming, replaced } = slot;
-    await runOnFolders(job, [
-      isCopied(slot) ? ["copy", incoming, live] : ["rename", live, incoming, replaced],
-    ]);
-    await giveToItsUser(job, slot.name, live.volume);
+    await swap(job, slot);
+    await giveToItsUser(job, slot.name, slot.live.volume);
   }
   await job.target.start(serversOf(slots));
   // The app's files may hold a database too.
@@ -57,15 +52,29 @@ export async function putInPlace(job: Job, slots: readonly Slot[], { migrates = 
   if (app) await job.target.migrate(await job.host.runtime.blueprint(app));
 }
 
+export async function swap(job: Job, slot: Slot): Promise<void> {
+  const { live, incoming, replaced, destination } = slot;
+  await runOnFolders(job, [
+    isCopied(slot) ? ["copy", incoming, live] : ["rename", live, incoming, replaced, destination ?? live],
+    ...(destination ? [shareOwner(destination)] : []),
+  ]);
+}
+
+/** The images of two major versions may differ in their user's ID, and the server keeps files beside its data. */
+const shareOwner = (folder: Folder): Command => ["share_owner", folder];
+
 /** Undoes `putInPlace`, however far that got. The replaced copies of volumes stay until their record goes. */
 export async function putBack(job: Job, slots: readonly Slot[]): Promise<void> {
   await runOnFolders(
     job,
-    slots.map((slot) =>
-      isCopied(slot)
-        ? ["copy", slot.replaced, slot.live]
-        : ["rename_back", slot.live, slot.incoming, slot.replaced],
-    ),
+    slots.flatMap((slot): Command[] => {
+      const { live, incoming, replaced, destination } = slot;
+      if (isCopied(slot)) return [["copy", replaced, live]];
+      return [
+        ["rename_back", live, incoming, replaced, destination ?? live],
+        ...(destination ? [shareOwner(live)] : []),
+      ];
+    }),
   );
 }
 

@@ -3,12 +3,12 @@
 import type Docker from "dockerode";
 import { POSTGRES } from "../../../postgres/config.ts";
 import { createExtensions, preloadsOf } from "../../../postgres/extensions.ts";
-import { type Found, folderFor, obstacles, warnings } from "../../../postgres/fit.ts";
+import { type Found, folderFor, foldersInUse, obstacles, warnings } from "../../../postgres/fit.ts";
 import { dockerName } from "../../../stacks/names.ts";
 import type { Database, StepInput } from "../../../stacks/steps.ts";
 import { noticeNewCluster } from "../../backups/awaiting.ts";
 import { stopContainer } from "../../host/engine/containers.ts";
-import { runTaskOrFail } from "../../host/engine/task.ts";
+import { runTaskOrFail, type TaskContext } from "../../host/engine/task.ts";
 import { runSql } from "../../host/psql.ts";
 import { SERVICE_LABEL } from "../../host/swarm/api.ts";
 import { Failure, reasonOf } from "../../terminal/failure.ts";
@@ -25,9 +25,6 @@ const HAND_OVER = `set -e; cd /volume; chown -h 0 */
 [ "$1" = "$2" ] || mv "$1" "$2"
 find . -depth -exec chown -h "$0" {} +`;
 
-/** The first images of 18 leave this link to the volume itself, which 17 would mount over. */
-const UNLINK = "[ ! -L /volume/data ] || rm /volume/data";
-
 /** Before any server is removed: a refusal after that would leave it down. */
 export async function checkDatabase(deploy: Deploy, input: StepInput<"preflight">): Promise<void> {
   const { database } = input;
@@ -43,8 +40,8 @@ export async function readyDatabase(deploy: Deploy, input: StepInput<"prepare">)
   if (!database || (await isUnchanged(docker, input, database))) return;
   const { image, folders } = await checked(docker, input, database);
   const target = folderFor(database, image);
-  await noticeNewCluster(runtime, input, folders, target);
-  const live = folders.find(({ isRetired }) => !isRetired)?.name ?? target;
+  if (folders.length === 0) await noticeNewCluster(runtime, input);
+  const live = foldersInUse(folders, target)[0]?.name ?? target;
   const asRoot = (...words: string[]) =>
     runTaskOrFail(docker, input, {
       command: ["sh", "-c", ...words],
@@ -53,7 +50,6 @@ export async function readyDatabase(deploy: Deploy, input: StepInput<"prepare">)
       timeoutMs: SLOW_MS,
       lockId,
     });
-  if (folders.some(({ major }) => major > image.major)) await asRoot(UNLINK);
   if (live === target && folders.every(({ uid }) => image.ids.startsWith(`${uid}:`))) return;
 
   // A swarm updates its service in place, so the old server may still run.
@@ -87,12 +83,21 @@ export async function addExtensions(docker: Docker, input: StepInput<"services">
 
 async function checked(docker: Docker, input: StepInput<"retire">, database: Database): Promise<Found> {
   const found = await look(docker, input, database);
-  const reasons = [...obstacles(database, found)];
-  const fault = reasons.length === 0 && (await startFault(docker, input, database));
-  if (fault) reasons.push(doesNotStart(database), fault);
-  if (reasons.length > 0) throw new Failure([...reasons, "The database was left as it is."].join("\n"));
+  await refuseUnfitImage(docker, input, database, found);
   for (const warning of warnings(database, found)) log(`Warning: ${warning}`);
   return found;
+}
+
+export async function refuseUnfitImage(
+  docker: Docker,
+  context: TaskContext,
+  database: Database,
+  found: Found,
+): Promise<void> {
+  const reasons = [...obstacles(context.owner.id, database, found)];
+  const fault = reasons.length === 0 && (await startFault(docker, context, database));
+  if (fault) reasons.push(doesNotStart(database), fault);
+  if (reasons.length > 0) throw new Failure([...reasons, "The database was left as it is."].join("\n"));
 }
 
 function doesNotStart({ image, extensions, tuning }: Database): string {

@@ -32,13 +32,14 @@ const WAIT_MS = {
   deploy: QUEUE_MS,
   drill: QUEUE_MS,
   restore: MOMENT_MS,
+  "Postgres upgrade": MOMENT_MS,
   repair: MOMENT_MS,
   download: MOMENT_MS,
 };
 /** These read only the repository. Each has a lock of its own, and so holds up no deploy. */
 const APART: readonly string[] = ["drill", "download"];
 /** These may stop containers on purpose. */
-const DISRUPTIVE: readonly string[] = ["deploy", "restore", "repair"];
+const DISRUPTIVE: readonly string[] = ["deploy", "restore", "repair", "Postgres upgrade"];
 const RELEASE_MS = 15_000;
 
 /** A helper's volume hides its image's programs. */

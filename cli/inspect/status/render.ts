@@ -44,7 +44,7 @@ export function renderStatus(status: Status, now: number): string {
     ),
     ...schedules.map(describeSchedule),
     ...(status.backups ? describeBackups(status.backups) : []),
-    ...(status.restores ? describeRestores(environment, status.restores) : []),
+    ...(status.restores ? describeRestores(status.restores) : []),
     ...silent.map(({ name, limiterReason }) => `No limiter answers in ${name}: ${limiterReason}`),
   ];
   return [

@@ -8,8 +8,10 @@ import { dataDirectory, POSTGRES } from "../../../../postgres/config.ts";
 import { INITDB_OPTIONS } from "../../../../postgres/start-script.ts";
 import { dockerName } from "../../../../stacks/names.ts";
 import { execOrFail } from "../../../host/engine/exec.ts";
+import type { Task } from "../../../host/engine/task.ts";
+import type { Blueprint } from "../../../host/runtimes/runtime.ts";
 import { unitHolding } from "../../holders.ts";
-import type { Loaded, Loading } from "../job.ts";
+import type { Job, Loaded, Loading } from "../job.ts";
 import { inLoader } from "../room.ts";
 import { LOADING_FOLDER, storeSlot, storeVolume } from "../store.ts";
 import { SESSION_OPTIONS, script } from "./database.ts";
@@ -36,6 +38,9 @@ const PRIVATE_SETTINGS = [
   "log_statement=none",
 ].flatMap((setting) => ["-c", setting]);
 
+/** The server that a private one is to be like. */
+type Model = Pick<Blueprint, "image" | "user" | "memoryMb" | "tmpfs" | "command">;
+
 /** `fill` loads the data into the running server. */
 export async function withPrivateServer(
   job: Loading,
@@ -43,15 +48,35 @@ export async function withPrivateServer(
 ): Promise<Loaded> {
   const { host } = job;
   const unit = await unitHolding(host, "postgres");
-  const { image, user, memoryMb, tmpfs, env, command } = await host.runtime.blueprint(unit);
-  const needs = {
+  const model = await host.runtime.blueprint(unit);
+  return inLoader(job, privateContainer(job, model), async (server) => {
+    const major = await startPrivateServer(server, model);
+    const loaded = await fill(server, major);
+    await stopPrivateServer(server);
+
+    const { PGDATA } = model.env;
+    const directory = PGDATA === dataDirectory(undefined) ? dataDirectory(major) : String(PGDATA);
+    const live = posix.relative(POSTGRES.volumeDirectory, directory);
+    // What ALTER SYSTEM set belongs to the host, and stays.
+    await shell(server, '[ ! -e "$1" ] || cp "$1" "$PGDATA"', `${LIVE}/${live}/postgresql.auto.conf`);
+    return { ...loaded, slot: storeSlot(job, "postgres", unit, { live, loaded: "data" }) };
+  });
+}
+
+/** `loaded` is the cluster's path in the loading folder. */
+export function privateContainer(
+  job: Job,
+  { image, user, tmpfs, memoryMb }: Model,
+  loaded = "data",
+): Partial<Task> {
+  return {
     image,
     user,
     tmpfs,
     // Loading a row takes more memory than dumping it did.
     memoryMb: 2 * memoryMb,
     env: {
-      PGDATA: `${FOLDER}/data`,
+      PGDATA: `${FOLDER}/${loaded}`,
       PGHOST: POSTGRES.socketDirectory,
       PGOPTIONS: SESSION_OPTIONS,
       LC_ALL: "C",
@@ -60,21 +85,22 @@ export async function withPrivateServer(
     },
     mounts: [
       { volume: storeVolume(job, "postgres"), target: POSTGRES.volumeDirectory },
-      { volume: dockerName(host.owner, "postgres"), target: LIVE, readOnly: true, noCopy: true },
+      { volume: dockerName(job.host.owner, "postgres"), target: LIVE, readOnly: true, noCopy: true },
     ],
   };
-  return inLoader(job, needs, async (server) => {
-    const shell = (text: string, ...args: string[]) =>
-      execOrFail(server, ["sh", "-ec", text, "sh", ...args], { timeoutMs: Infinity });
-    await shell(script("server.sh"), ...command.slice(command.indexOf("-c")), ...PRIVATE_SETTINGS);
-    const major = Number(await shell('cat "$PGDATA/PG_VERSION"'));
-    const loaded = await fill(server, major);
+}
 
-    const directory = env.PGDATA === dataDirectory(undefined) ? dataDirectory(major) : String(env.PGDATA);
-    const live = posix.relative(POSTGRES.volumeDirectory, directory);
-    await shell("pg_ctl stop --silent --timeout=3600; initdb --sync-only >/dev/null");
-    // What ALTER SYSTEM set belongs to the host, and stays.
-    await shell('[ ! -e "$1" ] || cp "$1" "$PGDATA"', `${LIVE}/${live}/postgresql.auto.conf`);
-    return { ...loaded, slot: storeSlot(job, "postgres", unit, { live, loaded: "data" }) };
-  });
+/** On an empty cluster. Returns its major version. */
+export async function startPrivateServer(server: Docker.Container, { command }: Model): Promise<number> {
+  await shell(server, script("server.sh"), ...command.slice(command.indexOf("-c")), ...PRIVATE_SETTINGS);
+  return Number(await shell(server, 'cat "$PGDATA/PG_VERSION"'));
+}
+
+/** Its cluster is then durable. */
+export async function stopPrivateServer(server: Docker.Container): Promise<void> {
+  await shell(server, "pg_ctl stop --silent --timeout=3600; initdb --sync-only >/dev/null");
+}
+
+function shell(server: Docker.Container, text: string, ...args: string[]): Promise<string> {
+  return execOrFail(server, ["sh", "-ec", text, "sh", ...args], { timeoutMs: Infinity });
 }
