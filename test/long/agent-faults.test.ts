@@ -196,11 +196,11 @@ describe("on the host alone", () => {
     expect(await shop.firsthop("drill")).toMatchObject(says(2, /damaged.db is damaged/));
   });
 
-  test("a database that is made anew, as for a major upgrade, is neither served nor backed up until it is restored", async () => {
+  test("a database that is made anew is neither served nor backed up until it is restored", async () => {
     await shop.sql("create table word as select 'kept'");
     await shop.must("backup", "--to-repository");
     await docker("stop", `${shop.name}-postgres`);
-    const move = "cd /v; mv 18 17; touch 17/docker/retired";
+    const lose = "rm -r /v/18";
     await docker(
       "run",
       "--rm",
@@ -209,9 +209,11 @@ describe("on the host alone", () => {
       IMAGES.busybox,
       "sh",
       "-ec",
-      move,
+      lose,
     );
-    expect(await shop.deploy({ postgres: { memoryMb: 1000 } })).toMatch(/not serving.*retired data/);
+    expect(await shop.deploy({ postgres: { memoryMb: 1000 } })).toMatch(
+      /not serving.*backups of an earlier database/,
+    );
     expect(await status()).toBeGreaterThanOrEqual(500);
     expect((await shop.containers("worker")).map(({ State }) => State.Running)).toEqual([false]);
     expect(await backUp(shop)).toMatchObject(says(1, /new and was not restored/));

@@ -110,7 +110,6 @@ step("Postgres 17 serves", async () => {
   await sql('create database "other one" owner reader');
   await sql("create table notes as select 'kept' as text", "other one");
   await sql("alter database app set statement_timeout = '41s'");
-  await sql("alter system set random_page_cost = 1.5");
   succeeded(await firsthop("backup", "--to-repository"));
 });
 
@@ -170,6 +169,7 @@ step("killed in the copy and again in the deploy, it is finished by a third run"
     );
   const roles = "select rolname, rolpassword, rolcanlogin from pg_authid where rolname !~ '^pg_' order by 1";
   const before = await sql(roles);
+  await sql("alter system set random_page_cost = 1.5");
   await killWhen(isFenced);
   await expect(sql("insert into writes default values")).rejects.toThrow();
   expect(await firsthop("status")).toMatchObject(says(2, /from Postgres 17 to 18.*cut short/));
@@ -183,6 +183,9 @@ step("killed in the copy and again in the deploy, it is finished by a third run"
 });
 
 step("the host, the state and the backups are in order", async () => {
+  // Drift reports any setting that the description lacks.
+  await sql("alter system reset all");
+  await sql("select pg_reload_conf()");
   succeeded(await firsthop("drift"));
   expect(await firsthop("plan")).toMatchObject(says(0, /No changes/));
   succeeded(await firsthop("backup", "--to-repository"));
@@ -198,6 +201,8 @@ step("--undo goes back though the description names 18, and keeps what was writt
   expect(output).toContain(`Set postgres.image to "${seventeen}"`);
   expect([await major(), await sql("select to_regclass('since')")]).toEqual([17, ""]);
   expect(await upgrade("--undo")).toMatchObject(says(1, /undone already/));
+  await sql("alter system reset all");
+  await sql("select pg_reload_conf()");
   describe({ image: seventeen });
   succeeded(await firsthop("drift"));
   succeeded(await firsthop("backup", "--to-repository"));

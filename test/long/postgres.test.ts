@@ -189,12 +189,11 @@ describe("Postgres 17", () => {
     succeeded(await firsthop("drift"));
   });
 
-  step("is upgraded as the runbook says", async () => {
-    await site.refuses(/holds the data of Postgres 17/, { image: pgvector });
-    succeeded(await firsthop("backup", "upgrade"));
+  step("is upgraded by db upgrade, and by no deploy", async () => {
+    // Not even data that is marked as retired lets a deploy start an empty database beside it.
     succeeded(await firsthop("exec", "postgres", "--", "sh", "-c", 'touch "$PGDATA/retired"'));
-    await site.apply({ image: pgvector });
-    succeeded(await firsthop("restore", "upgrade", "--yes"));
+    await site.refuses(/holds the data of Postgres 17/, { image: pgvector });
+    succeeded(await project.firsthop("db", "upgrade", "seventeen", "--yes"));
     expect(await asApp("select text, current_setting('server_version') from notes")).toMatch(/^kept\|18\./);
   });
 });

@@ -13,8 +13,6 @@ import { startSshd } from "../support/sshd.ts";
 
 const SECOND_HOST = "198.51.100.12";
 const AOF = "/data/appendonlydir";
-/** No later version is packaged yet, so this is the same program. The tag decides where the data goes. */
-const NEXT_POSTGRES = IMAGES.postgres.replace(/:.*/, ":19.0");
 const bucket = new Bucket(9105);
 let pebble, sshd, stack, operator, valkey;
 
@@ -135,26 +133,6 @@ test("a Valkey that cannot start is restored alone", async () => {
   expect(await stack.sql("select count(*) from kept")).toBe("2");
 });
 
-test("Postgres moves to its next major version", async () => {
-  const image = NEXT_POSTGRES;
-  await docker("tag", IMAGES.postgres, image);
-  const app = [...(await stack.containers("app")), ...(await stack.containers("worker"))];
-  await docker("stop", ...app.map(({ Id }) => Id));
-  await firsthop("backup", "upgrade");
-  await firsthop("exec", "postgres", "--", "sh", "-c", 'touch "$PGDATA/retired"');
-  succeeded(await apply({ postgres: { image } }));
-  expect((await stack.containers("app")).map(({ State }) => State.Status)).toEqual(["exited", "exited"]);
-  await firsthop("restore", "upgrade", "--yes");
-  expect(await stack.sql("show data_directory")).toContain("/19/");
-  expect(await stack.sql("select count(*) from kept")).toBe("2");
-
-  // A revert must not bring the old copy back unnoticed.
-  expect((await apply({ postgres: { image: IMAGES.postgres } })).output).toMatch(
-    /holds the data of Postgres/,
-  );
-  succeeded(await apply({ postgres: { image } }));
-});
-
 test("a lost host is replaced, with its data and its certificate", async () => {
   const certificate = await certificateAt(HOST);
   await Promise.all([wipe(stack.name), sshd.stop()]);
@@ -166,7 +144,6 @@ test("a lost host is replaced, with its data and its certificate", async () => {
     // The old state names a host that is gone. The domain still points there, so no certificate can be issued.
     Object.assign(stack.project.env, { TF_VAR_POSTGRES_PASSWORD: `new-${SECRETS.TF_VAR_POSTGRES_PASSWORD}` });
     describe({ engine: process.env.DOCKER_HOST, ssh: {} });
-    await docker("tag", IMAGES.postgres, NEXT_POSTGRES);
     await stack.deploy();
     await expect(certificateAt(SECOND_HOST)).rejects.toThrow();
 

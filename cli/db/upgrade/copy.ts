@@ -133,7 +133,7 @@ async function fill(
   // An error's context would show a password's verifier.
   await runSql(server, `\\set VERBOSITY terse\n${roles}`, "template1");
   if (isTrial) await runSql(live, `CALL ${ALLOW_BACKUPS}`, "postgres");
-  // Until the fence is up, only the backups' role can come in from another container, and it may not set PGOPTIONS' limits.
+  // Until the fence is up, only the backups' role can come in from here. Some of PGOPTIONS need a superuser.
   const dump = isTrial
     ? ["env", "PGOPTIONS=", ...DUMP, "--schema-only", `--username=${POSTGRES.backupRole}`]
     : [...DUMP, "--compress=1"];

@@ -27,6 +27,7 @@ import { beforeServersChange } from "../../deploy/preflight.ts";
 import { startStage } from "../../ship/progress.ts";
 import type { Session } from "../../ship/session.ts";
 import { Failure, reasonOf } from "../../terminal/failure.ts";
+import { withLogger } from "../../terminal/log.ts";
 import { copyCluster } from "./copy.ts";
 import { checkUpgrade, postgresOf, survey } from "./trial.ts";
 
@@ -129,7 +130,13 @@ export class Move {
       const way = await this.#afterFailure({ ...record, stage }, oldServer);
       throw new Failure(mask(`${reasonOf(error)}\n${way}`));
     }
-    problems.push(...(await finish(job, record, undone)));
+    // The deploy has started the app, so `finish` need not say that it does.
+    problems.push(
+      ...(await withLogger(
+        () => {},
+        () => finish(job, record, undone),
+      )),
+    );
     return { serving: record.upgrade.to, kept: record, problems: problems.map(mask) };
   }
 
