@@ -86,12 +86,17 @@ export class Bucket {
     rmSync(this.directory, { recursive: true, force: true });
   }
 
-  /** The paths of its objects, below a prefix. */
+  /** The paths of the backups' objects, below a prefix. The write-ahead log's come and go by themselves. */
   objects(prefix = "") {
+    return this.#paths().filter(
+      (path) => path.startsWith(join(this.directory, "shop", prefix)) && !path.includes("/wal-"),
+    );
+  }
+
+  #paths() {
     return readdirSync(this.directory, { recursive: true, withFileTypes: true })
       .filter((entry) => entry.isFile())
-      .map(({ parentPath, name }) => join(parentPath, name))
-      .filter((path) => path.startsWith(join(this.directory, "shop", prefix)));
+      .map(({ parentPath, name }) => join(parentPath, name));
   }
 
   /** Where a snapshot's file begins. Runs that failed leave objects that no snapshot needs, and second copies. */
@@ -109,7 +114,7 @@ export class Bucket {
   }
 
   contains(text) {
-    return this.objects().some((path) => path.includes(text) || readFileSync(path).includes(text));
+    return this.#paths().some((path) => path.includes(text) || readFileSync(path).includes(text));
   }
 
   /** restic itself, as an operator would run it. */
