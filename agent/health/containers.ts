@@ -4,7 +4,7 @@ import type { Facts, Finding } from "./facts.ts";
 
 const NEARLY_FULL = 0.9;
 
-const NEED_A_STORE = ["site", "errors", "down:app", "down:worker", "schedule", "backup"];
+const NEED_A_STORE = ["site", "errors", "down:app", "down:worker", "schedule", "backup", "wal"];
 
 /** What fails with each group, by the start of its name. */
 const EFFECTS: Readonly<Record<string, readonly string[]>> = {

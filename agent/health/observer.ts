@@ -130,7 +130,10 @@ export class Observer {
       .reduce(plus, NO_COUNTS);
     const seconds = (performance.now() - this.#countedAt) / 1000;
     let age = 0;
-    this.#intervals = [{ ...minus(growth, this.#ownVisits), seconds }, ...this.#intervals].filter((each) => {
+    const visitors = minus(growth, this.#ownVisits);
+    // An own visit that failed may be counted only by the next reading, and is then no visitor's error.
+    const errors = Math.min(visitors.errors, visitors.requests);
+    this.#intervals = [{ ...visitors, errors, seconds }, ...this.#intervals].filter((each) => {
       const isRecent = age < LONGEST_SPAN_SECONDS;
       age += each.seconds;
       return isRecent;

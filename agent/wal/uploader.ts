@@ -65,8 +65,10 @@ export class Uploader {
     else if (this.#remote && !this.#tidy.running) void this.#bases.run();
   }
 
+  /** With the tidy-up, as a backup has. */
   async uploadNow(): Promise<void> {
     await this.#logs.running;
+    this.#tidiedAt = 0;
     this.#logs.reset();
     await this.#logs.run();
     this.wake();

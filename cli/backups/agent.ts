@@ -94,7 +94,7 @@ export async function readReport(
 }
 
 function masked(report: Report, mask: (text: string) => string): Report {
-  return { ...report, failure: report.failure && mask(report.failure), warnings: report.warnings.map(mask) };
+  return JSON.parse(JSON.stringify(report), (_, value) => (typeof value === "string" ? mask(value) : value));
 }
 
 /** A container with this firsthop's own bundle, in which `runAgent` runs its commands. */

@@ -90,6 +90,9 @@ describe("a mistake", async () => {
   step(
     "the drill replays the repository's log, and none of this has raised an alert or drifted",
     async () => {
+      const uploads = bucket.logSnapshots().length;
+      await shop.must("backup", "--to-repository");
+      expect(bucket.logSnapshots().length).toBeLessThan(uploads);
       const { trials, problems, output } = await shop.report("drill");
       expect([problems, trials[0].file], output).toEqual([[], "write-ahead log"]);
       expect([receiver.messages, (await shop.report("drift")).drift]).toEqual([[], []]);

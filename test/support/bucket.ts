@@ -93,6 +93,10 @@ export class Bucket {
     );
   }
 
+  logSnapshots() {
+    return this.#paths().filter((path) => /\/wal-\w+\/snapshots\//.test(path));
+  }
+
   #paths() {
     return readdirSync(this.directory, { recursive: true, withFileTypes: true })
       .filter((entry) => entry.isFile())

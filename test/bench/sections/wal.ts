@@ -6,9 +6,10 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { Restic } from "../../../agent/backups/restic.ts";
 import { unwantedPieces } from "../../../agent/wal/pieces.ts";
 import { RemotePieces } from "../../../agent/wal/remote.ts";
+import { poll } from "../../../cli/system/poll.ts";
 import { asVariables, BUCKET_SECRETS, Bucket } from "../../support/bucket.ts";
 import { docker } from "../../support/lab.ts";
-import { eventually, Shop } from "../../support/shop.ts";
+import { Shop } from "../../support/shop.ts";
 import { interleave, median, ratios, spread } from "../support/samples.ts";
 
 const SECONDS = 40;
@@ -23,12 +24,12 @@ async function throughput(bucket) {
   const pgbench = (shop, ...args) => docker("exec", `${shop.name}-postgres`, "pgbench", ...args, "app");
   async function untilUploaded() {
     const now = Date.now();
-    await eventually(async () => {
+    const isUploaded = await poll(180_000, async () => {
       await sleep(2000);
       const { inRepository } = (await shops.kept.report("status")).backups.pointInTime;
-      if (inRepository.length > 1) throw new Error("The log has a gap.");
-      if (!(Date.parse(inRepository[0]?.to) > now)) throw new Error("The repository is behind.");
+      return inRepository.length === 1 && Date.parse(inRepository[0].to) > now;
     });
+    if (!isUploaded) throw new Error("The repository is behind, or its log has a gap.");
   }
   try {
     for (const shop of Object.values(shops)) {
