@@ -11,13 +11,6 @@ export interface Migration {
   readonly config?: string;
 }
 
-/** The package that brings a program of another name. */
-const PACKAGE_OF: Record<string, string> = {
-  dotenv: "dotenv-cli",
-  dotenvx: "@dotenvx/dotenvx",
-  nest: "@nestjs/cli",
-};
-
 export function startLine({ scripts, main }: App, framework: Framework): string | undefined {
   return framework.start ?? scripts.start ?? (main && `node ${main}`);
 }
@@ -58,23 +51,4 @@ export function wordsOf(script: string): string[] {
   if (!/^[\w./=@:, -]+$/.test(line)) return ["sh", "-c", line];
   const words = line.split(/ +/);
   return words[0]?.includes("=") ? ["env", ...words] : words;
-}
-
-/** The development packages that these command lines run, or that these files import. */
-export function toolsFor(
-  { devPackages }: App,
-  lines: readonly (string | undefined)[],
-  files: readonly (string | undefined)[],
-): string[] {
-  const programs = lines
-    .flatMap((line) => line?.split(/[\s=]+/) ?? [])
-    .map((word) => PACKAGE_OF[word] ?? word);
-  const imports = files.flatMap((file) =>
-    [...textOf(file).matchAll(/(?:from|import|require)\s*\(?["']((?:@[\w.-]+\/)?[\w.-]+)/g)].map(
-      ([, name]) => name,
-    ),
-  );
-  const compiler = files.includes("next.config.ts") ? ["typescript"] : [];
-  const wanted = new Set([...programs, ...imports, ...compiler]);
-  return [...devPackages].filter((name) => wanted.has(name));
 }

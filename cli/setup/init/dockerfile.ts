@@ -1,10 +1,11 @@
 import { posix } from "node:path";
-import { ACTIONS_KEY, ACTIONS_KEY_VERSION } from "../../../stacks/secrets/server-actions.ts";
 import { DEPLOY_PACKAGES } from "../../project/package.ts";
 import type { App } from "./app.ts";
-import { hasClassicPrisma, toolsFor, wordsOf } from "./commands.ts";
+import { buildVariables } from "./build-variables.ts";
+import { hasClassicPrisma, wordsOf } from "./commands.ts";
 import { listOf } from "./files.ts";
 import { installerOf } from "./installer.ts";
+import { toolsFor } from "./run-time-packages.ts";
 import type { Server } from "./server.ts";
 import { builtBefore, MANIFESTS } from "./workspace.ts";
 
@@ -32,8 +33,7 @@ export function dockerfile(app: App, server: Server): string {
 
 function buildStage(app: App, server: Server): string[] {
   const { program, variables, cache } = installerOf(app.manager);
-  const { hasServerActions } = server.framework;
-  const keyMount = hasServerActions ? ` --mount=type=secret,id=${ACTIONS_KEY}` : "";
+  const { instructions, mounts, exports } = buildVariables(server);
   return [
     `FROM \${NODE_IMAGE} AS build`,
     ...TRUST_ROOTS,
@@ -41,19 +41,11 @@ function buildStage(app: App, server: Server): string[] {
       ? [`RUN npm install --global --prefix /opt/tools ${program}`, "ENV PATH=/opt/tools/bin:$PATH"]
       : []),
     `ENV ${["CI=true", "DO_NOT_TRACK=1", "CHECKPOINT_DISABLE=1", "NEXT_TELEMETRY_DISABLED=1", ...variables].join(" ")}`,
-    "# A build gets no database and none of the app's secrets. These satisfy code that looks for them as it loads.",
-    "ENV DATABASE_URL=postgres://no-database-in-a-build.invalid/app SKIP_ENV_VALIDATION=1",
     "WORKDIR /app",
     "COPY . .",
     ...trimManifests(app, server),
-    ...server.variables.publicUrls.map((name) => `ARG ${name}`),
-    ...(hasServerActions
-      ? [
-          "# With the same key, Server Actions keep their IDs. The build cache ignores a secret, but not its version.",
-          `ARG ${ACTIONS_KEY_VERSION}`,
-        ]
-      : []),
-    `RUN --mount=type=cache,target=${cache}${keyMount} \\\n  ${buildSteps(app, server).join(" \\\n  && ")}`,
+    ...instructions,
+    `RUN ${[`--mount=type=cache,target=${cache}`, ...mounts].join(" ")} \\\n  ${[...exports, ...buildSteps(app, server)].join(" \\\n  && ")}`,
   ];
 }
 
@@ -93,14 +85,7 @@ function buildSteps(app: App, server: Server): string[] {
   const { name, isWorkspace } = app.manager;
   const inside = (folder: string, steps: readonly string[]) =>
     folder && steps.length > 0 ? [`(cd ${shellWord(folder)} && ${steps.join(" && ")})`] : steps;
-  // Random, in case a bundler writes it into the app.
-  const secret = server.auth ? 'BETTER_AUTH_SECRET=$(node -p "crypto.randomUUID()") ' : "";
-  const key = server.framework.hasServerActions
-    ? `${ACTIONS_KEY}=$(cat /run/secrets/${ACTIONS_KEY} 2>/dev/null) `
-    : "";
-  const build = app.scripts.build
-    ? [`${secret}${key}${name} run build`, ...(server.framework.afterBuild ?? [])]
-    : [];
+  const build = app.scripts.build ? [`${name} run build`, ...(server.framework.afterBuild ?? [])] : [];
   const generate = hasClassicPrisma(app)
     ? ["PATH=node_modules/.bin:/app/node_modules/.bin:$PATH prisma generate"]
     : [];
