@@ -102,7 +102,7 @@ export function stackOf({ stacks }: Project, id: string): Required<Stack> {
   const stack = stacks.find((each) => each.id === id);
   if (!stack && splitPreviewKey(id)) {
     throw new Failure(
-      `${id} names a preview, which this command or this app does not know. "firsthop preview" needs an app that calls synthesize(), and docs/previews.md lists the other commands that take one.`,
+      `${id} names a preview, which this command or this app does not know. "firsthop preview" needs an app that calls synthesize(), and docs/ci.md lists the other commands that take one.`,
     );
   }
   if (!stack) {

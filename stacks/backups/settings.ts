@@ -35,7 +35,7 @@ export class KeepSettings {
 }
 
 export class BackupSettings {
-  /** [When one is taken](schedules.md#when-it-runs), in UTC. @default "17 * * * *" */
+  /** [When one is taken](workers.md#when-it-runs), in UTC. @default "17 * * * *" */
   cron = cron.default("17 * * * *");
   /** [Where each is copied to](backups.md#a-copy-off-the-host), such as `"s3:https://s3.example.com/bucket"`. @default none; they stay on the host */
   repository = repository.optional();

@@ -27,12 +27,12 @@ import {
 } from "./values.ts";
 
 export class ReferenceSettings {
-  /** [A value that firsthop knows](other-images.md#references), such as `"url"` or `"postgres.password"`. */
+  /** [A value that firsthop knows](volumes.md#references), such as `"url"` or `"postgres.password"`. */
   from = reference;
 }
 
 export class PublicReferenceSettings {
-  /** [A value that firsthop knows](other-images.md#references) and that is no secret, such as `"url"`. */
+  /** [A value that firsthop knows](volumes.md#references) and that is no secret, such as `"url"`. */
   from = publicReference;
 }
 
@@ -53,16 +53,16 @@ export class BuildSettings {
   secrets = z.array(secretName).default([]);
   /** How much build cache the host keeps. What the last build used stays even past this. @default 1024 */
   cacheMb = whole(1, 1_048_576).default(1024);
-  /** The most that [a step of a build on the host](builds.md#on-the-host) may take. @default what the host has available, less 128 */
+  /** The most that [a step of a build on the host](deploy.md#where-the-image-is-built) may take. @default what the host has available, less 128 */
   memoryMb = megabytes.optional();
 }
 
 export class AppSettings {
   /** The pinned image to run. Give this or `build`. @default none */
   image = image.optional();
-  /** [Build the image on the engine](builds.md) instead. @default none */
+  /** [Build the image on the engine](deploy.md#where-the-image-is-built) instead. @default none */
   build = section(BuildSettings).optional();
-  /** [Take `image` from this machine's Docker, or build there](builds.md#sending-an-image), and send it to the host. @default false */
+  /** [Take `image` from this machine's Docker, or build there](deploy.md#where-the-image-is-built), and send it to the host. @default false */
   send = z.boolean().default(false);
   /** Replaces the image's `ENTRYPOINT`, and with it the image's command, wherever the image runs. @default the image's */
   entrypoint = command.optional();
@@ -102,7 +102,7 @@ export class AppSettings {
   readOnly = z.boolean().default(true);
   /** Folders besides `/tmp` to write to. They are in memory, and start empty. @default none */
   writable = z.array(containerPath).default([]);
-  /** The most that each of `writable` holds. It counts towards `memoryMb`. Not on a swarm. @default no limit */
+  /** The most that each of `writable` holds. It counts towards `memoryMb`. @default no limit */
   writableMb = whole(1, 1_048_576).optional();
   /** Whether the app and its workers can reach the internet. @default true */
   outbound = z.boolean().default(true);

@@ -107,7 +107,7 @@ export class DnsSettings {
 }
 
 export class TlsSettings {
-  /** Or `"own"`: [PEM text](production.md#tls) in the secrets `TLS_CERTIFICATE` and `TLS_KEY`. @default "acme" */
+  /** Or `"own"`: [PEM text](domains.md#tls) in the secrets `TLS_CERTIFICATE` and `TLS_KEY`. @default "acme" */
   certificate = z.enum(["acme", "own"]).default("acme");
   /** The ACME account's contact. @default none */
   email = matching(/^[\w.+-]+@[\w.-]+$/, "is not an email address. Correct it, or leave it out.").optional();
@@ -130,7 +130,7 @@ const environmentName = matching(
 );
 
 export class EdgeSettings {
-  /** The `name` of the environment [whose Traefik serves this one](shared-edge.md), in place of its own. @default none */
+  /** The `name` of the environment [whose Traefik serves this one](hosts.md#many-sites-on-one-host), in place of its own. @default none */
   join = environmentName.optional();
   /** Major 3. The configuration is generated for the version in the tag. @default "traefik:v3.7.20" */
   image = serviceImage(DEFAULT_IMAGES.traefik, (major) => major === 3, "3");
@@ -169,21 +169,21 @@ const tls = section(TlsSettings);
 class Settings {
   /** Starts the name of every container, network and volume. @default firsthop-<environment> */
   name = environmentName.optional();
-  /** A host name, or a list whose first is the main one, with any [wildcards](production.md#wildcard-domains). Other hosts get 404. `dev` serves any. @default none */
+  /** A host name, or a list whose first is the main one, with any [wildcards](domains.md#wildcard-domains). Other hosts get 404. `dev` serves any. @default none */
   domain = z.union([domain.transform((one) => [one]), z.array(domain)]).default([]);
-  /** Names that [redirect](routes.md#redirects) to another, as in `{ "www.example.com": "example.com" }`. @default none */
+  /** Names that [redirect](domains.md#redirects) to another, as in `{ "www.example.com": "example.com" }`. @default none */
   redirects = redirects;
-  /** [One password](routes.md#a-password-for-the-whole-site) in front of the whole site. @default none */
+  /** [One password](domains.md#a-password-for-the-whole-site) in front of the whole site. @default none */
   basicAuth = section(BasicAuthSettings).optional();
-  /** [Asks search engines](routes.md#keeping-out-of-search-engines) to list nothing of the site. @default false */
+  /** [Asks search engines](domains.md#a-password-for-the-whole-site) to list nothing of the site. @default false */
   noindex = z.boolean().default(false);
-  /** Your web app. With `false`, the environment is [only an edge](shared-edge.md#an-owner-with-no-app) for others to join. */
+  /** Your web app. With `false`, the environment is [only an edge](hosts.md#an-owner-with-no-app) for others to join. */
   app = appOrNone;
   /** Background processes, by name. They are released with the app. @default none */
   workers = z.record(slug, section(WorkerSettings)).default({});
-  /** [Commands that run on a timetable](schedules.md), by name, in the app's image. @default none */
+  /** [Commands that run on a timetable](workers.md), by name, in the app's image. @default none */
   schedules = z.record(slug, section(ScheduleSettings)).default({});
-  /** [Other servers that the app needs](accessories.md), by name, such as a search server. @default none */
+  /** [Other servers that the app needs](volumes.md#accessories), by name, such as a search server. @default none */
   accessories = z.record(slug, section(AccessorySettings)).default({});
   /**
    * [The limiter's rules](limiter.md). These win over `limits` in code.
@@ -192,7 +192,7 @@ class Settings {
   limits = z.custom<LimitSettings>().default({});
   /** What the edge allows each client, before the app is asked. */
   flood = section(FloodSettings).prefault({});
-  /** [Short-lived copies](previews.md) of this environment, such as one for each pull request. @default none */
+  /** [Short-lived copies](ci.md#previews) of this environment, such as one for each pull request. @default none */
   previews = section(PreviewSettings).optional();
   /** [Who is told](monitoring.md#alerts) when something breaks. @default nobody */
   alerts = section(AlertSettings).optional();
@@ -209,7 +209,7 @@ class Settings {
   registries = z.array(section(RegistrySettings)).default([]);
   /** The IPv4 address to publish on. @default "0.0.0.0"; dev: "127.0.0.1" */
   address = z.ipv4('is not an IPv4 address. Write it like "0.0.0.0".').optional();
-  /** [Publish on IPv6 too](production.md#ipv6). @default false */
+  /** [Publish on IPv6 too](server.md#point-the-domain-at-it). @default false */
   ipv6 = z.boolean().default(false);
   /** The host's ports that the edge publishes. With `edge.join`, those of that edge. */
   ports = section(PortsSettings).prefault({});
@@ -224,20 +224,20 @@ class Settings {
   postgres = z.union([z.literal(["external", false]), section(PostgresSettings)]).prefault({});
   /** [Scheduled backups](backups.md). `false` says that you take your own. @default on the host, if it keeps data; dev: none */
   backups = z.union([z.literal(false), section(BackupSettings)]).optional();
-  /** [The program on the host](backups.md#the-agent) that takes every backup and sends the alerts. */
+  /** [The program on the host](monitoring.md) that takes every backup and sends the alerts. */
   agent = section(AgentSettings).prefault({});
   /** A static busybox, for health checks and short tasks. @default "busybox:1.37.0-musl" */
   toolsImage = image.default(DEFAULT_IMAGES.busybox);
 
   /** A dotenv file of [secrets](secrets.md). @default none */
   secretsFile = filePath.optional();
-  /** In place of `secretsFile`: [a program](secrets.md#from-a-password-manager) that prints one, as in `["sops", "-d", "secrets.env"]`. @default none */
+  /** In place of `secretsFile`: [a program](secrets.md#secrets) that prints one, as in `["sops", "-d", "secrets.env"]`. @default none */
   secretsCommand = z.array(text).min(1, "is empty. Name the program, and then its arguments.").optional();
   /** [Where the state is kept](secrets.md#state): one Terraform backend, as in `{ s3: { … } }`. @default the host */
   backend = z.record(z.string(), z.record(z.string(), z.json())).optional();
   /** [What a deploy or a destroy may lose](deploy.md#data-at-risk): names such as `["backups.keep"]`, or `true` for all. @default false; dev: true */
   allowDataLoss = allowDataLoss.optional();
-  /** [Findings that you accept](review.md). @default none */
+  /** [Findings that you accept](security.md#invariants). @default none */
   waivers = z.array(section(WaiverSettings)).default([]);
 }
 

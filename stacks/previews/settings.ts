@@ -12,7 +12,7 @@ export class PreviewSettings {
   );
   /** How many there may be at once. @default 5 */
   max = whole(1, 100).default(5);
-  /** Names of the environment's secrets that [a preview gets too](previews.md#secrets). The rest are made up. @default none */
+  /** Names of the environment's secrets that [a preview gets too](ci.md#previews). The rest are made up. @default none */
   secrets = z.array(secretName).default([]);
   /** Variables that replace or add to `app.env` and `app.secrets`. `undefined` takes one away. @default none */
   env = variables;

@@ -27,7 +27,7 @@ const timeZone = z
   .refine(isTimeZone, 'is not a time zone. Name one like "Europe/Lisbon", or "UTC".');
 
 export class ScheduleSettings {
-  /** [When it runs](schedules.md#when-it-runs): minute, hour, day of the month, month and weekday. */
+  /** [When it runs](workers.md#when-it-runs): minute, hour, day of the month, month and weekday. */
   cron = cron;
   /** Whose clocks `cron` goes by, such as `"Europe/Lisbon"`. @default "UTC" */
   timeZone = timeZone.default("UTC");
@@ -35,7 +35,7 @@ export class ScheduleSettings {
   command = command;
   /** For a run to end. Then all of its processes are stopped. @default "1h" */
   timeout = duration("1h");
-  /** For a run to end [when it has to be stopped](schedules.md#releases), as for a restore. @default "1m" */
+  /** For a run to end [when it has to be stopped](workers.md#schedules-and-releases), as for a restore. @default "1m" */
   drainTimeout = duration("1m");
   /** With no swap. @default 256 */
   memoryMb = megabytes.default(256);

@@ -10,6 +10,8 @@ import {
 } from "node:fs";
 import { dirname, join } from "node:path";
 import { expect, test } from "vitest";
+import { program } from "../../cli/program.ts";
+import { commandsPage } from "../../scripts/commands-page.ts";
 import { REPO, run } from "../support/run.ts";
 
 const PAGES = [
@@ -19,6 +21,7 @@ const PAGES = [
   ...readdirSync(`${REPO}/docs`).map((name) => `docs/${name}`),
 ].filter((name) => name.endsWith(".md"));
 const read = (page) => readFileSync(join(REPO, page), "utf8");
+const isCode = (text, index) => text[index] === "`" || text.slice(0, index).split("```").length % 2 === 0;
 const WIRING = globSync(`${REPO}/templates/wiring/**/*.ts`).map((file) => readFileSync(file, "utf8"));
 
 test("every TypeScript sample compiles against the package's exports", { timeout: 120_000 }, async () => {
@@ -47,6 +50,27 @@ test("every TypeScript sample compiles against the package's exports", { timeout
   rmSync(folder, { recursive: true });
   expect(output).toBe("");
   expect(code).toBe(0);
+});
+
+test("the page of commands is as `npm run docs` would write it", () => {
+  expect(read("docs/commands.md")).toBe(commandsPage());
+});
+
+test("every command line in the manual names a command and its flags", () => {
+  const lines = PAGES.filter((page) => !/commands|CHANGELOG/.test(page)).flatMap((page) =>
+    [...read(page).matchAll(/(?:^|`|npx |\| )firsthop ([a-z][^`#\n]*)(?=`|#|$)/gm)]
+      .filter(({ index }) => isCode(read(page), index))
+      .map(([, line]) => line.split(" -- ")[0].trim()),
+  );
+  const isKnown = (line) => {
+    const words = line.split(" ");
+    const top = program.commands.find((each) => each.name() === words[0]);
+    const command = top?.commands.find((each) => each.name() === words[1]) ?? top;
+    const flags = words.filter((word) => word.startsWith("--"));
+    return command && flags.every((flag) => command.options.some(({ long }) => long === flag));
+  };
+  expect(lines.length).toBeGreaterThan(80);
+  expect(lines.filter((line) => !isKnown(line))).toEqual([]);
 });
 
 test("every link leads to a file, and to a heading in it", () => {

@@ -35,7 +35,7 @@ test("installed from a git URL, init, doctor and a deploy give a 429 and no drif
 });
 
 test("under CDK Terrain the same state plans empty, and a release deploys", async () => {
-  // The steps in docs/cdk-terrain.md.
+  // The steps in docs/deploy.md.
   await app.online("npm", "uninstall", "cdktf", "@cdktf/provider-docker", "constructs");
   await app.online(
     "npm",

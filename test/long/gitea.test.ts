@@ -1,4 +1,4 @@
-/** Someone else's app, which is not Node, as docs/other-images.md describes it. */
+/** Someone else's app, which is not Node, as docs/volumes.md describes it. */
 import { mkdirSync } from "node:fs";
 import { afterAll, beforeAll, expect } from "vitest";
 import { fixtureEnvironment, SECRETS } from "../deployed/fixture/index.ts";

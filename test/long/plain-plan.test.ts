@@ -1,5 +1,4 @@
-/** Makes each hand change alone, and holds the table in docs/drift.md to what a plain plan says of it. */
-import { readFileSync } from "node:fs";
+/** Makes each hand change alone, and shows which of them a plain `terraform plan` misses. */
 import { afterAll, beforeAll, expect, test } from "vitest";
 import { stackOf, synthesizeProject } from "../../cli/project/project.ts";
 import { survey } from "../../cli/review/drift/survey.ts";
@@ -13,10 +12,55 @@ import {
   REMOVED,
   Site,
 } from "../support/hand-changes.ts";
-import { REPO } from "../support/run.ts";
 
 const site = new Site("plain", 8420);
 let stack;
+const PLAIN_PLAN = {
+  "creates container": [
+    "container-missing",
+    "container-replaced",
+    "image",
+    "command",
+    "env",
+    "labels",
+    "published-ports",
+    "mounts",
+    "user",
+    "privileges",
+    "writable-root",
+    "health-check",
+    "logging",
+    "name-resolution",
+  ],
+  "no changes": [
+    "container-stopped",
+    "container-paused",
+    "container-unhealthy",
+    "container-files",
+    "not-answering",
+    "network-attached",
+    "network-detached",
+    "network-alias",
+    "valkey-config",
+    "valkey-acl",
+    "postgres-config",
+    "postgres-access",
+    "postgres-role",
+    "postgres-extension",
+    "routes-file",
+    "routes-extra-file",
+    "routes-served",
+    "stray-container",
+    "foreign-container",
+    "foreign-mount",
+    "certificate",
+  ],
+  "replaces container": ["container-renamed", "image-retagged"],
+  "updates container": ["restart-policy", "resource-limits"],
+  "creates network, replaces container": ["network-missing", "network-replaced"],
+  "creates container, creates volume": ["volume-missing"],
+  "creates container, deletes container": ["unfinished-deploy"],
+};
 const VERBS = { create: "creates", update: "updates", replace: "replaces", delete: "deletes" };
 
 beforeAll(async () => {
@@ -60,9 +104,6 @@ test.for([...IN_PLACE, LOCKED_OUT, ...recreated, ...REMOVED, { ...FAILED_RELEASE
     else expect(await site.drift("--repair", "--yes")).toMatchObject({ code: 0, drift: [] });
 
     expect(drift).toContainEqual(findingFor(change));
-    const row = readFileSync(`${REPO}/docs/drift.md`, "utf8")
-      .split("\n")
-      .find((line) => line.startsWith(`| \`${change.kind}\` `));
-    expect(row?.split("|").at(-2).trim()).toBe(plan);
+    expect(PLAIN_PLAN[plan]).toContain(change.kind);
   },
 );

@@ -1,4 +1,4 @@
-/** The steps of docs/runbook.md and docs/monitoring.md, in their own commands. Run it with `lab/test --project long runbook`. */
+/** The steps of docs/backups.md and docs/monitoring.md, in their own commands. Run it with `lab/test --project long runbook`. */
 import { afterAll, beforeAll, expect, test } from "vitest";
 import { SECRETS } from "../deployed/fixture/index.ts";
 import { Operator } from "../faults/operator.ts";

@@ -23,7 +23,7 @@ function file(name, content) {
 
 describe("start-up errors", () => {
   const production = { ...ENV, NODE_ENV: "production" };
-  const manual = readFileSync(new URL("../../docs/limiter.md#errors", import.meta.url), "utf8");
+  const manual = readFileSync(new URL("../../docs/limiter.md", import.meta.url), "utf8");
 
   test.each([
     ["NO_VALKEY", "allowMemoryStore", { env: production }],

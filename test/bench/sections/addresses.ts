@@ -105,7 +105,7 @@ export const measure = () =>
         ...judge("up", up),
         ...judge("down", await spray(valkey.url, "down")),
         {
-          measure: "Valkey bytes for a key with one hit",
+          measure: "Valkey bytes for a key with one hit, against rate-limiter-flexible",
           result: `${overStock.toFixed(2)}×: ${bytes[1].toFixed(0)} B against ${bytes.stock.toFixed(0)} B`,
           target: "1.5× rate-limiter-flexible",
           met: overStock <= 1.5,

@@ -49,7 +49,7 @@ export const measure = () =>
         [SIGNED_IN, ANONYMOUS].map((other) => {
           const lead = ratios(rates[title][TAKE], rates[title][other]);
           return {
-            measure: title,
+            measure: `${title}: take() a second, against ${other}`,
             result: spread(lead, 2, "×"),
             target: `1× ${other}`,
             met: median(lead) >= 1,

@@ -151,7 +151,7 @@ export const measure = () =>
           const lead = ratios(rates[title][OURS], rates[title][STOCK]);
           const { target } = CASES[title];
           return {
-            measure: title,
+            measure: `${title}: decisions a second, against ${STOCK}`,
             result: spread(lead, 2, "×"),
             target: `${target}× ${STOCK}`,
             met: median(lead) >= target,

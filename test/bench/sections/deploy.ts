@@ -52,7 +52,7 @@ async function compare(project, describe) {
   return {
     targets: [
       {
-        measure: "Release of two replicas",
+        measure: "Release, against a bare `docker run`",
         result: `${spread(overBare, 1, "×")}: ${spread(releases.firsthop, 1, " s")} against ${spread(releases.bare, 2, " s")}`,
         target: "8× a bare `docker run`",
         met: median(overBare) <= 8,
@@ -61,14 +61,14 @@ async function compare(project, describe) {
         const total = pick(results[measure], "total");
         const ratio = ratios(total.firsthop, total.cdktf);
         return {
-          measure,
+          measure: `${measure}, against \`cdktf deploy\``,
           result: `${spread(ratio, 2, "×")}: ${spread(total.firsthop, 1, " s")} against ${spread(total.cdktf, 1, " s")}`,
           target: `${target}× \`cdktf deploy\``,
           met: median(ratio) <= target,
         };
       }),
       {
-        measure: "Lines for a release",
+        measure: "Lines for a release, against `cdktf deploy`",
         result: `${Math.max(...lines.firsthop)} against ${median(lines.cdktf)}`,
         target: "at most 25",
         met: Math.max(...lines.firsthop) <= 25,

@@ -131,9 +131,10 @@ export async function measure() {
     return {
       targets: [
         {
-          measure: "Rows that get Traefik killed",
-          result: String(killed),
-          target: "none",
+          measure: "Traefik's peak memory under one address's worst, of 1,024 MB",
+          result:
+            killed > 0 ? "killed" : `${Math.max(...peaks.map(([, peak]) => Number.parseInt(peak, 10)))} MB`,
+          target: "not killed",
           met: killed === 0,
         },
       ],

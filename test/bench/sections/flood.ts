@@ -78,7 +78,7 @@ export const measure = () =>
           met: wasFull && sum(failures.flooded) === 0,
         },
         {
-          measure: "Its p99",
+          measure: "Its p99, against that with no flood",
           result: spread(slowdown, 2, "×"),
           target: "2× quiet",
           met: wasFull && median(slowdown) <= 2,

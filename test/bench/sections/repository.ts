@@ -116,6 +116,12 @@ async function run(project, bucket) {
         met: percent < TARGET_PERCENT,
       },
     ],
+    figures: [
+      {
+        measure: "The first backup, the second, and a restore",
+        result: `${rows[0][1]} s, ${rows[1][1]} s and ${rows.at(-1)[1]} s`,
+      },
+    ],
     tables: [[["Command", "Seconds", "MB added to the bucket"], ...rows]],
   };
 }

@@ -57,7 +57,7 @@ export const measure = () =>
           met: refusalCommands === 0,
         },
         {
-          measure: "A request out of scope",
+          measure: "A page load, against making its `Request`",
           result: `${pageCommands} commands; ${spread(guard, 2, " µs")}, against ${spread(construct, 2, " µs")}`,
           target: "no I/O; cheaper than `new Request`",
           met: pageCommands === 0 && median(ratios(guard, construct)) < 1,

@@ -1,6 +1,6 @@
-/** A section's result is `{ targets: [{ measure, result, target, met }], tables?: [rows], chart? }`. */
+/** A section's result is `{ targets: [{ measure, result, target, met }], figures?: [{ measure, result }], tables?: [rows], chart? }`. The manual gets the measures and results alone. */
 import { readFileSync, writeFileSync } from "node:fs";
-import { availableParallelism, cpus, loadavg, totalmem } from "node:os";
+import { availableParallelism, cpus, totalmem } from "node:os";
 import { REPO } from "../../support/run.ts";
 
 const PAGE = `${REPO}/docs/performance.md`;
@@ -19,10 +19,9 @@ export function render({ targets, tables = [] }) {
   return [[["Measure", "Result", "Target", ""], ...verdicts], ...tables].map(table).join("\n\n");
 }
 
-function conditions({ software }) {
+function conditions({ software = [] }) {
   const machine = `${availableParallelism()} cores of ${cpus()[0].model.trim()}, ${Math.round(totalmem() / 2 ** 30)} GB`;
-  const programs = [`Node ${process.versions.node}`, ...(software ?? [])].join(", ");
-  return `Measured on ${new Date().toISOString().slice(0, 10)}: ${machine}, ${process.platform}, ${programs}. Load average ${loadavg()[0].toFixed(1)}.`;
+  return `On ${[machine, `Node ${process.versions.node}`, ...software].join(", ")}.`;
 }
 
 /** Replaces what stands between the section's two markers. */
@@ -31,7 +30,8 @@ export function publish(name, result) {
   const [open, close] = [`<!-- bench:${name} -->`, `<!-- /bench:${name} -->`];
   const [from, to] = [page.indexOf(open), page.indexOf(close)];
   if (from < 0 || to < from) throw new Error(`${PAGE} lacks ${open} and ${close}. Put them back.`);
-  const figures = `${open}\n${render(result)}\n\n${conditions(result)}\n`;
+  const rows = [...result.targets, ...(result.figures ?? [])].map(({ measure, result }) => [measure, result]);
+  const figures = `${open}\n${table([[`\`${name}\``, "Result"], ...rows])}\n\n${conditions(result)}\n`;
   writeFileSync(PAGE, page.slice(0, from) + figures + page.slice(to));
   if (result.chart) writeFileSync(`${REPO}/docs/performance.svg`, result.chart);
 }
