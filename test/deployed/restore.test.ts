@@ -102,7 +102,14 @@ step(
       /every commit up to .* is \d+ \w+ older/,
     );
     expect(await shop.sql("table after_the_backup; drop table after_the_backup")).toBe("only in the log");
-    expect(await everyTable()).toEqual(original);
+    // The log records a sequence 32 values ahead of its use, so a replay may skip so many.
+    const skipped = (line, index) => {
+      const [was, is] = [original[index], line].map((each) => /^(sequence .*) (\d+) true$/.exec(each));
+      return was && is && was[1] === is[1] && is[2] - was[2] >= 0 && is[2] - was[2] <= 32;
+    };
+    expect(
+      (await everyTable()).map((line, index) => (skipped(line, index) ? original[index] : line)),
+    ).toEqual(original);
     expect(await shop.sql("set session authorization app; set role tenant_user; select current_user")).toBe(
       "tenant_user",
     );

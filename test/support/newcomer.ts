@@ -129,7 +129,7 @@ class Newcomer extends Project {
 }
 
 /** As a person merges: the imports that the file lacks, then the new statements. The plugin joins its list. */
-function merged(own, printed, plugin) {
+export function merged(own, printed, plugin) {
   const isLacking = (line) =>
     /^import /.test(line) && !own.includes(/\{ (?:type )?(\w+)/.exec(line)?.[1] ?? line);
   const lines = printed.split("\n").slice(1);
