@@ -1,4 +1,5 @@
 /** The contract between the agent and whoever starts it: the stack, or a command. */
+import type { Timetable } from "./schedules/ticks.ts";
 
 /** Holds the backups' `Config`. An agent without it takes none. */
 export const CONFIG_VARIABLE = "FIRSTHOP_AGENT";
@@ -60,7 +61,8 @@ export interface WalConfig {
 export interface Config extends Contents {
   /** Tells this environment's backups from others' in a repository. */
   readonly name: string;
-  readonly cron: string;
+  /** From backups.cron. */
+  readonly timetable: Timetable;
   readonly keep: Keep;
   readonly timeoutMs: number;
   /** How long after a good backup the next one is overdue, besides the time that one takes. */

@@ -3,9 +3,9 @@ import { fork } from "node:child_process";
 import { once } from "node:events";
 import { existsSync } from "node:fs";
 import { createInterface } from "node:readline";
-import { Cron } from "croner";
 import { now } from "../clock.ts";
 import { BUNDLE, type Config } from "../config.ts";
+import { minuteOf, nextTicks } from "../schedules/ticks.ts";
 import { CUT_SHORT, loadReport, type Report, saveReport } from "./report.ts";
 import { isDiskLow } from "./room.ts";
 import type { Outcome } from "./run.ts";
@@ -20,7 +20,6 @@ const GRACE_MS = 10_000;
 
 export class BackupScheduler {
   readonly #config: Config;
-  readonly #cron: Cron;
   readonly #stopping = new AbortController();
   #report: Report;
   #queue: Promise<unknown> = Promise.resolve();
@@ -31,7 +30,6 @@ export class BackupScheduler {
     prepareState();
     this.#config = config;
     this.#report = loadReport();
-    this.#cron = new Cron(config.cron, { mode: "5-part", utcOffset: 0 });
     const { runningSince, through = now() } = this.#report;
     this.#update({
       runningSince: undefined,
@@ -131,11 +129,11 @@ export class BackupScheduler {
     const report = { ...this.#report, ...changes };
     const { started = report.since, ended = started } = report.lastGood ?? {};
     const after = Math.max(Math.min(report.through ?? Infinity, now()), now() - CATCH_UP_SECONDS);
-    const next = this.#cron.nextRun(new Date(after * 1000));
+    const [next] = nextTicks(this.#config.timetable, minuteOf(after * 1000), 1);
     this.#report = {
       ...report,
       due: ended + (ended - started) + this.#config.overdueAfterSeconds,
-      next: next ? next.getTime() / 1000 : undefined,
+      next: next && next * 60,
     };
     saveReport(this.#report);
   }

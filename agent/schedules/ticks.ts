@@ -47,9 +47,9 @@ export function* ticksOf(timetable: Timetable, after: number, until: number): Ge
   }
 }
 
-/** The first few after `now`. A 29th of February can be eight years off. */
+/** The first few after `now`. A 29th of February on a given weekday can be 40 years off. */
 export function nextTicks(timetable: Timetable, now: number, count: number): number[] {
   const ticks = [];
-  for (const tick of ticksOf(timetable, now, now + count * 8 * YEAR)) if (ticks.push(tick) === count) break;
+  for (const tick of ticksOf(timetable, now, now + count * 40 * YEAR)) if (ticks.push(tick) === count) break;
   return ticks;
 }

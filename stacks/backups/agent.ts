@@ -7,7 +7,7 @@ import { repositoryVariables } from "../components/variables.ts";
 import type { DataRisk } from "../description/data-loss.ts";
 import type { Environment } from "../description/environment.ts";
 import type { Mount } from "../names.ts";
-import { longestGap } from "../schedules/timetable.ts";
+import { longestGap, utcTimetable } from "../schedules/timetable.ts";
 import { literal } from "../terraform/templates.ts";
 import { contentsOf, type Owners, partsKept, readOnlyMounts, volumeOwners } from "./contents.ts";
 import { pipesVolume } from "./pause.ts";
@@ -82,7 +82,7 @@ export function backupWork(environment: Environment, backups: Backups): Pick<Wor
   const config: Config = {
     ...contentsOf(environment, parts, owners),
     name: environment.name,
-    cron,
+    timetable: utcTimetable(cron),
     keep,
     timeoutMs: timeout,
     overdueAfterSeconds: 60 * (gap + Math.min(gap, MOST_LATENESS_MINUTES)),

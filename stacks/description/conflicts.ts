@@ -4,6 +4,7 @@ import { baseOf, isWildcard } from "../../traefik/hosts.ts";
 import { alertConflicts } from "../alerts/conflicts.ts";
 import { backupConflicts } from "../backups/conflicts.ts";
 import { previewConflicts, trustedPreviews } from "../previews/conflicts.ts";
+import { scheduleConflicts } from "../schedules/conflicts.ts";
 import { appConflicts } from "./app-conflicts.ts";
 import { largestBurst } from "./flood.ts";
 import { guestClashes, guestConflicts, hostsOf, settingOfHost } from "./guests.ts";
@@ -33,6 +34,7 @@ export function conflicts(environment: Environment): Problem[] {
     swarmConflicts,
     guestConflicts,
     previewConflicts,
+    scheduleConflicts,
     backendConflicts,
     secretsConflicts,
     backupConflicts,

@@ -1,10 +1,10 @@
 import { z } from "zod";
 import { command, cpus, duration, megabytes, type Section } from "../description/values.ts";
-import { cronFault } from "./cron.ts";
+import { cronFault, normalCron } from "./cron.ts";
 
 export const cron = z
   .string()
-  .overwrite((line) => line.trim().replace(/\s+/g, " ").toUpperCase())
+  .overwrite(normalCron)
   .superRefine((line, context) => {
     const fault = cronFault(line);
     if (fault) context.addIssue(fault);
@@ -27,7 +27,7 @@ const timeZone = z
   .refine(isTimeZone, 'is not a time zone. Name one like "Europe/Lisbon", or "UTC".');
 
 export class ScheduleSettings {
-  /** [When it runs](schedules.md#when-it-runs): minute, hour, day of the month, month and weekday. */
+  /** [When it runs](workers.md#when-it-runs): minute, hour, day of the month, month and weekday, or a macro such as `"@daily"`. */
   cron = cron;
   /** Whose clocks `cron` goes by, such as `"Europe/Lisbon"`. @default "UTC" */
   timeZone = timeZone.default("UTC");

@@ -53,13 +53,14 @@ function offsetsIn(timeZone: string): (minute: number) => number {
   };
 }
 
-/** The most minutes from one tick to the next, in UTC. */
+/** The most minutes from one tick to the next, in UTC, up to eight years. */
 export function longestGap(cron: string): number {
   const [minutes, hours, ...calendar] = utcTimetable(cron);
   const widest = (ticks: Values) =>
     Math.max(0, ...ticks.slice(1).map((tick, index) => tick - (ticks[index] as number)));
   const times = hours.flatMap((hour) => minutes.map((minute) => 60 * hour + minute));
   const isDaily = cron.endsWith(" * * *");
-  const betweenDays = isDaily ? DAY : widest([...ticksOf([[0], [0], ...calendar], 0, 8 * YEAR)]);
+  const span = 8 * YEAR;
+  const betweenDays = isDaily ? DAY : widest([...ticksOf([[0], [0], ...calendar], 0, span)]) || span;
   return Math.max(widest(times), betweenDays - (Math.max(...times) - Math.min(...times)));
 }

@@ -37,7 +37,7 @@ test("a cron line reads the same in any spacing and letter case", () => {
 
 test.for([
   [scheduled({ cron: "0 0 3 * * *" }), /job.cron: "0 0 3 \* \* \*" does not have five fields.*"0 3/],
-  [scheduled({ cron: "@daily" }), /job.cron: .* does not have five fields/],
+  [scheduled({ cron: "@reboot" }), /job.cron: .* names no times. Use one of @hourly, @daily/],
   [scheduled({ cron: "61 * * * *" }), /job.cron: .* is not a cron line \(Invalid value for minute: 61\)/],
   [scheduled({ cron: "0 0 L * *" }), /job.cron: .* Leave out L/],
   [scheduled({ cron: "0 0 * * FRIL" }), /job.cron: .* Leave out L/],
