@@ -42,11 +42,12 @@ jobs:
     outputs:
       staging: ${{ steps.check.outputs.staging }}
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v7
         with:
           persist-credentials: false
-      - uses: actions/setup-node@v4
+      - uses: actions/setup-node@v7
         with:
+          package-manager-cache: false
           node-version: 22
       - run: npm ci
       - name: Check, and look for staging
@@ -79,18 +80,19 @@ jobs:
       ENVIRONMENT: staging
       SECRETS_NAME: FIRSTHOP_SECRETS_STAGING
     steps: &deploy
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v7
         with:
           persist-credentials: false
-      - uses: actions/setup-node@v4
+      - uses: actions/setup-node@v7
         with:
+          package-manager-cache: false
           node-version: 22
       - run: npm ci
       # Lets the runner build for an ARM host.
-      - uses: docker/setup-qemu-action@v3
+      - uses: docker/setup-qemu-action@v4
         with:
           platforms: arm64
-      - uses: hashicorp/setup-terraform@v3
+      - uses: hashicorp/setup-terraform@v4
         with:
           terraform_version: 1.11.2
           terraform_wrapper: false

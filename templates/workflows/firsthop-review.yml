@@ -21,12 +21,13 @@ jobs:
       # For a description that reads APP_IMAGE. Both revisions get the same one, and nothing pulls it.
       APP_IMAGE: app:0.0.0
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v7
         with:
           persist-credentials: false
           fetch-depth: 2
-      - uses: actions/setup-node@v4
+      - uses: actions/setup-node@v7
         with:
+          package-manager-cache: false
           node-version: 22
       - run: npm ci
       # The checkout is the merge commit, whose first parent is the target branch. Exit code 2 means changes.
@@ -34,7 +35,7 @@ jobs:
         run: |
           npx --no -- firsthop plan production --base HEAD^1 >"$RUNNER_TEMP/plan.md" || test $? = 2
           cat "$RUNNER_TEMP/plan.md" >>"$GITHUB_STEP_SUMMARY"
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v7
         with:
           name: plan
           path: ${{ runner.temp }}/plan.md
@@ -51,7 +52,7 @@ jobs:
     permissions:
       pull-requests: write
     steps:
-      - uses: actions/download-artifact@v4
+      - uses: actions/download-artifact@v8
         with:
           name: plan
       # Found by its mark, as other workflows comment under the same name.
@@ -83,14 +84,15 @@ jobs:
     env:
       APP_IMAGE: ${{ vars.IMAGE_REPOSITORY && format('{0}:{1}', vars.IMAGE_REPOSITORY, github.event.pull_request.base.sha) || vars.APP_IMAGE }}
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v7
         with:
           persist-credentials: false
-      - uses: actions/setup-node@v4
+      - uses: actions/setup-node@v7
         with:
+          package-manager-cache: false
           node-version: 22
       - run: npm ci
-      - uses: hashicorp/setup-terraform@v3
+      - uses: hashicorp/setup-terraform@v4
         with:
           terraform_version: 1.11.2
           terraform_wrapper: false
