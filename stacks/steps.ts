@@ -198,6 +198,8 @@ export interface Steps {
       readonly mayLeaveData: boolean;
       readonly secretFiles?: SecretFiles;
       readonly migration?: Migration;
+      /** Only for a preview. */
+      readonly seed?: Migration;
       /** Whether scheduled backups have to wait for the migration. */
       readonly isBackedUp?: true;
     };

@@ -5,6 +5,7 @@ import { whileBackupsWait } from "../backups/hold.ts";
 import { pulledPlatformFault } from "../host/engine/platform.ts";
 import { checkCanJoinEdge } from "../host/sites/joining.ts";
 import { migrateWithRestorePoint } from "../migrations/restore-point.ts";
+import { seedOnce } from "../previews/seed.ts";
 import { Failure } from "../terminal/failure.ts";
 import { log, logLastLines } from "../terminal/log.ts";
 import type { Deploy } from "./deploy.ts";
@@ -51,10 +52,12 @@ async function makeWay(
     if (input.stopsFirst || inherited.length > 0) await stopServing(deploy);
     await prepareVolumes(docker, input, input, (target) => inherited.filter(({ path }) => path === target));
     const { migration, isBackedUp } = input;
-    if (!migration) return;
-    const occasion = { ...input, consequence: STOPPED, say: log };
-    const run = () => migrateWithRestorePoint(deploy, migration, occasion, recorded);
-    logLastLines(await (isBackedUp ? whileBackupsWait(docker, input, run) : run()));
+    if (migration) {
+      const occasion = { ...input, consequence: STOPPED, say: log };
+      const run = () => migrateWithRestorePoint(deploy, migration, occasion, recorded);
+      logLastLines(await (isBackedUp ? whileBackupsWait(docker, input, run) : run()));
+    }
+    if (input.seed) await seedOnce(deploy, input.seed, input);
   } catch (error) {
     await abandonRelease(deploy, input);
     throw error;

@@ -37,6 +37,8 @@ export interface HostRecord {
   readonly retiredSecrets?: Readonly<Record<string, readonly string[]>>;
   /** The ID of the repository's key for the last BACKUP_PASSWORD, until it is removed. */
   readonly retiredKey?: string | undefined;
+  /** For a preview: the database that previews.seed is done with. */
+  readonly seeded?: string;
   /** While the environment is between two edges. */
   readonly maintenance?: Maintenance | undefined;
 }

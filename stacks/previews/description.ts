@@ -60,7 +60,13 @@ export function describePreview(
   const borrowed = [...new Set([...previews.secrets, ...deploySecretNames(parent)])];
   return {
     description,
-    preview: { id, of: { id: parent.id, name: parent.name }, max: previews.max, borrowed },
+    preview: {
+      id,
+      of: { id: parent.id, name: parent.name },
+      max: previews.max,
+      seed: previews.seed,
+      borrowed,
+    },
   };
 }
 

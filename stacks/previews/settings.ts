@@ -2,7 +2,7 @@ import { z } from "zod";
 import { isWildcard } from "../../traefik/hosts.ts";
 import { variables } from "../description/app-settings.ts";
 import { PostgresSettings } from "../description/postgres-settings.ts";
-import { domain, megabytes, secretName, section, whole } from "../description/values.ts";
+import { command, domain, megabytes, secretName, section, whole } from "../description/values.ts";
 
 export class PreviewSettings {
   /** A wildcard that points at the host, such as `"*.preview.example.com"`. A preview's ID takes the star's place. */
@@ -12,10 +12,12 @@ export class PreviewSettings {
   );
   /** How many there may be at once. @default 5 */
   max = whole(1, 100).default(5);
-  /** Names of the environment's secrets that [a preview gets too](previews.md#secrets). The rest are made up. @default none */
+  /** Names of the environment's secrets that [a preview gets too](ci.md#previews). The rest are made up. @default none */
   secrets = z.array(secretName).default([]);
   /** Variables that replace or add to `app.env` and `app.secrets`. `undefined` takes one away. @default none */
   env = variables;
+  /** [Fills a new preview](ci.md#previews) with sample data: a command that runs once in the app's image, after the migration. @default none */
+  seed = command.optional();
   /** The most for the app, and for each worker, schedule and accessory. For Postgres too, from 128 up. @default 256 */
   memoryMb = megabytes.default(256);
   /** Whether the schedules run in a preview. @default false */
@@ -31,6 +33,7 @@ export interface Preview {
   /** The environment that it is made from. */
   readonly of: { readonly id: string; readonly name: string };
   readonly max: number;
+  readonly seed?: readonly string[] | undefined;
   /** The secrets that are that environment's. All others are made up. */
   readonly borrowed: readonly string[];
 }

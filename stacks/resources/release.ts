@@ -1,9 +1,10 @@
 import { assetSteps } from "../assets/step.ts";
 import type { Construct, DataResource } from "../cdktf.ts";
-import type { Component } from "../components/component.ts";
+import type { Component, Workload } from "../components/component.ts";
 import { edgeRoutes } from "../components/edge.ts";
 import { healthPass, healthTarget } from "../components/health.ts";
 import { componentsOf, isTask } from "../components/index.ts";
+import { taskWorkload } from "../components/task.ts";
 import { secretVariableNames } from "../components/variables.ts";
 import { type AppEnvironment, hasApp } from "../description/environment.ts";
 import { hostsOf } from "../description/guests.ts";
@@ -73,7 +74,7 @@ export class Release extends Stage {
     };
     const content = {
       image: image.id,
-      migration: task && migrationOf(environment, task, image),
+      migration: task && migrationOf(environment, task.workload, image),
       secretFiles,
     };
     const processes = released.map(({ id, workload, replicas }) => ({ id, workload, replicas }));
@@ -93,11 +94,13 @@ export class Release extends Stage {
     };
     const assets = assetSteps(this, image.id, shared, services.ready);
     const when = { triggersReplace: { revision }, dependsOn: [services.ready, ...assets] };
+    const seed = environment.preview?.seed;
     const record = {
       plannedAt: expression("plantimestamp()"),
       imageName: settings.image ?? image.name,
       reference: swarm && image.reference,
       secretVariables: secretVariableNames(environment),
+      seed: seed && migrationOf(environment, taskWorkload(environment, seed), image),
       isBackedUp: environment.backups ? (true as const) : undefined,
     };
     const release = this.step("release", { ...content, ...shared, ...files, ...record }, when);
@@ -129,7 +132,7 @@ export class Release extends Stage {
   }
 }
 
-function migrationOf(environment: AppEnvironment, { workload }: Component, image: PinnedImage): Migration {
+function migrationOf(environment: AppEnvironment, workload: Workload, image: PinnedImage): Migration {
   const { entrypoint, command = [], user, capabilities, env, readOnly, memoryMb, cpus } = workload;
   return {
     ...{ image: image.id, entrypoint, command, user, capabilities, env, readOnly, memoryMb, cpus },
