@@ -28,7 +28,7 @@ jobs:
       FIRSTHOP_OFFICIAL_IMAGES: "1"
       FIRSTHOP_LAB_ENGINE: ${{ matrix.engine }}
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v7
         with:
           persist-credentials: false
           # The upgrade tests deploy the last release.
