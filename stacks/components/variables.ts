@@ -74,9 +74,8 @@ export function describedVariables(environment: Environment): [name: string, isP
 /** Those that may hold a secret in any of the environment's containers. */
 export function secretVariableNames(environment: Environment): string[] {
   const described = describedVariables(environment).flatMap(([name, isPlain]) => (isPlain ? [] : [name]));
-  return [
-    ...new Set([...secretNames(environment), ...described, ...KIT_SECRETS, "VALKEY_URL", "DATABASE_URL"]),
-  ];
+  const urls = ["VALKEY_URL", "DATABASE_URL"].filter((name) => environment.app?.env[name] === undefined);
+  return [...new Set([...secretNames(environment), ...described, ...KIT_SECRETS, ...urls])];
 }
 
 function resolved(environment: Environment, from: Reference): string {

@@ -5,7 +5,7 @@ import { assetConflicts } from "../assets/conflicts.ts";
 import { SECRETS_DIRECTORY, TOOLS_DIRECTORY } from "../steps.ts";
 import type { Accessory, Variables } from "./app-settings.ts";
 import type { Problem } from "./problems.ts";
-import { referencesIn, storePartIn } from "./references.ts";
+import { ownSecretIn, referencesIn, storePartIn } from "./references.ts";
 import type { Environment } from "./schema.ts";
 
 /** Host names on the app's networks, and what the commands call firsthop's own containers. */
@@ -19,11 +19,36 @@ export function* appConflicts(environment: Environment): Generator<Problem> {
     yield { path: "app.build", message: "app.image is set too. Keep one of them." };
   }
   yield* containerConflicts(environment, "app", app);
+  yield* databaseUrlConflicts(environment);
   yield* assetConflicts(environment);
   yield* referenceConflicts(environment, "app.build.args", app.build?.args ?? {});
   for (const [name, accessory] of Object.entries(accessories)) {
     yield* containerConflicts(environment, `accessories.${name}`, accessory);
     yield* accessoryConflicts(environment, name, accessory);
+  }
+}
+
+function* databaseUrlConflicts({ accessories, app, postgres, previews }: Environment): Generator<Problem> {
+  if (postgres === false && !previews?.postgres) return;
+  const owners = Object.entries({
+    app,
+    "app.build": app?.build && { env: {}, secrets: app.build.secrets },
+    previews,
+    ...Object.fromEntries(Object.entries(accessories).map(([name, each]) => [`accessories.${name}`, each])),
+  });
+  for (const [owner, settings] of owners) {
+    const { env = {}, secrets = [] } = settings || {};
+    const uses = [
+      ...Object.keys(env).map((name) => [`env.${name}`, name]),
+      ...referencesIn(env).map(([name, from]) => [`env.${name}`, ownSecretIn(from)]),
+      ...secrets.map((name, index) => [`secrets.${index}`, name]),
+    ];
+    for (const [key, name] of uses.filter(([, each]) => each?.toUpperCase() === "DATABASE_URL")) {
+      yield {
+        path: `${owner}.${key}`,
+        message: `"${name}" is a name that firsthop generates for Postgres. Remove it, or set postgres: false if the app has another database.`,
+      };
+    }
   }
 }
 

@@ -14,7 +14,8 @@ export const KIT_SECRETS = [
 ] as const;
 
 const RESERVED_NAMES = new Set<string>([
-  ...GENERATED_ENV,
+  // With no Postgres, DATABASE_URL is the app's own. app-conflicts.ts refuses it otherwise.
+  ...GENERATED_ENV.filter((name) => name !== "DATABASE_URL"),
   ...GENERATED_ENV.map((name) => `${name}_FILE`),
   ...KIT_SECRETS,
 ]);

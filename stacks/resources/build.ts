@@ -4,7 +4,6 @@ import { relative } from "node:path";
 import { App, type Construct, type DataResource, Image } from "../cdktf.ts";
 import { dockerfileOf, hashBuildContext, ignoreFileOf, sentToBuilder } from "../checkout/build-context.ts";
 import { builtImageName } from "../components/app.ts";
-import { plainVariables } from "../components/variables.ts";
 import type { Build } from "../description/app-settings.ts";
 import type { Environment } from "../description/environment.ts";
 import { DescriptionError } from "../description/problems.ts";
@@ -15,6 +14,7 @@ import { ACTIONS_KEY, ACTIONS_KEY_VERSION } from "../secrets/server-actions.ts";
 import { SETTLED_VOLUME } from "../steps.ts";
 import { addressed, fromStack } from "../terraform/elements.ts";
 import { expression, literal } from "../terraform/templates.ts";
+import { buildArguments } from "./build-variables.ts";
 import type { PinnedImage } from "./images.ts";
 import type { Stage } from "./stage.ts";
 
@@ -22,7 +22,7 @@ import type { Stage } from "./stage.ts";
 export function builtImage(scope: Stage, build: Build): PinnedImage {
   const { environment } = scope.site;
   checkContext(scope, environment, build);
-  const args = plainVariables(environment, build.args);
+  const args = buildArguments(environment, build);
   const keyVersion = build.secrets.includes(ACTIONS_KEY)
     ? { [ACTIONS_KEY_VERSION]: expression(versionExpression(environment, ACTIONS_KEY)) }
     : undefined;

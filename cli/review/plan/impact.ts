@@ -7,6 +7,7 @@ import type { Environment } from "../../../stacks/description/environment.ts";
 import { hostsOf } from "../../../stacks/description/guests.ts";
 import { addressOf } from "../../../stacks/terraform/templates.ts";
 import { isServedBy } from "../../../traefik/hosts.ts";
+import { migrationRisks } from "../../migrations/destructive.ts";
 import { whyUnwatched } from "../../watch/unwatched.ts";
 import { without } from "../differences.ts";
 import type { Comparison } from "./compare.ts";
@@ -107,6 +108,7 @@ export function impactOf(
         text: `the new release starts without what is in ${code(path)}, a VOLUME of the serving image; the deploy deletes nothing that was written there, and stops unless \`app.volumes\`, \`app.writable\` or \`allowDataLoss\` says otherwise`,
       })),
       ...(before ? describedRisks(before, after) : []),
+      ...(tasks.length > 0 ? migrationRisks(after) : []),
       ...risks,
     ],
   };

@@ -1,6 +1,8 @@
 /** The variables that the app's build command gets in the generated Dockerfile. */
+import { NO_POSTGRES, PUBLIC_ENV, SERVER_ENV } from "../../../stacks/resources/build-variables.ts";
 import { ACTIONS_KEY, ACTIONS_KEY_VERSION } from "../../../stacks/secrets/server-actions.ts";
 import type { Server } from "./server.ts";
+import { standInExports } from "./stand-ins.ts";
 
 export interface BuildVariables {
   /** Lines of the Dockerfile. They come after the packages are installed, so that a new value installs nothing. */
@@ -11,13 +13,23 @@ export interface BuildVariables {
   readonly exports: readonly string[];
 }
 
-export function buildVariables({ auth, framework, variables }: Server): BuildVariables {
+export function buildVariables({
+  auth,
+  database,
+  framework,
+  loadsInBuild,
+  sqlite,
+  variables,
+}: Server): BuildVariables {
   const { hasServerActions } = framework;
+  const databaseUrl = database === "postgres" ? NO_POSTGRES : "file:/tmp/no-database-in-a-build.db";
   return {
     instructions: [
       "# A build gets no database and none of the app's secrets. These satisfy code that looks for them as it loads.",
-      "ENV DATABASE_URL=postgres://no-database-in-a-build.invalid/app SKIP_ENV_VALIDATION=1",
-      ...variables.publicUrls.map((name) => `ARG ${name}`),
+      `ENV DATABASE_URL=${databaseUrl} SKIP_ENV_VALIDATION=1`,
+      "# Exports the variables of app.env that a bundler gives the browser, such as NEXT_PUBLIC_ and VITE_ ones.",
+      `ARG ${PUBLIC_ENV}`,
+      ...(loadsInBuild ? ["# Exports the others, and a stand-in for each secret.", `ARG ${SERVER_ENV}`] : []),
       ...(hasServerActions
         ? [
             "# With the same key, Server Actions keep their IDs. The build cache ignores a secret, but not its version.",
@@ -27,8 +39,10 @@ export function buildVariables({ auth, framework, variables }: Server): BuildVar
     ],
     mounts: hasServerActions ? [`--mount=type=secret,id=${ACTIONS_KEY}`] : [],
     exports: [
-      // Random, in case a bundler writes it into the app.
-      ...(auth ? ['export BETTER_AUTH_SECRET=$(node -p "crypto.randomUUID()")'] : []),
+      `eval "$${PUBLIC_ENV}"`,
+      ...(loadsInBuild ? standInExports(variables.secrets, auth !== undefined) : []),
+      // Code that opens the database as it loads needs its folder.
+      ...(loadsInBuild && sqlite ? [`mkdir -p ${sqlite.volume}`] : []),
       ...(hasServerActions ? [`export ${ACTIONS_KEY}=$(cat /run/secrets/${ACTIONS_KEY} 2>/dev/null)`] : []),
     ],
   };

@@ -1,7 +1,9 @@
 /** The commands that the app's image must be able to run. */
 import { isAtLeast } from "../../../traefik/version.ts";
-import { type App, firstFile, packageVersion, sourceFiles, textOf } from "./app.ts";
+import { dangerIn } from "../../migrations/destructive.ts";
+import { type App, firstFile, packageVersion, sourceFiles } from "./app.ts";
 import type { Auth } from "./auth.ts";
+import { type Database, drizzleConfig, prismaSchema } from "./database.ts";
 import type { Framework } from "./frameworks.ts";
 
 export interface Migration {
@@ -11,8 +13,13 @@ export interface Migration {
   readonly config?: string;
 }
 
+const MIGRATION_SCRIPTS = ["db:migrate:deploy", "migrate:deploy", "db:migrate", "migrate"];
+/** A release applies the migrations that were reviewed, and writes none. */
+const GENERATES = /\b(drizzle-kit|prisma) +generate\b|\bdb:generate\b/;
+
 export function startLine({ scripts, main }: App, framework: Framework): string | undefined {
-  return framework.start ?? scripts.start ?? (main && `node ${main}`);
+  const line = framework.start ?? scripts.start;
+  return (line && withoutDangers(line)) || (main && !dangerIn(`node ${main}`) ? `node ${main}` : undefined);
 }
 
 /** Prisma 8 has other commands, and a team that uses it names its own in a script. */
@@ -20,18 +27,24 @@ export function hasClassicPrisma(app: App): boolean {
   return app.packages.has("prisma") && !isAtLeast(packageVersion(app, "prisma"), [8]);
 }
 
-export function migrationOf(app: App, auth: Auth | undefined): Migration | undefined {
-  const { packages, scripts } = app;
-  // "prisma migrate dev" may reset the database.
-  const own = [scripts["db:migrate"], scripts.migrate].find((line) => line && !/\bmigrate dev\b/.test(line));
+/** The app's own migration script, as it is written. */
+export function migrationScript({ scripts }: App): { name: string; line: string } | undefined {
+  const found = MIGRATION_SCRIPTS.flatMap((name) => (scripts[name] ? [{ name, line: scripts[name] }] : []));
+  return found.find(({ line }) => !dangerIn(line)) ?? found[0];
+}
+
+export function migrationOf(app: App, auth: Auth | undefined, database: Database): Migration | undefined {
+  const { packages } = app;
+  const written = migrationScript(app)?.line;
+  const safe = written && withoutDangers(written, GENERATES);
+  // What is left of a script may only have prepared for the command that was taken out.
+  const own = safe && (safe === written || /migrat/.test(safe)) ? safe : undefined;
   if (packages.has("drizzle-kit")) {
-    const config = firstFile(...sourceFiles("drizzle.config"));
-    if (/dialect\s*:\s*["'](?!postgresql)/.test(textOf(config))) return undefined;
-    return { tool: "drizzle", line: own ?? "drizzle-kit migrate", config };
+    return { tool: "drizzle", line: own ?? "drizzle-kit migrate", config: drizzleConfig() };
   }
   if (hasClassicPrisma(app)) {
-    if (/provider\s*=\s*"(sqlite|mysql|mongodb|sqlserver)"/.test(textOf("prisma/schema.prisma")))
-      return undefined;
+    // Prisma has no migrations for MongoDB.
+    if (/provider\s*=\s*"mongodb"/.test(prismaSchema())) return undefined;
     return {
       tool: "prisma",
       line: own ?? "prisma migrate deploy",
@@ -39,9 +52,21 @@ export function migrationOf(app: App, auth: Auth | undefined): Migration | undef
     };
   }
   if (own) return { tool: "script", line: own };
-  if (auth?.takesPlugin && packages.has("pg") && !packages.has("prisma"))
+  if (auth?.takesPlugin && (packages.has("pg") || database === "sqlite") && !packages.has("prisma"))
     return { tool: "auth", line: `auth migrate --yes --config ${auth.file}` };
   return undefined;
+}
+
+/** The line without its commands that endanger data, or that match `unwanted`. Empty if nothing is left. */
+function withoutDangers(line: string, unwanted?: RegExp): string {
+  const isUnfit = (command: string) => dangerIn(command) !== undefined || unwanted?.test(command);
+  if (!isUnfit(line)) return line;
+  // Only a plain sequence can be taken apart.
+  if (/["'`|(]/.test(line)) return "";
+  return line
+    .split(/\s*(?:&&|;)\s*/)
+    .filter((command) => command && !isUnfit(command))
+    .join(" && ");
 }
 
 /** Without a shell or a package manager in between, the app is the one that gets the stop signal. */

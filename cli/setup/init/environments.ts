@@ -10,6 +10,7 @@ import type { App } from "./app.ts";
 import { wordsOf } from "./commands.ts";
 import { listOf } from "./files.ts";
 import type { Server } from "./server.ts";
+import type { Variables } from "./variables.ts";
 
 export interface Choices {
   readonly domain?: string;
@@ -22,20 +23,27 @@ export interface Choices {
 
 export const ENVIRONMENTS_FILE = "stacks/environments.ts";
 export const PRODUCTION_SECRETS_FILE = ".env.firsthop.production";
+export const DEV_SECRETS_FILE = ".env.firsthop.dev";
 
 /** Holds the flags to the description's own rules, and returns the secrets that production will need. */
-export function checkChoices({ domain, engine, repository, image, port, healthPath }: Choices): string[] {
+export function checkChoices(
+  { domain, engine, repository, image, port, healthPath }: Choices,
+  server: Server | undefined,
+): string[] {
   const app = { image, port: Number(port) || port, healthPath };
   const { environment, problems } = readDescription("production", {
     domain,
     engine,
     app,
+    ...(lacksPostgres(server) && { postgres: false }),
     backups: { repository },
   });
   if (!environment || problems.length > 0)
     throw new Failure(`Nothing was written:\n${listProblems(problems)}`);
   return [...randomSecretNames(environment), BACKUP_PASSWORD];
 }
+
+const lacksPostgres = (server: Server | undefined) => server !== undefined && server.database !== "postgres";
 
 const quoted = (text: string) => JSON.stringify(text.trim());
 
@@ -49,6 +57,18 @@ export function environmentsFile(app: App, server: Server | undefined, choices: 
     `healthPath: ${quoted(choices.healthPath)},`,
     ...serverSettings(app, server, choices),
   ];
+  const dev = [
+    `name: "${name}-dev"`,
+    "app",
+    ...(lacksPostgres(server) ? ["postgres: false"] : []),
+    ...(server?.variables.secrets.length ? [`secretsFile: "${DEV_SECRETS_FILE}"`] : []),
+  ];
+  const whyOne = server?.sqlite ? "SQLite takes one writer at a time" : server?.framework.whyOneReplica;
+  const production = [
+    ...(whyOne ? [`// One replica: ${whyOne}.`] : []),
+    `app: { ...app, replicas: ${whyOne ? 1 : 2} },`,
+    ...(lacksPostgres(server) ? ["postgres: false,"] : []),
+  ];
   return `import { type AppDescription, synthesize } from "firsthop/stacks";
 
 const app: AppDescription = {
@@ -56,13 +76,13 @@ const app: AppDescription = {
 };
 
 synthesize({
-  dev: { name: "${name}-dev", app },
+  dev: { ${dev.join(", ")} },
 
   production: {
     name: "${name}-production",
     ${setting("domain", choices.domain, "app.example.com")}
     ${setting("engine", choices.engine, "ssh://deploy@host.example.com")}
-    app: { ...app, replicas: 2 },
+    ${production.join("\n    ")}
     secretsFile: "${PRODUCTION_SECRETS_FILE}",
     // The host keeps hourly backups by itself. This copies them to a bucket, whose key goes in the secrets file:
     ${choices.repository ? "" : "// "}backups: { repository: ${quoted(choices.repository ?? `s3:https://s3.example.com/${name}`)}, secrets: ${listOf(bucketSecrets(choices))} },
@@ -97,11 +117,9 @@ function sourceSetting(app: App, server: Server | undefined, { image }: Choices)
     server && app.folder
       ? `${quoted(buildContext(app))}, dockerfile: ${quoted(`${app.folder}/Dockerfile`)}`
       : '"."';
-  const args = server
-    ? ["NODE_IMAGE: process.env.FIRSTHOP_NODE_IMAGE", ...ownUrls(server.variables.publicUrls)]
-    : [];
+  const args = server ? ", args: { NODE_IMAGE: process.env.FIRSTHOP_NODE_IMAGE }" : "";
   const secrets = server?.framework.hasServerActions ? `, secrets: ${listOf([ACTIONS_KEY])}` : "";
-  return `build: { context: ${where}${server ? `, args: { ${args.join(", ")} }` : ""}${secrets} },`;
+  return `build: { context: ${where}${args}${secrets} },`;
 }
 
 function serverSettings({ folder, scripts }: App, server: Server | undefined, { image }: Choices): string[] {
@@ -111,8 +129,7 @@ function serverSettings({ folder, scripts }: App, server: Server | undefined, { 
       "limiter: false, // The limiter runs inside a Node app. Traefik's own limits still hold.",
       noMigration,
     ];
-  const { framework, migration, variables } = server;
-  const urls = ownUrls([...new Set([...variables.urls, ...(framework.urlNames ?? [])])]);
+  const { framework, migration, sqlite, variables } = server;
   // These three know the layout of the image that init describes, and of no other.
   const writable = image ? [] : (framework.writable ?? []).map((path) => posix.join("/app", folder, path));
   // A folder that the image lacks would stop the deploy, so with the team's own Dockerfile it is only suggested.
@@ -120,7 +137,14 @@ function serverSettings({ folder, scripts }: App, server: Server | undefined, { 
   const assets = image || !scripts.build ? undefined : framework.assets;
   return [
     migration && !image ? `migrate: ${listOf(wordsOf(migration.line))},` : noMigration,
-    ...(urls.length > 0 ? [`env: { ${urls.join(", ")} },`] : []),
+    ...envSetting(variables),
+    ...(variables.secrets.length > 0
+      ? [`secrets: ${listOf(variables.secrets.map(({ name }) => name))},`]
+      : []),
+    ...(sqlite ? [`volumes: { data: ${quoted(sqlite.volume)} },`] : []),
+    ...(framework.rewritesBuild && !image
+      ? ["readOnly: false, // This version of Next.js writes regenerated pages over the prerendered ones."]
+      : []),
     ...(writable.length > 0 ? [`writable: ${listOf(writable)},`, "writableMb: 128,"] : []),
     ...(assets
       ? [
@@ -130,6 +154,13 @@ function serverSettings({ folder, scripts }: App, server: Server | undefined, { 
   ];
 }
 
-function ownUrls(names: readonly string[]): string[] {
-  return names.map((name) => `${name}: { from: "url" }`);
+function envSetting({ wired, copied, unset }: Variables): string[] {
+  const lines = [
+    ...Object.entries({ ...wired, ...copied }).map(
+      ([name, value]) =>
+        `${name}: ${typeof value === "string" ? JSON.stringify(value) : `{ from: "${value.from}" }`},`,
+    ),
+    ...unset.map((name) => `// ${name}: "",`),
+  ];
+  return lines.length > 0 ? ["env: {", ...lines.map((line) => `  ${line}`), "},"] : [];
 }

@@ -1,6 +1,8 @@
 /** What differs from one web framework to the next. */
-import { posix } from "node:path";
-import { type App, firstFile, sourceFiles, textOf } from "./app.ts";
+import { existsSync } from "node:fs";
+import { join, posix } from "node:path";
+import { isAtLeast } from "../../../traefik/version.ts";
+import { type App, firstFile, packageVersion, sourceFiles, textOf } from "./app.ts";
 
 export interface Framework {
   /** Its folder in templates/wiring. */
@@ -20,6 +22,10 @@ export interface Framework {
   readonly hasServerActions?: boolean;
   /** Folders that it writes to as it runs. */
   readonly writable?: readonly string[];
+  /** Whether it writes over files of its build, which a folder in memory would hide. */
+  readonly rewritesBuild?: boolean;
+  /** Why a second replica would give wrong answers. */
+  readonly whyOneReplica?: string;
   /** Variables that must hold the environment's own URL. */
   readonly urlNames?: readonly string[];
   /** A file that the server loads as it starts, with whatever it imports. */
@@ -73,7 +79,7 @@ function plain(wiring: string, { scripts }: App): Framework {
 }
 
 /** Whether one of these configuration files has one of the options, which are a pattern. */
-function sets(stems: readonly string[], options: string): boolean {
+export function sets(stems: readonly string[], options: string): boolean {
   const setting = new RegExp(`^(?!\\s*//).*\\b(${options})["']?\\s*[:,}]`, "m");
   return stems.some((stem) => setting.test(textOf(...sourceFiles(stem))));
 }
@@ -103,9 +109,26 @@ function nextAssets(root: string): Framework["assets"] {
   return { prefix: `${basePath ?? ""}/_next/static`, folder: posix.join(root, ".next/static") };
 }
 
-function next({ folder, scripts }: App): Framework {
+/** Older versions keep a regenerated page in the place of the prerendered one, and newer ones in a folder apart. */
+function hasRouteCache(app: App): boolean {
+  const installed = firstFile(...[".", app.manager.root].map((root) => join(root, "node_modules/next/dist")));
+  if (installed) return existsSync(join(installed, "server/lib/route-cache-key.js"));
+  return isAtLeast(packageVersion(app, "next"), [16, 5, 3]);
+}
+
+function next(app: App): Framework {
+  const { folder, scripts } = app;
   const config = firstFile(...sourceFiles("next.config"));
-  const common = { wiring: "next", isBundled: true, output: [".next"], hasServerActions: true };
+  const common = {
+    wiring: "next",
+    isBundled: true,
+    output: [".next"],
+    hasServerActions: true,
+    rewritesBuild: !hasRouteCache(app),
+    whyOneReplica: sets(["next.config"], "cacheHandler")
+      ? undefined
+      : "Next.js keeps a cache in each, and revalidatePath reaches only one. More need a shared cacheHandler",
+  };
   const caches = (root: string) =>
     [".next/cache", ".next/server/route-cache"].map((path) => posix.join(root, path));
   if (!/^(?!\s*\/\/).*\boutput["']?\s*:.*["']standalone["']/m.test(textOf(config))) {

@@ -21,7 +21,11 @@ export function ignoreInBuild(app: App, server: Server | undefined, isOwnDockerf
   const output = (server?.framework.output ?? []).map((path) =>
     (path.startsWith(".") ? anywhere : here)(`${path}/`),
   );
-  const local = isOwnDockerfile ? [] : [...LOCAL.map(anywhere), ...output, here(ENVIRONMENTS_FILE)];
+  // A new volume starts with what the image has, which must not be a laptop's data.
+  const databases = (server?.sqlite?.files ?? []).flatMap((name) => [`**/${name}`, `**/${name}-*`]);
+  const local = isOwnDockerfile
+    ? []
+    : [...LOCAL.map(anywhere), ...output, ...databases, here(ENVIRONMENTS_FILE)];
   const file = posix.join(folder ? buildContext(app) : ".", ".dockerignore");
   return addLines(file, [...PRIVATE.map(anywhere), here("backups/"), ...local]);
 }

@@ -10,6 +10,7 @@ import { dockerfile } from "./dockerfile.ts";
 import {
   type Choices,
   checkChoices,
+  DEV_SECRETS_FILE,
   ENVIRONMENTS_FILE,
   environmentsFile,
   PRODUCTION_SECRETS_FILE,
@@ -19,6 +20,7 @@ import { ignoreInBuild, ignoreInGit } from "./ignores.ts";
 import { declineBuilds } from "./pnpm-builds.ts";
 import { type Server, serverOf } from "./server.ts";
 import { stepForAlerts, stepsBeforeDeploy, stepsForCi, stepsForProduction } from "./steps.ts";
+import type { Secret } from "./variables.ts";
 import { type Snippet, wiring } from "./wiring.ts";
 import { writeWorkflows } from "./workflows.ts";
 
@@ -31,8 +33,8 @@ type Command = [string, ...string[]];
 
 export async function init(options: InitOptions): Promise<void> {
   const app = await readApp();
-  const server = serverOf(app);
-  const changes = writeFiles(app, server, options, checkChoices(options));
+  const server = serverOf(app, options.image !== undefined);
+  const changes = writeFiles(app, server, options, checkChoices(options, server));
   const installs = installCommands(app, server);
   for (const command of options.install ? installs : []) await runInstall(command);
 
@@ -84,19 +86,30 @@ function writeFiles(
   };
   // New secrets beside an existing description would look like the real ones, and rotate them all.
   const isNew = !existsSync(ENVIRONMENTS_FILE);
-  const dotenv = secrets.map((name) => `${name}=${randomBytes(32).toString("hex")}\n`).join("");
+  const own = server?.variables.secrets ?? [];
+  const all = [...secrets.map((name) => ({ name, isRandom: true })), ...own];
   return [
     ignoreInGit(),
     create("cdktf.json", `${JSON.stringify(config, null, 2)}\n`),
     // Lets Node run the description as a module, whatever kind the app is.
     ...(existsSync("stacks") ? [] : [create("stacks/package.json", '{ "type": "module" }\n')]),
     create(ENVIRONMENTS_FILE, environmentsFile(app, server, options)),
-    ...(isNew ? [create(PRODUCTION_SECRETS_FILE, dotenv, 0o600)] : []),
+    ...(isNew ? [create(PRODUCTION_SECRETS_FILE, dotenv(all), 0o600)] : []),
+    // Dev's are each developer's own.
+    ...(own.length > 0 && (isNew || textOf(ENVIRONMENTS_FILE).includes(DEV_SECRETS_FILE))
+      ? [create(DEV_SECRETS_FILE, dotenv(own), 0o600)]
+      : []),
     ...(options.image ? [] : [ignoreInBuild(app, server, !server || existsSync("Dockerfile"))]),
     ...(options.image || !server ? [] : [create("Dockerfile", dockerfile(app, server))]),
     ...declineBuilds(app),
     ...(options.workflows ? writeWorkflows(app) : []),
   ];
+}
+
+function dotenv(secrets: readonly Secret[]): string {
+  return secrets
+    .map(({ name, isRandom }) => `${name}=${isRandom ? randomBytes(32).toString("hex") : ""}\n`)
+    .join("");
 }
 
 function installCommands({ manager, packages }: App, server: Server | undefined): Command[] {

@@ -5,7 +5,10 @@ import { EXEC } from "../../project/package-manager.ts";
 import { type App, textOf } from "./app.ts";
 import type { Auth } from "./auth.ts";
 import { bucketSecrets, type Choices, ENVIRONMENTS_FILE, PRODUCTION_SECRETS_FILE } from "./environments.ts";
+import { migrationSteps } from "./migration-steps.ts";
+import { takesDynamicExport } from "./prerendered.ts";
 import type { Server } from "./server.ts";
+import { variableSteps } from "./variable-steps.ts";
 
 /** `hasHealthRoute` says that the printed lines answer the health check. */
 export function stepsBeforeDeploy(
@@ -22,18 +25,20 @@ export function stepsBeforeDeploy(
     const noImage = `Write a Dockerfile, or set app.image in ${ENVIRONMENTS_FILE}: package.json has no "start" script, so no Node app was found.`;
     return [...(lacksImage ? [noImage] : []), ...serve];
   }
-  const { file, others } = server.variables;
   return [
     ...serve,
     ...(server.start ? [] : ['Add a "start" script to package.json that runs the built server.']),
     ...(server.framework.notes ?? []),
-    ...(server.auth ? authSteps(app, server, server.auth) : []),
-    ...(choices.image ? [] : packageSteps(app)),
-    ...(others.length > 0
+    ...(server.prerendered.length > 0 && !takesDynamicExport()
       ? [
-          `${file} also names ${others.join(", ")}. Add those that the app needs to app.env or app.secrets in ${ENVIRONMENTS_FILE}.`,
+          `The build has no database and no secrets, and would prerender ${server.prerendered.join(", ")}, which may need them. Call "await connection()" from next/server before each such read, inside <Suspense>.`,
         ]
       : []),
+    ...(server.sqlite?.steps ?? []),
+    ...migrationSteps(app, server),
+    ...(server.auth ? authSteps(app, server, server.auth) : []),
+    ...(choices.image ? [] : packageSteps(app)),
+    ...variableSteps(server, choices),
   ];
 }
 
@@ -63,7 +68,7 @@ export function stepForAlerts(firsthop: string): string {
 
 function authSteps(
   { manager }: App,
-  { migration }: Server,
+  { database, migration }: Server,
   { file, drizzleFile, version, takesPlugin, cachedSeconds }: Auth,
 ): string[] {
   if (!takesPlugin) {
@@ -75,7 +80,7 @@ function authSteps(
   const generate = `run "npx auth generate --config ${file}", and add what it writes to your`;
   const how = {
     auth: `each deploy creates it. For a database of your own, run "${exec} ${migration?.line}"`,
-    drizzle: `${drizzleFile ? "" : `${generate} schema. Then `}run "${exec} drizzle-kit generate", and commit the migration`,
+    drizzle: `${drizzleFile && database !== "other" ? "" : `${generate} schema. Then `}run "${exec} drizzle-kit generate", and commit the migration`,
     prisma: `run "${exec} prisma migrate dev", and commit the migration`,
     script: `${generate} migrations`,
   }[migration?.tool ?? "script"];

@@ -3,6 +3,7 @@ import { existsSync } from "node:fs";
 import { join, posix } from "node:path";
 import { PACKAGE_ROOT } from "../../project/package.ts";
 import { type App, firstFile, sourceFiles, textOf } from "./app.ts";
+import { takesDynamicExport } from "./prerendered.ts";
 import type { Server } from "./server.ts";
 
 const TEMPLATES = join(PACKAGE_ROOT, "templates/wiring");
@@ -20,7 +21,7 @@ export interface Snippet {
 }
 
 export function wiring(app: App, server: Server, healthPath: string): Snippet[] {
-  const { framework, auth, migration } = server;
+  const { framework, auth, database, migration, prerendered } = server;
   const template = (name: string) => {
     const file = firstFile(...[framework.wiring, "."].map((folder) => join(TEMPLATES, folder, name)));
     const [, path = "", code = ""] = /^\/\/ (\S+)\s+(.*)/s.exec(textOf(file)) ?? [];
@@ -38,10 +39,11 @@ export function wiring(app: App, server: Server, healthPath: string): Snippet[] 
     made,
     { ...mount, code },
     ...(healthPath === "/healthz" ? [template("health.ts")] : []),
-    ...(table === "drizzle" && auth?.drizzleFile
-      ? [{ ...template("drizzle.ts"), path: auth.drizzleFile }]
+    ...(table === "drizzle" && auth?.drizzleFile && database !== "other"
+      ? [{ ...template(database === "sqlite" ? "drizzle-sqlite.ts" : "drizzle.ts"), path: auth.drizzleFile }]
       : []),
     ...(table === "prisma" ? [template("schema.prisma")] : []),
+    ...(takesDynamicExport() ? prerendered.map((path) => ({ ...template("dynamic.ts"), path })) : []),
   ]
     .filter(({ code }) => code)
     .map(({ path, code }) => ({
