@@ -21,26 +21,30 @@ const SEEDS = "writes sample data, and may delete what is there";
 /** A tool's version, and its options before the command. */
 const OPTIONS = String.raw`(?:@\S+|\S*\.c?js)?(?: +-\S+(?: +[^-\s]\S*)??)* +`;
 
+/** These are unmistakable, also in a program's source. */
 const COMMANDS: readonly (readonly [RegExp, string])[] = [
-  [new RegExp(String.raw`\bdrizzle-kit${OPTIONS}push\b`), SYNCS],
-  [/\b(prisma\S* +)?db +push\b(?<!supabase +db +push)/, SYNCS],
-  [/\bschema:(sync|update)\b|--accept-data-loss|\.sync\(\{\s*(force|alter):\s*true/, SYNCS],
-  [/\b(prisma\S* +)?migrate +(dev|reset|fresh|down)\b|--force-reset/, RESETS],
-  [/\b(migrat(e|ions?)|schema|db):(fresh|refresh|reset|drop|wipe|rollback|revert|undo|down)\b/, RESETS],
-  [/\b(db|database) +(reset|drop)\b|\bdropdb\b|\bdbmate +(drop|down|rollback)\b/, RESETS],
+  [new RegExp(String.raw`\b(drizzle-kit${OPTIONS}|prisma${OPTIONS}db +)push\b`), SYNCS],
+  [/--accept-data-loss|\.sync\(\{\s*(force|alter):\s*true/, SYNCS],
+  [new RegExp(String.raw`\bprisma${OPTIONS}migrate +(dev|reset)\b|--force-reset`), RESETS],
+  [new RegExp(String.raw`\bprisma${OPTIONS}db +seed\b`), SEEDS],
 ];
 
-/** These mean something only in a command line. In a program's source they are ordinary words. */
+/** These mean something only in a command line. */
 const WORDS: readonly (readonly [RegExp, string])[] = [
-  [/(?<!\S)(?!--no-|--skip-)\S*(?<![a-z])seed(s|er|ers)?(?![a-z])\S*/i, SEEDS],
+  [/\b(?<!supabase +)db[ :]push\b|\bschema:(sync|update)\b/, SYNCS],
+  [
+    /\b(migrat(e|ions?)|schema|db|database|dbmate)[ :](fresh|refresh|reset|drop|wipe|rollback|revert|undo|down)\b/,
+    RESETS,
+  ],
+  [/\bmigrate dev\b|\bdropdb\b|\brm +[^&;|]*\.(db|sqlite3?)\b/, RESETS],
   [/\S*\b(reset|drop|wipe|truncate)([-_]?(db|database|tables))?\.([cm]?[jt]s|sh|sql)\b/i, RESETS],
-  [/\brm +[^&;|]*\.(db|sqlite3?)\b/, RESETS],
+  [/(?<!\S)(?!--no-|--skip-)\S*(?<![a-z])seed(s|er|ers)?(?![a-z])\S*/i, SEEDS],
 ];
 
 const RUNNER = /\b(npm|pnpm|yarn|bun|turbo|nx|lerna|run-[sp]|npm-run-all2?|concurrently)\b|--run\b/;
 
-/** Follows the line through the scripts that it runs from the working directory, and into the files that it names. */
-export function dangerIn(line: string): Danger | undefined {
+/** Follows the line through the scripts that it runs from the working directory, and into the files that match `opens`. */
+export function dangerIn(line: string, opens = /\.([cm]?[jt]s|sh)$/): Danger | undefined {
   const { own, others } = scriptsHere();
   const seen = new Set<Script>();
   const visit = (text: string, scripts: readonly Script[]): Danger | undefined => {
@@ -56,7 +60,7 @@ export function dangerIn(line: string): Danger | undefined {
       const danger = visit(script[1], reachable);
       if (danger) return danger;
     }
-    const files = words.filter((word) => /\.([cm]?[jt]s|sh)$/.test(word));
+    const files = words.filter((word) => opens.test(word));
     return (
       matchIn(text, [...COMMANDS, ...WORDS]) ??
       files.map((file) => matchIn(codeOf(file), COMMANDS)).find((danger) => danger)

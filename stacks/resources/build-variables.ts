@@ -19,7 +19,7 @@ export const SERVER_ENV = "FIRSTHOP_SERVER_ENV";
 /** A shell variable that the Dockerfile sets to random text. It is part of each stand-in. */
 export const STAND_IN = "STAND_IN";
 
-export const PUBLIC_NAME = /^(\w+_PUBLIC|PUBLIC|VITE|REACT_APP|VUE_APP|GATSBY)_/;
+export const PUBLIC_NAME = /^((NEXT|NUXT|EXPO)_PUBLIC|PUBLIC|VITE|REACT_APP|VUE_APP|GATSBY)_/;
 export const URL_NAME = /(^|_)(URL|URI|DSN|ENDPOINT)$/;
 export const NO_POSTGRES = "postgres://no-database-in-a-build.invalid/app";
 

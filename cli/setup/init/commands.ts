@@ -17,9 +17,16 @@ const MIGRATION_SCRIPTS = ["db:migrate:deploy", "migrate:deploy", "db:migrate", 
 /** A release applies the migrations that were reviewed, and writes none. */
 const GENERATES = /\b(drizzle-kit|prisma) +generate\b|\bdb:generate\b/;
 
-export function startLine({ scripts, main }: App, framework: Framework): string | undefined {
-  const line = framework.start ?? scripts.start;
-  return (line && withoutDangers(line)) || (main && !dangerIn(`node ${main}`) ? `node ${main}` : undefined);
+/** A server's own source is not judged: there is no other to run. */
+export const dangerInStart = (line: string) => dangerIn(line, /\.sh$/);
+
+/** Where no command is safe, the image gets one that fails. */
+export const NO_START = "false";
+
+export function startLine(app: App, framework: Framework): string | undefined {
+  const line = framework.start ?? app.scripts.start;
+  if (!line) return app.main && `node ${app.main}`;
+  return without(app, line, (command) => dangerInStart(command) !== undefined) || NO_START;
 }
 
 /** Prisma 8 has other commands, and a team that uses it names its own in a script. */
@@ -36,7 +43,8 @@ export function migrationScript({ scripts }: App): { name: string; line: string 
 export function migrationOf(app: App, auth: Auth | undefined, database: Database): Migration | undefined {
   const { packages } = app;
   const written = migrationScript(app)?.line;
-  const safe = written && withoutDangers(written, GENERATES);
+  const safe =
+    written && without(app, written, (command) => GENERATES.test(command) || dangerIn(command) !== undefined);
   // What is left of a script may only have prepared for the command that was taken out.
   const own = safe && (safe === written || /migrat/.test(safe)) ? safe : undefined;
   if (packages.has("drizzle-kit")) {
@@ -57,15 +65,24 @@ export function migrationOf(app: App, auth: Auth | undefined, database: Database
   return undefined;
 }
 
-/** The line without its commands that endanger data, or that match `unwanted`. Empty if nothing is left. */
-function withoutDangers(line: string, unwanted?: RegExp): string {
-  const isUnfit = (command: string) => dangerIn(command) !== undefined || unwanted?.test(command);
+/** The line without its unfit commands, also those in the scripts that it runs. Empty if nothing is left. */
+function without(
+  app: App,
+  line: string,
+  isUnfit: (command: string) => boolean,
+  above: readonly string[] = [],
+): string {
   if (!isUnfit(line)) return line;
   // Only a plain sequence can be taken apart.
-  if (/["'`|(]/.test(line)) return "";
+  if (/["'`(][^"'`)]*(&&|;)/.test(line.replace(/(["'])[^"'&;]*\1/g, ""))) return "";
   return line
     .split(/\s*(?:&&|;)\s*/)
-    .filter((command) => command && !isUnfit(command))
+    .map((command) => {
+      if (!isUnfit(command)) return command;
+      const name = /^(?:npm|pnpm|yarn|bun)(?: run)? (\S+)$/.exec(command)?.[1] ?? "";
+      return above.includes(name) ? "" : without(app, app.scripts[name] ?? "", isUnfit, [...above, name]);
+    })
+    .filter((command) => command)
     .join(" && ");
 }
 

@@ -3,14 +3,14 @@ import { globSync } from "node:fs";
 import { dangerIn } from "../../migrations/destructive.ts";
 import { EXEC } from "../../project/package-manager.ts";
 import { type App, textOf } from "./app.ts";
-import { type Migration, migrationScript } from "./commands.ts";
+import { dangerInStart, type Migration, migrationScript, NO_START } from "./commands.ts";
 import { ENVIRONMENTS_FILE } from "./environments.ts";
 import type { Server } from "./server.ts";
 
 export function migrationSteps(app: App, { framework, migration, start }: Server): string[] {
   const script = migrationScript(app);
   const inScript = script && dangerIn(script.line);
-  const inStart = dangerIn(framework.start ?? app.scripts.start ?? "");
+  const inStart = dangerInStart(framework.start ?? app.scripts.start ?? "");
   const instead = migration
     ? `Releases run "${migration.line}" instead.`
     : `Set app.migrate in ${ENVIRONMENTS_FILE} to a command that only applies committed migration files.`;
@@ -22,7 +22,7 @@ export function migrationSteps(app: App, { framework, migration, start }: Server
       : []),
     ...(inStart
       ? [
-          `The start script runs "${inStart.command}", which ${inStart.effect}. ${start ? `The image runs "${start}" instead.` : "Take that out, delete the Dockerfile and run init again."}`,
+          `The start script runs "${inStart.command}", which ${inStart.effect}. ${start !== NO_START ? `The image runs "${start}" instead.` : "Take that out, delete the Dockerfile and run init again."}`,
         ]
       : []),
     ...buildSteps(app),
@@ -33,8 +33,8 @@ export function migrationSteps(app: App, { framework, migration, start }: Server
 function buildSteps({ scripts }: App): string[] {
   return ["prebuild", "build", "postbuild", "postinstall"].flatMap((name) =>
     (scripts[name]?.split(/\s*(?:&&|;)\s*/) ?? [])
-      .filter((command) => !/^(cp|mkdir|copyfiles|cpy|tsc|esbuild|tsup) /.test(command))
-      .filter((command) => /\bmigrate\b/.test(command) || dangerIn(command))
+      .filter((command) => !/^(cp|mkdir|copyfiles|cpy|tsc|esbuild|tsup) |\bbuild:/.test(command))
+      .filter((command) => /\bmigrate\b/.test(command) || dangerInStart(command))
       .map(
         (command) =>
           `Take "${command}" out of the "${name}" script: the build has no database. app.migrate runs at each release.`,

@@ -1,6 +1,6 @@
 /** The shell that gives a build stand-ins for the app's secrets, and keeps them out of what it makes. */
 import { SERVER_ENV, STAND_IN, standIn, URL_NAME } from "../../../stacks/resources/build-variables.ts";
-import type { App } from "./app.ts";
+import { type App, firstFile, sourceFiles } from "./app.ts";
 import type { Framework } from "./frameworks.ts";
 import type { Secret } from "./variables.ts";
 
@@ -9,12 +9,14 @@ const COMPILER =
   /^(npx )?(tsc|tsc-alias|tsup|tsdown|esbuild|swc|babel|nest|rimraf|rm|cp|mkdir|prisma generate)( |$)/;
 
 export const REFUSE_STAND_INS = [
-  `if grep -rsoE "$${STAND_IN}-[A-Za-z0-9_]+" .next .output build dist | grep .; then`,
+  `if grep -rsoE "stand-in-[0-9a-f-]{37}[A-Za-z0-9_]+" .next .output build dist | grep .; then`,
   `echo "The build wrote a secret's stand-in into the files above. Read that variable as the app runs, or move it to app.env if it is public."; exit 1; fi`,
 ].join(" \\\n    ");
 
 /** Where it does not, a change of app.env needs no new build. */
 export function buildLoadsApp({ scripts }: App, { isBundled }: Framework): boolean {
+  // "prisma generate" loads this file, which may insist on its variables.
+  if (firstFile(...sourceFiles("prisma.config"))) return true;
   if (!scripts.build) return false;
   return isBundled || !scripts.build.split(/\s*&&\s*/).every((command) => COMPILER.test(command));
 }

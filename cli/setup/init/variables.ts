@@ -71,8 +71,10 @@ export function sortVariables(
   if (packages.has("next-auth")) wired.NEXTAUTH_URL = { from: "url" };
   const isOld = /^\D*[1-4]\./.test(packages.get("next-auth") ?? "");
   const implied = hasAuthJs ? { [isOld ? "NEXTAUTH_SECRET" : "AUTH_SECRET"]: "" } : {};
+  // In the example's order, and with its values.
+  const all = { ...example, ...implied, ...read, ...example };
 
-  for (const [name, value] of Object.entries({ ...implied, ...read, ...example })) {
+  for (const [name, value] of Object.entries(all)) {
     const isGenerated =
       !ownVariableName.safeParse(name).success || (name === "DATABASE_URL" && database === "postgres");
     if (isGenerated || name in wired || NOT_THE_APPS.test(name)) continue;
