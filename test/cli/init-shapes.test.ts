@@ -169,3 +169,72 @@ test.for([
   const { app } = await init({ "package.json": withPackages(packages), ...files });
   expect(/^ {2}assets: \{ (.*) \},$/m.exec(app.read("stacks/environments.ts"))?.[1]).toBe(expected);
 });
+
+describe("scripts are followed to the programs that they run", () => {
+  const db = {
+    name: "@acme/db",
+    scripts: {
+      migrate: "pnpm with-env drizzle-kit migrate",
+      "with-env": "dotenv -e ../../.env --",
+      dev: "prisma migrate dev --name x",
+    },
+    devDependencies: { "drizzle-kit": "1", eslint: "9" },
+  };
+  const scripts = {
+    "with-env": "dotenv -e ../../.env --",
+    serve: "node main.js",
+    both: "node one.js; node two.js",
+    prehooked: "node before.js",
+    hooked: "node main.js",
+    loop: "pnpm loop",
+  };
+  const workspace = (start) => ({
+    "package.json": {
+      packageManager: "pnpm@10.19.0",
+      scripts: { "db:up": "turbo -F @acme/db migrate" },
+      devDependencies: { "dotenv-cli": "10", turbo: "2" },
+    },
+    "pnpm-workspace.yaml": "packages: [apps/*, packages/*]",
+    "packages/db/package.json": db,
+    "packages/db/template/package.json": "{{ not JSON }}",
+    "apps/web/package.json": {
+      scripts: { ...scripts, start },
+      dependencies: { "@acme/db": "workspace:*" },
+      devDependencies: { tsx: "4", dotenv: "17", vitest: "5" },
+    },
+  });
+  const inDb = "cd ../../packages/db &&";
+
+  test.for([
+    ["pnpm with-env node main.js", "node main.js", ""],
+    ["A=b npm run -s serve -- --port 1", "env A=b node main.js --port 1", ""],
+    ["cross-env A=b env-cmd -f .env.local yarn serve", "env A=b node main.js", ""],
+    [
+      "dotenv -e settings.env -- npx tsx main.ts",
+      "dotenv -e settings.env -- npx tsx main.ts",
+      "tsx, dotenv, dotenv-cli",
+    ],
+    ["pnpm exec tsx -r dotenv/config main.ts", "tsx -r dotenv/config main.ts", "tsx, dotenv"],
+    ["pnpm -w db:up && bun run serve", "(cd ../.. && cd packages/db && drizzle-kit migrate) && exec node main.js", ""],
+    ["yarn workspace @acme/db dev", `${inDb} exec prisma migrate deploy`, ""],
+    [
+      "pnpm both || pnpm hooked",
+      "(node one.js ; node two.js) || { node before.js && exec node main.js; }",
+      "",
+    ],
+    [". ../../.env && node main.js | tee 'a && b'", "true && node main.js | tee 'a && b'", ""],
+    ["pnpm loop", "pnpm loop", ""],
+  ])("%s", async ([start, line, kept]) => {
+    const { app } = await init(workspace(start), "apps/web");
+    const dockerfile = app.read("apps/web/Dockerfile");
+    const words = JSON.parse(/^CMD (.*)/m.exec(dockerfile)[1]);
+    expect(words).toEqual(/[&|]/.test(line) ? ["sh", "-c", line] : line.split(" "));
+    const stay = /so they stay: (.*)\./.exec(dockerfile)[1].split(", ");
+    expect(stay.filter((name) => name !== "drizzle-kit").join(", ")).toBe(kept);
+    expect(stay).toContain("drizzle-kit");
+    expect(dockerfile.includes("COPY --from=installer /opt/tools")).toBe(line.includes("pnpm"));
+    expect(app.read("apps/web/stacks/environments.ts")).toContain(
+      `migrate: ["sh", "-c", "${inDb} exec drizzle-kit migrate"]`,
+    );
+  });
+});

@@ -1,5 +1,5 @@
 /** The Dockerfile that `init` writes, really built with each package manager. */
-import { X509Certificate } from "node:crypto";
+import { randomUUID, X509Certificate } from "node:crypto";
 import { expect, onTestFinished, test, vi } from "vitest";
 import { send } from "../support/http.ts";
 import { docker, HOST } from "../support/lab.ts";
@@ -14,92 +14,196 @@ const MANAGERS = {
   "Yarn 4": ["yarn add firsthop@file:", "@yarnpkg/cli-dist@4.19.0"],
   Bun: ["bun add", "bun@1.5.0"],
 };
+const PNPM_SETTINGS = 'minimumReleaseAge: 0\nallowBuilds:\n  "native@file:vendor/native-1.0.0.tgz": true\n';
 const SETTINGS = {
-  pnpm: { "pnpm-workspace.yaml": "minimumReleaseAge: 0\n" },
+  pnpm: { "pnpm-workspace.yaml": PNPM_SETTINGS },
   "Yarn 4": { ".yarnrc.yml": "nodeLinker: node-modules\nnpmMinimalAgeGate: 0\n", "yarn.lock": "" },
 };
 
-/** It builds with one development package, migrates with a second, and installs git's hooks with a third. */
-const appFiles = (folder, dependencies = {}) => ({
-  [`${folder}package.json`]: {
-    name: "shop",
+/** Stands for a native module: its install script makes the file that it loads. */
+const NATIVE = {
+  "vendor/native/package.json": {
+    name: "native",
     version: "1.0.0",
-    type: "module",
-    scripts: {
-      build: "json5 -o dist/settings.json settings.json5",
-      start: "node main.js",
-      "db:migrate": "semver 1.2.3",
-      prepare: "husky",
-      postinstall: "json5 --version",
-    },
-    dependencies,
-    devDependencies: { husky: "^9.1.7", json5: "^2.2.3", semver: "^7.7.0" },
+    main: "compiled.js",
+    scripts: { install: "node compile.js" },
   },
-  [`${folder}settings.json5`]: "{ greeting: 'built' }",
-  [`${folder}dist/.keep`]: "",
-  [`${folder}main.js`]: `import { createServer } from "node:http";
-import { createLimiter } from "firsthop/middleware";
-import settings from "./dist/settings.json" with { type: "json" };
-${dependencies.words ? 'import { word } from "words";' : 'const word = "alone";'}
-createServer((_, response) => response.end([settings.greeting, word, typeof createLimiter].join(" "))).listen(3000);`,
-});
+  "vendor/native/compile.js": `require("fs").writeFileSync("compiled.js", 'exports.native = "compiled";');`,
+};
 
-async function expectToServe(app, manager, { context = ".", text }) {
+/** As Prisma does, it writes into an installed package, from a file of the app's. */
+const GENERATE = `const fs = require("fs"), path = require("path");
+fs.copyFileSync("schema.json", path.join(path.dirname(require.resolve("plain")), "client.json"));`;
+
+/** Counts the builds, in the cache that bundlers use. */
+const COUNT = `const fs = require("fs");
+fs.mkdirSync("node_modules/.cache", { recursive: true });
+fs.appendFileSync("node_modules/.cache/builds", "+");
+fs.copyFileSync("node_modules/.cache/builds", "dist/builds");`;
+
+/** It builds with one development package, migrates with a second, and installs git's hooks with a third. */
+function appFiles(folder, { scripts, dependencies, devDependencies } = {}) {
+  const vendor = `file:${folder ? "../../" : "./"}vendor`;
+  return {
+    ...NATIVE,
+    "vendor/plain/package.json": { name: "plain", version: "1.0.0" },
+    "vendor/plain/index.js": 'exports.client = require("./client.json");',
+    [`${folder}package.json`]: {
+      // The name is part of the cache's, which outlasts a test.
+      name: `shop${randomUUID().slice(0, 8)}`,
+      version: "1.0.0",
+      type: "module",
+      trustedDependencies: ["native"],
+      scripts: {
+        build: "node --env-file=.env count.cjs && json5 -o dist/settings.json settings.json5",
+        serve: "node main.js",
+        prepare: "husky",
+        postinstall: "json5 --version && node generate.cjs",
+        ...scripts,
+      },
+      dependencies: { native: `${vendor}/native-1.0.0.tgz`, plain: `${vendor}/plain`, ...dependencies },
+      devDependencies: { husky: "^9.1.7", json5: "^2.2.3", ...devDependencies },
+    },
+    [`${folder}generate.cjs`]: GENERATE,
+    [`${folder}count.cjs`]: COUNT,
+    [`${folder}schema.json`]: '"generated"',
+    [`${folder}settings.json5`]: "{ greeting: 'built' }",
+    [`${folder}dist/.keep`]: "",
+    [`${folder}main.js`]: `import { readFileSync } from "node:fs";
+import { createServer } from "node:http";
+import { createLimiter } from "firsthop/middleware";
+import { native } from "native";
+import { client } from "plain";
+import settings from "./dist/settings.json" with { type: "json" };
+${dependencies?.words ? 'import { word } from "words";' : 'const word = "alone";'}
+const text = [settings.greeting, word, native, client, readFileSync("dist/builds"), typeof createLimiter].join(" ");
+createServer((_, response) => response.end(text)).listen(3000);
+process.on("SIGTERM", () => process.exit(42));`,
+  };
+}
+
+const commandOf = (manager) => manager.toLowerCase().replace(/ \d/, "");
+
+async function initialized(files, manager, folder = ".") {
+  const app = open(files, { folder });
+  await app.sh(`cd ${app.path("vendor")} && npm pack --silent ./native && rm -r native`);
   await app.install(...MANAGERS[manager]);
   await app.sh("firsthop init --no-workflows");
-  expect(app.read(`${app.folder}/stacks/environments.ts`)).toContain('migrate: ["semver", "1.2.3"]');
   await app.sh(
-    "mkdir -p backups/first && echo rows >backups/first/postgres.dump && echo A=b >.env.production",
+    "mkdir -p backups/first && echo rows >backups/first/postgres.dump && echo A=b | tee .env >.env.production",
   );
+  onTestFinished(() => docker("rmi", "-f", "shop:1", "shop:build"));
+  return app;
+}
 
-  const build = `docker build --build-arg NODE_IMAGE=$FIRSTHOP_NODE_IMAGE --file Dockerfile ${context}`;
-  await app.sh(`${build} --tag shop:1 && ${build} --target build --tag shop:build`);
-  onTestFinished(() => docker("rmi", "shop:1", "shop:build"));
-  const unwanted = "cdktf|constructs|dockerode|/husky/|/json5/|postgres.dump|env.production|env.firsthop";
-  const files = `find /app -type f | grep -vE "/firsthop/dist/|/cdktf.json" | grep -E "${unwanted}" || true`;
-  for (const image of ["shop:1", "shop:build"]) {
+/** Gives the install commands that ran, and were not taken from the cache. */
+async function build(app, options = "--tag shop:1") {
+  const output = await app.sh(
+    `docker build --progress plain --build-arg NODE_IMAGE=$FIRSTHOP_NODE_IMAGE --file Dockerfile ${options} ${app.directory}`,
+  );
+  const installs = output.matchAll(
+    /^(#\d+) \[.*\] RUN .*\b((?:npm|pnpm|yarn|bun) (?:ci|install|workspaces).*)/gm,
+  );
+  return [...installs].filter(([, step]) => !output.includes(`\n${step} CACHED`)).map(([, , line]) => line);
+}
+
+/** Also expects the app itself to get the stop signal. */
+async function expectToServe(text) {
+  const id = await docker("run", "-d", "--init", "--read-only", "-p", "8171:3000", "shop:1");
+  onTestFinished(() => docker("rm", "-f", id));
+  await vi.waitFor(async () => expect((await send(`http://${HOST}:8171`)).text).toBe(text), 15_000);
+  await docker("stop", id);
+  expect(await docker("wait", id)).toBe("42");
+}
+
+async function expectToMigrate(app) {
+  const words = JSON.parse(/migrate: (\[.*\]),/.exec(app.read(`${app.folder}/stacks/environments.ts`))[1]);
+  expect(await docker("run", "--rm", "--read-only", "shop:1", ...words)).toBe("1.2.3");
+}
+
+async function expectNothingUnwanted(app) {
+  await build(app, "--target build --tag shop:build");
+  const secret = "cdktf|constructs|dockerode|postgres.dump|env.production|env.firsthop";
+  for (const [image, unwanted] of [
+    ["shop:1", `${secret}|/husky/|/json5/|/.cache/`],
+    ["shop:build", secret],
+  ]) {
+    const files = `find /app -type f -size +0 | grep -vE "/firsthop/dist/|/cdktf.json" | grep -E "${unwanted}|/.env$" || true`;
     expect(await docker("run", "--rm", image, "sh", "-c", files)).toBe("");
     // Native programs, such as Vite+, stop if the system has no root certificates.
     const roots = await docker("run", "--rm", image, "cat", "/etc/ssl/certs/ca-certificates.crt");
     expect(new X509Certificate(roots).ca).toBe(true);
   }
-
-  expect(await docker("run", "--rm", "--read-only", "shop:1", "semver", "1.2.3")).toBe("1.2.3");
-  const id = await docker("run", "-d", "--read-only", "-p", "8171:3000", "shop:1");
-  onTestFinished(() => docker("rm", "-f", id));
-  await vi.waitFor(async () => expect((await send(`http://${HOST}:8171`)).text).toBe(text), 15_000);
 }
 
-test.each(Object.keys(MANAGERS))("%s", (manager) =>
-  expectToServe(open({ ...appFiles(""), ...SETTINGS[manager] }), manager, { text: "built alone function" }),
-);
+test.each(Object.keys(MANAGERS))("%s, alone", async (manager) => {
+  const scripts = { start: `${commandOf(manager)} run serve`, "db:migrate": "semver 1.2.3" };
+  const files = appFiles("", { scripts, devDependencies: { semver: "^7.7.0" } });
+  const app = await initialized({ ...files, ...SETTINGS[manager] }, manager);
+  expect((await build(app)).length).toBeGreaterThanOrEqual(2);
+  await expectToServe("built alone compiled generated + function");
+  await expectToMigrate(app);
+  await expectNothingUnwanted(app);
 
-test.each(["npm", "pnpm"])(
-  "an app in a workspace of %s, with a library that must be built first",
-  (manager) => {
-    const isPnpm = manager === "pnpm";
-    const files = {
-      "package.json": {
-        name: "root",
-        private: true,
-        ...(!isPnpm && { workspaces: ["apps/*", "packages/*"] }),
-      },
-      ...(isPnpm && {
-        "pnpm-workspace.yaml": `packages: [apps/*, packages/*]\n${SETTINGS.pnpm["pnpm-workspace.yaml"]}`,
-      }),
-      "packages/words/package.json": {
-        name: "words",
-        version: "1.0.0",
-        type: "module",
-        main: "built.js",
-        scripts: { build: "cp source.js built.js" },
-      },
-      "packages/words/source.js": 'export const word = "together";',
-      ...appFiles("apps/web/", { words: isPnpm ? "workspace:*" : "*" }),
-    };
-    return expectToServe(open(files, { folder: "apps/web" }), manager, {
-      context: "../..",
-      text: "built together function",
-    });
-  },
-);
+  app.write("settings.json5", "{ greeting: 'changed' }").write("schema.json", '"regenerated"');
+  expect(await build(app)).toEqual([]);
+  await expectToServe("changed alone compiled regenerated ++ function");
+});
+
+test.each(Object.keys(MANAGERS))("%s, in a workspace", async (manager) => {
+  const run = `${commandOf(manager)} run`;
+  const member = ["npm", "Yarn 1"].includes(manager) ? "*" : "workspace:*";
+  const library = (name, dependencies) => ({
+    name,
+    version: "1.0.0",
+    type: "module",
+    main: "built.js",
+    scripts: { build: "node source.js >built.js" },
+    dependencies,
+  });
+  const printing = (word) => `console.log(\`export const word = "${word}";\`);`;
+  const scripts = {
+    start: `${run} with-env ${manager === "npm" ? "-- " : ""}node main.js`,
+    "with-env": "dotenv -e ../../.env --",
+  };
+  const files = {
+    ...SETTINGS[manager],
+    "package.json": {
+      name: "root",
+      private: true,
+      trustedDependencies: ["native"],
+      devDependencies: { "dotenv-cli": "^10.0.0" },
+      ...(manager !== "pnpm" && { workspaces: ["apps/*", "packages/*", "packages/later/*"] }),
+    },
+    ...(manager === "pnpm" && {
+      "pnpm-workspace.yaml": `packages: [apps/*, packages/*, packages/later/*]\n${PNPM_SETTINGS}`,
+    }),
+    "packages/words/package.json": library("words"),
+    "packages/words/source.js": printing("together"),
+    "packages/db/package.json": {
+      name: "db",
+      version: "1.0.0",
+      scripts: { migrate: `${run} apply`, apply: "dotenv -e ../../.env -- semver 1.2.3" },
+      devDependencies: { semver: "^7.7.0" },
+    },
+    ...appFiles("apps/web/", { scripts, dependencies: { words: member, db: member } }),
+  };
+  const app = await initialized(files, manager, "apps/web");
+  expect((await build(app)).length).toBeGreaterThanOrEqual(2);
+  await expectToServe("built together compiled generated + function");
+  await expectToMigrate(app);
+  await expectNothingUnwanted(app);
+
+  app.write("apps/web/settings.json5", "{ greeting: 'changed' }");
+  app.write("packages/words/source.js", printing("joined"));
+  expect(await build(app)).toEqual([]);
+  await expectToServe("changed joined compiled generated ++ function");
+
+  app.write("packages/later/added/package.json", library("added"));
+  app.write("packages/later/added/source.js", printing("later"));
+  app.write("packages/words/package.json", library("words", { added: member }));
+  app.write("packages/words/source.js", `import { word } from "added"; ${printing("$" + "{word}")}`);
+  await app.sh(`cd ${app.directory} && ${commandOf(manager)} install`);
+  await build(app);
+  await expectToServe("changed later compiled generated +++ function");
+});

@@ -9,8 +9,8 @@ import { Project } from "./project.ts";
 import { must, REPO } from "./run.ts";
 
 /** `env` points every package manager at the relay. `image` is the lab's Node image, with npm and that `env`. */
-export async function startNpmRelay() {
-  const socket = createServer().listen(0, OUTSIDE);
+export async function startNpmRelay(port = 0) {
+  const socket = createServer().listen(port, OUTSIDE);
   await once(socket, "listening");
   const url = `http://${OUTSIDE}:${socket.address().port}`;
   const upstream = await must("npm", ["config", "get", "registry"]);
@@ -54,7 +54,8 @@ COPY lib /lib/x86_64-linux-gnu
 RUN for name in npm npx; do printf '#!/bin/sh\\nexec node /opt/npm/bin/%s-cli.js "$@"\\n' $name >/usr/local/bin/$name; chmod +x /usr/local/bin/$name; done
 ENV ${variables.join(" ")}`,
   );
-  const tag = "firsthop-lab/node-with-npm:22";
+  // Each relay has an image of its own, as several may serve one engine.
+  const tag = `firsthop-lab/node-with-npm:${new URL(env.npm_config_registry).port}`;
   await docker("build", "--quiet", "--tag", tag, context.directory);
   context.remove();
   return tag;

@@ -5,6 +5,7 @@ import { readJson } from "../../project/app.ts";
 import { type PackageManager, packageManagerOf } from "../../project/package-manager.ts";
 import { run } from "../../system/process.ts";
 import { Failure } from "../../terminal/failure.ts";
+import { type Member, membersOf } from "./workspace.ts";
 
 /** What `init` learns about the app from its folder, which is the working directory. */
 export interface App {
@@ -14,12 +15,12 @@ export interface App {
   readonly folder: string;
   /** Each package, with the versions that it may have. */
   readonly packages: ReadonlyMap<string, string>;
-  readonly devPackages: ReadonlySet<string>;
   readonly scripts: Readonly<Record<string, string>>;
   readonly main?: string;
   readonly isModule: boolean;
   readonly leastNode: number;
   readonly manager: PackageManager;
+  readonly members: readonly Member[];
 }
 
 type Manifest = { name?: string; main?: string; type?: string } & Partial<
@@ -47,13 +48,19 @@ export async function readApp(): Promise<App> {
         .replace(/-$/, "") || "app",
     folder: relative(manager.root, root).replaceAll(sep, "/"),
     packages: new Map(Object.entries({ ...manifest.devDependencies, ...manifest.dependencies })),
-    devPackages: new Set(Object.keys(manifest.devDependencies ?? {})),
     scripts: manifest.scripts ?? {},
     main: firstFile(manifest.main, "server.js", "index.js"),
     isModule: manifest.type === "module",
-    leastNode: Number(/\d+/.exec(manifest.engines?.node ?? textOf(".nvmrc", ".node-version"))?.[0] ?? 0),
+    leastNode: leastNodeIn(root) ?? leastNodeIn(manager.root) ?? 0,
     manager: { ...manager, version: manager.version ?? (await versionHere(manager)) },
+    members: membersOf(manager),
   };
+}
+
+function leastNodeIn(folder: string): number | undefined {
+  const [manifest, ...files] = ["package.json", ".nvmrc", ".node-version"].map((file) => join(folder, file));
+  const declared = firstFile(manifest) && readJson<Manifest>(manifest as string).engines?.node;
+  return Number(/\d+/.exec(declared || textOf(...files))?.[0]) || undefined;
 }
 
 /** A lockfile does not say which version wrote it, and versions differ in what they build and refuse. */

@@ -1,148 +1,188 @@
 import { posix } from "node:path";
-import { DEPLOY_PACKAGES } from "../../project/package.ts";
 import type { App } from "./app.ts";
+import { buildSteps, compilerCaches, envFilesOfBuilds, inside, prismaFolders } from "./build-steps.ts";
 import { buildVariables } from "./build-variables.ts";
-import { hasClassicPrisma, wordsOf } from "./commands.ts";
+import { wordsOf } from "./commands.ts";
 import { listOf } from "./files.ts";
 import { installerOf } from "./installer.ts";
+import { hasInstallScripts, manifestsStage } from "./manifests.ts";
 import { toolsFor } from "./run-time-packages.ts";
+import { type Followed, follow } from "./scripts.ts";
 import type { Server } from "./server.ts";
-import { builtBefore, MANIFESTS } from "./workspace.ts";
+import { shellWord } from "./shell.ts";
+import { homeOf, memberAt } from "./workspace.ts";
 
 /** Debian rather than Alpine: more packages ship native builds for it. */
 const NODE_VERSIONS = { 22: "22.22.3", 24: "24.16.0" };
-const GIT_HOOKS = /husky|lefthook|git-hooks|vp config/;
-const INSTALL_SCRIPTS = ["preinstall", "install", "postinstall", "prepare"];
 const ROOTS = "/etc/ssl/certs/ca-certificates.crt";
-const TRUST_ROOTS = [
-  "# The slim image has no root certificates, which native programs need. They get Node's.",
-  `RUN test -s ${ROOTS} || { mkdir -p ${posix.dirname(ROOTS)} \\`,
-  `  && node -p 'tls.rootCertificates.join("\\n")' >${ROOTS}; }`,
-];
+
+/** What the image runs: the server, and the migration. */
+interface RunTime extends Omit<Followed, "line"> {
+  readonly start: string;
+  /** Those of the packages whose programs run, the app's first. */
+  readonly folders: readonly string[];
+}
 
 export function nodeMajor({ leastNode }: App): 22 | 24 {
   return leastNode > 22 ? 24 : 22;
 }
 
 export function dockerfile(app: App, server: Server): string {
-  // Prisma's engines need OpenSSL, which the slim image lacks.
-  const variant = hasClassicPrisma(app) ? "" : "-slim";
-  const image = `ARG NODE_IMAGE=node:${NODE_VERSIONS[nodeMajor(app)]}${variant}`;
-  return `${[[image], buildStage(app, server), runStage(app, server)].map((lines) => lines.join("\n")).join("\n\n")}\n`;
+  const runTime = runTimeOf(app, server);
+  const kept = bundleOf(server)
+    ? []
+    : toolsFor(app, runTime.commands, [server.framework.config, server.migration?.config]);
+  const stages = [
+    baseStage(app),
+    manifestsStage(app, kept),
+    installerStage(app),
+    ...(bundleOf(server) ? [] : [productionStage(app, runTime)]),
+    buildStage(app, server, runTime),
+    runStage(app, server, runTime),
+  ];
+  return `${stages.map((lines) => lines.join("\n")).join("\n\n")}\n`;
 }
 
-function buildStage(app: App, server: Server): string[] {
-  const { program, variables, cache } = installerOf(app.manager);
-  const { instructions, mounts, exports } = buildVariables(server);
+function runTimeOf(app: App, { start = "npm start", migration }: Server): RunTime {
+  const started = follow(app, start);
+  const all = [started, ...(migration ? [follow(app, migration.line)] : [])];
+  const commands = all.flatMap((each) => each.commands);
+  const folders = commands.map(({ folder }) => folder).filter((folder) => memberAt(app, folder));
+  return {
+    start: started.line,
+    commands,
+    envFiles: all.flatMap((each) => each.envFiles),
+    folders: [...new Set([homeOf(app), ...folders])],
+  };
+}
+
+function baseStage(app: App): string[] {
+  // Prisma's engines need OpenSSL, which the slim image lacks.
+  const variant = prismaFolders(app).length > 0 ? "" : "-slim";
   return [
-    `FROM \${NODE_IMAGE} AS build`,
-    ...TRUST_ROOTS,
+    `ARG NODE_IMAGE=node:${NODE_VERSIONS[nodeMajor(app)]}${variant}`,
+    `FROM \${NODE_IMAGE} AS base`,
+    "# The slim image has no root certificates, which native programs need. They get Node's.",
+    `RUN test -s ${ROOTS} || { mkdir -p ${posix.dirname(ROOTS)} \\`,
+    `  && node -p 'tls.rootCertificates.join("\\n")' >${ROOTS}; }`,
+    "ENV DO_NOT_TRACK=1 CHECKPOINT_DISABLE=1 NEXT_TELEMETRY_DISABLED=1",
+  ];
+}
+
+function installerStage({ manager }: App): string[] {
+  const { program, variables } = installerOf(manager);
+  return [
+    "FROM base AS installer",
     ...(program
       ? [`RUN npm install --global --prefix /opt/tools ${program}`, "ENV PATH=/opt/tools/bin:$PATH"]
       : []),
-    `ENV ${["CI=true", "DO_NOT_TRACK=1", "CHECKPOINT_DISABLE=1", "NEXT_TELEMETRY_DISABLED=1", ...variables].join(" ")}`,
+    `ENV ${["CI=true", ...variables].join(" ")}`,
     "WORKDIR /app",
-    "COPY . .",
-    ...trimManifests(app, server),
-    ...instructions,
-    `RUN ${[`--mount=type=cache,target=${cache}`, ...mounts].join(" ")} \\\n  ${[...exports, ...buildSteps(app, server)].join(" \\\n  && ")}`,
+    "COPY --from=manifests /app .",
   ];
 }
 
-function trimManifests(app: App, { start, migration, framework }: Server): string[] {
-  const needed = toolsFor(app, [start, migration?.line], [framework.config, migration?.config]);
-  const keep = `for (const name of ${listOf(needed)}) if (dev[name]) { (json.dependencies ??= {})[name] = dev[name]; delete dev[name]; }`;
-  return [
-    "# The tools that deploy, and git's hooks, are never installed. The lockfile still decides each version.",
-    ...(needed.length > 0
-      ? [`# The app needs these as it starts or migrates, so they stay: ${needed.join(", ")}.`]
-      : []),
-    `RUN ${editManifests(app, [
-      "const dev = json.devDependencies ?? {};",
-      `for (const name of ${listOf([...DEPLOY_PACKAGES, "cdktf-cli"])}) delete dev[name];`,
-      `for (const name of ["prepare", "postinstall"]) if (${GIT_HOOKS}.test(json.scripts?.[name])) delete json.scripts[name];`,
-      ...(needed.length > 0 ? [keep] : []),
-    ])}`,
-  ];
-}
-
-function editManifests({ manager }: App, statements: readonly string[]): string {
-  const files = manager.isWorkspace
-    ? `fs.globSync("${MANIFESTS}", { exclude: ["node_modules"] })`
-    : '["package.json"]';
-  const body = [
-    'const json = require("./" + file);',
-    ...statements,
-    "fs.writeFileSync(file, JSON.stringify(json));",
-  ];
-  return [`node -e 'for (const file of ${files}) {`, ...body.map((line) => `    ${line}`), "  }'"].join(
-    " \\\n",
-  );
-}
-
-function buildSteps(app: App, server: Server): string[] {
-  const { all, dropDevelopment } = installerOf(app.manager);
-  const { name, isWorkspace } = app.manager;
-  const inside = (folder: string, steps: readonly string[]) =>
-    folder && steps.length > 0 ? [`(cd ${shellWord(folder)} && ${steps.join(" && ")})`] : steps;
-  const build = app.scripts.build ? [`${name} run build`, ...(server.framework.afterBuild ?? [])] : [];
-  const generate = hasClassicPrisma(app)
-    ? ["PATH=node_modules/.bin:/app/node_modules/.bin:$PATH prisma generate"]
+function productionStage({ manager, folder }: App, { folders, commands }: RunTime): string[] {
+  const { cache, production } = installerOf(manager);
+  // Under pnpm a package finds only what it declares, so the workspace's other apps can be left out.
+  const isFiltered =
+    manager.name === "pnpm" &&
+    folder &&
+    !commands.some(({ words }) => /^(pnpm|turbo|nx)$/.test(words[0] ?? ""));
+  const filters = isFiltered
+    ? [...new Set([...folders, "."])].map(
+        (each) => `--filter ${shellWord(each === "." ? "{.}" : `{${each}}...`)}`,
+      )
     : [];
-  const builds = [
-    ...builtBefore(app).flatMap((folder) => inside(folder, [`${name} run build`])),
-    ...inside(app.folder, [...generate, ...build]),
-  ];
-  if (bundleOf(server)) return [all, ...builds];
+  return ["FROM installer AS production", `RUN ${cacheMount(cache)} ${[production, ...filters].join(" ")}`];
+}
 
-  const hasScripts =
-    isWorkspace ||
-    INSTALL_SCRIPTS.some((script) => app.scripts[script] && !GIT_HOOKS.test(app.scripts[script]));
-  if (name === "npm" && builds.length === 0 && !hasScripts) return [all.replace("--include", "--omit")];
-  // All but npm install again to drop packages, and would run scripts whose tools have just gone.
-  const dropScripts = `for (const name of ${listOf(INSTALL_SCRIPTS)}) delete json.scripts?.[name];`;
-  const reinstalls = name !== "npm";
+function buildStage(app: App, server: Server, runTime: RunTime): string[] {
+  const { all, cache } = installerOf(app.manager);
+  const { instructions, mounts, exports } = buildVariables(server);
+  const needsTools =
+    app.scripts.build ||
+    app.manager.isWorkspace ||
+    hasInstallScripts(app) ||
+    prismaFolders(app).length > 0 ||
+    bundleOf(server);
+  const caches = compilerCaches(app).map((path) => cacheMount(`/app/${path}`, `${app.name}/${path}`));
+  const envFiles = [...new Set([...envFilesOfBuilds(app), ...runTime.envFiles])];
+  const afterBuild = [
+    ...inside(homeOf(app), app.scripts.build ? (server.framework.afterBuild ?? []) : []),
+    ...(bundleOf(server)
+      ? []
+      : [
+          "mkdir /built",
+          `find . ! -path '*/node_modules/.cache/*' \\( ! -path '*/node_modules/*' -o -newer /installed \\) >/tmp/files`,
+          "tar -cf - --no-recursion -T /tmp/files | tar -xf - -C /built",
+        ]),
+  ];
   return [
-    all,
-    ...builds,
-    ...(reinstalls && hasScripts ? [editManifests(app, [dropScripts])] : []),
-    dropDevelopment,
-    ...(reinstalls ? inside(app.folder, generate) : []),
+    `FROM ${needsTools ? "installer" : "production"} AS build`,
+    `RUN ${needsTools ? `${cacheMount(cache)} ${all} && ` : ""}touch /installed`,
+    "COPY . .",
+    "COPY --from=manifests /app .",
+    ...(envFiles.length > 0
+      ? [
+          "# Scripts name these files. Yours never reach the build, so they are empty.",
+          `RUN touch ${envFiles.map(shellWord).join(" ")} || true`,
+        ]
+      : []),
+    ...instructions,
+    `RUN ${[...caches, ...mounts, [...exports, ...buildSteps(app, runTime.folders)].join(" \\\n  && ")].join(" \\\n  ")}`,
+    ...(bundleOf(server)
+      ? []
+      : [
+          "# The image gets the code, and what the build changed in node_modules, such as a generated client.",
+        ]),
+    ...(afterBuild.length > 0 ? [`RUN ${afterBuild.join(" \\\n  && ")}`] : []),
   ];
 }
 
-function runStage(app: App, server: Server): string[] {
+function runStage(app: App, server: Server, { start, commands, folders }: RunTime): string[] {
   const home = posix.join("/app", app.folder);
   const bundle = bundleOf(server);
-  const copied = bundle ? posix.join(home, bundle) : "/app";
   const { name } = app.manager;
-  const runsManager =
-    name !== "npm" && `${server.start} ${server.migration?.line}`.split(/\s/).includes(name);
-  const programs = [home, "/app"].map((folder) => `${folder}/node_modules/.bin`);
-  const path = [...new Set(programs), ...(runsManager ? ["/opt/tools/bin"] : []), "$PATH"].join(":");
+  const programs = name === "npm" ? [] : [name, `${name}x`, "pnpx", "turbo", "concurrently"];
+  // What could not be followed to its programs still needs the package manager, and so does an app that runs on Bun.
+  const runsManager = commands.some(({ words }) =>
+    words.flatMap((word) => word.split(/[\s"'(]/)).some((word) => programs.includes(word)),
+  );
+  const bins = [...new Set([...folders, "."])].map((each) => posix.join("/app", each, "node_modules/.bin"));
+  const copy = (stage: string, from: string, to: string) =>
+    `COPY --from=${stage} --chown=node:node ${listOf([from, to])}`;
+  const managerVariables = installerOf(app.manager).variables.map((each) => each.replace("/root/", "/tmp/"));
   return [
-    `FROM \${NODE_IMAGE}`,
-    ...TRUST_ROOTS,
+    "FROM base",
     "# The container's file system is read-only, but for /tmp.",
     "ENV NODE_ENV=production npm_config_cache=/tmp/npm npm_config_update_notifier=false",
-    "ENV DO_NOT_TRACK=1 CHECKPOINT_DISABLE=1 NEXT_TELEMETRY_DISABLED=1",
-    `ENV PATH="${path}"`,
-    ...(runsManager ? ["COPY --from=build /opt/tools /opt/tools"] : []),
-    ...(bundle
-      ? ["# Only the built server. A migration needs more: set it up, and let init write this file again."]
+    `ENV PATH="${[...bins, ...(runsManager ? ["/opt/tools/bin"] : []), "$PATH"].join(":")}"`,
+    ...(runsManager
+      ? [
+          `ENV ${["HOME=/tmp", ...managerVariables, ...(name === "yarn" ? ["YARN_INSTALL_STATE_PATH=/tmp/yarn-state.gz"] : [])].join(" ")}`,
+          "COPY --from=installer /opt/tools /opt/tools",
+        ]
       : []),
-    `COPY --from=build --chown=node:node ${listOf([copied, copied])}`,
+    ...(bundle
+      ? [
+          "# Only the built server. A migration needs more: set it up, and let init write this file again.",
+          copy("build", posix.join(home, bundle), posix.join(home, bundle)),
+        ]
+      : [copy("production", "/app", "/app"), copy("build", "/built", "/app")]),
     `WORKDIR ${home}`,
     "USER node",
-    `CMD ${listOf(wordsOf(server.start ?? "npm start"))}`,
+    `CMD ${listOf(wordsOf(start))}`,
   ];
+}
+
+/** Locked, since not every program can share its cache with another that runs at the same time. */
+function cacheMount(target: string, id?: string): string {
+  const option = `type=cache,${id ? `id=${id},` : ""}target=${target},sharing=locked`;
+  return `--mount=${/\s/.test(option) ? `"${option}"` : option}`;
 }
 
 /** A migration needs the sources and its tool, which a bundle lacks. */
 function bundleOf({ framework, migration }: Server): string | undefined {
   return migration ? undefined : framework.bundle;
-}
-
-function shellWord(text: string): string {
-  return /^[\w./@-]+$/.test(text) ? text : `'${text.replaceAll("'", "'\\''")}'`;
 }

@@ -9,6 +9,7 @@ import { Failure } from "../../terminal/failure.ts";
 import type { App } from "./app.ts";
 import { wordsOf } from "./commands.ts";
 import { listOf } from "./files.ts";
+import { follow } from "./scripts.ts";
 import type { Server } from "./server.ts";
 
 export interface Choices {
@@ -104,7 +105,8 @@ function sourceSetting(app: App, server: Server | undefined, { image }: Choices)
   return `build: { context: ${where}${server ? `, args: { ${args.join(", ")} }` : ""}${secrets} },`;
 }
 
-function serverSettings({ folder, scripts }: App, server: Server | undefined, { image }: Choices): string[] {
+function serverSettings(app: App, server: Server | undefined, { image }: Choices): string[] {
+  const { folder, scripts } = app;
   const noMigration = '// migrate: ["node", "migrate.js"],';
   if (!server)
     return [
@@ -119,7 +121,7 @@ function serverSettings({ folder, scripts }: App, server: Server | undefined, { 
   const hasOwnDockerfile = existsSync("Dockerfile");
   const assets = image || !scripts.build ? undefined : framework.assets;
   return [
-    migration && !image ? `migrate: ${listOf(wordsOf(migration.line))},` : noMigration,
+    migration && !image ? `migrate: ${listOf(wordsOf(follow(app, migration.line).line))},` : noMigration,
     ...(urls.length > 0 ? [`env: { ${urls.join(", ")} },`] : []),
     ...(writable.length > 0 ? [`writable: ${listOf(writable)},`, "writableMb: 128,"] : []),
     ...(assets

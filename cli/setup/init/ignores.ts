@@ -6,7 +6,7 @@ import { addLines, type Change } from "./files.ts";
 import type { Server } from "./server.ts";
 
 const PRIVATE = [".firsthop/", "cdktf.out/", ".env.firsthop.*", ".env.production"];
-const LOCAL = ["node_modules/", ".git/", ".github/", ".env", ".env.*", "*.tsbuildinfo"];
+const LOCAL = ["node_modules/", ".git/", ".github/", ".env", ".env.*", "*.tsbuildinfo", ".turbo/"];
 
 export function ignoreInGit(): Change {
   // A folder of the app's own may be named backups too, further down.

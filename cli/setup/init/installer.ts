@@ -6,37 +6,42 @@ export interface Installer {
   readonly program?: string;
   readonly variables: readonly string[];
   readonly cache: string;
+  /** Patterns of the lockfile and the settings that it reads. */
+  readonly files: readonly string[];
   /** Exactly what the lockfile says, or nothing. */
   readonly frozen: string;
   /** The lockfile's versions, for a package.json that has lost some of its packages. */
   readonly all: string;
-  readonly dropDevelopment: string;
+  /** The same, without the development packages. */
+  readonly production: string;
 }
 
 const CACHE = "/root/.cache";
 
 export function installerOf({ name, version, lockfile }: PackageManager): Installer {
   if (name === "npm") {
-    const all = `npm ${lockfile ? "ci" : "install"} --include=dev`;
+    const install = `npm ${lockfile ? "ci" : "install"}`;
     return {
       variables: [],
       cache: "/root/.npm",
+      files: ["package-lock.json", "npm-shrinkwrap.json"],
       frozen: "npm ci",
-      all,
-      dropDevelopment: "npm prune --omit=dev",
+      all: `${install} --include=dev`,
+      production: `${install} --omit=dev`,
     };
   }
   const frozen = `${name} install --frozen-lockfile`;
   if (name === "pnpm") {
     const all = `pnpm install --no-frozen-lockfile --store-dir ${CACHE}/pnpm-store`;
-    const program = `pnpm@${version ?? "12.30.1"}`;
     return {
-      program,
-      variables: [],
+      program: `pnpm@${version ?? "12.30.1"}`,
+      // Since version 11, pnpm would install again before it runs a script.
+      variables: ["pnpm_config_verify_deps_before_run=false"],
       cache: CACHE,
+      files: ["**/pnpm-{lock,workspace}.yaml", ".pnpmfile.*", "patches"],
       frozen,
       all,
-      dropDevelopment: `${all} --prod --config.modules-cache-max-age=0`,
+      production: `${all} --prod`,
     };
   }
   if (name === "bun") {
@@ -44,22 +49,21 @@ export function installerOf({ name, version, lockfile }: PackageManager): Instal
       program: `bun@${version ?? "1.5.0"}`,
       variables: [`BUN_INSTALL_CACHE_DIR=${CACHE}/bun`],
       cache: CACHE,
+      files: ["bun.lock*", "bunfig.toml"],
       frozen,
       all: "bun install",
-      // Bun removes nothing that is installed.
-      dropDevelopment: "rm -rf node_modules && bun install --omit=dev",
+      production: "bun install --omit=dev",
     };
   }
   if (version?.startsWith("1.")) {
-    const variables = [`YARN_CACHE_FOLDER=${CACHE}/yarn`];
-    const all = "yarn install";
     return {
       program: `yarn@${version}`,
-      variables,
+      variables: [`YARN_CACHE_FOLDER=${CACHE}/yarn`],
       cache: CACHE,
+      files: ["yarn.lock", ".yarnrc", ".yarn/releases"],
       frozen,
-      all,
-      dropDevelopment: `${all} --production`,
+      all: "yarn install",
+      production: "yarn install --production",
     };
   }
   return {
@@ -70,8 +74,9 @@ export function installerOf({ name, version, lockfile }: PackageManager): Instal
       `YARN_GLOBAL_FOLDER=${CACHE}/yarn`,
     ],
     cache: CACHE,
+    files: ["yarn.lock", ".yarnrc.yml", ".yarn/{cache,patches,plugins,releases}"],
     frozen: "yarn install --immutable",
     all: "yarn install --no-immutable",
-    dropDevelopment: "yarn workspaces focus --all --production",
+    production: "yarn workspaces focus --all --production",
   };
 }

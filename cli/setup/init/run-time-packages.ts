@@ -1,28 +1,69 @@
 /** Which development packages the image must keep. */
-import { type App, textOf } from "./app.ts";
+import { statSync } from "node:fs";
+import { basename, dirname, join } from "node:path";
+import { type App, sourceFiles, textOf } from "./app.ts";
+import { packagesWithProgram } from "./programs.ts";
+import type { Command } from "./scripts.ts";
+import { unquoted } from "./shell.ts";
+import { homeOf, librariesOf, memberAt } from "./workspace.ts";
 
-/** The package that brings a program of another name. */
-const PACKAGE_OF: Record<string, string> = {
-  dotenv: "dotenv-cli",
-  dotenvx: "@dotenvx/dotenvx",
-  nest: "@nestjs/cli",
-};
+const IMPORT = /(?:\bfrom|\bimport|\brequire)\s*\(?["']([^"'\n]+)["']/g;
 
-/** The development packages that these command lines run, or that these files import. */
+/** The development packages that these commands run or load, and that these files of the app's import. */
 export function toolsFor(
-  { devPackages }: App,
-  lines: readonly (string | undefined)[],
-  files: readonly (string | undefined)[],
+  app: App,
+  commands: readonly Command[],
+  configs: readonly (string | undefined)[],
 ): string[] {
-  const programs = lines
-    .flatMap((line) => line?.split(/[\s=]+/) ?? [])
-    .map((word) => PACKAGE_OF[word] ?? word);
-  const imports = files.flatMap((file) =>
-    [...textOf(file).matchAll(/(?:from|import|require)\s*\(?["']((?:@[\w.-]+\/)?[\w.-]+)/g)].map(
-      ([, name]) => name,
-    ),
-  );
-  const compiler = files.includes("next.config.ts") ? ["typescript"] : [];
-  const wanted = new Set([...programs, ...imports, ...compiler]);
-  return [...devPackages].filter((name) => wanted.has(name));
+  const wanted = new Set<string>();
+  const files = new Set(configs.flatMap((file) => (file ? [join(app.manager.root, app.folder, file)] : [])));
+  for (const { folder, words } of commands) {
+    const here = join(app.manager.root, folder);
+    for (const word of words.flatMap((each) => unquoted(each).split(/[\s=]+/))) {
+      for (const name of [packageIn(word), ...packagesWithProgram(app, folder, word)]) wanted.add(name);
+      if (/\.[cm]?[jt]sx?$/.test(word)) files.add(join(here, word));
+    }
+    const stem = { "drizzle-kit": "drizzle.config", prisma: "prisma.config" }[words[0] ?? ""];
+    for (const file of stem ? sourceFiles(stem) : []) files.add(join(here, file));
+  }
+  for (const file of files) {
+    const source = isFile(file) ? textOf(file).replace(/^(import|export) type\b[^"']*["'].*/gm, "") : "";
+    for (const [, path = ""] of source.matchAll(IMPORT)) {
+      const imported = path.startsWith(".") && sourceAt(join(dirname(file), path));
+      if (imported) files.add(imported);
+      else wanted.add(packageIn(path));
+    }
+    if (source && basename(file) === "next.config.ts") wanted.add("typescript");
+  }
+
+  const folders = [homeOf(app), ...commands.map(({ folder }) => folder), "."];
+  const members = [...folders.flatMap((folder) => memberAt(app, folder) ?? []), ...librariesOf(app)];
+  // tsx and its kin stop if the file that tsconfig.json extends is missing.
+  if ([...files].some((file) => /\.[cm]?tsx?$/.test(file) && isFile(file))) {
+    for (const { folder } of members) {
+      const bases = /"extends"\s*:\s*(\[[^\]]*|"[^"]*")/.exec(
+        textOf(join(app.manager.root, folder, "tsconfig.json")),
+      );
+      for (const base of bases?.[1]?.match(/[^"\s,[]+/g) ?? []) wanted.add(packageIn(base));
+    }
+  }
+  return [...new Set(members.flatMap(({ devPackages }) => devPackages))].filter((name) => wanted.has(name));
+}
+
+/** "dotenv" of "dotenv/config". */
+function packageIn(path: string): string {
+  return /^(@[^/]+\/)?[^/]*/.exec(path)?.[0] ?? path;
+}
+
+function sourceAt(path: string): string | undefined {
+  const stem = path.replace(/\.[cm]?js$/, "");
+  return [path, ...sourceFiles(stem), ...sourceFiles(join(path, "index"))].find(isFile);
+}
+
+function isFile(path: string): boolean {
+  try {
+    return statSync(path).isFile();
+  } catch {
+    return false;
+  }
 }
