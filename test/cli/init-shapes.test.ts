@@ -176,7 +176,8 @@ describe("scripts are followed to the programs that they run", () => {
     scripts: {
       migrate: "pnpm with-env drizzle-kit migrate",
       "with-env": "dotenv -e ../../.env --",
-      dev: "prisma migrate dev --name x",
+      "db:migrate": "drizzle-kit push",
+      serve: "node db.js",
     },
     devDependencies: { "drizzle-kit": "1", eslint: "9" },
   };
@@ -215,8 +216,12 @@ describe("scripts are followed to the programs that they run", () => {
       "tsx, dotenv, dotenv-cli",
     ],
     ["pnpm exec tsx -r dotenv/config main.ts", "tsx -r dotenv/config main.ts", "tsx, dotenv"],
-    ["pnpm -w db:up && bun run serve", "(cd ../.. && cd packages/db && drizzle-kit migrate) && exec node main.js", ""],
-    ["yarn workspace @acme/db dev", `${inDb} exec prisma migrate deploy`, ""],
+    [
+      "pnpm -w db:up && bun run serve",
+      "(cd ../.. && cd packages/db && drizzle-kit migrate) && exec node main.js",
+      "",
+    ],
+    ["yarn workspace @acme/db serve", `${inDb} exec node db.js`, ""],
     [
       "pnpm both || pnpm hooked",
       "(node one.js ; node two.js) || { node before.js && exec node main.js; }",

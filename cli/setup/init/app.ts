@@ -15,6 +15,7 @@ export interface App {
   readonly folder: string;
   /** Each package, with the versions that it may have. */
   readonly packages: ReadonlyMap<string, string>;
+  readonly devPackages: ReadonlySet<string>;
   readonly scripts: Readonly<Record<string, string>>;
   readonly main?: string;
   readonly isModule: boolean;
@@ -48,6 +49,7 @@ export async function readApp(): Promise<App> {
         .replace(/-$/, "") || "app",
     folder: relative(manager.root, root).replaceAll(sep, "/"),
     packages: new Map(Object.entries({ ...manifest.devDependencies, ...manifest.dependencies })),
+    devPackages: new Set(Object.keys(manifest.devDependencies ?? {})),
     scripts: manifest.scripts ?? {},
     main: firstFile(manifest.main, "server.js", "index.js"),
     isModule: manifest.type === "module",

@@ -41,14 +41,17 @@ export function envFilesOfBuilds(app: App): string[] {
   return folders.flatMap((folder) => follow(app, `${app.manager.name} run build`, folder).envFiles);
 }
 
-/** The folders, from the workspace's root, where a build keeps compiled code. None holds an environment's data. */
-export function compilerCaches(app: App): string[] {
-  // Beside these two, Next.js keeps the answers to fetch() and its keys.
-  const next = [".next/cache/turbopack", ".next/cache/webpack"];
-  // Old versions of Turborepo and Nx keep whole builds there, pages included.
-  const others = /\b(turbo|nx)\b/.test(app.scripts.build ?? "") ? [] : ["node_modules/.cache"];
-  const caches = app.packages.has("next") ? next : others;
-  return app.scripts.build ? caches.map((path) => posix.join(app.folder, path)) : [];
+/** Where the build keeps compiled code for the next one, and the commands that lead it there. */
+export function compilerCache(app: App): { folder: string; steps: readonly string[] } | undefined {
+  const { build } = app.scripts;
+  // Old versions of Turborepo and Nx keep whole builds in node_modules/.cache, with one environment's pages.
+  if (!build || (!app.packages.has("next") && /\b(turbo|nx)\b/.test(build))) return undefined;
+  if (!app.packages.has("next"))
+    return { folder: posix.join("/app", app.folder, "node_modules/.cache"), steps: [] };
+  // The rest of .next/cache belongs to one environment: the answers to fetch(), and keys.
+  const kept = "/cache/turbopack /cache/webpack";
+  const own = shellWord(posix.join(app.folder, ".next/cache"));
+  return { folder: "/cache", steps: [`mkdir -p ${kept} ${own}`, `ln -s ${kept} ${own}`] };
 }
 
 export function prismaFolders(app: App): string[] {

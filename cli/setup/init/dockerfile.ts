@@ -1,6 +1,6 @@
 import { posix } from "node:path";
 import type { App } from "./app.ts";
-import { buildSteps, compilerCaches, envFilesOfBuilds, inside, prismaFolders } from "./build-steps.ts";
+import { buildSteps, compilerCache, envFilesOfBuilds, inside, prismaFolders } from "./build-steps.ts";
 import { buildVariables } from "./build-variables.ts";
 import { wordsOf } from "./commands.ts";
 import { listOf } from "./files.ts";
@@ -15,6 +15,12 @@ import { homeOf, memberAt } from "./workspace.ts";
 /** Debian rather than Alpine: more packages ship native builds for it. */
 const NODE_VERSIONS = { 22: "22.22.3", 24: "24.16.0" };
 const ROOTS = "/etc/ssl/certs/ca-certificates.crt";
+
+const COLLECT_BUILT = [
+  "# The image gets the code, and what the build changed in node_modules, such as a generated client.",
+  "RUN find . ! -path '*/node_modules/.cache/*' \\( ! -path '*/node_modules/*' -o -newer /installed \\) >/tmp/files \\",
+  "  && mkdir /built && tar -cf - --no-recursion -T /tmp/files | tar -xf - -C /built",
+];
 
 /** What the image runs: the server, and the migration. */
 interface RunTime extends Omit<Followed, "line"> {
@@ -106,17 +112,14 @@ function buildStage(app: App, server: Server, runTime: RunTime): string[] {
     hasInstallScripts(app) ||
     prismaFolders(app).length > 0 ||
     bundleOf(server);
-  const caches = compilerCaches(app).map((path) => cacheMount(`/app/${path}`, `${app.name}/${path}`));
+  const compiled = compilerCache(app);
+  const options = [...(compiled ? [cacheMount(compiled.folder, `${app.name}-compiled`)] : []), ...mounts];
   const envFiles = [...new Set([...envFilesOfBuilds(app), ...runTime.envFiles])];
-  const afterBuild = [
+  const steps = [
+    ...exports,
+    ...(compiled?.steps ?? []),
+    ...buildSteps(app, runTime.folders),
     ...inside(homeOf(app), app.scripts.build ? (server.framework.afterBuild ?? []) : []),
-    ...(bundleOf(server)
-      ? []
-      : [
-          "mkdir /built",
-          `find . ! -path '*/node_modules/.cache/*' \\( ! -path '*/node_modules/*' -o -newer /installed \\) >/tmp/files`,
-          "tar -cf - --no-recursion -T /tmp/files | tar -xf - -C /built",
-        ]),
   ];
   return [
     `FROM ${needsTools ? "installer" : "production"} AS build`,
@@ -130,13 +133,8 @@ function buildStage(app: App, server: Server, runTime: RunTime): string[] {
         ]
       : []),
     ...instructions,
-    `RUN ${[...caches, ...mounts, [...exports, ...buildSteps(app, runTime.folders)].join(" \\\n  && ")].join(" \\\n  ")}`,
-    ...(bundleOf(server)
-      ? []
-      : [
-          "# The image gets the code, and what the build changed in node_modules, such as a generated client.",
-        ]),
-    ...(afterBuild.length > 0 ? [`RUN ${afterBuild.join(" \\\n  && ")}`] : []),
+    `RUN ${[...options, steps.join(" \\\n  && ")].join(" \\\n  ")}`,
+    ...(bundleOf(server) ? [] : COLLECT_BUILT),
   ];
 }
 

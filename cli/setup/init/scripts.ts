@@ -86,12 +86,9 @@ export function follow(app: App, line: string, folder = homeOf(app)): Followed {
       return [...exported, ...moved, ...inner].join(" && ");
     }
 
-    // "prisma migrate dev" may reset the database.
-    const safe = words.join(" ").startsWith("prisma migrate dev") ? deployingMigrations(words) : words;
-    commands.push({ folder, words: safe });
-    const replacesShell = isLast && isOneProgram(safe) ? ["exec"] : [];
-    const environment = replacesShell.length > 0 && variables.length > 0 ? ["env"] : [];
-    return [...replacesShell, ...environment, ...variables, ...safe].join(" ");
+    commands.push({ folder, words });
+    if (!isLast || !isOneProgram(words)) return all.join(" ");
+    return ["exec", ...(variables.length > 0 ? ["env"] : []), ...all].join(" ");
   }
 
   const followed = followLine(line, { folder, isLast: true, callers: [] });
@@ -107,9 +104,4 @@ function scriptLines(app: App, folder: string, script: string, words: readonly s
   const { name, version } = app.manager;
   if (name === "yarn" && !version?.startsWith("1.")) return [line];
   return [scripts[`pre${script}`], line, scripts[`post${script}`]].filter((each) => each !== undefined);
-}
-
-function deployingMigrations(words: readonly string[]): string[] {
-  const files = words.join(" ").match(/--(schema|config)[= ]\S+/g) ?? [];
-  return ["prisma", "migrate", "deploy", ...files.flatMap((option) => option.split(" "))];
 }
