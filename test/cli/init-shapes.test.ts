@@ -187,6 +187,7 @@ describe("scripts are followed to the programs that they run", () => {
     both: "node one.js; node two.js",
     prehooked: "node before.js",
     hooked: "node main.js",
+    typed: "tsx main.ts",
     loop: "pnpm loop",
   };
   const workspace = (start) => ({
@@ -228,6 +229,7 @@ describe("scripts are followed to the programs that they run", () => {
       "",
     ],
     [". ../../.env && node main.js | tee 'a && b'", "true && node main.js | tee 'a && b'", ""],
+    ["concurrently pnpm:typed", "concurrently pnpm:typed", "tsx"],
     ["pnpm loop", "pnpm loop", ""],
   ])("%s", async ([start, line, kept]) => {
     const { app } = await init(workspace(start), "apps/web");

@@ -1,8 +1,10 @@
 /** The Dockerfile that `init` writes, really built with each package manager. */
 import { randomUUID, X509Certificate } from "node:crypto";
+import { once } from "node:events";
+import { createServer } from "node:http";
 import { expect, onTestFinished, test, vi } from "vitest";
 import { send } from "../support/http.ts";
-import { docker, HOST } from "../support/lab.ts";
+import { docker, HOST, OUTSIDE } from "../support/lab.ts";
 import { newcomers } from "../support/newcomer.ts";
 
 const open = newcomers();
@@ -118,7 +120,9 @@ async function expectToServe(text) {
 
 async function expectToMigrate(app) {
   const words = JSON.parse(/migrate: (\[.*\]),/.exec(app.read(`${app.folder}/stacks/environments.ts`))[1]);
-  expect(await docker("run", "--rm", "--read-only", "shop:1", ...words)).toBe("1.2.3");
+  expect(await docker("run", "--rm", "--read-only", "--tmpfs", "/tmp", "shop:1", ...words)).toMatch(
+    /^1\.2\.3$/m,
+  );
 }
 
 async function expectNothingUnwanted(app) {
@@ -137,9 +141,10 @@ async function expectNothingUnwanted(app) {
 }
 
 test.each(Object.keys(MANAGERS))("%s, alone", async (manager) => {
-  const scripts = { start: `${commandOf(manager)} run serve`, "db:migrate": "semver 1.2.3" };
+  const run = `${commandOf(manager)} run`;
+  const scripts = { start: `${run} serve`, "db:migrate": "sh migrate.sh", apply: "semver 1.2.3" };
   const files = appFiles("", { scripts, devDependencies: { semver: "^7.7.0" } });
-  const app = await initialized({ ...files, ...SETTINGS[manager] }, manager);
+  const app = await initialized({ ...files, ...SETTINGS[manager], "migrate.sh": `${run} apply` }, manager);
   expect((await build(app)).length).toBeGreaterThanOrEqual(2);
   await expectToServe("built alone compiled generated + function");
   await expectToMigrate(app);
@@ -206,4 +211,35 @@ test.each(Object.keys(MANAGERS))("%s, in a workspace", async (manager) => {
   await app.sh(`cd ${app.directory} && ${commandOf(manager)} install`);
   await build(app);
   await expectToServe("changed later compiled generated +++ function");
+});
+
+test("Next.js keeps its compiler's cache from one build to the next, and no data that it fetched", async () => {
+  let answer = "of-staging";
+  const api = createServer((_, response) => response.end(answer)).listen(0, OUTSIDE);
+  await once(api, "listening");
+  onTestFinished(() => api.close());
+  const app = open({
+    "package.json": {
+      name: `shop${randomUUID().slice(0, 8)}`,
+      scripts: { build: "find .next/cache/turbopack/ -type f | wc -l >cached && next build" },
+      dependencies: { next: "^16.5.3", react: "^19.3.1", "react-dom": "^19.3.1" },
+    },
+    "app/layout.js": "export default ({ children }) => <html><body>{children}</body></html>;",
+    "app/page.js": `export default async () =>
+  (await fetch("http://${OUTSIDE}:${api.address().port}", { cache: "force-cache" })).text();`,
+  });
+  await app.install("npm install");
+  await app.sh("firsthop init --no-workflows --no-install");
+  onTestFinished(() => docker("rmi", "-f", "shop:1"));
+  const inImage = (line) => docker("run", "--rm", "shop:1", "sh", "-c", line);
+  const answers = "grep -rhoE 'of-(staging|production)' .next | sort -u";
+  await build(app);
+  expect([await inImage("cat cached"), await inImage(answers)]).toEqual(["0", "of-staging"]);
+
+  answer = "of-production";
+  app.write("app/other/page.js", 'export default () => "other";');
+  expect(await build(app)).toEqual([]);
+  expect(Number(await inImage("cat cached"))).toBeGreaterThan(0);
+  expect(await inImage(answers)).toBe("of-production");
+  expect(await inImage("ls -A .next")).not.toMatch(/^cache$/m);
 });

@@ -1,4 +1,5 @@
-import { posix } from "node:path";
+import { existsSync } from "node:fs";
+import { join, posix } from "node:path";
 import type { App } from "./app.ts";
 import { buildSteps, compilerCache, envFilesOfBuilds, inside, prismaFolders } from "./build-steps.ts";
 import { buildVariables } from "./build-variables.ts";
@@ -6,7 +7,7 @@ import { wordsOf } from "./commands.ts";
 import { listOf } from "./files.ts";
 import { installerOf } from "./installer.ts";
 import { hasInstallScripts, manifestsStage } from "./manifests.ts";
-import { toolsFor } from "./run-time-packages.ts";
+import { reachableFrom, runsScripts, toolsFor } from "./run-time-packages.ts";
 import { type Followed, follow } from "./scripts.ts";
 import type { Server } from "./server.ts";
 import { shellWord } from "./shell.ts";
@@ -52,7 +53,10 @@ export function dockerfile(app: App, server: Server): string {
 function runTimeOf(app: App, { start = "npm start", migration }: Server): RunTime {
   const started = follow(app, start);
   const all = [started, ...(migration ? [follow(app, migration.line)] : [])];
-  const commands = all.flatMap((each) => each.commands);
+  const commands = reachableFrom(
+    app,
+    all.flatMap((each) => each.commands),
+  );
   const folders = commands.map(({ folder }) => folder).filter((folder) => memberAt(app, folder));
   return {
     start: started.line,
@@ -91,10 +95,7 @@ function installerStage({ manager }: App): string[] {
 function productionStage({ manager, folder }: App, { folders, commands }: RunTime): string[] {
   const { cache, production } = installerOf(manager);
   // Under pnpm a package finds only what it declares, so the workspace's other apps can be left out.
-  const isFiltered =
-    manager.name === "pnpm" &&
-    folder &&
-    !commands.some(({ words }) => /^(pnpm|turbo|nx)$/.test(words[0] ?? ""));
+  const isFiltered = manager.name === "pnpm" && folder && !commands.some(runsScripts);
   const filters = isFiltered
     ? [...new Set([...folders, "."])].map(
         (each) => `--filter ${shellWord(each === "." ? "{.}" : `{${each}}...`)}`,
@@ -114,7 +115,9 @@ function buildStage(app: App, server: Server, runTime: RunTime): string[] {
     bundleOf(server);
   const compiled = compilerCache(app);
   const options = [...(compiled ? [cacheMount(compiled.folder, `${app.name}-compiled`)] : []), ...mounts];
-  const envFiles = [...new Set([...envFilesOfBuilds(app), ...runTime.envFiles])];
+  const envFiles = [...new Set([...envFilesOfBuilds(app), ...runTime.envFiles])].filter((file) =>
+    existsSync(join(app.manager.root, file, "..")),
+  );
   const steps = [
     ...exports,
     ...(compiled?.steps ?? []),
@@ -129,7 +132,7 @@ function buildStage(app: App, server: Server, runTime: RunTime): string[] {
     ...(envFiles.length > 0
       ? [
           "# Scripts name these files. Yours never reach the build, so they are empty.",
-          `RUN touch ${envFiles.map(shellWord).join(" ")} || true`,
+          `RUN touch ${envFiles.map(shellWord).join(" ")}`,
         ]
       : []),
     ...instructions,
@@ -142,11 +145,8 @@ function runStage(app: App, server: Server, { start, commands, folders }: RunTim
   const home = posix.join("/app", app.folder);
   const bundle = bundleOf(server);
   const { name } = app.manager;
-  const programs = name === "npm" ? [] : [name, `${name}x`, "pnpx", "turbo", "concurrently"];
   // What could not be followed to its programs still needs the package manager, and so does an app that runs on Bun.
-  const runsManager = commands.some(({ words }) =>
-    words.flatMap((word) => word.split(/[\s"'(]/)).some((word) => programs.includes(word)),
-  );
+  const runsManager = name !== "npm" && commands.some(runsScripts);
   const bins = [...new Set([...folders, "."])].map((each) => posix.join("/app", each, "node_modules/.bin"));
   const copy = (stage: string, from: string, to: string) =>
     `COPY --from=${stage} --chown=node:node ${listOf([from, to])}`;

@@ -4,10 +4,39 @@ import { basename, dirname, join } from "node:path";
 import { type App, sourceFiles, textOf } from "./app.ts";
 import { packagesWithProgram } from "./programs.ts";
 import type { Command } from "./scripts.ts";
-import { unquoted } from "./shell.ts";
 import { homeOf, librariesOf, memberAt } from "./workspace.ts";
 
 const IMPORT = /(?:\bfrom|\bimport|\brequire)\s*\(?["']([^"'\n]+)["']/g;
+
+const RUNNER = /^(p?np[mx]|yarn|bunx?|turbo|nx|lerna|concurrently|run-[sp]|npm-run-all)$/;
+
+export function runsScripts({ words }: Command): boolean {
+  return words.some((word) => RUNNER.test(word));
+}
+
+/** These commands in bare words, and all that they may run from a shell file or through a runner of scripts. */
+export function reachableFrom(app: App, commands: readonly Command[]): Command[] {
+  const found = new Map<string, Command>();
+  const add = (folder: string, text: string) =>
+    found.set(`${folder} ${text}`, {
+      folder,
+      words: text.split(/[\s"'`();&|=]+|(?<=\b(?:npm|yarn|bun|pnpm)):/),
+    });
+  for (const { folder, words } of commands) add(folder, words.join(" "));
+  const members = app.members.filter(
+    (member) => [".", homeOf(app)].includes(member.folder) || librariesOf(app).includes(member),
+  );
+  for (const command of found.values()) {
+    const { folder, words } = command;
+    for (const file of words.map((word) => join(app.manager.root, folder, word)))
+      if (file.endsWith(".sh") && isFile(file)) add(folder, textOf(file).replace(/^\s*#.*/gm, ""));
+    for (const member of runsScripts(command) ? members : []) {
+      for (const [name, line] of Object.entries(member.scripts))
+        if (words.includes(name) || words.includes(name.replace(/^(pre|post)/, ""))) add(member.folder, line);
+    }
+  }
+  return [...found.values()];
+}
 
 /** The development packages that these commands run or load, and that these files of the app's import. */
 export function toolsFor(
@@ -19,12 +48,14 @@ export function toolsFor(
   const files = new Set(configs.flatMap((file) => (file ? [join(app.manager.root, app.folder, file)] : [])));
   for (const { folder, words } of commands) {
     const here = join(app.manager.root, folder);
-    for (const word of words.flatMap((each) => unquoted(each).split(/[\s=]+/))) {
+    for (const word of words) {
       for (const name of [packageIn(word), ...packagesWithProgram(app, folder, word)]) wanted.add(name);
       if (/\.[cm]?[jt]sx?$/.test(word)) files.add(join(here, word));
     }
-    const stem = { "drizzle-kit": "drizzle.config", prisma: "prisma.config" }[words[0] ?? ""];
-    for (const file of stem ? sourceFiles(stem) : []) files.add(join(here, file));
+    if (words.includes("drizzle-kit"))
+      for (const file of sourceFiles("drizzle.config")) files.add(join(here, file));
+    if (words.includes("prisma"))
+      for (const file of sourceFiles("prisma.config")) files.add(join(here, file));
   }
   for (const file of files) {
     const source = isFile(file) ? textOf(file).replace(/^(import|export) type\b[^"']*["'].*/gm, "") : "";
