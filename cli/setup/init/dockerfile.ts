@@ -19,8 +19,8 @@ const ROOTS = "/etc/ssl/certs/ca-certificates.crt";
 
 const COLLECT_BUILT = [
   "# The image gets the code, and what the build changed in node_modules, such as a generated client.",
-  "RUN find . ! -path '*/node_modules/.cache/*' \\( ! -path '*/node_modules/*' -o -newer /installed \\) >/tmp/files \\",
-  "  && mkdir /built && tar -cf - --no-recursion -T /tmp/files | tar -xf - -C /built",
+  "RUN mkdir /built && find . \\( ! -type d -o -empty \\) ! -path '*/node_modules/.cache/*' \\",
+  "  \\( ! -path '*/node_modules/*' -o -newer /installed \\) -exec cp -a --parents -t /built {} +",
 ];
 
 /** What the image runs: the server, and the migration. */
