@@ -9,6 +9,7 @@ import { Failure } from "../../terminal/failure.ts";
 import type { App } from "./app.ts";
 import { wordsOf } from "./commands.ts";
 import { listOf } from "./files.ts";
+import { follow } from "./scripts.ts";
 import type { Server } from "./server.ts";
 import type { Variables } from "./variables.ts";
 
@@ -122,7 +123,8 @@ function sourceSetting(app: App, server: Server | undefined, { image }: Choices)
   return `build: { context: ${where}${args}${secrets} },`;
 }
 
-function serverSettings({ folder, scripts }: App, server: Server | undefined, { image }: Choices): string[] {
+function serverSettings(app: App, server: Server | undefined, { image }: Choices): string[] {
+  const { folder, scripts } = app;
   const noMigration = '// migrate: ["node", "migrate.js"],';
   if (!server)
     return [
@@ -136,7 +138,7 @@ function serverSettings({ folder, scripts }: App, server: Server | undefined, { 
   const hasOwnDockerfile = existsSync("Dockerfile");
   const assets = image || !scripts.build ? undefined : framework.assets;
   return [
-    migration && !image ? `migrate: ${listOf(wordsOf(migration.line))},` : noMigration,
+    migration && !image ? `migrate: ${listOf(wordsOf(follow(app, migration.line).line))},` : noMigration,
     ...envSetting(variables),
     ...(variables.secrets.length > 0
       ? [`secrets: ${listOf(variables.secrets.map(({ name }) => name))},`]

@@ -10,6 +10,7 @@ import { readSources } from "./sources.ts";
 import { type Sqlite, sqliteOf } from "./sqlite.ts";
 import { buildLoadsApp, REFUSE_STAND_INS } from "./stand-ins.ts";
 import { sortVariables, type Variables } from "./variables.ts";
+import { workspaceMigration } from "./workspace-migration.ts";
 
 /** A Node app that serves requests, and all that its files say about running it. */
 export interface Server {
@@ -49,7 +50,7 @@ export function serverOf(app: App, hasImage: boolean): Server | undefined {
     start: startLine(app, framework),
     database,
     sqlite,
-    migration: migrationOf(app, auth, database),
+    migration: migrationOf(app, auth, database) ?? workspaceMigration(app),
     variables,
     loadsInBuild,
     prerendered: framework.wiring === "next" ? prerenderedPages(sources, secrets) : [],
