@@ -72,6 +72,18 @@ test("a JavaScript app is shown JavaScript, with its own file names", async () =
     succeeded(await app.write(path, text).run("node", ["--check", path]));
 });
 
+test("a start:prod script starts the app, and an own Dockerfile that would lack the tarball is named", async () => {
+  const dependencies = { express: "5", firsthop: "file:firsthop-0.3.0.tgz" };
+  const manifest = { scripts: { "start:prod": "node dist/index.js" }, dependencies };
+  const generated = await init({ "package.json": manifest });
+  expect(generated.app.read("Dockerfile")).toContain('CMD ["node", "dist/index.js"]');
+  const stepsWith = async (Dockerfile) => (await init({ "package.json": manifest, Dockerfile })).steps;
+  expect(await stepsWith("COPY package.json ./\nRUN npm ci\nCOPY . .")).toContain(
+    "must copy firsthop-0.3.0.tgz",
+  );
+  expect(generated.steps + (await stepsWith("COPY . .\nRUN npm ci"))).not.toContain("must copy");
+});
+
 test("a repository with no Node app is shown no code, and gets no Node image", async () => {
   const { app, snippets, steps } = await init({ "package.json": {}, "main.go": "" });
   expect([snippets, existsSync(app.path("Dockerfile"))]).toEqual([[], false]);

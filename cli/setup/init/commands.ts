@@ -24,7 +24,7 @@ export const dangerInStart = (line: string) => dangerIn(line, /\.sh$/);
 export const NO_START = "false";
 
 export function startLine(app: App, framework: Framework): string | undefined {
-  const line = framework.start ?? app.scripts.start;
+  const line = framework.start ?? app.scripts.start ?? app.scripts["start:prod"];
   if (!line) return app.main && `node ${app.main}`;
   return without(app, line, (command) => dangerInStart(command) !== undefined) || NO_START;
 }

@@ -108,10 +108,23 @@ function packageSteps({ packages, manager }: App): string[] {
           `firsthop is installed from ${source}, which the image's build cannot reach. Put its tarball in this repository, and install that.`,
         ]
       : []),
+    ...(path && !isOutside && !copiesTarball(textOf("Dockerfile"))
+      ? [
+          `Your Dockerfile must copy ${path} before it installs the packages. Or delete it, and run init again for one that does.`,
+        ]
+      : []),
     ...(isPlugAndPlay
       ? [
           'Run "yarn config set nodeLinker node-modules" and "yarn install": Node runs the description, and cannot read Plug\'n\'Play.',
         ]
       : []),
   ];
+}
+
+/** Whether it names a tarball, or copies everything before its first install. */
+function copiesTarball(dockerfile: string): boolean {
+  const [beforeInstall = ""] = dockerfile.split(
+    /\b(?:npm ci|(?:npm|pnpm|yarn|bun) install)\b(?! (?:-g|--global))/,
+  );
+  return beforeInstall === dockerfile || /tgz|^COPY (--\S+ )*\.\/? /m.test(beforeInstall);
 }
