@@ -41,3 +41,13 @@ test("the package holds every script that the source reads", () => {
   expect(scripts).toContain("valkey/start.sh");
   expect(packed).toEqual(expect.arrayContaining(scripts));
 });
+
+test('every export has its types for an app with moduleResolution "node", which ignores exports', () => {
+  const { exports, typesVersions } = JSON.parse(read("package.json"));
+  const modules = Object.entries(exports).filter(([, file]) => file.endsWith(".js"));
+  expect(typesVersions["*"]).toEqual(
+    Object.fromEntries(
+      modules.map(([name, file]) => [name.slice(2), [file.slice(2).replace(/js$/, "d.ts")]]),
+    ),
+  );
+});
