@@ -2,6 +2,7 @@
 import { randomUUID, X509Certificate } from "node:crypto";
 import { once } from "node:events";
 import { createServer } from "node:http";
+import { basename } from "node:path";
 import { expect, onTestFinished, test, vi } from "vitest";
 import { send } from "../support/http.ts";
 import { docker, HOST, OUTSIDE } from "../support/lab.ts";
@@ -19,7 +20,10 @@ const MANAGERS = {
 const PNPM_SETTINGS = 'minimumReleaseAge: 0\nallowBuilds:\n  "native@file:vendor/native-1.0.0.tgz": true\n';
 const SETTINGS = {
   pnpm: { "pnpm-workspace.yaml": PNPM_SETTINGS },
-  "Yarn 4": { ".yarnrc.yml": "nodeLinker: node-modules\nnpmMinimalAgeGate: 0\n", "yarn.lock": "" },
+  "Yarn 4": {
+    ".yarnrc.yml": "nodeLinker: node-modules\nnpmMinimalAgeGate: 0\nenableScripts: true\n",
+    "yarn.lock": "",
+  },
 };
 
 /** Stands for a native module: its install script makes the file that it loads. */
@@ -89,7 +93,15 @@ const commandOf = (manager) => manager.toLowerCase().replace(/ \d/, "");
 async function initialized(files, manager, folder = ".") {
   const app = open(files, { folder });
   await app.sh(`cd ${app.path("vendor")} && npm pack --silent ./native && rm -r native`);
-  await app.install(...MANAGERS[manager]);
+  const [add, program] = MANAGERS[manager];
+  // Yarn 1 looks for a workspace's tarball from the working directory, by its path from the root.
+  const isAddedFromRoot = manager === "Yarn 1" && folder !== ".";
+  if (isAddedFromRoot) {
+    const manifest = JSON.parse(app.read(`${folder}/package.json`));
+    manifest.dependencies.firsthop = `file:./${basename(app.tarball)}`;
+    app.write(`${folder}/package.json`, manifest);
+  }
+  await app.install(isAddedFromRoot ? "cd ../.. && yarn install #" : add, program);
   await app.sh("firsthop init --no-workflows");
   await app.sh(
     "mkdir -p backups/first && echo rows >backups/first/postgres.dump && echo A=b | tee .env >.env.production",

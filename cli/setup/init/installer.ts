@@ -18,9 +18,11 @@ export interface Installer {
 
 const CACHE = "/root/.cache";
 
-export function installerOf({ name, version, lockfile }: PackageManager): Installer {
+export function installerOf({ name, version, lockfile, isWorkspace }: PackageManager): Installer {
   if (name === "npm") {
-    const install = `npm ${lockfile ? "ci" : "install"}`;
+    // "npm ci" notices a package that was removed, or moved among the dependencies, only in the root's package.json.
+    const locked = isWorkspace ? "npm prune --package-lock-only && npm ci" : "npm ci";
+    const install = lockfile ? locked : "npm install";
     return {
       variables: [],
       cache: "/root/.npm",
