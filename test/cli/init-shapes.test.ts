@@ -239,7 +239,7 @@ describe("scripts are followed to the programs that they run", () => {
     const stay = /so they stay: (.*)\./.exec(dockerfile)[1].split(", ");
     expect(stay.filter((name) => name !== "drizzle-kit").join(", ")).toBe(kept);
     expect(stay).toContain("drizzle-kit");
-    expect(dockerfile.includes("COPY --from=installer /opt/tools")).toBe(line.includes("pnpm"));
+    expect(dockerfile.includes("COPY --from=installer /opt/tools")).toBe(/pnpm|npx/.test(line));
     expect(app.read("apps/web/stacks/environments.ts")).toContain(
       `migrate: ["sh", "-c", "${inDb} exec drizzle-kit migrate"]`,
     );
