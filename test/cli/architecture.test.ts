@@ -51,3 +51,11 @@ test('every export has its types for an app with moduleResolution "node", which 
     ),
   );
 });
+
+test("Better Auth is a peer to pnpm and Yarn alone, as npm would hold an app without it to the ranges of its peers", () => {
+  const { peerDependencies, peerDependenciesMeta } = JSON.parse(read("package.json"));
+  expect([peerDependencies, peerDependenciesMeta]).toEqual([
+    undefined,
+    { "better-auth": { optional: true } },
+  ]);
+});

@@ -84,6 +84,11 @@ test("a start:prod script starts the app, and an own Dockerfile that would lack 
   expect(generated.steps + (await stepsWith("COPY . .\nRUN npm ci"))).not.toContain("must copy");
 });
 
+test("a driver that cannot reach the built-in Postgres is named", async () => {
+  const { steps } = await init({ "package.json": withPackages(["next", "@vercel/postgres"]) });
+  expect(steps).toContain("@vercel/postgres, in package.json, reaches only Neon's servers");
+});
+
 test("a repository with no Node app is shown no code, and gets no Node image", async () => {
   const { app, snippets, steps } = await init({ "package.json": {}, "main.go": "" });
   expect([snippets, existsSync(app.path("Dockerfile"))]).toEqual([[], false]);

@@ -1,5 +1,5 @@
 /** What is left for the team to do, in the order to do it. */
-import { existsSync } from "node:fs";
+import { existsSync, globSync } from "node:fs";
 import { isAbsolute, join, relative } from "node:path";
 import { EXEC } from "../../project/package-manager.ts";
 import { type App, textOf } from "./app.ts";
@@ -35,6 +35,7 @@ export function stepsBeforeDeploy(
         ]
       : []),
     ...(server.sqlite?.steps ?? []),
+    ...driverSteps(app),
     ...migrationSteps(app, server),
     ...(server.auth ? authSteps(app, server, server.auth) : []),
     ...(choices.image ? [] : packageSteps(app)),
@@ -93,6 +94,22 @@ function authSteps(
         ]
       : []),
   ];
+}
+
+/** These speak to Neon's proxy, and not to Postgres itself. In a workspace, another package may hold the database's code. */
+function driverSteps({ manager }: App): string[] {
+  const manifests = globSync(manager.isWorkspace ? "{,*/,*/*/}package.json" : "package.json", {
+    cwd: manager.root,
+    exclude: ["node_modules"],
+  });
+  return manifests.flatMap((file) =>
+    ["@vercel/postgres", "@neondatabase/serverless"]
+      .filter((driver) => textOf(join(manager.root, file)).includes(`"${driver}"`))
+      .map(
+        (driver) =>
+          `${driver}, in ${file}, reaches only Neon's servers. Use "pg" in its place (with Drizzle, drizzle-orm/node-postgres), or keep your database there with postgres: "external" in ${ENVIRONMENTS_FILE}.`,
+      ),
+  );
 }
 
 function packageSteps({ packages, manager }: App): string[] {
