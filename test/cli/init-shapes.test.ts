@@ -86,7 +86,7 @@ test("a start:prod script starts the app, and an own Dockerfile that would lack 
 
 test("a driver that cannot reach the built-in Postgres is named", async () => {
   const { steps } = await init({ "package.json": withPackages(["next", "@vercel/postgres"]) });
-  expect(steps).toContain("@vercel/postgres, in package.json, reaches only Neon's servers");
+  expect(steps).toContain("@vercel/postgres reaches only Neon's servers");
 });
 
 test("a repository with no Node app is shown no code, and gets no Node image", async () => {

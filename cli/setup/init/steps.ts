@@ -1,5 +1,5 @@
 /** What is left for the team to do, in the order to do it. */
-import { existsSync, globSync } from "node:fs";
+import { existsSync } from "node:fs";
 import { isAbsolute, join, relative } from "node:path";
 import { EXEC } from "../../project/package-manager.ts";
 import { type App, textOf } from "./app.ts";
@@ -9,6 +9,7 @@ import { migrationSteps } from "./migration-steps.ts";
 import { takesDynamicExport } from "./prerendered.ts";
 import type { Server } from "./server.ts";
 import { variableSteps } from "./variable-steps.ts";
+import { librariesOf } from "./workspace.ts";
 
 /** `hasHealthRoute` says that the printed lines answer the health check. */
 export function stepsBeforeDeploy(
@@ -97,19 +98,14 @@ function authSteps(
 }
 
 /** These speak to Neon's proxy, and not to Postgres itself. In a workspace, another package may hold the database's code. */
-function driverSteps({ manager }: App): string[] {
-  const manifests = globSync(manager.isWorkspace ? "{,*/,*/*/}package.json" : "package.json", {
-    cwd: manager.root,
-    exclude: ["node_modules"],
-  });
-  return manifests.flatMap((file) =>
-    ["@vercel/postgres", "@neondatabase/serverless"]
-      .filter((driver) => textOf(join(manager.root, file)).includes(`"${driver}"`))
-      .map(
-        (driver) =>
-          `${driver}, in ${file}, reaches only Neon's servers. Use "pg" in its place (with Drizzle, drizzle-orm/node-postgres), or keep your database there with postgres: "external" in ${ENVIRONMENTS_FILE}.`,
-      ),
-  );
+function driverSteps(app: App): string[] {
+  const uses = (driver: string) => [app, ...librariesOf(app)].some(({ packages }) => packages.has(driver));
+  return ["@vercel/postgres", "@neondatabase/serverless"]
+    .filter(uses)
+    .map(
+      (driver) =>
+        `${driver} reaches only Neon's servers. Use "pg" in its place (with Drizzle, drizzle-orm/node-postgres), or keep your database there with postgres: "external" in ${ENVIRONMENTS_FILE}.`,
+    );
 }
 
 function packageSteps({ packages, manager }: App): string[] {
