@@ -44,7 +44,9 @@ test("the package holds every script that the source reads", () => {
 
 test('every export has its types for an app with moduleResolution "node", which ignores exports', () => {
   const { exports, typesVersions } = JSON.parse(read("package.json"));
-  const modules = Object.entries(exports).filter(([, file]) => file.endsWith(".js"));
+  const modules = Object.entries(exports)
+    .map(([name, to]) => [name, to.default ?? to])
+    .filter(([, file]) => file.endsWith(".js"));
   expect(typesVersions["*"]).toEqual(
     Object.fromEntries(
       modules.map(([name, file]) => [name.slice(2), [file.slice(2).replace(/js$/, "d.ts")]]),

@@ -19,6 +19,7 @@ afterAll(() => scratch.remove());
 function entryPoints(root, as) {
   const { exports } = JSON.parse(readFileSync(`${root}/package.json`, "utf8"));
   return Object.entries(exports)
+    .map(([name, to]) => [name, to.default ?? to])
     .filter(([, file]) => file.endsWith(".js"))
     .map(([name, file]) => [as + name.slice(1), [root + file.replace(/^\.\/dist(.*)js$/, "$1ts")]]);
 }

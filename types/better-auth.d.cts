@@ -1,0 +1,3 @@
+// For a CommonJS app. Node can require this module, but TypeScript before 5.8 refuses to.
+// @ts-ignore
+export * from "../dist/middleware/better-auth/index.js";
