@@ -4,8 +4,8 @@ const slow = { testTimeout: 300_000, hookTimeout: 300_000, fileParallelism: fals
 
 /** About half of the deployed tests' time. They run on a lab of their own, beside the rest. */
 const changes = [
-  "test/deployed/{releases,drift,state,edge,edge-connections,production}.test.ts",
-  "test/deployed/{upgrade-from-0.2,watch,agent,adoption,build}.test.ts",
+  "test/deployed/{releases,drift,state,edge}.test.ts",
+  "test/deployed/{upgrade-from-0.2,watch,agent,adoption,build,database}.test.ts",
 ];
 
 /** These need no engine, but are too slow for `npm run test:quick`, or need more of the toolchain. */

@@ -1,6 +1,7 @@
 /** The example as a team would run it: over SSH, with shared state, ACME and IPv6. */
 import { writeFileSync } from "node:fs";
 import { afterAll, beforeAll, expect, test, vi } from "vitest";
+import { fixtureEnvironment, SECRETS } from "../deployed/fixture/index.ts";
 import { startPebble } from "../support/certificates.ts";
 import { cookiesOf, send, tally } from "../support/http.ts";
 import { containers, HOST, HOST_V6, IMAGES, labHost, newClient, wipe } from "../support/lab.ts";
@@ -9,7 +10,6 @@ import { Project, succeeded } from "../support/project.ts";
 import { REPO } from "../support/run.ts";
 import { startSshd } from "../support/sshd.ts";
 import { story } from "../support/story.ts";
-import { fixtureEnvironment, SECRETS } from "./fixture/index.ts";
 
 const NAME = "firsthop-production";
 const SITE = "https://example.test";

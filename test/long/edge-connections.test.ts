@@ -5,13 +5,13 @@ import { connect } from "node:net";
 import { text } from "node:stream/consumers";
 import { setTimeout as sleep } from "node:timers/promises";
 import { afterAll, beforeAll, expect, onTestFinished, test, vi } from "vitest";
+import { buildFixture, fixtureEnvironment, SECRETS } from "../deployed/fixture/index.ts";
 import { selfSigned } from "../support/certificates.ts";
 import { HOARDS, hoard } from "../support/hoarders.ts";
 import { send } from "../support/http.ts";
 import { containers, docker, HOST, HOST_V6, newClient, wipe } from "../support/lab.ts";
 import { Project } from "../support/project.ts";
 import { story } from "../support/story.ts";
-import { buildFixture, fixtureEnvironment, SECRETS } from "./fixture/index.ts";
 
 const NAME = "firsthop-gate";
 const PORTS = { http: 8146, https: 8147 };
