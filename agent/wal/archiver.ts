@@ -90,8 +90,9 @@ export class WalArchiver {
     await this.#uploader?.stopped();
   }
 
+  /** An upgrade shuts the agent out on purpose, as it does every client. */
   #unlessAway(error: Error): void {
-    if (!this.#stopping.signal.aborted && !isPostgresAway(error)) throw error;
+    if (!this.#stopping.signal.aborted && !isPostgresAway(error) && !existsSync(STATE.restoring)) throw error;
   }
 
   /** Not while a restore is trying it out, nor if it is new and awaits a restore. The backups say so. */

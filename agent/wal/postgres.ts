@@ -19,10 +19,11 @@ export type Position = Pick<Piece, "cluster" | "major" | "to" | "at">;
 /** Postgres has removed log that was not read yet. */
 export class Gap extends Error {}
 
-/** Then nothing is committed either, and the check of its container says so. */
-export const isPostgresAway = ({ name, message }: Error) =>
-  name === "TimeoutError" ||
-  /connection to server|connection unexpectedly|administrator command/.test(message);
+const AWAY =
+  /No such file or directory\s+Is the server|Connection refused|the database system is|connection unexpectedly|administrator command/;
+
+/** Stopped, starting or frozen. Then nothing is committed either, and the check of its container says so. */
+export const isPostgresAway = ({ name, message }: Error) => name === "TimeoutError" || AWAY.test(message);
 
 /** Tells Postgres that the log is stored as far as `stored` says. */
 export async function readPosition(stored: Position | undefined, signal: AbortSignal): Promise<Position> {

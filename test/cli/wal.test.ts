@@ -1,7 +1,7 @@
 /** Which moments the kept write-ahead log can restore, what may go, and what `status` says of it. */
 import { expect, test } from "vitest";
 import { lastGap, replayTo, spansOf, unwantedPieces } from "../../agent/wal/pieces.ts";
-import { segmentName } from "../../agent/wal/postgres.ts";
+import { isPostgresAway, segmentName } from "../../agent/wal/postgres.ts";
 import { addressIn } from "../../agent/wal/remote.ts";
 import { walStatus } from "../../agent/wal/status.ts";
 import { parseTime } from "../../cli/backups/repository/choose.ts";
@@ -122,4 +122,19 @@ test("a time is read as Postgres and its log print it", () => {
 
 test("a segment has Postgres's name for it", () => {
   expect(segmentName(0x2a_ff00_0028)).toBe("000000010000002A000000FF");
+});
+
+test.for([
+  [
+    "No such file or directory\n\tIs the server running locally and accepting connections on that socket?",
+    true,
+  ],
+  ["FATAL:  the database system is starting up", true],
+  ["FATAL:  sorry, too many clients already", false],
+  ["FATAL:  no pg_hba.conf entry for replication connection", false],
+])("with %j, Postgres is away: %s", ([cause, isAway]) => {
+  const error = new Error(
+    `psql: error: connection to server on socket "/parts/postgres/.s.PGSQL.5432" failed: ${cause}`,
+  );
+  expect(isPostgresAway(error)).toBe(isAway);
 });

@@ -187,3 +187,52 @@ describe("an outage of the bucket", () => {
     expect(Number(await shop.sql(COUNT_LEDGER, "during"))).toSatisfy((rows) => least <= rows && rows <= most);
   });
 });
+
+describe("a key that may not delete", () => {
+  const bucket = new Bucket(9135);
+  let shop;
+  let isRefused = () => false;
+  const step = story();
+  beforeAll(async () => {
+    await bucket.start();
+    const repository = await bucket.startGate((method, path) => method === "DELETE" && isRefused(path));
+    shop = new Shop("append", 8239, {
+      env: asVariables(BUCKET_SECRETS),
+      backups: bucket.settings({ repository }),
+    });
+  });
+  afterAll(() => shop.remove().then(() => bucket.remove()));
+  const writeAndBackUp = async () => {
+    await shop.sql("insert into notes default values");
+    await shop.must("backup", "--to-repository");
+  };
+
+  step("the log is still uploaded, status says what to allow, and prune tidies it", async () => {
+    await shop.deploy();
+    await shop.sql("create table notes (id serial)");
+    await eventually(async () => expect((await logOf(shop)).inRepository).toHaveLength(1));
+    isRefused = (path) => !path.includes("/locks/");
+    await writeAndBackUp();
+    await writeAndBackUp();
+    expect(await logOf(shop)).toMatchObject({
+      problems: [],
+      warning: expect.stringMatching(/cannot delete in .*wal-.*prune/),
+    });
+    isRefused = () => false;
+    expect(bucket.logSnapshots().length).toBeGreaterThan(2);
+    await shop.must("prune", "--yes");
+    expect(bucket.logSnapshots()).toHaveLength(2);
+  });
+
+  step("one that cannot remove its locks leaves none that stops uploads", async () => {
+    isRefused = (path) => path.includes("/wal-");
+    await writeAndBackUp();
+    const written = Date.now();
+    await writeAndBackUp();
+    const { inRepository, warning } = await logOf(shop);
+    expect([Date.parse(inRepository[0].to) > written, warning]).toEqual([
+      true,
+      expect.stringContaining("only once an hour"),
+    ]);
+  });
+});

@@ -1,46 +1,15 @@
 /** Lists and checks the scheduled backups. */
 
 import { size } from "../../../agent/text.ts";
-import { type Host, openHost } from "../../host/host.ts";
+import { openHost } from "../../host/host.ts";
 import { withLock } from "../../host/lock/lock.ts";
-import { Failure, reasonOf } from "../../terminal/failure.ts";
-import { type OutputOptions, report } from "../../terminal/report.ts";
+import { reasonOf } from "../../terminal/failure.ts";
+import { report } from "../../terminal/report.ts";
 import { printable, table } from "../../terminal/text.ts";
 import { filesOf, titleOf } from "../manifest.ts";
-import { backupsOf, type Choice, choose, mergePlaces, parseChoice } from "./choose.ts";
-import { deployedAccess, type PlacedBackup, type Repository, withRepository } from "./open.ts";
-
-export type Choosing = OutputOptions & {
-  readonly of?: string;
-  readonly before?: string;
-  readonly onHost?: boolean;
-};
-
-/** Newest first, from both places. */
-export async function listAll(repository: Repository, { onHost }: Choosing): Promise<PlacedBackup[]> {
-  const [local = [], remote = []] = await Promise.all([
-    repository.list("host"),
-    onHost ? [] : listRemote(repository),
-  ]);
-  return mergePlaces(local, remote);
-}
-
-export async function listRemote(repository: Repository): Promise<PlacedBackup[] | undefined> {
-  if (!repository.hasRemote) return undefined;
-  return repository.list("repository").catch((error) => {
-    throw new Failure(`${reasonOf(error)}\n--on-host uses the backups that the host itself keeps.`);
-  });
-}
-
-export async function pick(
-  { environment }: Host,
-  repository: Repository,
-  all: readonly PlacedBackup[],
-  choice: Choice,
-) {
-  const backup = choose(all, environment.name, choice);
-  return { backup, manifest: await repository.manifestOf(backup) };
-}
+import { backupsOf, parseChoice } from "./choose.ts";
+import { type Choosing, listAll, pick } from "./listing.ts";
+import { deployedAccess, type PlacedBackup, withRepository } from "./open.ts";
 
 export async function list(id: string, options: Choosing): Promise<void> {
   const host = await openHost(id);

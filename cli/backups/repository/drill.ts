@@ -16,7 +16,7 @@ import { runDrill, type Trial } from "../restore/drill.ts";
 import { newRestoreId } from "../restore/restore.ts";
 import { Scratch, scratchMounts } from "../restore/scratch.ts";
 
-import { type Choosing, listRemote, pick } from "./commands.ts";
+import { type Choosing, listRemote, pick } from "./listing.ts";
 import { deployedAccess } from "./open.ts";
 import { withStream } from "./source.ts";
 

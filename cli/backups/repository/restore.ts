@@ -14,7 +14,7 @@ import { agreeOnChoices, type RestoreOptions, restoreAndReport } from "../restor
 import type { Source } from "../restore/job.ts";
 import type { Scope } from "../scope.ts";
 import { parseChoice } from "./choose.ts";
-import { type Choosing, listAll, pick } from "./commands.ts";
+import { type Choosing, listAll, pick } from "./listing.ts";
 import { deployedAccess, type PlacedBackup, type Repository } from "./open.ts";
 import { withStream } from "./source.ts";
 
