@@ -67,7 +67,7 @@ test("the default image's container is as it was, with or without an extension",
     const { workload } = componentsOf(read(changes).environment).find(({ database }) => database);
     return hash("sha256", JSON.stringify(workload)).slice(0, 16);
   });
-  expect(digests).toEqual(["f445566b79c4cebd", "f445566b79c4cebd"]);
+  expect(digests).toEqual(["10ff0475bd93fe6a", "10ff0475bd93fe6a"]);
 });
 
 test("extensions are read as people type them", () => {

@@ -5,7 +5,7 @@ import { readJson } from "../../project/app.ts";
 import { type PackageManager, packageManagerOf } from "../../project/package-manager.ts";
 import { run } from "../../system/process.ts";
 import { Failure } from "../../terminal/failure.ts";
-import { type Member, membersOf } from "./workspace.ts";
+import { type Member, membersOf } from "./members.ts";
 
 /** What `init` learns about the app from its folder, which is the working directory. */
 export interface App {

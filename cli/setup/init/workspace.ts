@@ -1,42 +1,7 @@
-/** The packages of the app's workspace. */
-import { globSync } from "node:fs";
-import { basename, dirname, join, posix, sep } from "node:path";
-import { readJson } from "../../project/app.ts";
+/** How the app relates to the other packages of its workspace. */
+import { posix } from "node:path";
 import type { App } from "./app.ts";
-
-export interface Member {
-  readonly name?: string;
-  /** From the workspace's root, which itself is ".". */
-  readonly folder: string;
-  readonly scripts: Readonly<Record<string, string>>;
-  readonly packages: ReadonlyMap<string, string>;
-  readonly devPackages: readonly string[];
-}
-
-type Manifest = { name?: string } & Partial<
-  Record<"scripts" | "dependencies" | "devDependencies", Record<string, string>>
->;
-
-/** Nearest the root first. An app on its own is the only member. */
-export function membersOf({ root, isWorkspace }: App["manager"]): Member[] {
-  const files = globSync(isWorkspace ? "**/package.json" : "package.json", {
-    cwd: root,
-    exclude: (path) => basename(path) === "node_modules",
-  });
-  return files
-    .sort((one, other) => one.length - other.length)
-    .flatMap((file) => {
-      try {
-        const { name, scripts = {}, dependencies, devDependencies } = readJson<Manifest>(join(root, file));
-        const folder = dirname(file).replaceAll(sep, "/");
-        const packages = new Map(Object.entries({ ...devDependencies, ...dependencies }));
-        return [{ name, folder, scripts, packages, devPackages: Object.keys(devDependencies ?? {}) }];
-      } catch {
-        // A template or a test's fixture need not be JSON.
-        return [];
-      }
-    });
-}
+import type { Member } from "./members.ts";
 
 export function homeOf({ folder }: App): string {
   return folder || ".";
