@@ -70,7 +70,7 @@ describe("a review", () => {
     [{ flood: { perSecond: 500 } }, [], 0, 0],
     [{ secretsFile: ".env.other" }, [], 0, 0],
     [{ edge: { memoryMb: 512 } }, [/^Traefik/], 1, 0],
-    [{ postgres: { image: "postgres:19.1-alpine" } }, [/^Postgres/], 1, 1],
+    [{ postgres: { image: "postgres:19.1-alpine" } }, [/^the agent/, /^Postgres/], 1, 1],
     [{ postgres: false }, [/^the agent/, /^the app/, /postgres.*removed/], 0, 1],
     [{}, [/^Postgres/], 1, 0, cpuShares],
   ])("says what %j restarts and risks", ([changes, restarts, requests, data, customize]) => {

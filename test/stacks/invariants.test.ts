@@ -187,9 +187,9 @@ test("every code is broken above, and every code and kind of drift is in the man
   expect(new Set([...BREAKS, ...SWARM_BREAKS].map(([code]) => code)).add("private-file")).toEqual(
     new Set(Object.keys(CODES)),
   );
-  for (const [page, names] of Object.entries({ findings: CODES, drift: KINDS })) {
-    const text = readFileSync(`${REPO}/docs/${page}.md`, "utf8");
-    expect(Object.keys(names).filter((name) => !text.includes(`| \`${name}\` `))).toEqual([]);
+  for (const [page, names] of Object.entries({ security: CODES, ci: KINDS })) {
+    const text = [page, "swarm"].map((each) => readFileSync(`${REPO}/docs/${each}.md`, "utf8")).join();
+    expect(Object.keys(names).filter((name) => !text.includes(`\`${name}\``))).toEqual([]);
   }
 });
 
