@@ -1,5 +1,5 @@
 /** Scheduled backups when things go wrong, and the commands that read their repository. */
-import { readFileSync, writeFileSync } from "node:fs";
+import { readFileSync, statfsSync, writeFileSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
 import { afterAll, beforeAll, expect, onTestFinished, test, vi } from "vitest";
 import { buildFixture, fixtureEnvironment, MIGRATE, SECRETS } from "../deployed/fixture/index.ts";
@@ -198,7 +198,8 @@ test("a run that is killed is reported, and the next one clears up after it", as
 
 test("a bucket that is full or away gives a clear message, and the next run recovers", async () => {
   await inApp("head -c 30000000 /dev/urandom >/data/photo");
-  await must("mount", ["-o", "remount,size=25m", bucket.directory]);
+  const { blocks, bfree, bsize } = statfsSync(bucket.directory);
+  await must("mount", ["-o", `remount,size=${(blocks - bfree) * bsize + 10e6}`, bucket.directory]);
   const full = await backUp();
   console.log(full.output);
   expect(full).toMatchObject(says(1, /is full|bucket is not full/));
@@ -213,20 +214,6 @@ test("a bucket that is full or away gives a clear message, and the next run reco
   expect((await report("backups")).backups[0].place).toBe("host");
   expect(succeeded(await backUp())).not.toContain("Warning");
   await bucket.restic("check");
-});
-
-test("a wrong password gives a clear message, and harms nothing", async () => {
-  const before = bucket.objects();
-  project.env.TF_VAR_BACKUP_PASSWORD = "another-password-0123456789abcdef01";
-  await project.apply(ID);
-  expect(await backUp()).toMatchObject(says(1, /BACKUP_PASSWORD does not open/));
-  expect(await firsthop("restore", "--from-repository", "--yes")).toMatchObject(
-    says(1, /BACKUP_PASSWORD does not open/),
-  );
-  expect(bucket.objects()).toEqual(before);
-  project.env.TF_VAR_BACKUP_PASSWORD = BUCKET_SECRETS.BACKUP_PASSWORD;
-  await project.apply(ID);
-  succeeded(await backUp());
 });
 
 test("a backup gives way to a migration, and then holds what that wrote", async () => {

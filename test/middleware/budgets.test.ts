@@ -95,7 +95,8 @@ test("what one replica gives back, another can use at once, and Valkey sees no s
   expect((await valkey.admin.keys("*")).join()).not.toContain("example");
   await Promise.all([hold.settle(10), slots[0].release()]);
   expect((await other.acquire("exports", "ann@example.com")).ok).toBe(true);
-  await vi.waitFor(async () => expect((await other.take("tokens", "ann@example.com")).ok).toBe(true));
+  // Until its subscription is up, a process trusts a known block for 1.5 s.
+  await vi.waitFor(async () => expect((await other.take("tokens", "ann@example.com")).ok).toBe(true), 10_000);
 });
 
 test("what was spent before an outage still counts in it, and a slot taken in one is shared afterwards", async () => {
