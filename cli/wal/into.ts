@@ -3,7 +3,6 @@
 import type Docker from "dockerode";
 import { FILES } from "../../agent/backups/format.ts";
 import { POSTGRES } from "../../postgres/config.ts";
-import { aroundRestore } from "../../postgres/extensions.ts";
 import { extensionsOf } from "../../stacks/components/postgres.ts";
 import { dockerName } from "../../stacks/names.ts";
 import { withHelper } from "../backups/helpers.ts";
@@ -79,10 +78,7 @@ function creation({ manifest }: Source): string {
 async function load(host: Host, source: Source, client: Docker.Container): Promise<string[]> {
   await source.feed(FILES.postgres, client, ["sh", "-c", 'cat >"$0"', DUMP_FILE]);
   const database = new Database(client, LOADING, DUMP_FILE);
-  const { before, after } = aroundRestore(extensionsOf(host.environment));
-  await database.sql(before);
-  const problems = await database.load();
-  await database.sql(`SET search_path = public;\n${after}`);
+  const problems = await database.loadWith(extensionsOf(host.environment));
   await database.finish();
   return problems;
 }

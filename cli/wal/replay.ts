@@ -18,7 +18,7 @@ import type { Manifest } from "../backups/manifest.ts";
 import { type Opened, receive, toPipe } from "../backups/repository/source.ts";
 import type { Job, Source } from "../backups/restore/job.ts";
 import { SESSION_OPTIONS } from "../backups/restore/postgres/database.ts";
-import { PRIVATE_SETTINGS } from "../backups/restore/postgres/private-server.ts";
+import { privateArguments, shell } from "../backups/restore/postgres/private-server.ts";
 import { checkRoom, watchingRoom } from "../backups/restore/room.ts";
 import { execOrFail } from "../host/engine/exec.ts";
 import { ensureImage } from "../host/engine/images.ts";
@@ -76,7 +76,7 @@ export async function withReplay<T>(job: Replaying, act: (replayed: Replayed) =>
     volumesFrom: [opened.holder.id],
   };
   return withHelper(host, lock, needs, async (server) => {
-    const settings = [...live.command.slice(live.command.indexOf("-c")), ...PRIVATE_SETTINGS];
+    const settings = privateArguments(live);
     await watchingRoom(job, replay(job, server, settings)).catch((error) => {
       throw new Failure(
         `The write-ahead log could not be replayed. ${reasonOf(error)}\nThe live data is untouched. "firsthop restore ${host.environment.id} --from-repository --before 1s" restores the last backup without the log.`,
@@ -92,20 +92,18 @@ async function replay(
   server: Docker.Container,
   settings: string[],
 ): Promise<void> {
-  const shell = (text: string, ...args: string[]) =>
-    execOrFail(server, ["sh", "-ec", text, "sh", ...args], { timeoutMs: Infinity });
   console.error(`Fetching the base backup from ${moment(fetch.base.at)} UTC, and the log since`);
-  await shell('mkdir -m 700 "$PGDATA" "$PGDATA/pg_wal"');
+  await shell(server, 'mkdir -m 700 "$PGDATA" "$PGDATA/pg_wal"');
   for (const part of ["fetch-log", "fetch-base"]) {
     const sent = opened.repository.exec(toPipe([...AGENT_COMMAND, part]), JSON.stringify(fetch));
     await receive(sent, server, ["sh", "-c", 'tar -xf - -C "$PGDATA"']);
   }
   console.error("Replaying the log");
-  await shell(readScript("cli/wal/replay.sh"), fetch.at ? `${moment(fetch.at)}+00` : "", ...settings);
+  await shell(server, readScript("cli/wal/replay.sh"), fetch.at ? `${moment(fetch.at)}+00` : "", ...settings);
 
   // Postgres takes a damaged record for the end of the log, and says nothing more.
-  if (await shell('grep "recovery stopping before" /tmp/log || :')) return;
-  const end = Number(await shell(`cat "$PGDATA/${END_FILE}"`));
+  if (await shell(server, 'grep "recovery stopping before" /tmp/log || :')) return;
+  const end = Number(await shell(server, `cat "$PGDATA/${END_FILE}"`));
   const reached = Number(await runSql(server, "SELECT pg_last_wal_replay_lsn() - '0/0'", "postgres"));
   // Only at the end of a page can the log have been stored in the middle of a record.
   if (reached < end - (end % PAGE_BYTES === 0 ? SEGMENT_BYTES : 0))

@@ -31,7 +31,7 @@ export interface RestoreOptions extends OutputOptions {
 }
 
 const namesIn = ({ parts, volumes }: Scope) => [...parts, ...volumes.map(({ setting }) => setting)];
-const asLines = (texts: readonly string[]) =>
+export const asLines = (texts: readonly string[]) =>
   texts
     .flatMap((text) => text.split("\n"))
     .map(printable)
@@ -111,7 +111,7 @@ export async function restoreAndReport(
   });
 }
 
-function keptNote(id: string): string {
+export function keptNote(id: string): string {
   return `What this replaced is kept for a week, or until the disk needs the room. "firsthop restore ${id} --undo" puts it back.`;
 }
 

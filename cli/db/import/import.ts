@@ -1,13 +1,14 @@
 /** `firsthop db import`: a restore whose one part is a database from elsewhere. */
+
 import { text } from "node:stream/consumers";
 import { MANIFEST_VERSION } from "../../../agent/backups/format.ts";
+import { asLines, keptNote } from "../../backups/restore/command.ts";
 import type { Source } from "../../backups/restore/job.ts";
 import { restore } from "../../backups/restore/restore.ts";
 import { openHostQuietly } from "../../host/host.ts";
 import { confirm } from "../../terminal/confirm.ts";
 import { Failure } from "../../terminal/failure.ts";
 import { type OutputOptions, report } from "../../terminal/report.ts";
-import { printable } from "../../terminal/text.ts";
 import { type DumpFile, download, openFile } from "./file.ts";
 import { loadImport } from "./load.ts";
 import { parseUrl, type Remote, remoteOf } from "./remote.ts";
@@ -42,14 +43,11 @@ export async function importDatabase(id: string, given: string, options: ImportO
     `Imported ${counted(tables, "table")} with ${counted(rows, "row")} into ${id} from ${origin.name}.`,
     ...problems,
     ...notes,
-    `What this replaced is kept for a week, or until the disk needs the room. "firsthop restore ${id} --undo" puts it back.`,
+    keptNote(id),
   ];
   report(options, {
     data: { environment: id, source: origin.name, tables, rows, rowsByTable, notes, problems },
-    text: lines
-      .flatMap((line) => line.split("\n"))
-      .map(printable)
-      .join("\n"),
+    text: asLines(lines),
     found: problems.length > 0,
   });
 }

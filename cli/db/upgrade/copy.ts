@@ -3,7 +3,7 @@ import { Readable } from "node:stream";
 import type Docker from "dockerode";
 import { ALLOW_BACKUPS, POSTGRES, postgresArguments } from "../../../postgres/config.ts";
 import { type Cluster, DUMP, databaseUrl } from "../../../postgres/dump.ts";
-import { aroundRestore, preloadArguments } from "../../../postgres/extensions.ts";
+import { preloadArguments } from "../../../postgres/extensions.ts";
 import type { Environment } from "../../../stacks/description/environment.ts";
 import { readScript } from "../../../stacks/scripts.ts";
 import { holderOf, unitHolding } from "../../backups/holders.ts";
@@ -143,11 +143,9 @@ async function fill(
     const from = [`--host=${LIVE}`, `--file=${DUMP_FILE}`, databaseUrl(name)];
     await execOrFail(server, [...dump, ...from], { timeoutMs: Infinity });
     const database = new Database(server, name, DUMP_FILE);
-    const around = name === POSTGRES.database ? aroundRestore(postgres.extensions) : undefined;
     if (name !== "template1") await database.create();
-    if (around) await database.sql(around.before);
-    problems.push(...(await database.load()));
-    if (around) await database.sql(`SET search_path = public;\n${around.after}`);
+    const isApp = name === POSTGRES.database;
+    problems.push(...(await (isApp ? database.loadWith(postgres.extensions) : database.load())));
     await database.finish();
   }
   await carrySettings(server, settings, postgres.image);

@@ -2,7 +2,6 @@ import type Docker from "dockerode";
 import { databaseFile, FILES } from "../../../../agent/backups/format.ts";
 import { POSTGRES } from "../../../../postgres/config.ts";
 import { type Cluster, DUMP, databaseUrl } from "../../../../postgres/dump.ts";
-import { aroundRestore } from "../../../../postgres/extensions.ts";
 import { extensionsOf } from "../../../../stacks/components/postgres.ts";
 import { readScript } from "../../../../stacks/scripts.ts";
 import { exec, execOrFail } from "../../../host/engine/exec.ts";
@@ -76,12 +75,8 @@ export function createRoles(names: readonly string[]): string {
 
 async function loadAppDatabase(job: Loading, database: Database): Promise<Loaded> {
   const { environment } = job.host;
-  // The backup may be from before one of them was listed.
-  const { before, after } = aroundRestore(extensionsOf(environment));
   await database.create();
-  await database.sql(before);
-  const problems = await database.load();
-  await database.sql(`SET search_path = public;\n${after}`);
+  const problems = await database.loadWith(extensionsOf(environment));
 
   const tables: Table[] = JSON.parse(await database.sql(script("tables.sql")));
   const counted = await database.sql(tables.map(({ sql }) => `SELECT count(*) FROM ONLY ${sql};`).join("\n"));

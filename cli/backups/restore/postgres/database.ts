@@ -3,6 +3,7 @@
 import { Readable } from "node:stream";
 import type Docker from "dockerode";
 import { databaseUrl } from "../../../../postgres/dump.ts";
+import { aroundRestore } from "../../../../postgres/extensions.ts";
 import { NO_SESSION_LIMITS } from "../../../../postgres/parameters.ts";
 import { readScript } from "../../../../stacks/scripts.ts";
 import { exec, execOrFail } from "../../../host/engine/exec.ts";
@@ -73,6 +74,15 @@ export class Database {
       throw new Failure(`pg_restore exited with ${code}: ${stderr.trim().split("\n").slice(-5).join("\n")}`);
     const problems = [];
     for (const [, id, entry = ""] of failed) problems.push(...(await this.#retry(`${id};`, entry)));
+    return problems;
+  }
+
+  /** For the app's database. The dump may be from before one of its `extensions` was listed. */
+  async loadWith(extensions: readonly string[]): Promise<string[]> {
+    const { before, after } = aroundRestore(extensions);
+    await this.sql(before);
+    const problems = await this.load();
+    await this.sql(`SET search_path = public;\n${after}`);
     return problems;
   }
 

@@ -22,7 +22,7 @@ export const DUMP_FILE = `${FOLDER}/dump`;
 export const LIVE = "/live";
 
 /** They follow the live server's arguments. Its cluster is thrown away if the load is cut short, so it need not be durable. */
-export const PRIVATE_SETTINGS = [
+const PRIVATE_SETTINGS = [
   "listen_addresses=",
   `unix_socket_directories=${POSTGRES.socketDirectory}`,
   "shared_buffers=32MB",
@@ -90,9 +90,13 @@ export function privateContainer(
   };
 }
 
+export function privateArguments({ command }: Model): string[] {
+  return [...command.slice(command.indexOf("-c")), ...PRIVATE_SETTINGS];
+}
+
 /** On an empty cluster. Returns its major version. */
-export async function startPrivateServer(server: Docker.Container, { command }: Model): Promise<number> {
-  await shell(server, script("server.sh"), ...command.slice(command.indexOf("-c")), ...PRIVATE_SETTINGS);
+export async function startPrivateServer(server: Docker.Container, model: Model): Promise<number> {
+  await shell(server, script("server.sh"), ...privateArguments(model));
   return Number(await shell(server, 'cat "$PGDATA/PG_VERSION"'));
 }
 
@@ -101,6 +105,6 @@ export async function stopPrivateServer(server: Docker.Container): Promise<void>
   await shell(server, "pg_ctl stop --silent --timeout=3600; initdb --sync-only >/dev/null");
 }
 
-function shell(server: Docker.Container, text: string, ...args: string[]): Promise<string> {
+export function shell(server: Docker.Container, text: string, ...args: string[]): Promise<string> {
   return execOrFail(server, ["sh", "-ec", text, "sh", ...args], { timeoutMs: Infinity });
 }
